@@ -1,0 +1,1 @@
+"""The commands behind each figure in docs/."""

@@ -1,0 +1,1 @@
+"""Split screening, certified conjunctions and a fast trainer for gradient-boosted trees."""

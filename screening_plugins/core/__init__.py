@@ -1,0 +1,1 @@
+"""Internal: losses, the flat tree, the screening rules and their diagnostics. Imports no host."""

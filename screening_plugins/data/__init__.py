@@ -1,0 +1,1 @@
+"""Internal: any frame or matrix to checked columns, and columns to bins."""

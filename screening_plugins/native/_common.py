@@ -1,0 +1,44 @@
+"""What every wrapper needs: checked pointers and a pool of threads."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from joblib import cpu_count
+
+from screening_plugins.native._binding import ffi, lib
+
+_C_TYPES = {
+    np.dtype(np.bool_): "uint8_t[]",
+    np.dtype(np.float32): "float[]",
+    np.dtype(np.float64): "double[]",
+} | {np.dtype(f"{sign}int{bits}"): f"{sign}int{bits}_t[]" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+
+
+def pointer(array: np.ndarray | None) -> Any:
+    """Point at a C-contiguous array. The pointer has the array's type, so cffi refuses a wrong dtype."""
+    return ffi.NULL if array is None else ffi.from_buffer(_C_TYPES[array.dtype], array)
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """None means every core, or OMP_NUM_THREADS, which joblib and Dask set in their workers."""
+    if n_jobs is None:
+        limit = os.environ.get("OMP_NUM_THREADS", "")
+        return max(int(limit), 1) if limit.isdecimal() else cpu_count()
+    if n_jobs == 0:
+        raise ValueError("n_jobs=0 has no meaning: give a thread count, or None or -1 for every core.")
+    return min(n_jobs, cpu_count() * 4) if n_jobs > 0 else max(cpu_count() + 1 + n_jobs, 1)
+
+
+@contextmanager
+def thread_pool(n_threads: int) -> Iterator[Any]:
+    """Threads that live for one job, so that concurrent fits and forked processes share nothing."""
+    pool = lib.sp_pool_create(n_threads)
+    if pool == ffi.NULL:
+        raise MemoryError("No memory is left for a thread pool.")
+    try:
+        yield pool
+    finally:
+        lib.sp_pool_destroy(pool)

@@ -1,0 +1,1 @@
+"""Internal: the boosting loop, its backends, its estimators and their files."""
