@@ -1,0 +1,1 @@
+"""The `screening-plugins compare` command."""

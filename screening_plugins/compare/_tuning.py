@@ -1,0 +1,54 @@
+"""LightGBM as a careful user tunes it: an Optuna search with early stopping, then a refit on all rows."""
+
+from importlib import import_module
+from typing import Any
+
+from ._hosts import ROUND_LIMIT, Settings, lightgbm, stopping_early
+from ._inspect import count_rounds
+from ._recipe import VALIDATION_SEED, VALIDATION_SHARE, Recipe
+from ._sample import Sample
+
+TRIALS = 20
+# The search starts from LightGBM's defaults, so it never ends below them on the validation part.
+DEFAULTS = {
+    "learning_rate": 0.1,
+    "num_leaves": 31,
+    "min_child_samples": 20,
+    "colsample_bytree": 1.0,
+    "subsample": 1.0,
+    "reg_lambda": 1e-3,
+}
+
+
+def validate(recipe: Recipe, sample: Sample) -> tuple[float, Recipe]:
+    """The early-stopped recipe's validation loss, and the recipe that trains as long on all rows."""
+    model = stopping_early(recipe).fit(sample)
+    _, validation = sample.split(VALIDATION_SHARE, VALIDATION_SEED)
+    loss = validation.loss(recipe.predict(model, validation))
+    return loss, recipe.updated(n_estimators=count_rounds(model))
+
+
+def _suggest(trial: Any) -> dict[str, float]:
+    return {
+        "learning_rate": trial.suggest_float("learning_rate", 0.02, 0.2, log=True),
+        "num_leaves": trial.suggest_int("num_leaves", 4, 256, log=True),
+        "min_child_samples": trial.suggest_int("min_child_samples", 2, 100, log=True),
+        "colsample_bytree": trial.suggest_float("colsample_bytree", 0.3, 1.0),
+        "subsample": trial.suggest_float("subsample", 0.5, 1.0),
+        "reg_lambda": trial.suggest_float("reg_lambda", 1e-3, 30.0, log=True),
+    }
+
+
+def tuned_lightgbm(sample: Sample, settings: Settings) -> Recipe:
+    optuna = import_module("optuna")
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
+    study.enqueue_trial(DEFAULTS)
+    base = lightgbm(sample, settings).updated(n_estimators=ROUND_LIMIT, subsample_freq=1)
+    refits = []
+    for _ in range(TRIALS):
+        trial = study.ask()
+        loss, refit = validate(base.updated(**_suggest(trial)), sample)
+        study.tell(trial, loss)
+        refits.append(refit)
+    return refits[study.best_trial.number]
