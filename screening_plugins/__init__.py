@@ -1,1 +1,8 @@
 """Split screening, certified conjunctions and a fast trainer for gradient-boosted trees."""
+
+from screening_plugins.core._params import LearnedScreening, ScreeningParams
+
+__all__ = [
+    "LearnedScreening",
+    "ScreeningParams",
+]

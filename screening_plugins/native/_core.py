@@ -1,0 +1,58 @@
+"""Wrappers for the C copies of the losses and the screening rules."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from screening_plugins.native._binding import ffi, lib
+from screening_plugins.native._common import pointer
+
+if TYPE_CHECKING:
+    from screening_plugins.core._losses import Loss
+    from screening_plugins.core._rules import Proposal, Rule
+    from screening_plugins.core._tree import Tree
+
+
+def loss_struct(loss: Loss) -> Any:
+    return ffi.new("sp_loss *", (loss.code, loss.n_outputs, loss.parameter, loss.hessian_scale))
+
+
+def rule_struct(rule: Rule) -> Any:
+    """The struct points into `rule.state`, so the caller keeps `rule` alive."""
+    settings = (rule.kind, rule.hard, rule.oblivious, rule.lam, rule.log_candidates)
+    return ffi.new("sp_rule *", (*settings, pointer(rule.state)))
+
+
+def gradients(
+    loss: Loss, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """`loss.gradients`, for float64 arrays."""
+    n_rows = len(y)
+    first, second = np.empty((2, loss.n_outputs, n_rows))
+    rows = map(pointer, (y, weights, first, second))
+    lib.sp_gradients(loss_struct(loss), n_rows, pointer(margins), n_rows, *rows, n_rows)
+    return first, second
+
+
+def sum_up(tree: Tree, sums: np.ndarray) -> None:
+    """`tree.sum_up` of a proposal's sums, in place."""
+    lib.sp_sum_up(len(tree), pointer(tree.left), pointer(tree.right), pointer(sums))
+
+
+def screen(
+    rule: Rule, proposal: Proposal, learning_rate: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The fields of the specification's `Verdict`."""
+    tree, n_nodes = proposal.tree, len(proposal.tree)
+    grown = ffi.new("sp_proposal *", (n_nodes, *map(pointer, (tree.left, tree.right, *proposal[1:]))))
+    verdict = np.empty(n_nodes, bool), np.empty(n_nodes), np.empty(n_nodes), np.empty(lib.SP_EVIDENCE_SIZE)
+    results = ffi.new("sp_verdict *", tuple(map(pointer, verdict)))
+    scratch = np.empty(n_nodes * lib.SP_SCRATCH_PER_NODE)
+    lib.sp_screen(rule_struct(rule), grown, learning_rate, results, pointer(scratch))
+    return verdict
+
+
+def step(rule: Rule, evidence: np.ndarray) -> None:
+    lib.sp_rule_step(rule_struct(rule), pointer(evidence))

@@ -1,0 +1,62 @@
+#ifndef SP_CORE_API_H
+#define SP_CORE_API_H
+#include <stdint.h>
+
+/* ---- Losses: the copy of core/_losses.py ---- */
+
+enum { SP_SQUARED_ERROR, SP_LOGISTIC, SP_SOFTMAX, SP_POISSON, SP_GAMMA, SP_TWEEDIE, SP_PSEUDO_HUBER };
+
+typedef struct {
+    int code, n_outputs;
+    double parameter, hessian_scale;
+} sp_loss;
+
+/* Weighted derivatives of `n_rows` consecutive rows; `weights` may be NULL. Output k's margins start at
+ * k * margin_stride and its results at k * result_stride, so a block of rows can go to a small buffer. */
+void sp_gradients(const sp_loss *loss, int64_t n_rows, const double *margins, int64_t margin_stride,
+                  const double *y, const double *weights, double *gradients, double *hessians,
+                  int64_t result_stride);
+
+/* ---- Screening: the copy of core/_rules.py, which explains every name ---- */
+
+enum { SP_LITERAL, SP_STANDARDIZED, SP_LEARNED };
+enum { SP_COUNT, SP_GRADIENT, SP_HESSIAN, SP_SQUARES, SP_HELD_GRADIENT, SP_HELD_HESSIAN, SP_N_SUMS };
+enum { SP_THRESHOLD, SP_WIDTH, SP_FINISHED, SP_STATE_SIZE = 16 };
+enum { SP_EVIDENCE_SIZE = 8, SP_SCRATCH_PER_NODE = 8 };
+
+typedef struct {
+    int kind, hard, oblivious;
+    double lam, log_candidates;
+    double *state;
+} sp_rule;
+
+typedef struct {
+    int32_t n_nodes;
+    const int32_t *left, *right;
+    const double *gain, *value;
+    const double *sums; /* n_nodes x SP_N_SUMS */
+} sp_proposal;
+
+typedef struct {
+    uint8_t *keep;
+    double *output, *rho;
+    double *evidence; /* SP_EVIDENCE_SIZE */
+} sp_verdict;
+
+/* Fills the inner nodes' rows of an n_nodes x SP_N_SUMS array from the leaves'. */
+void sp_sum_up(int32_t n_nodes, const int32_t *left, const int32_t *right, double *sums);
+
+/* The score of one candidate split of a tree's root: it passes if this exceeds state[SP_THRESHOLD].
+ * `left` and `right` need only their count, gradient and hessian. */
+double sp_root_score(const sp_rule *rule, double gain, const double *root, const double *left,
+                     const double *right);
+
+/* Leaves the rule as it is, so a round's trees may be screened in parallel.
+ * `scratch` holds SP_SCRATCH_PER_NODE doubles a node. */
+void sp_screen(const sp_rule *rule, const sp_proposal *proposal, double learning_rate, const sp_verdict *verdict,
+               double *scratch);
+
+/* Ends a round, given the sum of its verdicts' evidence. */
+void sp_rule_step(const sp_rule *rule, const double *evidence);
+
+#endif
