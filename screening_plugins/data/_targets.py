@@ -53,7 +53,7 @@ def read_labels(y: Any, n_rows: int, weights: np.ndarray | None = None) -> tuple
 
     A class seen only at weight zero does not count; its rows get position 0.
     """
-    classes, codes = _distinct_labels(y, n_rows)
+    classes, codes = distinct_labels(y, n_rows)
     if weights is not None:
         counted = np.bincount(codes, weights) > 0
         classes, codes = classes[counted], np.where(counted, np.cumsum(counted) - 1, 0)[codes]
@@ -65,7 +65,7 @@ def read_labels(y: Any, n_rows: int, weights: np.ndarray | None = None) -> tuple
 
 def encode_labels(y: Any, n_rows: int, classes: np.ndarray) -> np.ndarray:
     """Each row's position in the classes of an earlier fit."""
-    distinct, codes = _distinct_labels(y, n_rows)
+    distinct, codes = distinct_labels(y, n_rows)
     position = {label: index for index, label in enumerate(classes.tolist())}
     unseen = [label for label in distinct.tolist() if label not in position]
     if unseen:
@@ -111,7 +111,8 @@ def classes_from_json(content: dict[str, Any]) -> np.ndarray:
     return np.array(labels, name)
 
 
-def _distinct_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+def distinct_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """As `read_labels`, for a block of rows that may hold a single class."""
     labels = _target_vector(y, n_rows)
     raw = _columns.from_array(labels, "y")
     if isinstance(raw, _columns.Levels):
