@@ -1,0 +1,109 @@
+"""The settings of one query, and the certificate and pool that answer it."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from numbers import Integral, Rational, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from screening_plugins.conjunctions._certificate import Certificate
+from screening_plugins.conjunctions._encoding import Encoding
+from screening_plugins.conjunctions._engine_bounds import Outcome
+from screening_plugins.conjunctions._limits import MAX_DEGREE, default_budget
+from screening_plugins.native._search import Query, Ranked
+
+_MAX_BUDGET = 2**62
+
+
+class Candidate(NamedTuple):
+    """A good conjunction. The sums are over its rows; `sum_hessians` is 0 for the correlation score."""
+
+    conjunction: tuple[int, ...]
+    output: int
+    score: float
+    sum_gradients: float
+    sum_hessians: float
+
+
+def read_degree(degree: Any, n_gates: int) -> int:
+    if isinstance(degree, bool) or not isinstance(degree, Integral) or int(degree) < 0:
+        raise ValueError(f"degree must be an integer, 0 or more, not {degree!r}.")
+    if min(int(degree), n_gates) > MAX_DEGREE:
+        raise ValueError(f"degree is {degree}; the limit is {MAX_DEGREE}.")
+    return min(int(degree), n_gates)
+
+
+@dataclass(frozen=True)
+class Request:
+    lam: float
+    budget: float | None
+    pool_size: int
+    gradient_error: Any
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.lam, Real) and 0 < self.lam < math.inf):
+            raise ValueError(f"lam must be positive and finite, not {self.lam!r}.")
+        if self.budget is not None and not (isinstance(self.budget, Real) and self.budget >= 0):
+            raise ValueError(f"budget must be None or a number, 0 or more, not {self.budget!r}.")
+        if self.pool_size < 1:
+            raise ValueError(f"pool_size must be at least 1, not {self.pool_size!r}.")
+        error: Any = self.gradient_error
+        if not (isinstance(error, Real) and 0 <= float(error) < math.inf):
+            raise ValueError(f"gradient_error must be finite and 0 or more, not {error!r}.")
+
+    def work_allowed(self, n_rows: int, n_outputs: int) -> int:
+        return (
+            default_budget(n_rows, n_outputs) if self.budget is None else int(min(self.budget, _MAX_BUDGET))
+        )
+
+    def encoding(self, n_rows: int, peaks: np.ndarray, has_hessians: bool) -> Encoding:
+        return Encoding.choose(n_rows, peaks, float(self.lam) if has_hessians else None)
+
+    def answer(
+        self, query: Query, encoding: Encoding, outcome: Outcome, degree: int, method: str, data_hash: str
+    ) -> tuple[Certificate, list[Candidate]]:
+        # Only positive scores are ranked. With none, the first conjunction of all wins the tie.
+        ranked = query.ranked() or [Ranked((), 0, *query.totals[0].tolist())]
+        conjunction, output, gradient, hessian = ranked[0]
+        signed = encoding.signed_score(gradient, hessian, len(conjunction), query.totals[output])
+        upper_bound = max(abs(signed), outcome.open_bound or Fraction(0))
+        given = self.gradient_error
+        error = (
+            Fraction(int(given.numerator), int(given.denominator))
+            if isinstance(given, Rational)
+            else Fraction(float(given))
+        )
+        unit = encoding.unit
+        certificate = Certificate(
+            conjunction=conjunction,
+            score=abs(signed) * unit,
+            upper_bound=upper_bound * unit,
+            allowance=encoding.allowance(upper_bound, query.totals, error) * unit,
+            optimal=outcome.open_bound is None,
+            output=output,
+            sign=-1 if signed < 0 else 1,
+            degree=degree,
+            lam=encoding.lam,
+            gradient_error=error,
+            gradient_shift=encoding.gradient_shift,
+            hessian_shift=encoding.hessian_shift,
+            data_hash=data_hash,
+            method=method,
+            work=outcome.work,
+        )
+        return certificate, _decode(ranked, encoding, query.totals)
+
+
+def _decode(ranked: list[Ranked], encoding: Encoding, totals: np.ndarray) -> list[Candidate]:
+    conjunctions, outputs, gradients, hessians = zip(*ranked, strict=True)
+    scores = [
+        abs(float(encoding.signed_score(gradient, hessian, len(conjunction), totals[output])))
+        for conjunction, output, gradient, hessian in ranked
+    ]
+    values = np.array([scores, gradients, np.multiply(hessians, encoding.lam is not None)], np.float64)
+    shifts = [[encoding.unit_shift], [-encoding.gradient_shift], [-encoding.hessian_shift]]
+    # The certificate stays exact where a float overflows.
+    with np.errstate(over="ignore"):
+        return list(map(Candidate, conjunctions, outputs, *np.ldexp(values, shifts).tolist()))
