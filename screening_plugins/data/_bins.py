@@ -76,8 +76,9 @@ def find_bins(table: Table, max_bins: int) -> Bins:
     """Numeric edges come from the sampled rows and the column's extremes, category counts from all rows."""
     if table.sparse is not None and table.n_rows * table.n_columns > MAX_SPARSE_CELLS:
         raise ValueError(
-            f"A sparse matrix of {table.n_rows:,} x {table.n_columns:,} is past the limit of {MAX_SPARSE_CELLS:,} "
-            "cells, as training takes two bytes a cell, zeros included. Drop its rarest columns."
+            f"A sparse matrix of {table.n_rows:,} x {table.n_columns:,} is past the limit of "
+            f"{MAX_SPARSE_CELLS:,} cells, as training takes two bytes a cell, zeros included. Drop its "
+            "rarest columns."
         )
     categorical = [table.schema.is_categorical(feature) for feature in range(table.n_columns)]
     edges = [

@@ -1,0 +1,158 @@
+"""The C backend against the NumPy specification, and against itself."""
+
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from compat_tests.engine._problems import assert_same_forest, fit, mixed_table, random_settings
+from screening_plugins.core import _losses
+from screening_plugins.core._params import LearnedScreening
+from screening_plugins.data import read_table
+from screening_plugins.trainer._backend import Dataset, Settings
+from screening_plugins.trainer._boosting import boost
+from screening_plugins.trainer._c_backend import CBackend
+from screening_plugins.trainer._numpy_backend import NumpyBackend
+
+pytestmark = pytest.mark.native
+
+
+class CustomCauchy(_losses.Loss):
+    """Its hessian is negative for large residuals."""
+
+    name = "custom"
+
+    def values(self, margins, y):
+        return np.log1p((margins[0] - y) ** 2 / 9)
+
+    def derivatives(self, margins, y):
+        square = (margins - y) ** 2
+        return 2 * (margins - y) / (9 + square), 2 * (9 - square) / (9 + square) ** 2
+
+
+def assert_same_fit(actual, expected, rtol=0.0):
+    assert_same_forest(actual.forest, expected.forest, rtol)
+    np.testing.assert_array_equal(actual.accept_rates, expected.accept_rates)
+    np.testing.assert_allclose(actual.losses, expected.losses, rtol=rtol)
+    for found, wanted in zip(actual.history, expected.history, strict=True):
+        assert found == pytest.approx(wanted, rel=rtol, abs=rtol)
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_c_grows_the_specifications_trees(seed):
+    rng = np.random.default_rng(seed)
+    n_rows = rng.choice([1, 9, 150, 700, 3000])
+    table, y = mixed_table(rng, n_rows, rng.choice([1, 4, 9, 9, 35]))
+    weights = rng.choice([0.25, 1, 30.1], n_rows) if seed % 3 == 0 else None
+    train = Dataset(table, y, weights, rng.normal(size=(1, n_rows)) if seed % 4 == 0 else None)
+    arguments = train, _losses.SquaredError(), random_settings(rng)
+    actual, expected = (
+        boost(backend, *arguments, evaluations=[train])
+        for backend in (CBackend(1 + seed % 3), NumpyBackend())
+    )
+    assert_same_fit(actual, expected, 1e-9 if isinstance(arguments[2].screening, LearnedScreening) else 0)
+    margins = CBackend(2).predict(actual.forest, table)
+    np.testing.assert_array_equal(margins, NumpyBackend().predict(actual.forest, table))
+
+
+@pytest.mark.parametrize(
+    ("loss", "target"),
+    [
+        (_losses.Logistic(), lambda y: y > np.median(y)),
+        (_losses.Softmax(n_outputs=3), lambda y: y.argsort().argsort() * 3 // len(y)),
+        (_losses.Poisson(), lambda y: np.abs(y).round()),
+        (_losses.Gamma(), np.abs),
+        (_losses.Tweedie(parameter=1.5), lambda y: np.maximum(y, 0)),
+        (_losses.PseudoHuber(), np.copy),
+        (CustomCauchy(), np.copy),
+    ],
+    ids=lambda value: getattr(value, "name", ""),
+)
+@pytest.mark.parametrize("oblivious", [False, True])
+def test_every_loss_follows_the_specification(loss, target, oblivious):
+    rng = np.random.default_rng(0)
+    table, y = mixed_table(rng, 600, 7)
+    train = Dataset(table, target(y).astype(np.float64), rng.uniform(0.5, 2, 600))
+    settings = Settings(n_rounds=4, max_depth=3, oblivious=oblivious, screening=LearnedScreening())
+    actual, expected = (
+        boost(backend, train, loss, settings, evaluations=[train])
+        for backend in (CBackend(2), NumpyBackend())
+    )
+    assert_same_fit(actual, expected, 1e-7)
+    assert actual.losses[-1] < actual.losses[0]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_thread_count_changes_nothing(seed):
+    rng = np.random.default_rng(seed)
+    table, y = mixed_table(rng, *[(40_000, 5), (9000, 70), (3000, 9)][seed % 3])
+    n_outputs = [1, 1, 3, 9][seed % 4]
+    loss = _losses.Softmax(n_outputs=n_outputs) if n_outputs > 1 else _losses.SquaredError()
+    train = Dataset(table, np.floor(y) % n_outputs if n_outputs > 1 else y)
+    settings = random_settings(rng, max_depth=8, n_rounds=2)
+    lone = boost(CBackend(1), train, loss, settings)
+    for n_threads in (2, 3, 4):
+        assert_same_fit(boost(CBackend(n_threads), train, loss, settings), lone)
+
+
+@pytest.mark.parametrize("oblivious", [False, True])
+def test_nodes_too_large_for_packed_cells_are_summed_exactly(oblivious):
+    rng = np.random.default_rng(0)
+    X = (rng.random((600_000, 2)) < 0.02).astype(np.float32)
+    y = np.where(X[:, 0], -1.0, 1.0) + X[:, 1] / 4
+    # Weights just under a power of two make the rounded hessians as large as they can be.
+    settings = {"weights": np.full(len(y), 2 - 1e-12), "n_rounds": 1, "max_depth": 2, "oblivious": oblivious}
+    assert_same_fit(fit(X, y, **settings), fit(X, y, backend=NumpyBackend(), **settings))
+
+
+def test_deep_trees_follow_the_specification():
+    table, y = mixed_table(np.random.default_rng(1), 500, 3)
+    arguments = Dataset(table, y), _losses.SquaredError(), Settings(n_rounds=1, max_depth=24, l2=0)
+    actual = boost(CBackend(2), *arguments)
+    assert actual.forest.trees.topology(0).depths().max() > 12
+    assert_same_fit(actual, boost(NumpyBackend(), *arguments))
+
+
+@pytest.mark.parametrize("layout", [sparse.csr_array, sparse.csc_matrix, np.asfortranarray])
+def test_the_layout_of_the_input_changes_nothing(layout):
+    rng = np.random.default_rng(0)
+    X = rng.choice([0, 0, 0, 0, np.nan, -1, 2.5, 7], (3000, 6)) * rng.integers(1, 99, (3000, 6))
+    y = np.nan_to_num(X[:, 0] - X[:, 1] * (X[:, 2] == 0))
+    forest = fit(X, y, n_rounds=5).forest
+    assert_same_forest(fit(layout(X), y, n_rounds=5).forest, forest)
+    expected = NumpyBackend().predict(forest, read_table(X))
+    np.testing.assert_array_equal(CBackend().predict(forest, read_table(layout(X))), expected)
+
+
+def test_predictions_do_not_depend_on_the_other_rows():
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((30_000, 150)) < 0.1, np.nan, rng.normal(size=(30_000, 150))).astype(np.float32)
+    forest, table = fit(X[:2000], np.nansum(X[:2000, :9], axis=1), n_rounds=6).forest, read_table(X)
+    expected = NumpyBackend().predict(forest, table)
+    for rows in (slice(None), slice(7, 8), slice(100, 163), slice(29_000, None, 3)):
+        np.testing.assert_array_equal(CBackend(2).predict(forest, table.take(rows)), expected[:, rows])
+
+
+def test_concurrent_fits_give_the_lone_result():
+    table, y = mixed_table(np.random.default_rng(0), 5000, 9)
+    arguments = Dataset(table, y), _losses.SquaredError(), Settings(n_rounds=10, screening=LearnedScreening())
+    with ThreadPoolExecutor(3) as pool:
+        fits = list(pool.map(lambda _: boost(CBackend(2), *arguments), range(3)))
+    for concurrent in fits:
+        assert_same_fit(concurrent, boost(CBackend(1), *arguments))
+
+
+def test_an_interrupt_ends_a_fit_that_would_take_hours():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(20_000, 8)), rng.normal(size=20_000)
+    previous, started = signal.signal(signal.SIGALRM, signal.default_int_handler), time.monotonic()
+    signal.setitimer(signal.ITIMER_REAL, 0.3)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            fit(X, y, backend=CBackend(2), n_rounds=10**7, max_depth=10)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert time.monotonic() - started < 60

@@ -1,0 +1,135 @@
+"""Wrappers for the C binner, predictor and trainer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from screening_plugins.native._binding import ffi, lib
+from screening_plugins.native._common import pointer
+from screening_plugins.native._core import loss_struct, rule_struct
+
+if TYPE_CHECKING:
+    from screening_plugins.data._bins import Bins
+    from screening_plugins.trainer._backend import Job
+    from screening_plugins.trainer._forest import Trees
+
+_BATCH_SECONDS, _BATCH_ROUNDS, _BATCH_NODES = 0.2, 1024, 2**15
+_VALUE_TYPES = {
+    np.dtype(np.float32): lib.SP_BIN_FLOAT32,
+    np.dtype(np.float64): lib.SP_BIN_FLOAT64,
+    np.dtype(np.int32): lib.SP_BIN_INT32,
+}
+_NODE = np.dtype(
+    [(name, np.float64) for name in ("value", "gain", "rho", "hessian")]
+    + [(name, np.int32) for name in ("left", "feature", "count")]
+    + [("split_bin", np.uint8), ("missing_left", np.bool_), ("categorical", np.bool_), ("set", np.uint8, 32)],
+    align=True,
+)
+_FIGURES = np.dtype([(name, np.float64) for name, _ in ffi.typeof("sp_round_figures").fields])
+
+
+def _bins_struct(bins: Bins) -> Any:
+    return ffi.new("sp_bins *", (len(bins), *map(pointer, (bins.edges, bins.offsets, bins.categorical))))
+
+
+def _first(view: np.ndarray, c_type: str) -> Any:
+    """Point at the first element of a view whose strides are passed beside it."""
+    return ffi.cast(c_type, view.__array_interface__["data"][0])
+
+
+class Binner:
+    """Writes into `binned`, which is (n_features, n_rows), or some consecutive rows of such an array."""
+
+    def __init__(self, bins: Bins, pool: Any) -> None:
+        self._bins, self._struct, self._pool = bins, _bins_struct(bins), pool
+
+    def dense(self, values: np.ndarray, first_feature: int, binned: np.ndarray) -> None:
+        """`values` is (n_rows, some features), with any strides."""
+        n_rows, n_features = values.shape
+        layout = _VALUE_TYPES[values.dtype], first_feature, n_features, n_rows, *values.strides
+        source = ffi.new("sp_strided *", (_first(values, "char *"), *layout))
+        lib.sp_bin_dense(self._pool, self._struct, source, _first(binned, "uint8_t *"), binned.strides[0])
+
+    def entries(self, rows: np.ndarray, features: np.ndarray, values: np.ndarray, binned: np.ndarray) -> None:
+        arrays = rows.astype(np.int64), features.astype(np.int64), values.astype(np.float64)
+        target = _first(binned, "uint8_t *"), binned.strides[0]
+        lib.sp_bin_entries(self._struct, len(values), *map(pointer, arrays), *target)
+
+
+class Predictor:
+    def __init__(self, trees: Trees, n_outputs: int, pool: Any) -> None:
+        names = [name for name, _ in ffi.typeof("sp_trees").fields[1:]]
+        self._trees, self._pool = trees, pool
+        self._struct = ffi.new("sp_trees *", (n_outputs, *(pointer(getattr(trees, name)) for name in names)))
+
+    def add(self, trees: slice, binned: np.ndarray, margins: np.ndarray) -> None:
+        """`margins` is (n_outputs, n_rows), or some consecutive rows of such an array."""
+        source = pointer(binned), binned.shape[1]
+        target = _first(margins, "double *"), margins.strides[0] // margins.itemsize
+        lib.sp_add_trees(self._pool, self._struct, trees.start, trees.stop, *source, *target)
+
+
+class Trainer:
+    """The arrays that C works on, and the structs that point at them."""
+
+    def __init__(self, job: Job, settings: Mapping[str, float], max_nodes: int, binned: np.ndarray) -> None:
+        self.margins = job.train.start_margins(job.base_margin)
+        self.derivatives = np.empty((2, *self.margins.shape))
+        self._n_outputs, n_rows = self.margins.shape
+        loss = ffi.NULL if job.loss.code is None else loss_struct(job.loss)
+        arrays = binned, job.train.y, job.train.weights, self.margins, *self.derivatives
+        self._fields = (
+            {name: settings[name] for name, _ in ffi.typeof("sp_tree_settings").fields},
+            *(_bins_struct(job.bins), rule_struct(job.rule), loss),
+            *(n_rows, self._n_outputs, max_nodes),
+            *map(pointer, arrays),
+        )
+        self._job = ffi.new("sp_training_job *", self._fields)
+        self._nodes = np.empty(_BATCH_NODES + self._n_outputs * max_nodes, _NODE)
+
+    @contextmanager
+    def running(self, pool: Any) -> Iterator[None]:
+        """C runs in a thread of its own, so that this one is free to take Ctrl-C and cancel it."""
+        self._handle = lib.sp_trainer_create(self._job, pool)
+        if self._handle == ffi.NULL:
+            raise MemoryError("There is not enough memory to train on this table at this depth.")
+        self._runner = ThreadPoolExecutor(1)
+        try:
+            yield
+        finally:
+            lib.sp_trainer_cancel(self._handle)
+            _join(self._runner)
+            lib.sp_trainer_destroy(self._handle)
+
+    def run(self, n_rounds: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return some rounds' node records, which the next call overwrites, tree offsets and figures."""
+        n_rounds = min(n_rounds, _BATCH_ROUNDS)
+        offsets, figures = np.empty(n_rounds * self._n_outputs + 1, np.int64), np.empty(n_rounds, _FIGURES)
+        # Kept on self: after Ctrl-C, C may still be writing to them.
+        self._room = (
+            ffi.from_buffer("sp_tree_node[]", self._nodes),
+            pointer(offsets),
+            ffi.from_buffer("sp_round_figures[]", figures),
+        )
+        batch = ffi.new("sp_tree_batch *", (n_rounds, 0, len(self._nodes), *self._room))
+        status = self._runner.submit(lib.sp_trainer_run, self._handle, batch, _BATCH_SECONDS).result()
+        if status == lib.SP_TRAINER_NO_MEMORY:
+            raise MemoryError("There is not enough memory for the histograms. Use fewer bins or columns.")
+        if status == lib.SP_TRAINER_DIVERGED:
+            raise FloatingPointError
+        offsets = offsets[: batch.n_rounds * self._n_outputs + 1]
+        return self._nodes[: offsets[-1]], offsets, figures[: batch.n_rounds]
+
+
+def _join(runner: ThreadPoolExecutor) -> None:
+    """Wait out a second Ctrl-C too, as C's memory is about to be freed."""
+    while True:
+        try:
+            return runner.shutdown()
+        except KeyboardInterrupt:
+            continue

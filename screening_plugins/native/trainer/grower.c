@@ -1,0 +1,200 @@
+/* One tree, from derivatives to its screened and pruned nodes: the copy of trainer/_numpy_grower.py. */
+#include "trainer/grower.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "core/hash.h"
+
+static const int64_t HISTOGRAM_BUDGET = 256 << 20; /* bytes kept for subtraction, over all growers */
+enum { MIN_BLOCK_WIDTH = 4, SMALLEST_PIECE = MIN_PIECE_ROWS / 2 };
+
+/* Each array of a grower, with its length. */
+#define GROWER_ARRAYS(X)                                                                                       \
+    X(derivatives, n_rows) X(rows, n_rows) X(feature_order, n_features) X(feature_ranks, n_features)           \
+    X(blocks, n_features / MIN_BLOCK_WIDTH + n_features / TILE_WIDTH + 1) X(nodes, n_nodes)                    \
+    X(spans, n_nodes * data->n_stripes) X(builds, n_nodes) X(pieces, n_rows / SMALLEST_PIECE + 1)                  \
+    X(root_counts, n_bins) X(left, n_nodes) X(right, n_nodes) X(origin, n_nodes) X(gain, n_nodes)           \
+    X(value, n_nodes) X(sums, n_nodes * SP_N_SUMS) X(outputs, n_nodes) X(rho, n_nodes) X(keep, n_nodes)        \
+    X(rule_scratch, n_nodes * SP_SCRATCH_PER_NODE)
+
+/* `tree` starts as zeros, and must be freed whether or not this succeeds. */
+bool sp_grower_init(grower *tree, training_rows *data, sp_pool *pool, workspace *workspaces, int n_growers) {
+    const sp_training_job *job = data->job;
+    const int64_t n_rows = job->n_rows, n_features = job->bins->n_features, n_nodes = job->max_nodes;
+    const int64_t n_bins = first_bin(job->bins, job->bins->n_features);
+    tree->data = data, tree->job = job, tree->settings = &job->settings, tree->pool = pool, tree->workspaces = workspaces;
+    tree->mean_bins = (double)n_bins / (double)n_features;
+    tree->max_histograms = larger(HISTOGRAM_BUDGET / n_growers / (3 * n_bins * (int64_t)sizeof(double)), 1);
+    for (int lock = 0; lock < N_LOCKS; lock++) pthread_mutex_init(tree->locks + lock, NULL);
+#define ALLOCATE(name, length) \
+    if (!(tree->name = calloc((size_t)(length), sizeof *tree->name))) return false;
+    GROWER_ARRAYS(ALLOCATE)
+    return true;
+}
+
+void sp_grower_free(grower *tree) {
+    if (!tree->data) return;
+    while (tree->free_histograms) {
+        double *histogram = tree->free_histograms;
+        memcpy(&tree->free_histograms, histogram, sizeof histogram);
+        free(histogram);
+    }
+    for (int lock = 0; lock < N_LOCKS; lock++) pthread_mutex_destroy(tree->locks + lock);
+#define FREE(name, length) free(tree->name);
+    GROWER_ARRAYS(FREE)
+}
+
+/* ---- Features ---- */
+
+static int ascending(const void *a, const void *b) {
+    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+/* Without sampling, every order gives the same trees, so none is drawn. */
+static void rank_features(grower *tree) {
+    const uint32_t n_features = (uint32_t)tree->job->bins->n_features, key = sp_draw(tree->key, 0);
+    for (uint32_t feature = 0; feature < n_features; feature++)
+        tree->feature_order[feature] = (uint64_t)sp_draw(key, feature) << 32 | feature;
+    if ((uint32_t)tree->settings->columns_per_node < n_features)
+        qsort(tree->feature_order, n_features, sizeof *tree->feature_order, ascending);
+    for (uint32_t rank = 0; rank < n_features; rank++) tree->feature_ranks[(uint32_t)tree->feature_order[rank]] = (int32_t)rank;
+}
+
+/* Threads share an oblivious level by features alone, so its blocks may have to be narrow. */
+static void group_features(grower *tree) {
+    const int64_t share = ceiling_ratio(tree->settings->columns_per_tree, sp_pool_size(tree->pool) * MIN_BLOCK_WIDTH);
+    const int64_t width = tree->settings->oblivious ? share * MIN_BLOCK_WIDTH : TILE_WIDTH;
+    feature_block *block = NULL;
+    tree->n_blocks = 0;
+    for (int32_t feature = 0; feature < tree->job->bins->n_features; feature++) {
+        if (tree->feature_ranks[feature] >= tree->settings->columns_per_tree) continue;
+        if (!block || block->n_features == width || block->features[0] / TILE_WIDTH != feature / TILE_WIDTH)
+            block = tree->blocks + tree->n_blocks++, block->n_features = 0;
+        block->features[block->n_features++] = feature;
+    }
+}
+
+/* ---- Growing ---- */
+
+static double unit_for(const sp_tree_settings *settings, double largest) {
+    int exponent;
+    frexp(fmax(largest, settings->min_magnitude), &exponent);
+    return ldexp(1, exponent - settings->gradient_bits);
+}
+
+static void start_tree(grower *tree, const double largest[2]) {
+    tree->gradient_unit = unit_for(tree->settings, largest[0]);
+    tree->hessian_unit = unit_for(tree->settings, largest[1]);
+    tree->min_hessian = fmax(tree->settings->min_hessian, tree->hessian_unit);
+    sp_round_derivatives(tree);
+    const double *root = tree->root;
+    tree->dispersion = root[SP_HESSIAN] ? root[SP_SQUARES] / root[SP_HESSIAN] : 0;
+    tree->nodes[0] = (tree_node){.n_rows = (int32_t)root[SP_COUNT], .place = 1, .hessian = root[SP_HESSIAN]};
+    tree->level_begin = 0, tree->n_nodes = 1, tree->left[0] = tree->right[0] = LEAF;
+    tree->n_passing = 0;
+    tree->n_candidates = 0;
+    rank_features(tree);
+    group_features(tree);
+}
+
+static void prepare_level(grower *tree) {
+    const sp_tree_settings *settings = tree->settings;
+    for (tree_node *node = tree->nodes + tree->level_begin; node < tree->nodes + tree->n_nodes; node++) {
+        node->key = sp_draw(tree->key, settings->oblivious ? tree->nodes[tree->level_begin].place : node->place);
+        node->window = (int32_t)(node->key % (uint32_t)settings->columns_per_tree);
+        node->searched = node->n_rows >= 2 * settings->min_samples_leaf && node->hessian >= 2 * tree->min_hessian;
+    }
+}
+
+static void split_level(grower *tree) {
+    int32_t next = tree->n_nodes;
+    for (int32_t index = tree->level_begin; index < tree->n_nodes; index++) {
+        const tree_node *node = tree->nodes + index;
+        if (!(node->best.gain > 0)) {
+            sp_release_histogram(tree, index);
+            continue;
+        }
+        tree->left[index] = next, tree->right[index] = next + 1;
+        const double hessians[] = {node->best.left_hessian, node->hessian - node->best.left_hessian};
+        for (uint32_t side = 0; side < 2; side++, next++) {
+            tree->nodes[next] = (tree_node){.place = 2 * node->place + side,
+                                            .hessian = tree->settings->oblivious ? INFINITY : hessians[side]};
+            tree->left[next] = tree->right[next] = LEAF;
+        }
+    }
+    sp_partition_level(tree, next);
+    tree->level_begin = tree->n_nodes, tree->n_nodes = next;
+}
+
+static void grow_levels(grower *tree) {
+    for (tree->depth = 0; tree->depth < tree->settings->max_depth && tree->level_begin < tree->n_nodes; tree->depth++) {
+        prepare_level(tree);
+        sp_search_level(tree);
+        if (tree->data->status) break;
+        split_level(tree);
+    }
+    for (int32_t node = 0; node < tree->n_nodes; node++) sp_release_histogram(tree, node);
+}
+
+/* ---- Screening ---- */
+
+static const double *node_sums(const grower *tree, int64_t node) { return tree->sums + node * SP_N_SUMS; }
+
+static double newton_value(const grower *tree, const double *sums) {
+    const double weight = sums[SP_HESSIAN] + tree->settings->l2;
+    return weight > 0 ? -sums[SP_GRADIENT] / weight : 0;
+}
+
+static void find_gains_and_values(grower *tree) {
+    tree->value[0] = newton_value(tree, tree->sums);
+    for (int32_t node = 0; node < tree->n_nodes; node++) {
+        const int32_t left = tree->left[node];
+        tree->gain[node] = 0;
+        if (left == LEAF) continue;
+        tree->gain[node] = tree->settings->oblivious ? sp_level_gain(tree, node_sums(tree, node), node_sums(tree, left))
+                                                     : tree->nodes[node].best.gain;
+        for (int32_t child = left; child <= left + 1; child++) {
+            const double *sums = node_sums(tree, child);
+            const bool large_enough = sums[SP_COUNT] >= tree->settings->min_samples_leaf && sums[SP_HESSIAN] >= tree->min_hessian;
+            tree->value[child] = large_enough ? newton_value(tree, sums) : tree->value[node];
+        }
+    }
+}
+
+/* Writes the nodes that the kept splits reach, and returns their number. */
+static int32_t write_pruned(const grower *tree, sp_tree_node *out) {
+    int32_t *origin = tree->origin, n_written = 1;
+    origin[0] = 0;
+    for (int32_t index = 0; index < n_written; index++) {
+        const int32_t node = origin[index];
+        sp_tree_node *written = out + index;
+        *written = (sp_tree_node){.value = tree->outputs[node], .hessian = node_sums(tree, node)[SP_HESSIAN],
+                                  .left = LEAF, .count = tree->nodes[node].n_rows};
+        if (!tree->keep[node]) continue;
+        const split *by = &tree->nodes[node].best;
+        written->gain = tree->gain[node], written->rho = tree->rho[node], written->left = n_written;
+        written->feature = by->feature, written->split_bin = by->split_bin, written->missing_left = by->missing_left;
+        written->categorical = tree->job->bins->categorical[by->feature];
+        memcpy(written->set, by->set, sizeof by->set);
+        origin[n_written++] = tree->left[node];
+        origin[n_written++] = tree->right[node];
+    }
+    return n_written;
+}
+
+/* Grows the tree of `tree->output`, and adds it to the margins. `largest` bounds the gradients and hessians. */
+void sp_grow_tree(grower *tree, const double largest[2], sp_tree_node *nodes, tree_figures *figures) {
+    start_tree(tree, largest);
+    grow_levels(tree);
+    if (tree->data->status) return;
+    sp_sum_nodes(tree);
+    find_gains_and_values(tree);
+    const sp_proposal proposal = {tree->n_nodes, tree->left, tree->right, tree->gain, tree->value, tree->sums};
+    const sp_verdict verdict = {tree->keep, tree->outputs, tree->rho, figures->evidence};
+    sp_screen(tree->job->rule, &proposal, tree->settings->learning_rate, &verdict, tree->rule_scratch);
+    sp_update_margins(tree);
+    figures->n_nodes = write_pruned(tree, nodes);
+    figures->proposed = tree->n_nodes / 2, figures->kept = figures->n_nodes / 2;
+    figures->n_passing = tree->n_passing, figures->n_candidates = tree->n_candidates;
+}

@@ -1,0 +1,222 @@
+/* Whole rounds: the bag, the derivatives, a tree for each output, and the rule's step. */
+#include <math.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "common/vector.h"
+#include "core/hash.h"
+#include "trainer/grower.h"
+
+enum { STRIPE_ROWS = 1 << 15, MIN_STRIPE_ROWS = 1024, BLOCK_ROWS = 512, SMALL_TABLE_CELLS = 1 << 20 };
+
+struct sp_trainer {
+    training_rows data;
+    sp_pool *pool;
+    int n_growers;
+    grower *growers;
+    workspace *workspaces;
+    int64_t *largest; /* by thread, output, and gradient or hessian: the bits of the largest magnitude */
+    tree_figures *figures;
+    uint32_t round;
+    sp_tree_node *round_nodes; /* output k writes at k * max_nodes */
+};
+
+/* ---- Setting up ---- */
+
+static void fill_tiles(void *context, int64_t block, int thread) {
+    const training_rows *data = context;
+    const int64_t n_rows = data->job->n_rows, n_features = data->job->bins->n_features;
+    const int64_t begin = block * BLOCK_ROWS, end = smaller(begin + BLOCK_ROWS, n_rows);
+    if (data->status) return;
+    for (int64_t feature = 0; feature < n_features; feature++) {
+        const int64_t first = feature / TILE_WIDTH * TILE_WIDTH, width = smaller(n_features - first, TILE_WIDTH);
+        const uint8_t *column = data->job->binned + feature * n_rows;
+        uint8_t *tile = data->tiles + first * n_rows + feature % TILE_WIDTH;
+        for (int64_t row = begin; row < end; row++) tile[row * width] = column[row];
+    }
+}
+
+/* Every node has a span in every stripe, so deep trees get fewer and longer stripes. */
+static void cut_stripes(training_rows *data, int n_threads) {
+    const int64_t n_rows = data->job->n_rows;
+    const int64_t wanted = smaller(ceiling_ratio(n_rows, STRIPE_ROWS), ceiling_ratio(n_rows / 16 + 1, data->job->max_nodes));
+    data->n_stripes = (int32_t)smaller(ceiling_ratio(wanted, n_threads) * n_threads, ceiling_ratio(n_rows, MIN_STRIPE_ROWS));
+    data->stripe_rows = (int32_t)ceiling_ratio(n_rows, data->n_stripes);
+}
+
+static bool allocate_rows(training_rows *data) {
+    const size_t n_rows = (size_t)data->job->n_rows, n_cells = n_rows * (size_t)data->job->bins->n_features;
+    data->tiles = aligned_alloc(64, (n_cells + 63) / 64 * 64);
+    data->in_bag = malloc(n_rows);
+    data->bag_rows = malloc(n_rows * sizeof *data->bag_rows);
+    data->bag_sizes = malloc((size_t)data->n_stripes * sizeof *data->bag_sizes);
+    return data->tiles && data->in_bag && data->bag_rows && data->bag_sizes;
+}
+
+static bool allocate_workers(sp_trainer *trainer) {
+    const size_t n_threads = (size_t)sp_pool_size(trainer->pool), n_outputs = (size_t)trainer->data.job->n_outputs;
+    if (!(trainer->workspaces = aligned_alloc(_Alignof(workspace), n_threads * sizeof(workspace)))) return false;
+    memset(trainer->workspaces, 0, n_threads * sizeof(workspace));
+    for (size_t thread = 0; thread < n_threads; thread++)
+        if (!(trainer->workspaces[thread].spare_rows = malloc((size_t)trainer->data.stripe_rows * sizeof(int32_t))))
+            return false;
+    trainer->largest = calloc(n_threads * n_outputs * 2, sizeof *trainer->largest);
+    trainer->figures = calloc(n_outputs, sizeof *trainer->figures);
+    trainer->growers = calloc((size_t)trainer->n_growers, sizeof *trainer->growers);
+    if (!trainer->largest || !trainer->figures || !trainer->growers) return false;
+    sp_pool *own_pool = trainer->n_growers == 1 ? trainer->pool : NULL;
+    for (int k = 0; k < trainer->n_growers; k++)
+        if (!sp_grower_init(trainer->growers + k, &trainer->data, own_pool, trainer->workspaces + k, trainer->n_growers))
+            return false;
+    return true;
+}
+
+sp_trainer *sp_trainer_create(const sp_training_job *job, sp_pool *pool) {
+    sp_trainer *trainer = calloc(1, sizeof *trainer);
+    if (!trainer) return NULL;
+    /* Threads take whole trees if there are enough to share evenly, or if one tree is too little to share. */
+    const int n_threads = sp_pool_size(pool);
+    const bool small = (int64_t)job->n_rows * job->bins->n_features < SMALL_TABLE_CELLS;
+    const bool by_output = job->n_outputs >= 4 * n_threads || (small && job->n_outputs > 1);
+    trainer->pool = pool, trainer->data.job = job, trainer->n_growers = by_output ? n_threads : 1;
+    cut_stripes(&trainer->data, by_output ? 1 : n_threads);
+    if (!allocate_rows(&trainer->data) || !allocate_workers(trainer)) {
+        sp_trainer_destroy(trainer);
+        return NULL;
+    }
+    return trainer;
+}
+
+void sp_trainer_destroy(sp_trainer *trainer) {
+    for (int k = 0; trainer->growers && k < trainer->n_growers; k++) sp_grower_free(trainer->growers + k);
+    for (int thread = 0; trainer->workspaces && thread < sp_pool_size(trainer->pool); thread++)
+        free(trainer->workspaces[thread].spare_rows);
+    free(trainer->growers), free(trainer->workspaces), free(trainer->largest), free(trainer->figures);
+    free(trainer->data.tiles), free(trainer->data.in_bag), free(trainer->data.bag_rows), free(trainer->data.bag_sizes);
+    free(trainer);
+}
+
+void sp_trainer_cancel(sp_trainer *trainer) { trainer->data.status = SP_TRAINER_CANCELLED; }
+
+/* ---- One round ---- */
+
+SP_VECTORIZED static int32_t draw_flags(uint32_t key, uint64_t cutoff, int32_t begin, int32_t end, uint8_t *in_bag) {
+    const uint32_t highest = (uint32_t)(cutoff - 1), any = cutoff > 0;
+    int32_t n_drawn = 0;
+    for (int32_t row = begin; row < end; row++) n_drawn += in_bag[row] = (sp_draw(key, (uint32_t)row) <= highest) & any;
+    return n_drawn;
+}
+
+static void draw_bag(void *context, int64_t stripe, int thread) {
+    sp_trainer *trainer = context;
+    const training_rows *data = &trainer->data;
+    const sp_tree_settings *settings = &data->job->settings;
+    const int32_t begin = stripe_begin(data, stripe), end = stripe_begin(data, stripe + 1);
+    const uint32_t key = sp_round_key(settings->seed, trainer->round);
+    data->bag_sizes[stripe] = draw_flags(key, sp_cutoff(settings->bag_rate), begin, end, data->in_bag);
+    int64_t next_in_bag = begin, next_held = begin + data->bag_sizes[stripe];
+    for (int32_t row = begin; row < end; row++) {
+        const int64_t drawn = data->in_bag[row];
+        data->bag_rows[next_held + ((next_in_bag - next_held) & -drawn)] = row;
+        next_in_bag += drawn, next_held += 1 - drawn;
+    }
+}
+
+/* Magnitudes order as their bits do, and NaN comes last. */
+SP_VECTORIZED static void track_largest(int64_t n_rows, const double *gradients, const double *hessians, int64_t *largest) {
+    int64_t gradient = largest[0], hessian = largest[1];
+    for (int64_t i = 0; i < n_rows; i++) {
+        gradient = larger(gradient, bits_of(gradients[i]) & INT64_MAX);
+        hessian = larger(hessian, bits_of(hessians[i] < 0 ? 0 : hessians[i]) & INT64_MAX);
+    }
+    if (gradient > largest[0]) largest[0] = gradient;
+    if (hessian > largest[1]) largest[1] = hessian;
+}
+
+static int64_t rows_per_task(const sp_trainer *trainer) {
+    return ceiling_ratio(trainer->data.job->n_rows, sp_pool_size(trainer->pool) * BLOCK_ROWS) * BLOCK_ROWS;
+}
+
+static void find_derivatives(void *context, int64_t task, int thread) {
+    sp_trainer *trainer = context;
+    const sp_training_job *job = trainer->data.job;
+    const int64_t n_rows = job->n_rows, end = smaller((task + 1) * rows_per_task(trainer), n_rows);
+    for (int64_t first = task * rows_per_task(trainer); first < end && !trainer->data.status; first += BLOCK_ROWS) {
+        const int64_t n = smaller(BLOCK_ROWS, end - first);
+        double *gradients = job->gradients + first, *hessians = job->hessians + first;
+        if (job->loss)
+            sp_gradients(job->loss, n, job->margins + first, n_rows, job->y + first,
+                         job->weights ? job->weights + first : NULL, gradients, hessians, n_rows);
+        for (int64_t k = 0; k < job->n_outputs; k++)
+            track_largest(n, gradients + k * n_rows, hessians + k * n_rows, trainer->largest + (thread * job->n_outputs + k) * 2);
+    }
+}
+
+static void grow_output(void *context, int64_t output, int thread) {
+    sp_trainer *trainer = context;
+    const sp_training_job *job = trainer->data.job;
+    double largest[2];
+    for (int part = 0; part < 2; part++) {
+        int64_t bits = 0;
+        for (int64_t finder = 0; finder < sp_pool_size(trainer->pool); finder++)
+            bits = larger(bits, trainer->largest[(finder * job->n_outputs + output) * 2 + part]);
+        largest[part] = from_bits((uint64_t)bits);
+        if (!(largest[part] <= job->settings.max_gradient)) trainer->data.status = SP_TRAINER_DIVERGED;
+    }
+    if (trainer->data.status) return;
+    grower *tree = trainer->growers + thread;
+    tree->output = (int32_t)output;
+    tree->key = sp_draw(sp_round_key(job->settings.seed, trainer->round), UINT32_MAX - (uint32_t)output);
+    sp_grow_tree(tree, largest, trainer->round_nodes + output * job->max_nodes, trainer->figures + output);
+}
+
+/* Closes the gaps between the round's trees, and lets the rule learn from them. */
+static void end_round(sp_trainer *trainer, sp_tree_batch *batch) {
+    const sp_training_job *job = trainer->data.job;
+    int64_t *offsets = batch->offsets + (int64_t)batch->n_rounds * job->n_outputs, n_passing = 0, n_candidates = 0;
+    sp_round_figures round = {.threshold = job->rule->state[SP_THRESHOLD], .width = job->rule->state[SP_WIDTH]};
+    double evidence[SP_EVIDENCE_SIZE] = {0};
+    for (int64_t k = 0; k < job->n_outputs; k++) {
+        const tree_figures *tree = trainer->figures + k;
+        memmove(batch->nodes + offsets[k], trainer->round_nodes + k * job->max_nodes, (size_t)tree->n_nodes * sizeof *batch->nodes);
+        offsets[k + 1] = offsets[k] + tree->n_nodes;
+        round.proposed += tree->proposed, round.kept += tree->kept;
+        n_passing += tree->n_passing, n_candidates += tree->n_candidates;
+        for (int i = 0; i < SP_EVIDENCE_SIZE; i++) evidence[i] += tree->evidence[i];
+    }
+    round.accept_rate = (double)n_passing / (double)larger(n_candidates, 1);
+    batch->figures[batch->n_rounds++] = round;
+    sp_rule_step(job->rule, evidence);
+    trainer->round++;
+}
+
+static void run_round(sp_trainer *trainer, sp_tree_batch *batch) {
+    const sp_training_job *job = trainer->data.job;
+    sp_pool *pool = trainer->pool;
+    if (trainer->round == 0) sp_pool_run(pool, fill_tiles, &trainer->data, ceiling_ratio(job->n_rows, BLOCK_ROWS));
+    if (trainer->round == 0 || job->settings.bag_rate < 1) sp_pool_run(pool, draw_bag, trainer, trainer->data.n_stripes);
+    memset(trainer->largest, 0, (size_t)sp_pool_size(pool) * (size_t)job->n_outputs * 2 * sizeof *trainer->largest);
+    sp_pool_run(pool, find_derivatives, trainer, ceiling_ratio(job->n_rows, rows_per_task(trainer)));
+    sp_pool_run(trainer->n_growers > 1 ? pool : NULL, grow_output, trainer, job->n_outputs);
+    if (!trainer->data.status) end_round(trainer, batch);
+}
+
+static double now(void) {
+    struct timespec time;
+    timespec_get(&time, TIME_UTC);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+int sp_trainer_run(sp_trainer *trainer, sp_tree_batch *batch, double seconds) {
+    const sp_training_job *job = trainer->data.job;
+    const double deadline = now() + seconds;
+    batch->n_rounds = 0, batch->offsets[0] = 0;
+    while (batch->n_rounds < batch->max_rounds && !trainer->data.status && !job->rule->state[SP_FINISHED]) {
+        const int64_t used = batch->offsets[(int64_t)batch->n_rounds * job->n_outputs];
+        if (used + (int64_t)job->n_outputs * job->max_nodes > batch->max_nodes) break;
+        trainer->round_nodes = batch->nodes + used;
+        run_round(trainer, batch);
+        if (now() > deadline) break;
+    }
+    return trainer->data.status;
+}
