@@ -52,6 +52,10 @@ class CodedGates:
             if not column.max(initial=0) < sets.shape[1] <= MAX_CODES:
                 raise ValueError(f"A column needs an entry for each of its codes, and at most {MAX_CODES}.")
 
+    def __sizeof__(self) -> int:
+        # Dask leaves in place only what it sees to be large.
+        return self.codes.nbytes
+
     def support(self, conjunction: Sequence[int]) -> np.ndarray:
         holds = np.ones(self.n_rows, dtype=bool)
         for gate in conjunction:

@@ -148,12 +148,12 @@ def _tuples(n_codes: np.ndarray, tuples: np.ndarray, cell_starts: np.ndarray | N
     return ffi.new("sp_tuples *", [pointer(n_codes), pointer(tuples), *tuples.shape, pointer(cell_starts)])
 
 
-def add_histograms(
-    query: Query, n_codes: np.ndarray, tuples: np.ndarray, cell_starts: np.ndarray, codes: np.ndarray
+def sum_histograms(
+    residuals: np.ndarray, codes: np.ndarray, n_codes: np.ndarray, tuples: np.ndarray, cell_starts: np.ndarray
 ) -> np.ndarray:
     """The histograms of these rows, end to end; they add over blocks of rows."""
-    stored = np.zeros((cell_starts[-1], 2), np.int64)
-    lib.sp_histograms_add(query.struct, _tuples(n_codes, tuples, cell_starts), pointer(codes), _sums(stored))
+    stored, listed = np.zeros((cell_starts[-1], 2), np.int64), _tuples(n_codes, tuples, cell_starts)
+    lib.sp_histograms_add(listed, pointer(codes), _sums(residuals), *residuals.shape[:2], _sums(stored))
     return stored
 
 

@@ -104,7 +104,8 @@ typedef struct {
 } sp_tuples;
 
 /* Adds these rows to stored histograms. `codes` is (n_columns, n_rows). */
-void sp_histograms_add(sp_query *query, const sp_tuples *tuples, const uint8_t *codes, sp_sums *stored);
+void sp_histograms_add(const sp_tuples *tuples, const uint8_t *codes, const sp_sums *residuals, int32_t n_outputs,
+                       int64_t n_rows, sp_sums *stored);
 /* Scores every conjunction of each tuple, from `stored` or, if that is NULL, from `codes`. Ranks each
    tuple's best, and writes its score to `best` unless that is NULL. `terms[s]` has size s + 1. `scratch` is
    (n_threads, 3, volume); `volume` covers the product, over a tuple's columns, of the larger of codes and terms. */

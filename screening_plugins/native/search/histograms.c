@@ -170,17 +170,13 @@ void sp_histograms_score(sp_query *query, const sp_tuples *tuples, const sp_term
     sp_query_run(query, score_tuple, &job, tuples->n_tuples);
 }
 
-static void add_tuple(void *context, int64_t tuple, int thread) {
-    const batch *job = context;
-    const sp_query *query = job->query;
-    shape layout;
-    describe(job->tuples, tuple, &layout);
-    for (int32_t output = 0; output < query->n_outputs; output++)
-        add_rows(&layout, job->codes, query->residuals + output * query->n_rows, query->n_rows,
-                 job->stored + job->tuples->cell_starts[tuple] + output * layout.n_cells);
-}
-
-void sp_histograms_add(sp_query *query, const sp_tuples *tuples, const uint8_t *codes, sp_sums *stored) {
-    batch job = {.query = query, .tuples = tuples, .codes = codes, .stored = stored};
-    sp_pool_run(query->pool, add_tuple, &job, tuples->n_tuples);
+void sp_histograms_add(const sp_tuples *tuples, const uint8_t *codes, const sp_sums *residuals, int32_t n_outputs,
+                       int64_t n_rows, sp_sums *stored) {
+    for (int64_t tuple = 0; tuple < tuples->n_tuples; tuple++) {
+        shape layout;
+        describe(tuples, tuple, &layout);
+        for (int32_t output = 0; output < n_outputs; output++)
+            add_rows(&layout, codes, residuals + output * n_rows, n_rows,
+                     stored + tuples->cell_starts[tuple] + output * layout.n_cells);
+    }
 }
