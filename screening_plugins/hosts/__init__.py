@@ -1,0 +1,1 @@
+"""Internal: what the XGBoost and LightGBM callbacks share. Imports no host."""

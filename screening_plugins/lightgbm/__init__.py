@@ -1,0 +1,11 @@
+"""Screening for LightGBM."""
+
+from screening_plugins.core._extras import require
+
+require("lightgbm")
+
+from screening_plugins.lightgbm._callback import ScreeningCallback  # noqa: E402
+
+__all__ = [
+    "ScreeningCallback",
+]

@@ -1,0 +1,112 @@
+"""Screened training under the rules that read rows: LightGBM only grows trees on the gradients it is given.
+
+The host's running scores then matter to nobody, and serve only to tell each row's leaf.
+"""
+
+from typing import Any
+
+import lightgbm
+import numpy as np
+
+from screening_plugins.core._rules import bag_rate
+from screening_plugins.hosts._rows import BuiltInObjective, Cluster, CustomObjective, TrainingRows
+from screening_plugins.hosts._screener import Screener
+from screening_plugins.hosts._trees import add_trees, can_tell_apart, find_leaves
+from screening_plugins.lightgbm._format import LightGBMTree
+from screening_plugins.lightgbm._run import Objective, Run, count_bins, datasets
+from screening_plugins.lightgbm._scorer import Scorer
+
+
+class GradientRun(Run):
+    def __init__(self, booster: lightgbm.Booster, screener: Screener, objective: Objective | None) -> None:
+        super().__init__(booster, screener, objective)
+        train_set, settings = booster.train_set, self.settings
+        self._scorer = Scorer(settings)
+        self._host.set_parameters(objective="none", bagging_freq=0)
+        self._scores = [
+            self._host.read_scores(index, np.empty((self.n_outputs, dataset.num_data())))
+            for index, dataset in enumerate(datasets(booster))
+        ]
+        self._largest_score = max(float(np.abs(scores).max()) for scores in self._scores)
+
+        # The base score goes into the first round's trees.
+        self._bias = np.zeros(self.n_outputs)
+        is_first = not self.trees and train_set.get_field("init_score") is None
+        if is_first and settings["objective"] != "custom" and settings["boost_from_average"] == "1":
+            self._bias = self._scorer.base_scores(train_set)
+        self._margins = [scores + self._bias[:, None] for scores in self._scores]
+
+        weights: Any = train_set.get_field("weight")
+        loss = self._loss(train_set, weights)
+        self._rows = TrainingRows(self._margins[0], loss, weights, settings.n_threads, Cluster())
+        screener.describe_features(count_bins(train_set), settings.monotone)
+
+    def _loss(
+        self, train_set: lightgbm.Dataset, weights: np.ndarray | None
+    ) -> BuiltInObjective | CustomObjective:
+        if (objective := self._objective) is None:
+            return self.settings.built_in_objective(np.asarray(train_set.get_field("label")), weights)
+
+        def custom(margins: np.ndarray) -> tuple[Any, Any]:
+            # LightGBM reads flat derivatives class by class.
+            first, second = objective(margins.copy(order="F"), train_set)
+            if np.size(first) == np.size(second) == margins.size:
+                return np.reshape(first, margins.shape, order="F"), np.reshape(
+                    second, margins.shape, order="F"
+                )
+            return first, second
+
+        return custom
+
+    def grow(self, booster: lightgbm.Booster) -> None:
+        rows, seed = self._rows, int(self.settings["bagging_seed"])
+        rows.compute_gradients()
+        rate = bag_rate(self.screener.params, self.settings.subsample)
+        n_rounds = self._host.count_rounds()
+        self._host.grow(*rows.draw_bag(seed, self.screener.round_index, rate))
+        trees = self._new_trees(n_rounds)
+        leaves = self._find_leaves(trees)
+        decisions = self.screener.screen_rows(trees, leaves[0], rows, float(self.settings["learning_rate"]))
+        for margins, row_leaves in zip(self._margins[1:], leaves[1:], strict=True):
+            add_trees(margins, trees, row_leaves, [decision.step for decision in decisions], rows.n_threads)
+        self.trees += map(LightGBMTree.screened, trees, decisions, self._bias)
+        self._bias = np.zeros(self.n_outputs)
+
+    def _find_leaves(self, trees: list[LightGBMTree]) -> list[list[np.ndarray]]:
+        """For each dataset and tree, each row's leaf."""
+        steps = [tree.step[tree.leaves] for tree in trees]
+        if not all(can_tell_apart(values, self._largest_score, np.float64) for values in steps):
+            # Retracting the round walks its trees, and can leave evenly spaced labels in the scores.
+            labels = [np.arange(len(values)) * self._spacing(values) for values in steps]
+            self._host.retract_round([values - label for values, label in zip(steps, labels, strict=True)])
+            steps = labels
+        self._largest_score += max(np.abs(values).max() for values in steps)
+        found = []
+        for index, before in enumerate(self._scores):
+            self._scores[index] = self._host.read_scores(index, np.empty_like(before))
+            changes = np.subtract(self._scores[index], before, out=before)
+            found.append(
+                [
+                    find_leaves(changes[tree.output], values, tree.leaves, self._rows.n_threads)
+                    for tree, values in zip(trees, steps, strict=True)
+                ]
+            )
+        return found
+
+    def _spacing(self, steps: np.ndarray) -> float:
+        """Far above rounding, and above the 1e-35 under which LightGBM takes a leaf's value for zero."""
+        return max((self._largest_score + np.abs(steps).max()) * 2.0**-40, 1e-30)
+
+    def reread_settings(self) -> None:
+        super().reread_settings()
+        if int(self.settings["bagging_freq"]) > 0:
+            self._host.set_parameters(bagging_freq=0)
+
+    def _is_ours(self, name: str, value: str) -> bool:
+        return (name, value) in (("objective", "custom"), ("bagging_freq", "0"))
+
+    def evaluate(self, booster: lightgbm.Booster, index: int, name: str, feval: Any) -> list[Any]:
+        return self._scorer.evaluate(datasets(booster)[index], name, self._margins[index], feval)
+
+    def margins(self, booster: lightgbm.Booster) -> list[np.ndarray]:
+        return self._margins

@@ -1,0 +1,64 @@
+"""LightGBM's own objective and metrics, applied to margins of our choosing.
+
+A booster that is given gradients has lost its objective, and its metrics would misread the raw margins.
+Giving it back each round would restart its random draws. So boosters on featureless datasets stand in.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import lightgbm
+import numpy as np
+from scipy import sparse
+
+from screening_plugins.hosts._rows import host_shaped
+from screening_plugins.lightgbm._host import set_verbosity
+from screening_plugins.lightgbm._settings import Settings
+
+
+class Scorer:
+    def __init__(self, settings: Settings) -> None:
+        self._parameters = settings.scoring | {"verbosity": "-1"}
+        self._verbosity = settings["verbosity"]
+        self._placeholder = self._featureless(np.ones(2), group=[2])
+        self._twins: dict[lightgbm.Dataset, lightgbm.Dataset] = {}
+
+    def base_scores(self, dataset: lightgbm.Dataset) -> np.ndarray:
+        """The constant that LightGBM starts from, for each output."""
+        with self._booster(self._twin(dataset)) as booster:
+            booster.update()
+            return np.array([booster.get_leaf_output(tree, 0) for tree in range(booster.num_trees())])
+
+    def evaluate(self, dataset: lightgbm.Dataset, name: str, margins: np.ndarray, feval: Any) -> list[Any]:
+        """What `Booster.eval` would return if the dataset's running scores were these margins."""
+        if dataset not in self._twins:
+            self._twins[dataset] = self._twin(dataset, reference=self._placeholder)
+        twin = self._twins[dataset].set_init_score(host_shaped(margins))
+
+        def on_the_real_dataset(metric: Callable[..., Any]) -> Callable[..., Any]:
+            return lambda predictions, _: metric(predictions, dataset)
+
+        metrics = [feval] if callable(feval) else feval or []
+        with self._booster(self._placeholder) as booster:
+            booster.add_valid(twin, name)
+        return booster.eval_valid([on_the_real_dataset(metric) for metric in metrics if metric is not None])
+
+    def _twin(self, dataset: lightgbm.Dataset, **options: Any) -> lightgbm.Dataset:
+        bounds = dataset.get_field("group")
+        group = None if bounds is None else np.diff(bounds)
+        return self._featureless(
+            dataset.get_field("label"), weight=dataset.get_field("weight"), group=group, **options
+        )
+
+    def _featureless(self, labels: Any, **options: Any) -> lightgbm.Dataset:
+        return lightgbm.Dataset(
+            sparse.csc_matrix((len(labels), 1)), labels, params=self._parameters, **options
+        )
+
+    @contextmanager
+    def _booster(self, dataset: lightgbm.Dataset) -> Iterator[lightgbm.Booster]:
+        try:
+            yield lightgbm.Booster(self._parameters, dataset)
+        finally:
+            set_verbosity(self._verbosity)

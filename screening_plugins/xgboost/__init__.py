@@ -1,0 +1,11 @@
+"""Screening for XGBoost."""
+
+from screening_plugins.core._extras import require
+
+require("xgboost")
+
+from screening_plugins.xgboost._callback import ScreeningCallback  # noqa: E402
+
+__all__ = [
+    "ScreeningCallback",
+]

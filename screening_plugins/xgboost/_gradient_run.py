@@ -1,0 +1,113 @@
+"""Screened training under the rules that read rows: XGBoost only grows trees on the gradients it is given."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xgboost
+from xgboost import collective
+
+from screening_plugins.core._rules import bag_rate
+from screening_plugins.core._sampling import round_key
+from screening_plugins.hosts._rows import BuiltInObjective, Cluster, CustomObjective, TrainingRows
+from screening_plugins.xgboost._format import Model, XGBoostTree, load
+from screening_plugins.xgboost._margins import predict_margins
+from screening_plugins.xgboost._run import Objective, Run, call_objective
+
+# XGBoost makes no split that gains under 1e-6, and keeps gains in single precision.
+SAFE_GRADIENT_SIZES = 2.0**-5, 2.0**40
+
+
+class Collective(Cluster):
+    """The workers of a distributed fit. Outside one, XGBoost's collective is a world of one."""
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        return collective.allreduce(values, collective.Op.SUM).reshape(values.shape)
+
+    def count_before(self, count: int) -> int:
+        counts = np.zeros(collective.get_world_size(), np.int64)
+        counts[collective.get_rank()] = count
+        return int(self.total(counts)[: collective.get_rank()].sum())
+
+
+class GradientRun(Run):
+    _rows: TrainingRows | None = None
+    _grower_config: str | None = None
+
+    def set_param(self, *arguments: Any) -> None:
+        super().set_param(*arguments)
+        self._grower_config = None
+
+    def grow(self, matrix: xgboost.DMatrix, iteration: int, objective: Objective | None) -> None:
+        if self._rows is None:
+            self._rows = self._start(matrix, objective)
+        else:
+            self._rows.compute_gradients()
+        settings, round_index = self.settings, self.screener.round_index
+        rate = bag_rate(self.screener.params, float(settings.tree["subsample"]))
+        gradients, hessians = self._rows.draw_bag(settings.seed, round_index, rate, self._scale)
+
+        self._grower_config = self._grower_config or settings.for_given_gradients(self._scale)
+        load(self._grower, self._empty_model, self._grower_config)
+        # With a seed for each round, sampled columns do not depend on what other boosters have drawn.
+        self._grower.set_param("seed", round_key(settings.seed, round_index))
+        # This also makes the cache that the host adds the new leaves to, with no walk.
+        before = predict_margins(self._grower, matrix)
+        self._grower.boost(matrix, iteration, grad=gradients.T, hess=hessians.T)
+
+        trees = Model(self._grower).grown_trees(settings.learning_rate, self._scale)
+        leaves = self._cached_leaves(trees, before, predict_margins(self._grower, matrix), self._scale)
+        leaves = leaves or self._walked_leaves(trees, matrix)
+        self._append(trees, self.screener.screen_rows(trees, leaves, self._rows, settings.learning_rate))
+
+    def _start(self, matrix: xgboost.DMatrix, objective: Objective | None) -> TrainingRows:
+        """Prepare the grower, and return the rows with their first gradients."""
+        if objective is None:
+            self.settings.check_objective(reads_rows=True)
+        self._rehearse(matrix, objective is not None)
+        self._grower, self._empty_model = self._host.copy(), self._model.at_zero_margin().write([])
+        self.screener.describe_features(self._count_bins(matrix), self.settings.monotone)
+
+        n_rows = matrix.num_row()
+        margins = np.array(self.margins(matrix).reshape(n_rows, self._model.n_outputs).T, float, order="C")
+        del self._margins[matrix]
+        weights = matrix.get_weight()
+        # In ranking, weights belong to groups, and only the objective can apply them.
+        row_weights = weights if len(weights) == n_rows > 0 else None
+        loss: BuiltInObjective | CustomObjective
+        if objective is None:
+            labels = matrix.get_label()
+            loss = self.settings.built_in_objective(
+                labels.reshape(n_rows, -1 if n_rows else 1).T, row_weights
+            )
+        else:
+            loss = partial(call_objective, objective, matrix=matrix)
+        rows = TrainingRows(margins, loss, row_weights, self.settings.n_threads, Collective())
+        rows.compute_gradients()
+        size, (smallest, largest) = rows.gradient_size(), SAFE_GRADIENT_SIZES
+        self._scale = (
+            2.0 ** -round(math.log2(size)) if 0 < size < smallest or largest < size < math.inf else 1.0
+        )
+        return rows
+
+    def _rehearse(self, matrix: xgboost.DMatrix, custom: bool) -> None:
+        """Let the host check the labels, estimate the base score and bin the matrix, by growing a stump."""
+        stand_in = self._host.copy()
+        stand_in.set_param("max_depth", 1)
+        stand_in.update(matrix, 0, (lambda margins, _: (margins * 0, margins * 0 + 1)) if custom else None)
+        self._model = Model(stand_in)
+
+    def _count_bins(self, matrix: xgboost.DMatrix) -> np.ndarray:
+        if self.settings.uses_bins:
+            # Each numeric feature's cuts are the edges of its bins, the outer two included.
+            edges = np.diff(matrix.get_quantile_cut()[0].astype(int))
+            return edges - (np.array(matrix.feature_types or "q") != "c")
+        return np.full(matrix.num_col(), min(matrix.num_row(), int(self.settings.tree["max_bin"])))
+
+    def _walked_leaves(self, trees: list[XGBoostTree], matrix: xgboost.DMatrix) -> list[np.ndarray]:
+        nodes = self._grower.predict(matrix, pred_leaf=True).reshape(matrix.num_row(), len(trees)).T
+        return [
+            np.searchsorted(tree.host_nodes, column.astype(int)).astype(np.int32)
+            for tree, column in zip(trees, nodes, strict=True)
+        ]
