@@ -24,6 +24,7 @@ class Levels(NamedTuple):
 
     codes: np.ndarray
     values: list[Category]
+    rendered: bool = False  # some values are the text of other objects, such as intervals
 
 
 RawColumn = np.ndarray | Levels
@@ -49,12 +50,12 @@ def _series_levels(series: nw.Series[Any]) -> Levels:
     if is_pandas_series(native):
         # Only pandas allows categories of mixed types, which narwhals cannot map.
         codes, distinct = native.factorize()
-        return Levels(_narrow(codes, len(distinct)), [_as_category(value) for value in distinct.tolist()])
+        return _levels(codes, distinct.tolist())
     values = [value for value in series.unique().to_list() if value is not None]
     if not values:
         return Levels(np.full(len(series), -1, np.int8), [])
     positions = series.replace_strict(values, list(range(len(values))), default=-1, return_dtype=nw.Int32)
-    return Levels(_narrow(positions.to_numpy(), len(values)), [_as_category(value) for value in values])
+    return _levels(positions.to_numpy(), values)
 
 
 def from_array(values: np.ndarray, name: str) -> RawColumn:
@@ -78,7 +79,7 @@ def from_array(values: np.ndarray, name: str) -> RawColumn:
             )
     # NaN is the one value that differs from itself.
     distinct = [item for item in dict.fromkeys(items) if type(item) in types and item == item]
-    return Levels(_positions(items, distinct), [_as_category(value) for value in distinct])
+    return _levels(_positions(items, distinct), distinct)
 
 
 def _missing_types() -> set[type]:
@@ -92,10 +93,17 @@ def _naive(moment: Any) -> Any:
     return moment.astimezone(datetime.UTC).replace(tzinfo=None)
 
 
+def _levels(codes: np.ndarray, distinct: list[Any]) -> Levels:
+    rendered = not all(isinstance(value, (str, *_NUMBERS)) for value in distinct)
+    return Levels(_narrow(codes, len(distinct)), [_as_category(value) for value in distinct], rendered)
+
+
 def _as_category(value: Any) -> Category:
     """A value that JSON keeps. Intervals, dates and the like are known by their text."""
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return value if type(value) in (str, int, float, bool) else str(value)
@@ -124,8 +132,7 @@ def as_levels(raw: RawColumn) -> Levels:
     distinct, codes = np.unique(raw, return_inverse=True)
     values = distinct[~np.isnan(distinct)].tolist()
     codes[codes >= len(values)] = -1
-    whole = [int(value) if isinstance(value, float) and value.is_integer() else value for value in values]
-    return Levels(_narrow(codes, len(values)), whole)
+    return _levels(codes, values)
 
 
 def seen_categories(levels: Levels, counted: np.ndarray | None) -> tuple[Category, ...]:

@@ -42,7 +42,7 @@ def is_on_device(values: Any) -> bool:
 
 def count_rows(X: Any) -> int:
     """The number of rows, so that weights can be checked before the table is read."""
-    return _open(X).shape[0]
+    return X.n_rows if isinstance(X, Table) else _open(X).shape[0]
 
 
 def read_table(X: Any, *, weights: np.ndarray | None = None, categorical: Any = None) -> Table:
@@ -50,12 +50,14 @@ def read_table(X: Any, *, weights: np.ndarray | None = None, categorical: Any = 
 
     Parameters
     ----------
-    X : frame, array, list of rows, sparse matrix or GPU matrix
+    X : frame, array, list of rows, sparse matrix, GPU matrix or a table that is already read
     weights : ndarray, optional
         Checked row weights. A category seen only at weight zero does not count.
     categorical : sequence of names, indices or Booleans, optional
         Columns to treat as categories, besides those of text or of a categorical type.
     """
+    if isinstance(X, Table):
+        return X
     source = _open(X)
     schema = Schema(source.shape[1], source.labels)
     declared = _declared_columns(categorical, schema)
@@ -68,6 +70,8 @@ def read_table(X: Any, *, weights: np.ndarray | None = None, categorical: Any = 
         if index in declared or isinstance(raw, _columns.Levels):
             raw = _columns.as_levels(raw)
             schema.categories[index] = _columns.seen_categories(raw, counted)
+            if raw.rendered:
+                schema.rendered.add(index)
         elif time := _columns.time_kind(raw):
             schema.times[index] = time
         stored.append(_conform(raw, schema, index))
@@ -76,6 +80,8 @@ def read_table(X: Any, *, weights: np.ndarray | None = None, categorical: Any = 
 
 def read_like(X: Any, schema: Schema, owner: str = "the model") -> Table:
     """Read a table as the training table was read. `owner` is named in errors."""
+    if isinstance(X, Table) and X.schema == schema:
+        return X
     source = _open(X, min_rows=0)
     schema.check_columns(source.labels, source.shape[1], owner)
     if source.numbers is not None and not schema.categories and not schema.times:

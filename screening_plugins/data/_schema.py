@@ -30,12 +30,15 @@ class Schema:
         The sorted values of each categorical column, by column index. A code is a position in them.
     times : dict
         "datetime" or "duration" for each column that is read as seconds, by column index.
+    rendered : set
+        The categorical columns whose values, such as intervals, are known only by their text.
     """
 
     n_columns: int
     labels: tuple[Label, ...] | None = None
     categories: dict[int, tuple[Category, ...]] = field(default_factory=dict)
     times: dict[int, str] = field(default_factory=dict)
+    rendered: set[int] = field(default_factory=set)
 
     @property
     def named(self) -> bool:
@@ -73,6 +76,7 @@ class Schema:
             "labels": None if self.labels is None else list(self.labels),
             "categories": [[column, list(values)] for column, values in self.categories.items()],
             "times": [[column, kind] for column, kind in self.times.items()],
+            "rendered": sorted(self.rendered),
         }
 
     @classmethod
@@ -89,13 +93,13 @@ class Schema:
             column: _distinct(values, "categories", str, int, float, bool)
             for column, values in content["categories"]
         }
-        times = dict(content["times"])
+        times, rendered = dict(content["times"]), set(content["rendered"])
         if not set(times.values()) <= {"datetime", "duration"}:
             raise ValueError("a time column must be a datetime or a duration")
-        for column in [*categories, *times]:
+        for column in [*categories, *times, *rendered]:
             if not 0 <= checked_value(column, "a column index", int) < n_columns:
                 raise ValueError(f"the schema describes column {column}, but has only {n_columns}")
-        return cls(n_columns, labels, categories, times)
+        return cls(n_columns, labels, categories, times, rendered)
 
 
 def _are_names(labels: tuple[Label, ...] | None) -> bool:
