@@ -1,0 +1,119 @@
+"""Oblivious trees, restated with only the two tests that CatBoost has.
+
+Those are "x > border", with one answer for all of a column's missing values, and "x is this category".
+Anything else takes more levels, or more trees.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from screening_plugins.export import _inputs
+from screening_plugins.export._ensemble import Condition, Node
+
+MAX_DEPTH = 16
+LOWEST, HIGHEST = -_inputs.FLOAT32_MAX, float(_inputs.narrowed(math.inf))
+
+
+class Test(NamedTuple):
+    column: int
+    border: float = 0.0
+    codes: tuple[int, ...] | None = None
+
+
+class Grid(NamedTuple):
+    """An oblivious tree. Axis i of `values` and `covers` is the answer to test i."""
+
+    tests: list[Test]
+    values: np.ndarray
+    covers: np.ndarray
+
+
+def levels_of(tree: Node) -> list[tuple[Condition, ...]]:
+    return [tree.conditions, *levels_of(tree.children[0])] if tree.children else []
+
+
+def columns_with_missing_above(trees: Sequence[Node]) -> set[int]:
+    """The columns whose missing values most often go with the large ones."""
+    votes: Counter[int] = Counter()
+    for condition in (condition for tree in trees for level in levels_of(tree) for condition in level):
+        if condition.codes is None:
+            votes[condition.column] += 1 if condition.if_missing == condition.above else -1
+    return {column for column, lead in votes.items() if lead > 0}
+
+
+def _tests(condition: Condition, missing_above: set[int]) -> list[Test]:
+    """A positive condition's own test, and then a test for missing values if the first misplaces them."""
+    if condition.codes is not None:
+        return [Test(condition.column, codes=condition.codes)]
+    above = condition.column in missing_above
+    own = Test(condition.column, float(_inputs.narrowed(condition.threshold)))
+    return [own] if condition.if_missing == above else [own, Test(own.column, HIGHEST if above else LOWEST)]
+
+
+def _positive(condition: Condition) -> Condition:
+    return condition if condition.is_positive else condition.negated()
+
+
+def to_grid(tree: Node, missing_above: set[int]) -> Grid:
+    levels = levels_of(tree)
+    needs = {c: _tests(_positive(c), missing_above) for level in levels for c in level}
+    tests = list(dict.fromkeys(test for needed in needs.values() for test in needed))
+    if len(tests) > MAX_DEPTH:
+        raise ValueError(
+            f"This model cannot be exported exactly: a tree would need {len(tests)} levels, and CatBoost "
+            f"allows {MAX_DEPTH}. Each condition of a conjunction takes a level, as does a split's own "
+            "direction for missing values. Lower max_depth, or export to XGBoost or LightGBM."
+        )
+    shape = (2,) * len(tests)
+    answers = dict(zip(tests, np.indices(shape, np.uint8).astype(bool), strict=True))
+    leaf, leaves = np.zeros(shape, np.intp), [tree]
+    likelihood = np.ones(shape)
+    for level in levels:
+        holds = np.ones(shape, bool)
+        for condition in level:
+            own, *for_missing = needs[condition]
+            answer = answers[own]
+            if for_missing:
+                missing = answers[for_missing[0]] == (condition.column in missing_above)
+                answer = np.where(missing, _positive(condition).if_missing, answer)
+                likelihood[missing] *= 1e-6
+            holds &= answer == condition.is_positive
+        leaf, leaves = 2 * leaf + holds, [child for node in leaves for child in node.children]
+    # Missing rows were not counted apart, so a leaf's cover goes to its cells of present values, if any.
+    totals = np.bincount(leaf.ravel(), likelihood.ravel(), len(leaves))
+    values, covers = np.array([(node.value, node.cover) for node in leaves]).T
+    return Grid(tests, values[leaf], covers[leaf] * likelihood / totals[leaf])
+
+
+def count_leaves(grid: Grid) -> int:
+    """The leaves of all the trees that `with_single_categories` would give."""
+    sizes = [len(test.codes) for test in grid.tests if test.codes is not None and len(test.codes) != 1]
+    return grid.values.size * math.prod(size + 1 for size in sizes)
+
+
+def with_single_categories(grid: Grid) -> Iterator[Grid]:
+    """Trees that add up to this one, and whose tests each name one category.
+
+    Categories exclude each other, so f(x in S) = f(no) + the sum over c in S of [x = c] (f(yes) - f(no)).
+    """
+    for axis, test in enumerate(grid.tests):
+        if test.codes is None or len(test.codes) == 1:
+            continue
+        before, after = grid.tests[:axis], grid.tests[axis + 1 :]
+        no, yes = np.moveaxis(grid.values, axis, 0)
+        total = grid.covers.sum(axis)
+        yield from with_single_categories(Grid([*before, *after], no, total))
+        for code in test.codes:
+            share = grid.covers.take(1, axis) / len(test.codes)
+            values, covers = np.stack([0 * no, yes - no], axis), np.stack([total - share, share], axis)
+            yield from with_single_categories(
+                Grid([*before, test._replace(codes=(code,)), *after], values, covers)
+            )
+        return
+    yield grid

@@ -1,0 +1,124 @@
+"""A model, written in LightGBM's text format."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from screening_plugins.core._extras import require
+from screening_plugins.data import Schema
+from screening_plugins.export import _inputs
+from screening_plugins.export._ensemble import Ensemble, FlatNode
+
+# Bits of a split's decision_type.
+_CATEGORICAL, _DEFAULT_LEFT, _NAN_IS_MISSING = 1, 2, 8
+
+_SCALED_ROWS = 10**9  # fits LightGBM's 32-bit counts
+
+_OBJECTIVES = {
+    "squared_error": "regression",
+    "logistic": "binary sigmoid:1",
+    "softmax": "multiclass num_class:{n_outputs}",
+    "poisson": "poisson",
+    "gamma": "gamma",
+    "tweedie": "tweedie",
+    "pseudo_huber": "huber",  # LightGBM's nearest loss; it has the same link
+}
+
+
+def export(model: Ensemble) -> Any:
+    lightgbm, schema, n_outputs = require("lightgbm"), model.schema, model.loss.n_outputs
+    _inputs.warn_about_conversions(schema, "LightGBM", set())
+    codes = _inputs.host_codes(schema)
+    header = {
+        "version": ["v4"],
+        "num_class": [n_outputs],
+        "num_tree_per_iteration": [n_outputs],
+        "label_index": [0],
+        "max_feature_idx": [schema.n_columns - 1],
+        "objective": [_OBJECTIVES[model.loss.name].format(n_outputs=n_outputs)],
+        "feature_names": _names(schema),
+        "feature_infos": [
+            ":".join(map(str, [-1, *codes[column]])) if column in codes else "[-1e308:1e308]"
+            for column in range(schema.n_columns)
+        ],
+    }
+    trees = [
+        f"Tree={index}\n{_lines(_tree(nodes, codes))}\n" for index, nodes in enumerate(model.flat_trees())
+    ]
+    # LightGBM recodes a pandas frame's categorical columns, in order, to these lists.
+    in_order = [schema.categories[column] for column in sorted(schema.categories)]
+    categories = json.dumps(None if _inputs.values_are_codes(schema) else in_order)
+    text = f"tree\n{_lines(header)}\n{''.join(trees)}end of trees\n\npandas_categorical:{categories}\n"
+    return lightgbm.Booster(model_str=text)
+
+
+def _names(schema: Schema) -> list[str]:
+    """LightGBM's own spelling of the names, or its default names if it would refuse them."""
+    names = [re.sub(r"\s", "_", name) for name in schema.names]
+    usable = all(re.fullmatch(r'[^",:\[\]{}\0]+', name) for name in names) and len(set(names)) == len(names)
+    return names if schema.named and usable else [f"Column_{column}" for column in range(schema.n_columns)]
+
+
+def _lines(fields: dict[str, Any]) -> str:
+    return "".join(f"{name}={' '.join(map(str, values))}\n" for name, values in fields.items())
+
+
+def _bitset(members: Iterable[int]) -> list[int]:
+    bits = sum(1 << member for member in members)
+    return np.frombuffer(bits.to_bytes(bits.bit_length() // 32 * 4 + 4, "little"), "<u4").tolist()
+
+
+def _counts(nodes: list[FlatNode]) -> list[int]:
+    """LightGBM's SHAP needs whole, positive covers that add up. If ours are not whole, all are scaled."""
+    whole = all(abs(node.cover - max(round(node.cover), 1)) < 1e-3 for node in nodes)
+    scale = 1 if whole or not nodes[0].cover else _SCALED_ROWS / nodes[0].cover
+    counts = [max(round(node.cover * scale), 1) for node in nodes]
+    for place, node in reversed(list(enumerate(nodes))):
+        if node.condition:
+            counts[place] = counts[node.no] + counts[node.no + 1]
+    return counts
+
+
+def _tree(nodes: list[FlatNode], codes: dict[int, Sequence[int]]) -> dict[str, Any]:
+    splits = {place: node.condition for place, node in enumerate(nodes) if node.condition}
+    leaves = [place for place in range(len(nodes)) if place not in splits]
+    # Splits and leaves are numbered apart; a child that is a leaf is the complement of its number.
+    number = {place: rank for rank, place in enumerate(splits)} | {p: ~rank for rank, p in enumerate(leaves)}
+    thresholds, decisions, left, right = [], [], [], []
+    bitsets: list[list[int]] = []
+    for place, condition in splits.items():
+        no, yes = number[nodes[place].no], number[nodes[place].no + 1]
+        if condition.codes is None:
+            thresholds.append(condition.threshold)
+            decisions.append(_NAN_IS_MISSING | (0 if condition.if_missing else _DEFAULT_LEFT))
+        else:
+            thresholds.append(len(bitsets))
+            decisions.append(_NAN_IS_MISSING | _CATEGORICAL)
+            bitsets.append(_bitset(codes[condition.column][code] for code in condition.codes))
+        left.append(no if condition.codes is None else yes)
+        right.append(yes if condition.codes is None else no)
+    fields: dict[str, Any] = {
+        "num_leaves": [len(leaves)],
+        "num_cat": [len(bitsets)],
+        "split_feature": [condition.column for condition in splits.values()],
+        "split_gain": [min(nodes[place].gain, _inputs.FLOAT32_MAX) for place in splits],
+        "threshold": thresholds,
+        "decision_type": decisions,
+        "left_child": left,
+        "right_child": right,
+    }
+    counts = _counts(nodes)
+    for kind, places in (("leaf", leaves), ("internal", splits)):
+        fields[f"{kind}_value"] = [nodes[place].value for place in places]
+        fields[f"{kind}_weight"] = [nodes[place].cover for place in places]
+        fields[f"{kind}_count"] = [counts[place] for place in places]
+    if bitsets:
+        fields["cat_boundaries"] = accumulate(map(len, bitsets), initial=0)
+        fields["cat_threshold"] = [word for bitset in bitsets for word in bitset]
+    return fields | {"is_linear": [0], "shrinkage": [1]}
