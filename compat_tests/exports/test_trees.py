@@ -1,0 +1,169 @@
+"""An exported model is the same function, or the export says why it is not."""
+
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+
+from compat_tests.estimators._tables import QUICK, labels, mixed, plain
+from compat_tests.exports._hosts import HOSTS, TOLERANCE, contributions, export, margins, pool, predictions
+from screening_plugins import ScreeningClassifier, ScreeningParams, ScreeningRegressor
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+each_host = pytest.mark.parametrize("host", HOSTS)
+
+
+def settings(host, **changes):
+    return QUICK | {"tree_type": "oblivious" if host == "catboost" else "non_oblivious"} | changes
+
+
+def assert_same(actual, expected, host):
+    assert_allclose(actual, expected, rtol=TOLERANCE[host], atol=TOLERANCE[host])
+
+
+@each_host
+@pytest.mark.parametrize("loss", ["squared_error", "poisson", "gamma", "tweedie", "pseudo_huber"])
+def test_every_loss_keeps_its_link(host, loss):
+    X, y = mixed()
+    model = ScreeningRegressor(loss=loss, **settings(host)).fit(X, np.exp(y / 3))
+    later = mixed(seed=1)[0]
+    assert_same(predictions(export(model, host), host, later), model.predict(later), host)
+
+
+@each_host
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_probabilities_and_shap_agree(host, n_classes):
+    X, y = mixed()
+    model = ScreeningClassifier(**settings(host)).fit(X, labels(y, n_classes))
+    exported, expected = pickle.loads(pickle.dumps(export(model, host))), model.predict_proba(X)
+    assert_same(predictions(exported, host, X), expected[:, 1] if n_classes == 2 else expected, host)
+    assert_allclose(
+        contributions(exported, host, X).sum(axis=2).squeeze(), model.decision_function(X), atol=2e-5
+    )
+
+
+@each_host
+@pytest.mark.parametrize("tree_type", ["oblivious", "non_oblivious"])
+def test_shap_baseline_is_the_mean_training_margin(host, tree_type):
+    X, y = mixed()
+    model = ScreeningRegressor(**QUICK | {"max_depth": 5}, tree_type=tree_type).fit(X, y)
+    if (host, tree_type) == ("catboost", "non_oblivious"):
+        with pytest.raises(ValueError, match="tree_type='oblivious'"):
+            export(model, host)
+        return
+    values = contributions(export(model, host), host, X)[:, 0]
+    assert_allclose(values.sum(axis=1), model.predict(X), atol=2e-5)
+    assert_allclose(values[:, -1], model.predict(X).mean(), atol=2e-5)
+
+
+@each_host
+def test_categories_match_on_values(host):
+    X, y = mixed()
+    model = ScreeningRegressor(**settings(host)).fit(X.astype({"city": object}), y)
+    later = X[X["city"].isin(list("ca")) & (X["shop"] != 10)]
+    later = later.assign(
+        city=later["city"].cat.set_categories(list("ca")), shop=later["shop"].cat.set_categories([200, 30])
+    )
+    assert_same(margins(export(model, host), host, later), model.predict(later), host)
+
+
+@pytest.mark.parametrize("host", ["lightgbm", "catboost"])
+def test_unseen_categories_follow_missing_values(host):
+    X, y = mixed()
+    model = ScreeningRegressor(**settings(host)).fit(X, y)
+    later = X.assign(city=X["city"].cat.rename_categories({"a": "new"}))
+    assert_same(margins(export(model, host), host, later), model.predict(later), host)
+
+
+@each_host
+def test_any_text_serves_as_a_category(host):
+    X = pd.DataFrame({"city": pd.Categorical(["Zürich", "東京", 'a "b"\n', "Århus", "z"] * 20)})
+    model = ScreeningRegressor(**settings(host)).fit(X, np.arange(100) % 5)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "XGBoost before 3.4")
+        exported = export(model, host)
+    assert_same(margins(exported, host, X), model.predict(X), host)
+
+
+@pytest.mark.parametrize("host", ["xgboost", "lightgbm"])
+def test_integer_categories_of_a_matrix_are_their_own_codes(host):
+    X = np.tile([[3, 0.5], [70, 1], [41, np.nan], [np.nan, 2], [5, 1]], (20, 1))
+    model = ScreeningRegressor(**QUICK, categorical_features=[0]).fit(X, np.arange(100) % 5 % 3)
+    assert_same(margins(export(model, host), host, X), model.predict(X), host)
+
+
+@each_host
+def test_thresholds_and_their_neighbours_go_the_same_way(host):
+    X, y = plain()
+    model = ScreeningRegressor(**settings(host)).fit(X[:, :1].astype(np.float32), y)
+    cuts = model.node_diagnostics()["threshold"].astype(np.float64 if host == "lightgbm" else np.float32)
+    probes = np.concatenate([np.nextafter(cuts, -np.inf), cuts, np.nextafter(cuts, np.inf)])[:, None]
+    assert_same(margins(export(model, host), host, probes), model.predict(probes), host)
+
+
+@each_host
+@pytest.mark.parametrize("values", [(20180131, 20180132), (20180132, 20180133), (1, 1 + 1e-12)])
+def test_an_export_that_float32_would_change_says_so(host, values):
+    X = pd.DataFrame({"day": values * 50})
+    model = ScreeningRegressor(**settings(host)).fit(X, [0, 1] * 50)
+    if host == "lightgbm":
+        assert_same(margins(export(model, host), host, X), model.predict(X), host)
+    else:
+        with pytest.warns(UserWarning, match=r"float32.*'day'"):
+            export(model, host)
+
+
+def test_outputs_that_float32_would_lose_are_reported():
+    X, y = plain()
+    with pytest.warns(UserWarning, match="large constant"):
+        export(ScreeningRegressor(**QUICK).fit(X, y + 1e8), "xgboost")
+
+
+@each_host
+def test_columns_that_a_host_cannot_read_are_named(host):
+    X = pd.DataFrame({"when": pd.date_range("2020", periods=60), "band": pd.cut(np.arange(60) % 7, 3)})
+    model = ScreeningRegressor(**settings(host)).fit(X, np.arange(60) % 7 + np.arange(60) / 10)
+    with pytest.warns(UserWarning, match="'when'.* as seconds"), pytest.warns(match="'band'.* by their text"):
+        exported = export(model, host)
+    seconds = (X["when"] - pd.Timestamp(0)).dt.total_seconds()
+    converted = X.assign(when=seconds, band=X["band"].cat.rename_categories(str))
+    assert_same(margins(exported, host, converted), model.predict(X), host)
+
+
+@each_host
+def test_absent_sparse_entries_stay_zero(host):
+    X, y = plain()
+    X = scipy.sparse.csr_matrix(np.where(np.abs(X) > 0.7, X, 0), dtype=np.float32)
+    model = ScreeningRegressor(**settings(host)).fit(X, y)
+    assert_same(margins(export(model, host), host, X), model.predict(X), host)
+
+
+@each_host
+def test_a_model_without_splits_is_its_constant(host):
+    X, y = plain()
+    model = ScreeningRegressor(**settings(host, params=ScreeningParams(5, 5))).fit(X, y + 3)
+    assert model.kept_fraction() == 0
+    exported = export(model, host)
+    assert_same(margins(exported, host, X), model.predict(X), host)
+    assert_allclose(contributions(exported, host, X).sum(axis=(1, 2)), model.predict(X), atol=1e-5)
+
+
+@each_host
+def test_names_that_a_host_refuses_do_not_stop_the_export(host):
+    X, y = plain()
+    frame = pd.DataFrame(X, columns=["distance, km", "[a].[b]", "a b", "a_b"])
+    model = ScreeningRegressor(**settings(host)).fit(frame, y)
+    assert_same(margins(export(model, host), host, X), model.predict(frame), host)
+
+
+@pytest.mark.parametrize("classes", [["no", "yes"], [-1, 1], [False, True], [0.0, 1.0], [5, 7, 9]])
+def test_catboost_predicts_the_labels(classes):
+    X, y = plain()
+    model = ScreeningClassifier(**settings("catboost")).fit(
+        X, np.array(classes)[np.digitize(y, [0, 1][: len(classes) - 1])]
+    )
+    assert_array_equal(export(model, "catboost").predict(pool(X)).ravel(), model.predict(X))

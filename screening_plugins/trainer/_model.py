@@ -1,0 +1,155 @@
+"""What the three boosted estimators share: fitting on checked rows, margins, diagnostics and saving."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from screening_plugins import data
+from screening_plugins.core import _history
+from screening_plugins.core._files import PathLike, write_document
+from screening_plugins.core._losses import Loss
+from screening_plugins.export._ensemble import Ensemble
+from screening_plugins.export._methods import ExportMixin
+from screening_plugins.export._traits import Traits
+from screening_plugins.trainer import _describing
+from screening_plugins.trainer._arguments import arguments_from_json, arguments_to_json
+from screening_plugins.trainer._backend import Dataset, Settings
+from screening_plugins.trainer._boosting import boost
+from screening_plugins.trainer._devices import choose_backend
+from screening_plugins.trainer._fitted import Fitted
+from screening_plugins.trainer._objectives import link_of
+
+_TREE_TYPES = ("oblivious", "non_oblivious")
+
+
+class BoostedModel(ExportMixin, BaseEstimator):
+    """A fit that fails or is interrupted changes nothing: all results are adopted at once, at its end."""
+
+    _kind: ClassVar[str]
+    # The constructor's arguments that go straight into `Settings`, and their names there.
+    _setting_names: ClassVar[dict[str, str]]
+
+    tree_type: str
+    device: str
+    n_jobs: int | None
+    random_state: Any
+    progress: bool | None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
+        return tags
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the kept splits' gain. A conjunction's gain goes to its columns."""
+        return _describing.importances(self._checked_fit())
+
+    def kept_fraction(self) -> float:
+        """The splits that screening kept, as a share of those that were grown."""
+        return _history.kept_fraction(self._checked_fit().history)
+
+    def accept_rates(self) -> list[float]:
+        """For each round, the share of the root's candidate splits that have rho > 0."""
+        return self._checked_fit().accept_rates.tolist()
+
+    def mean_accept_rate(self) -> float:
+        """The mean of `accept_rates()`: near 0 if screening rejects nearly all, near 1 if nearly nothing."""
+        return float(self._checked_fit().accept_rates.mean())
+
+    def node_diagnostics(self) -> dict[str, np.ndarray]:
+        """Every node of every tree, as columns that a data frame accepts.
+
+        Returns
+        -------
+        dict
+            `round`, `output` and `node` name a node; `depth`, `is_leaf` and `left` place it (its right child
+            is `left + 1`). A split sends `feature <= threshold` left (NaN for a categorical split), and has
+            `missing_left`, its raw `gain` and its relevance `rho`. `count` and `hessian` sum the rows that
+            the tree was grown on. `value` is what the node adds to the margin, or would as a leaf.
+        """
+        return _describing.node_table(self._checked_fit())
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as JSON, atomically. `screening_plugins.load` opens it."""
+        content = self._checked_fit().to_json()
+        write_document(path, self._kind, content | {"arguments": arguments_to_json(self)})
+
+    @classmethod
+    def _from_json(cls, content: dict[str, Any]) -> Self:
+        model = cls(**arguments_from_json(content["arguments"]))
+        model._adopt(Fitted.from_json(content))
+        return model
+
+    def _ensemble(self) -> Ensemble:
+        return _describing.to_ensemble(self._checked_fit())
+
+    def _checked_fit(self) -> Fitted:
+        check_is_fitted(self)
+        return self._fitted
+
+    def _adopt(self, fitted: Fitted) -> None:
+        self._fitted = fitted
+        data.record_features(self, fitted.schema)
+        self.history_, self.n_rounds_ = fitted.history, fitted.forest.n_rounds
+        self.eval_losses_ = fitted.eval_losses
+
+    def _settings(self, chosen: dict[str, Any]) -> Settings:
+        """`chosen` holds fields of `Settings`. Errors name the constructor's argument instead."""
+        if self.tree_type not in _TREE_TYPES:
+            raise ValueError(f"tree_type must be one of {_TREE_TYPES}, not {self.tree_type!r}.")
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
+        try:
+            return Settings(**chosen, oblivious=self.tree_type == "oblivious", seed=seed)
+        except ValueError as error:
+            field, fault = str(error).split(" ", 1)
+            arguments = {name: argument for argument, name in self._setting_names.items()}
+            raise ValueError(f"{(arguments | {'seed': 'random_state'}).get(field, field)} {fault}") from None
+
+    def _train(
+        self,
+        train: Dataset,
+        loss: Loss,
+        settings: Settings,
+        *,
+        evaluations: Sequence[Dataset] = (),
+        classes: np.ndarray | None = None,
+        conjunctions: Any = None,
+    ) -> None:
+        """`conjunctions` is already fitted; the tables do not yet hold its columns."""
+        backend, table = choose_backend(self.device, self.n_jobs), train.table
+        for dataset in (train, *evaluations):
+            if dataset.table.device is not None and self.device == "cpu":
+                raise ValueError("X is in GPU memory. Train with device='cuda', or copy X to the host.")
+        train, *evaluations = (
+            dataset._replace(table=_with_rules(dataset.table, conjunctions))
+            for dataset in (train, *evaluations)
+        )
+        fit = boost(backend, train, loss, settings, evaluations=evaluations, progress=self.progress)
+        traits = Traits.observe(table, _describing.numeric_thresholds(fit.forest, table.n_columns))
+        records = fit.history, fit.accept_rates, fit.losses
+        self._adopt(Fitted(table.schema, traits, fit.forest, link_of(loss), classes, conjunctions, *records))
+        if fit.cut_short:
+            _history.warn_round_limit(settings.n_rounds, "n_estimators")
+
+    def _margins(self, X: Any, offset: Any = None) -> np.ndarray:
+        """Shaped (n_outputs, n_rows). Rows are predicted where they lie, whatever device the fit used."""
+        fitted = self._checked_fit()
+        table = data.read_like(X, fitted.schema, type(self).__name__)
+        offsets = data.read_offsets(offset, table.n_rows, fitted.forest.n_outputs)
+        backend = choose_backend("cpu" if table.device is None else "cuda", self.n_jobs)
+        margins = backend.predict(fitted.forest, _with_rules(table, fitted.conjunctions))
+        return margins if offsets is None else margins + offsets
+
+
+def _with_rules(table: data.Table, conjunctions: Any) -> data.Table:
+    return table if conjunctions is None else conjunctions._extend(table)
