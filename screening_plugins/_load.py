@@ -10,6 +10,9 @@ from screening_plugins.core._files import PathLike, read_document
 # A file can only choose among these classes, so loading runs no code of the file's choosing.
 KINDS: dict[str, tuple[str, str]] = {
     "Certificate": ("screening_plugins.conjunctions._certificate", "Certificate"),
+    "ConjunctionFeatures": ("screening_plugins", "ConjunctionFeatures"),
+    "RuleClassifier": ("screening_plugins", "RuleClassifier"),
+    "RuleRegressor": ("screening_plugins", "RuleRegressor"),
     "ScreeningBooster": ("screening_plugins", "ScreeningBooster"),
     "ScreeningClassifier": ("screening_plugins", "ScreeningClassifier"),
     "ScreeningRegressor": ("screening_plugins", "ScreeningRegressor"),

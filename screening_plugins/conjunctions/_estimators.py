@@ -1,0 +1,344 @@
+"""Small readable models: a constant plus a few weighted rules."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from screening_plugins.conjunctions import _dask
+from screening_plugins.conjunctions._base import POSITIVE, ConjunctionModel, Prepared
+from screening_plugins.conjunctions._blocks import is_dask
+from screening_plugins.conjunctions._fitted import Fitted
+from screening_plugins.conjunctions._frank_wolfe import Settings, choose_radius, fit_frank_wolfe
+from screening_plugins.conjunctions._newton import fit_newton
+from screening_plugins.conjunctions._risk import Risk, Solution
+from screening_plugins.conjunctions._rows import choose_loss
+from screening_plugins.conjunctions._rule import coefficient_text, rule_column
+from screening_plugins.conjunctions._sums import Model
+from screening_plugins.core._files import checked_value
+from screening_plugins.core._tilted import class_probabilities, log_odds_factor
+
+_SHARED_DOC = """
+    Parameters
+    ----------
+    max_rules : int, default=30
+        The most rules. A fit ends sooner if no conjunction adds anything.
+    max_degree : int, default=3
+        The most conditions in a rule.
+    solver : {{"newton", "corrective", "pairwise"}}, default="newton"
+        "newton" selects by the centred Newton score and refits with a ridge. The others are Frank-Wolfe
+        methods on the tilted risk, under `sum((1 + degree) * abs(coefficient)) <= radius`.
+    rules_per_pass : int, default=5
+        For "newton": the most rules taken from one search. Only the first of them is certified.
+    l2 : float, default=1.0
+        For "newton": the ridge on the rules' coefficients.
+    temperature : float, optional
+        Minimise `temperature * log(mean(exp(loss / temperature)))`. None means the plain loss for "newton",
+        and otherwise {temperature}.
+    radius : float, optional
+        For Frank-Wolfe{unit}. None chooses it on a held-out fifth of the rows.
+    max_passes : int, default=300
+        For Frank-Wolfe: the most evaluations of the loss at one radius, line searches included.
+    tol : float, default=0.01
+        For Frank-Wolfe: stop once the risk is provably this close to its minimum.{class_weight}
+    max_bins : int, optional
+        A numeric column gets fewer thresholds than this. None gives 32 down to 4, as the table widens.
+    negations : bool or "auto", default="auto"
+        Whether to use conditions that hold at zero, such as `not a`. "auto" does unless the table is sparse,
+        or wide and mostly zero.
+    categorical_features : sequence of names or indices, optional
+        Numeric columns to treat as categories. Text and categorical columns always are.
+    budget : int, optional
+        The work allowed in one search, in units of about a nanosecond. None scales with the rows.
+    n_jobs : int, optional
+        Threads for the search; None means every core. The model does not depend on it.
+
+    Attributes
+    ----------
+    rules_ : list of Rule
+    intercept_ : float, or ndarray with more than two classes{classes}
+    gates_ : list of Condition
+        The conditions that were searched, which the certificates index.
+    certificates_ : list of Certificate
+        One for each pass of "newton"; for Frank-Wolfe, the one behind `gap_`.
+    n_passes_ : int
+        Searches for "newton"; evaluations of the loss at the final radius for Frank-Wolfe.
+    radius_, gap_ : float or None
+        For Frank-Wolfe: the radius used, and a bound on how far the risk is above its minimum there.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+    """
+
+
+class _RuleModel(ConjunctionModel):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **ConjunctionModel._parameter_constraints,
+        "solver": [StrOptions({"newton", "corrective", "pairwise"})],
+        "temperature": [POSITIVE, None],
+        "radius": [POSITIVE, None],
+        "max_passes": [Interval(Integral, 1, None, closed="left")],
+        "tol": [Interval(Real, 0, np.inf, closed="left")],
+    }
+
+    radius_: float | None
+    gap_: float | None
+
+    def __init__(
+        self,
+        max_rules: int = 30,
+        max_degree: int = 3,
+        solver: str = "newton",
+        *,
+        rules_per_pass: int = 5,
+        l2: float = 1.0,
+        temperature: float | None = None,
+        radius: float | None = None,
+        max_passes: int = 300,
+        tol: float = 0.01,
+        max_bins: int | None = None,
+        negations: bool | str = "auto",
+        categorical_features: Any = None,
+        budget: int | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.max_rules, self.max_degree, self.solver = max_rules, max_degree, solver
+        self.rules_per_pass, self.l2 = rules_per_pass, l2
+        self.temperature, self.radius, self.max_passes, self.tol = temperature, radius, max_passes, tol
+        self.max_bins, self.negations, self.categorical_features = max_bins, negations, categorical_features
+        self.budget, self.n_jobs = budget, n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Select the rules and fit their coefficients.
+
+        Parameters
+        ----------
+        X : frame, array, sparse matrix, or Dask frame or array
+        y : array of shape (n_rows,)
+        sample_weight : array of shape (n_rows,), optional
+            With Dask, y and the weights are Dask collections partitioned like X.
+
+        Returns
+        -------
+        self
+        """
+        self._validate_params()
+        if self.solver == "newton" and self.radius is not None:
+            raise ValueError("solver='newton' has no radius. Set l2, or use 'corrective' or 'pairwise'.")
+        prepared = self._prepare(X, y, sample_weight, None, None)
+        centre, unit, temperature = 0.0, 1.0, self.temperature
+        if self.solver != "newton" or temperature is not None:
+            centre, unit, usual_temperature = self._scales(prepared.risk)
+            temperature = usual_temperature if temperature is None else float(temperature) * unit**2
+            prepared = prepared._replace(risk=prepared.risk.changed(temperature=temperature))
+        if self.solver == "newton":
+            solution = fit_newton(
+                prepared.risk, prepared.oracle, self.max_rules, self.rules_per_pass, self.l2
+            )
+            self.radius_, self.gap_, self.n_passes_ = None, None, len(solution.passes)
+        else:
+            solution = self._fit_frank_wolfe(prepared, centre, unit)
+        return self._adopt(self._summarise(prepared, solution))
+
+    def _scales(self, risk: Risk) -> tuple[float, float, float]:
+        """The centre and the unit of the margins, and the default temperature."""
+        return 0.0, 1.0, 1.0
+
+    def _fit_frank_wolfe(self, prepared: Prepared, centre: float, unit: float) -> Solution:
+        problem, _, risk, oracle = prepared
+        corrective = self.solver == "corrective"
+        settings = Settings(corrective, unit, self.tol * unit**2, self.max_passes, self.max_rules, centre)
+        if self.radius is None:
+            calibration = 1.0 if problem.classes is None else log_odds_factor(risk.objective.temperature)
+            radius, start = choose_radius(risk, oracle, settings, unit, calibration)
+        else:
+            radius, start = self.radius * unit, None
+        last, gap, n_passes = fit_frank_wolfe(risk, oracle, replace(settings, radius=radius), start)
+        self.radius_, self.gap_, self.n_passes_ = radius / unit, gap / unit**2, n_passes
+        return Solution(last.model.without_zeros(), [last])
+
+    def _adopt(self, fitted: Fitted) -> Self:
+        constant = fitted.coefficients[:, 0]
+        self.intercept_ = float(constant[0]) if len(constant) == 1 else constant
+        return super()._adopt(fitted)
+
+    def _margins(self, X: Any) -> np.ndarray:
+        """Shaped (n_outputs, n_rows). Rules are added one by one, so a row does not depend on its batch."""
+        table = self._table(X)
+        margins = np.repeat(np.reshape(self.intercept_, (-1, 1)), table.n_rows, axis=1)
+        for rule in self.rules_:
+            margins += np.reshape(rule.coefficient, (-1, 1)) * rule_column(rule.conditions, table)
+        return margins
+
+    def _summary_lines(self) -> list[tuple[str, str, str, str]]:
+        return [(coefficient_text(self.intercept_), "100.0%", "", "(always)"), *super()._summary_lines()]
+
+    def _to_json(self) -> dict[str, Any]:
+        return super()._to_json() | {"radius": self.radius_, "gap": self.gap_, "n_passes": self.n_passes_}
+
+    @classmethod
+    def _from_json(cls, content: dict[str, Any]) -> Self:
+        model = super()._from_json(content)
+        classes = model._fitted.classes
+        n_outputs = 1 if classes is None or len(classes) == 2 else len(classes)
+        if (classes is None) != isinstance(model, RegressorMixin) or np.size(model.intercept_) != n_outputs:
+            raise ValueError("the classes do not match the coefficients")
+        model.radius_, model.gap_ = (
+            checked_value(content[name], name, float, type(None)) for name in ("radius", "gap")
+        )
+        model.n_passes_ = checked_value(content["n_passes"], "n_passes", int)
+        return model
+
+
+class RuleRegressor(RegressorMixin, _RuleModel):
+    __doc__ = "A constant plus a few weighted conjunctions, under squared error.\n" + _SHARED_DOC.format(
+        temperature="the constant model's largest loss. The loss is that of the standardised y",
+        unit=", in standard deviations of y",
+        class_weight="",
+        classes="",
+    )
+    _kind = "RuleRegressor"
+
+    def _reading(self) -> tuple[str, Any, Any]:
+        return "regression", "squared_error", None
+
+    def _scales(self, risk: Risk) -> tuple[float, float, float]:
+        mean = -risk.at(risk.zero_model()).gradient / risk.weight
+        constant = risk.at(Model(((),), mean))
+        unit = math.sqrt(2 * constant.loss) or 1.0
+        # At the largest loss, no row's tilt is over e times another's, so an outlier cannot take the fit.
+        return mean.item(), unit, constant.probe.shift or 1.0
+
+    def predict(self, X: Any) -> Any:
+        """Predict the target.
+
+        Parameters
+        ----------
+        X : frame, array, sparse matrix, or Dask frame or array
+
+        Returns
+        -------
+        ndarray of shape (n_rows,), or a lazy Dask array
+        """
+        return _dask.map_rows(self.predict, X) if is_dask(X) else self._margins(X)[0]
+
+
+class RuleClassifier(ClassifierMixin, _RuleModel):
+    __doc__ = "Log-odds that are a constant plus a few weighted conjunctions.\n" + _SHARED_DOC.format(
+        temperature="1. Coefficients are converted to log-odds at any temperature",
+        unit="",
+        class_weight='\n    class_weight : dict or "balanced", optional',
+        classes="\n    classes_ : ndarray",
+    )
+    _kind = "RuleClassifier"
+
+    def __init__(
+        self,
+        max_rules: int = 30,
+        max_degree: int = 3,
+        solver: str = "newton",
+        *,
+        rules_per_pass: int = 5,
+        l2: float = 1.0,
+        temperature: float | None = None,
+        radius: float | None = None,
+        max_passes: int = 300,
+        tol: float = 0.01,
+        class_weight: Any = None,
+        max_bins: int | None = None,
+        negations: bool | str = "auto",
+        categorical_features: Any = None,
+        budget: int | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            max_rules,
+            max_degree,
+            solver,
+            rules_per_pass=rules_per_pass,
+            l2=l2,
+            temperature=temperature,
+            radius=radius,
+            max_passes=max_passes,
+            tol=tol,
+            max_bins=max_bins,
+            negations=negations,
+            categorical_features=categorical_features,
+            budget=budget,
+            n_jobs=n_jobs,
+        )
+        self.class_weight = class_weight
+
+    def _reading(self) -> tuple[str, Any, Any]:
+        return "classification", "auto", self.class_weight
+
+    def _adopt(self, fitted: Fitted) -> Self:
+        self.classes_: Any = fitted.classes
+        return super()._adopt(fitted)
+
+    def decision_function(self, X: Any) -> Any:
+        """Log-odds: of the second class if there are two, otherwise one column a class.
+
+        Parameters
+        ----------
+        X : frame, array, sparse matrix, or Dask frame or array
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes), or a lazy Dask array
+        """
+        if is_dask(X):
+            return _dask.map_rows(self.decision_function, X)
+        margins = self._margins(X)
+        return margins[0] if len(margins) == 1 else margins.T
+
+    def predict_proba(self, X: Any) -> Any:
+        """The probability of each class in `classes_`.
+
+        Parameters
+        ----------
+        X : frame, array, sparse matrix, or Dask frame or array
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), or a lazy Dask array
+        """
+        if is_dask(X):
+            return _dask.map_rows(self.predict_proba, X)
+        margins = self._margins(X)
+        return class_probabilities(choose_loss("auto", self.classes_, len(margins)), margins)
+
+    def predict(self, X: Any) -> Any:
+        """The most probable class.
+
+        Parameters
+        ----------
+        X : frame, array, sparse matrix, or Dask frame or array
+
+        Returns
+        -------
+        ndarray of shape (n_rows,), or a lazy Dask array
+        """
+        if is_dask(X):
+            return _dask.map_rows(self.predict, X)
+        margins = self._margins(X)
+        return self.classes_[(margins[0] > 0).astype(int) if len(margins) == 1 else margins.argmax(axis=0)]
+
+    def _to_json(self) -> dict[str, Any]:
+        content = super()._to_json()
+        if isinstance(self.class_weight, dict):
+            # JSON's keys are text, and classes need not be.
+            content["parameters"]["class_weight"] = list(self.class_weight.items())
+        return content
+
+    @classmethod
+    def _from_json(cls, content: dict[str, Any]) -> Self:
+        model = super()._from_json(content)
+        if isinstance(model.class_weight, list):
+            model.class_weight = dict(model.class_weight)
+        return model

@@ -1,0 +1,192 @@
+"""Chooses the gates: the conditions that conjunctions are made of.
+
+Blocks first propose values, then count their rows against all the proposals. Neither step depends on how
+the rows are divided, so a cluster chooses the gates that one machine does.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from screening_plugins.conjunctions._limits import MAX_GATES
+from screening_plugins.conjunctions._rows import Problem, Rows
+from screening_plugins.conjunctions._rule import MISSING, PRESENT, Condition, make_condition
+from screening_plugins.core._sampling import in_bag
+from screening_plugins.data import Schema, Table
+
+MAX_BINS = 127  # twice as many categories, the rest and the missing must fit a byte
+_SAMPLED_ROWS = 2048
+_FEW_VALUES = 256
+_MIN_CATEGORIES = 32
+# A table with more columns, and at most this share of non-zero cells, is treated as a sparse one.
+_WIDE_COLUMNS, _SPARSE_SHARE = 40, 0.15
+
+
+class GateSet(NamedTuple):
+    """Gates in column order. If `sparse`, few hold in any row."""
+
+    conditions: list[Condition]
+    sparse: bool
+    two_valued_columns: frozenset[int]
+
+
+class _Proposal(NamedTuple):
+    sampled: np.ndarray
+    distinct: np.ndarray | None
+
+
+class _Census(NamedTuple):
+    """Of one column: the rows up to each proposed value, the next larger value, and totals."""
+
+    at_most: np.ndarray
+    following: np.ndarray
+    present: int
+    zeros: int
+
+
+def choose_gates(problem: Problem, max_bins: int | None, negations: bool | str) -> GateSet:
+    schema, n_rows = problem.schema, problem.n_rows
+    by_block = problem.rows.gather(_propose, min(_SAMPLED_ROWS / n_rows, 1.0))
+    proposed = [_merge_proposals(parts) for parts in zip(*by_block, strict=True)]
+    by_block = problem.rows.gather(_count, proposed)
+    censuses = [_merge_censuses(parts) for parts in zip(*by_block, strict=True)]
+
+    zeros = sum(census.zeros for column, census in enumerate(censuses) if not schema.is_categorical(column))
+    mostly_zero = (
+        schema.n_columns > _WIDE_COLUMNS and zeros >= (1 - _SPARSE_SHARE) * n_rows * schema.n_columns
+    )
+    sparse = (mostly_zero or any(problem.rows.gather(_is_sparse))) if negations == "auto" else not negations
+    n_bins = max_bins or _affordable_bins(schema.n_columns)
+
+    conditions, two_valued = [], set()
+    for column, (values, census) in enumerate(zip(proposed, censuses, strict=True)):
+        has_missing = 0 < census.present < n_rows
+        choose = _category_gates if schema.is_categorical(column) else _threshold_gates
+        conditions += choose(schema, column, values, census, n_bins, sparse, has_missing)
+        if has_missing:
+            operators = (MISSING,) if sparse else (MISSING, PRESENT)
+            conditions += [make_condition(schema, column, operator) for operator in operators]
+        if len(values) + has_missing == 2 and census.at_most[-1] == census.present:
+            two_valued.add(column)
+        if len(conditions) > MAX_GATES:
+            raise ValueError(f"X gives more than {MAX_GATES:,} gates. Lower max_bins, or pass fewer columns.")
+    return GateSet(conditions, sparse, frozenset(two_valued))
+
+
+def _affordable_bins(n_columns: int) -> int:
+    """A query's cost is cubic in both columns and bins."""
+    return 32 if n_columns <= 12 else 16 if n_columns <= 30 else 8 if n_columns <= 64 else 4
+
+
+def _is_sparse(rows: Rows) -> bool:
+    return rows.table.sparse is not None
+
+
+def stored_entries(table: Table, column: int) -> tuple[np.ndarray | slice, np.ndarray]:
+    """The rows and values that a column stores. In the other rows it is zero."""
+    if table.sparse is None:
+        return slice(None), table.column(column)
+    entries = slice(*table.csc.indptr[column : column + 2])
+    return table.csc.indices[entries], table.csc.data[entries]
+
+
+def _present(values: np.ndarray, is_categorical: bool) -> np.ndarray:
+    return values[values >= 0 if is_categorical else ~np.isnan(values)].astype(np.float64)
+
+
+def _propose(rows: Rows, rate: float) -> list[_Proposal]:
+    table, sampled_rows = rows.table, in_bag(0, 0, rows.index, rate)
+    proposals = []
+    for column in range(table.n_columns):
+        where, values = stored_entries(table, column)
+        is_categorical = table.schema.is_categorical(column)
+        distinct = np.unique(_present(values, is_categorical))
+        sampled = np.unique(_present(values[sampled_rows[where]], is_categorical))
+        if len(values) < table.n_rows:
+            distinct, sampled = np.union1d(distinct, 0), np.union1d(sampled, 0)
+        proposals.append(_Proposal(sampled, distinct if len(distinct) <= _FEW_VALUES else None))
+    return proposals
+
+
+def _merge_proposals(parts: tuple[_Proposal, ...]) -> np.ndarray:
+    """Every value of a column that has few; otherwise those of the sampled rows."""
+    complete = [part.distinct for part in parts if part.distinct is not None]
+    if len(complete) == len(parts) and len(distinct := np.unique(np.concatenate(complete))) <= _FEW_VALUES:
+        return distinct
+    return np.unique(np.concatenate([part.sampled for part in parts]))
+
+
+def _count(rows: Rows, proposed: list[np.ndarray]) -> list[_Census]:
+    table, censuses = rows.table, []
+    for column, values in enumerate(proposed):
+        _, stored = stored_entries(table, column)
+        ordered = np.sort(_present(stored, table.schema.is_categorical(column)))
+        unstored = table.n_rows - len(stored)
+        at_most = np.searchsorted(ordered, values, "right")
+        following = np.append(ordered, np.inf)[at_most]
+        if unstored:
+            following = np.where(values < 0, np.minimum(following, 0), following)
+        zeros = unstored + int((ordered == 0).sum())
+        censuses.append(
+            _Census(at_most + unstored * (values >= 0), following, len(ordered) + unstored, zeros)
+        )
+    return censuses
+
+
+def _merge_censuses(parts: tuple[_Census, ...]) -> _Census:
+    at_most, following, present, zeros = zip(*parts, strict=True)
+    return _Census(np.sum(at_most, axis=0), np.min(following, axis=0), sum(present), sum(zeros))
+
+
+def _category_gates(
+    schema: Schema, column: int, codes: np.ndarray, census: _Census, n_bins: int, sparse: bool, missing: bool
+) -> list[Condition]:
+    if len(codes) < 2:
+        return []
+    counts = np.diff(census.at_most, prepend=0)
+    frequent = np.sort(np.argsort(-counts, kind="stable")[: max(2 * n_bins, _MIN_CATEGORIES)])
+    # With two categories and nothing missing, each is the other's negation.
+    operators = ("==",) if sparse or len(codes) + missing == 2 else ("==", "!=")
+    categories = [schema.categories[column][int(code)] for code in codes[frequent]]
+    return [make_condition(schema, column, operator, value) for operator in operators for value in categories]
+
+
+def _threshold_gates(
+    schema: Schema, column: int, values: np.ndarray, census: _Census, n_bins: int, sparse: bool, missing: bool
+) -> list[Condition]:
+    cuts = _even_cuts(census.at_most[census.at_most < census.present], census.present, n_bins)
+    thresholds = [short_threshold(float(values[cut]), float(census.following[cut])) for cut in cuts]
+    is_flag = values.tolist() == [0, 1] and census.at_most[-1] == census.present
+    # Gates that hold at zero would make a sparse table dense.
+    tests = [(">", threshold) for threshold in thresholds if not sparse or threshold >= 0]
+    tests += [("<=", threshold) for threshold in thresholds if not sparse or threshold < 0]
+    return [make_condition(schema, column, operator, threshold, is_flag) for operator, threshold in tests]
+
+
+def _even_cuts(at_most: np.ndarray, n_present: int, n_bins: int) -> np.ndarray:
+    """Which of the possible cuts to make, so that the bins hold about as many rows each."""
+    if len(at_most) < n_bins:
+        return np.arange(len(at_most))
+    masses = np.diff(at_most, prepend=0, append=n_present)
+    # A very common value fills one bin and no more, so that the other values share the rest.
+    heaviest = np.cumsum(np.append(0, np.sort(masses)[::-1][: n_bins - 1]))
+    bin_mass = np.min((n_present - heaviest) / np.arange(n_bins, 0, -1))
+    filled = np.cumsum(np.minimum(masses, bin_mass))[:-1]
+    return np.unique(np.abs(filled[:, None] - bin_mass * np.arange(1, n_bins)).argmin(axis=0))
+
+
+def short_threshold(below: float, above: float) -> float:
+    """A number of few digits with `below <= threshold < above`."""
+    if below <= 0 < above:
+        return 0.0
+    with np.errstate(over="ignore"):
+        # Compared with a float32 column, the printed number is itself rounded to float32.
+        rounding = np.float32 if float(np.float32(above)) == above else np.float64
+        for digits in range(1, 18):
+            for near in (below / 2 + above / 2, below):
+                threshold = float(f"{near:.{digits}g}")
+                if below <= threshold < above and float(rounding(threshold)) < above:
+                    return threshold
+    return below

@@ -1,0 +1,143 @@
+"""The Newton solver: each pass searches, admits a few rules, and refits every coefficient with a ridge."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from tqdm import tqdm
+
+from screening_plugins.conjunctions._risk import Oracle, Pass, Point, Risk, Solution
+from screening_plugins.conjunctions._sums import Model, Term
+from screening_plugins.core._losses import Softmax
+
+_POOL_SIZE, _MULTICLASS_POOL_SIZE = 100, 40
+# A runner-up is admitted only with this share of its pass's largest gain; a fresh search will beat the rest.
+_RUNNER_UP_SHARE = 0.1
+_NEGLIGIBLE = 1e-10
+# Newton decrements, in units of one row's dispersion, at which a refit stops: between passes, and at the end.
+_ROUGH, _FINE = 1e-2, 1e-6
+_MAX_STEPS, _MAX_HALVINGS = 100, 100
+
+
+def fit_newton(
+    risk: Risk,
+    oracle: Oracle,
+    max_rules: int,
+    rules_per_pass: int,
+    l2: float,
+    is_free: Callable[[Term], bool] = lambda term: False,
+) -> Solution:
+    """Select up to `max_rules` rules, and up to as many again that `is_free`."""
+    point = refit(risk, risk.at(risk.zero_model()), l2, _FINE)
+    pool_size = _POOL_SIZE if risk.objective.loss.n_outputs == 1 else _MULTICLASS_POOL_SIZE
+    passes: list[Pass] = []
+    room, floor = max_rules, 0.0
+    with tqdm(total=max_rules, unit="rule", disable=None, leave=False, delay=1) as progress:
+        while room > 0:
+            certificate, pool = oracle.newton(point, l2, 1 if rules_per_pass == 1 else pool_size)
+            passes.append(Pass(point.model, certificate))
+            floor = max(floor, _NEGLIGIBLE * point.scale * float(certificate.score))
+            admitted = _admit(risk, point, pool, min(rules_per_pass, room), l2, floor)
+            if not admitted:
+                break
+            point = refit(risk, risk.at(point.model.with_terms(admitted)), l2, _ROUGH)
+            rules = point.model.terms[1:]
+            room = max_rules - len(rules) + min(sum(map(is_free, rules)), max_rules)
+            progress.update(max_rules - room - progress.n)
+    return Solution(refit(risk, point, l2, _FINE).model, passes)
+
+
+def _admit(risk: Risk, point: Point, pool: list[Term], limit: int, l2: float, floor: float) -> list[Term]:
+    """The winner, then the candidates that add most to the rules before them, in the quadratic model.
+
+    A candidate is credited only with what those rules cannot express, so a copy of one gains nothing.
+    """
+    terms, n_held = point.model.with_terms(pool).terms, len(point.model.terms)
+    if len(terms) == n_held:
+        return []
+    gradient, gram = risk.gradient(point, terms), risk.curvature(point, terms)
+    least_pivots = _NEGLIGIBLE * np.einsum("kii->ki", gram)
+    for held in range(n_held):
+        _eliminate(gradient, gram, held, least_pivots)
+    admitted: list[Term] = []
+    while len(admitted) < limit:
+        remaining = np.einsum("kii->ki", gram)
+        gains = np.where(remaining > least_pivots, gradient**2 / (np.abs(remaining) + l2), 0).sum(axis=0)
+        # Among equal gains the first wins, which the pool's order makes the shortest.
+        best = int(np.argmax(gains >= gains.max() * (1 - 1e-9)))
+        winner_is_next = not admitted and gains[terms.index(pool[0])] > floor
+        if not winner_is_next and gains[best] <= floor:
+            break
+        chosen = terms.index(pool[0]) if winner_is_next else best
+        floor = max(floor, _RUNNER_UP_SHARE * gains[best])
+        admitted.append(terms[chosen])
+        _eliminate(gradient, gram, chosen, least_pivots)
+    return admitted
+
+
+def _eliminate(gradient: np.ndarray, gram: np.ndarray, pivot: int, least_pivots: np.ndarray) -> None:
+    """One step of Gaussian elimination, in place: take from every term what the pivot's term explains."""
+    pivots = gram[:, pivot, pivot]
+    ratios = gram[:, pivot] / np.where(pivots > least_pivots[:, pivot], pivots, np.inf)[:, None]
+    gradient -= ratios * gradient[:, pivot, None]
+    gram -= ratios[:, :, None] * gram[:, None, pivot]
+
+
+def refit(risk: Risk, point: Point, l2: float, tolerance: float) -> Point:
+    """Minimise the objective plus a ridge on all but the constant.
+
+    With one output these are Newton steps. With several, the hessian leaves out the terms between outputs
+    and is costly, so it is kept for a few steps, and L-BFGS supplies what it lacks.
+    """
+    n_outputs, n_terms = point.gradient.shape
+    ridge = np.append(0, np.full(n_terms - 1, l2))
+    history: list[tuple[np.ndarray, np.ndarray]] = []
+    slope = point.gradient + ridge * point.model.coefficients
+    for step in range(_MAX_STEPS):
+        if n_outputs == 1 or step % 8 == 0:
+            hessians = risk.curvature(point, point.model.terms) + np.diag(ridge)
+            inverses = np.linalg.pinv(hessians, hermitian=True)
+        direction = -_solve(inverses, history, slope)
+        if isinstance(risk.objective.loss, Softmax):
+            # Adding the same to every class changes only the ridge, which is least when they sum to zero.
+            direction -= direction.mean(axis=0)
+        following = _line_search(risk, point, direction, slope, ridge)
+        if following is None:
+            break
+        next_slope = following.gradient + ridge * following.model.coefficients
+        moved = following.model.coefficients - point.model.coefficients
+        if n_outputs > 1 and np.vdot(moved, next_slope - slope) > 0:
+            history = [*history[-9:], (moved, next_slope - slope)]
+        point, slope = following, next_slope
+        if np.vdot(slope, _solve(inverses, history, slope)) <= tolerance * point.dispersion:
+            break
+    return point
+
+
+def _solve(
+    inverses: np.ndarray, history: list[tuple[np.ndarray, np.ndarray]], slope: np.ndarray
+) -> np.ndarray:
+    """The inverse hessian times `slope`, after a BFGS update for each (move, change of slope)."""
+    if not history:
+        return np.einsum("kij,kj->ki", inverses, slope)
+    moved, change = history[-1]
+    bend = np.vdot(moved, change)
+    share = np.vdot(moved, slope) / bend
+    rest = _solve(inverses, history[:-1], slope - share * change)
+    return rest + (share - np.vdot(change, rest) / bend) * moved
+
+
+def _line_search(
+    risk: Risk, point: Point, direction: np.ndarray, slope: np.ndarray, ridge: np.ndarray
+) -> Point | None:
+    """Halve the step until it overshoots by little. Custom objectives have no value, so it reads slopes."""
+    descent = -np.vdot(slope, direction)
+    for halvings in range(_MAX_HALVINGS):
+        coefficients = point.model.coefficients + direction / 2**halvings
+        if not descent > 0 or np.array_equal(coefficients, point.model.coefficients):
+            break
+        trial = risk.try_at(Model(point.model.terms, coefficients))
+        if trial is not None and np.vdot(trial.gradient + ridge * coefficients, direction) <= descent / 2:
+            return trial
+    return None

@@ -1,0 +1,206 @@
+"""From the arguments of `fit` to blocks of checked rows, and the loss that suits their targets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from screening_plugins import data
+from screening_plugins.conjunctions._blocks import Blocks
+from screening_plugins.core._losses import LOSSES, Derivatives, Loss
+from screening_plugins.data import Schema, Table
+from screening_plugins.data._columns import Levels, seen_categories
+from screening_plugins.data._targets import distinct_labels
+
+MAX_CLASSES = 1000
+MAX_GUESSED_CLASSES = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """One block of the arguments of `fit`."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+    base_margin: Any
+    categorical: Any
+
+    @cached_property
+    def weights(self) -> np.ndarray | None:
+        return data.read_weights(self.sample_weight, data.count_rows(self.X))
+
+    @cached_property
+    def table(self) -> Table:
+        return data.read_table(self.X, weights=self.weights, categorical=self.categorical)
+
+    @property
+    def counted(self) -> np.ndarray | slice:
+        return slice(None) if self.weights is None or self.weights.all() else self.weights > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """One block's rows of positive weight. `first` counts such rows in the blocks before it."""
+
+    table: Table
+    y: np.ndarray
+    weights: np.ndarray
+    offsets: np.ndarray | None
+    first: int
+
+    @property
+    def index(self) -> np.ndarray:
+        return np.arange(self.first, self.first + len(self.y))
+
+    def __sizeof__(self) -> int:
+        # Dask moves whatever looks small.
+        return 8 * len(self.y) * (self.table.n_columns + 2)
+
+
+class Problem(NamedTuple):
+    """Blocks of `Rows`, and what they share. `classes` is None unless the targets are class labels."""
+
+    rows: Blocks
+    n_rows: int
+    schema: Schema
+    classes: np.ndarray | None
+    n_outputs: int
+
+
+class _Description(NamedTuple):
+    schema: Schema
+    n_rows: int
+    labels: np.ndarray | None
+    n_margins: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CustomLoss(Loss):
+    """A user's `function(y_true, margins) -> (gradients, hessians)`, with one row a sample."""
+
+    name = "custom"
+    function: Callable[[np.ndarray, np.ndarray], Any]
+
+    def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Zeros: a host's objective gives no values, and the Newton solver needs none."""
+        return np.zeros(len(y))
+
+    def derivatives(self, margins: np.ndarray, y: np.ndarray) -> Derivatives:
+        by_row = margins[0] if self.n_outputs == 1 else margins.T
+        gradients, hessians = (np.asarray(part, np.float64) for part in self.function(y.copy(), by_row))
+        if gradients.shape != by_row.shape or hessians.shape != by_row.shape:
+            raise ValueError(
+                f"The objective must return gradients and hessians of shape {by_row.shape}, but returned "
+                f"{gradients.shape} and {hessians.shape}. With several outputs, pass a base_margin that wide."
+            )
+        return np.atleast_2d(gradients.T), np.maximum(np.atleast_2d(hessians.T), 0)
+
+
+def choose_loss(objective: Any, classes: np.ndarray | None, n_outputs: int) -> Loss:
+    if callable(objective):
+        return CustomLoss(function=objective, n_outputs=n_outputs)
+    if classes is not None:
+        return LOSSES["logistic" if len(classes) == 2 else "softmax"](n_outputs=n_outputs)
+    return LOSSES["squared_error" if objective == "auto" else objective]()
+
+
+def read_problem(given: Blocks, task: str, class_weight: Any = None) -> Problem:
+    """Check blocks of `Given`.
+
+    `task` says when the targets are classes: always ("classification"), never ("regression"), if they are
+    text ("custom"), or if they are text or a few whole numbers ("auto").
+    """
+    parts = given.gather(_describe, task)
+    schema, classes = _merge_schemas([part.schema for part in parts]), _merge_labels(parts, task)
+    n_outputs = 1 if classes is None or len(classes) == 2 else len(classes)
+    if task == "custom":
+        n_outputs = parts[0].n_margins or n_outputs
+    firsts = np.cumsum([0, *(part.n_rows for part in parts)]).tolist()
+    rows = given.map(_conform, schema, classes, n_outputs, each=firsts[:-1])
+    if classes is not None and class_weight is not None:
+        totals = rows.sum(_class_totals, len(classes))
+        weighted = data.weigh_classes(class_weight, classes, np.arange(len(classes)), totals)
+        rows = rows.map(_weigh_classes, weighted / totals)
+    return Problem(rows, firsts[-1], schema, classes, n_outputs)
+
+
+def _describe(given: Given, task: str) -> _Description:
+    table = given.table
+    n_rows = table.n_rows if given.weights is None else int(np.count_nonzero(given.weights))
+    margins_shape = np.shape(given.base_margin)
+    n_margins = margins_shape[1] if len(margins_shape) == 2 else None
+    labels = None
+    if task == "classification" or (task != "regression" and not _are_amounts(given.y, task)):
+        distinct, codes = distinct_labels(given.y, table.n_rows)
+        labels = distinct[np.unique(codes[given.counted])]
+    return _Description(table.schema, n_rows, labels, n_margins)
+
+
+def _are_amounts(y: Any, task: str) -> bool:
+    values = np.asarray(y)
+    if values.dtype.kind not in "biuf":
+        return False
+    if task == "custom" or (values.dtype.kind == "f" and (values != np.round(values)).any()):
+        return True
+    return len(np.unique(values)) > MAX_GUESSED_CLASSES
+
+
+def _merge_labels(parts: list[_Description], task: str) -> np.ndarray | None:
+    seen = [part.labels for part in parts if part.labels is not None]
+    if len(seen) < len(parts):
+        return None
+    labels = np.concatenate(seen)
+    if task == "auto" and _are_amounts(labels, task):
+        return None
+    classes, _ = data.read_labels(labels, len(labels))
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(f"y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}.")
+    return classes
+
+
+def _merge_schemas(schemas: list[Schema]) -> Schema:
+    categories = {}
+    for column in sorted({column for schema in schemas for column in schema.categories}):
+        values = [value for schema in schemas for value in schema.categories.get(column, ())]
+        categories[column] = seen_categories(Levels(np.arange(len(values)), values), None)
+    times = {column: kind for schema in schemas for column, kind in schema.times.items()}
+    return replace(schemas[0], categories=categories, times=times)
+
+
+def _conform(given: Given, schema: Schema, classes: np.ndarray | None, n_outputs: int, first: int) -> Rows:
+    table = given.table if given.table.schema == schema else data.read_like(given.X, schema)
+    counted, n_rows = given.counted, table.n_rows
+    if classes is None:
+        y = data.read_targets(given.y, n_rows)[counted]
+    else:
+        labels = np.asarray(given.y).reshape(n_rows)[counted]
+        y = data.encode_labels(labels, len(labels), classes).astype(np.float64)
+    weights = np.ones(n_rows) if given.weights is None else given.weights
+    offsets = data.read_offsets(given.base_margin, n_rows, n_outputs)
+    if len(y) < n_rows:
+        table, weights = table.take(counted), weights[counted]
+        offsets = None if offsets is None else offsets[:, counted]
+    return Rows(table, y, weights, offsets, first)
+
+
+def _class_totals(rows: Rows, n_classes: int) -> np.ndarray:
+    return np.bincount(rows.y.astype(np.intp), rows.weights, n_classes)
+
+
+def _weigh_classes(rows: Rows, factors: np.ndarray) -> Rows:
+    return replace(rows, weights=rows.weights * factors[rows.y.astype(np.intp)])
+
+
+def check_targets(problem: Problem, loss: Loss) -> None:
+    """Amounts suit a loss if the least and the largest do."""
+    if problem.classes is None:
+        loss.check_targets(np.concatenate(problem.rows.gather(_target_range)))
+
+
+def _target_range(rows: Rows) -> np.ndarray:
+    return np.array([rows.y.min(), rows.y.max()])
