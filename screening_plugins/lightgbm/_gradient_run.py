@@ -22,7 +22,8 @@ class GradientRun(Run):
         super().__init__(booster, screener, objective)
         train_set, settings = booster.train_set, self.settings
         self._scorer = Scorer(settings)
-        self._host.set_parameters(objective="none", bagging_freq=0)
+        self._host.set_parameters(objective="none")
+        self._host.stop_sampling_rows()
         self._scores = [
             self._host.read_scores(index, np.empty((self.n_outputs, dataset.num_data())))
             for index, dataset in enumerate(datasets(booster))
@@ -100,7 +101,7 @@ class GradientRun(Run):
     def reread_settings(self) -> None:
         super().reread_settings()
         if int(self.settings["bagging_freq"]) > 0:
-            self._host.set_parameters(bagging_freq=0)
+            self._host.stop_sampling_rows()
 
     def _is_ours(self, name: str, value: str) -> bool:
         return (name, value) in (("objective", "custom"), ("bagging_freq", "0"))

@@ -74,6 +74,11 @@ class Host:
             "ResetParameter", " ".join(f"{name}={value}" for name, value in parameters.items()).encode()
         )
 
+    def stop_sampling_rows(self) -> None:
+        # A sampler that has just been set up would draw one bag even so. Setting nothing calls that off.
+        self.set_parameters()
+        self.set_parameters(bagging_freq=0)
+
     def grow(self, gradients: np.ndarray, hessians: np.ndarray) -> None:
         """From C-ordered float32 arrays of shape (n_outputs, n_rows)."""
         self._call(

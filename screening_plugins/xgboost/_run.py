@@ -95,32 +95,44 @@ def call_objective(objective: Objective, margins: np.ndarray, matrix: xgboost.DM
 
 
 class LiteralRun(Run):
-    """The host keeps its objective and samplers, so at a threshold of zero this is the plain host."""
+    """The host keeps its objective and samplers, and until the first rejection its trees too.
+
+    So at a threshold of zero this is the plain host, down to its random draws.
+    """
+
+    _has_rejected = False
 
     def grow(self, matrix: xgboost.DMatrix, iteration: int, objective: Objective | None) -> None:
-        host = self._host
         if objective is None:
             self.settings.check_objective(reads_rows=False)
-        # Left to itself in the very first round, the host estimates the base score.
-        before = self.margins(matrix) if self.rounds else None
-        if before is not None:
+        host, before = self._host, None
+        if self._has_rejected:
+            before = self.margins(matrix)
             load(host, self._model.write([]), host.save_config())
-        derivatives = None
-        if objective is not None:
-            margins = predict_margins(host, matrix) if before is None else before
-            derivatives = call_objective(objective, host_shaped(margins.T), matrix)
+        if objective is not None and before is not None:
+            # Called now, the objective finds the user's own base margin in the matrix.
+            objective = _returning(call_objective(objective, host_shaped(before.T), matrix))
         with base_margin(matrix, before):
-            host.update(matrix, iteration, None if derivatives is None else lambda *_: derivatives)
+            host.update(matrix, iteration, objective)
             after = predict_margins(host, matrix)
-        self._model = Model(host)
+
+        self._model = Model(host if self._has_rejected else host[len(self.rounds)])
         trees = self._model.grown_trees(self.settings.learning_rate)
         decisions = self.screener.screen_trees(trees)
         self._append(trees, decisions)
         if changes_nothing(trees, decisions):
             self._margins[matrix] = after, len(self.rounds)
-        elif before is not None and (leaves := self._cached_leaves(trees, before, after)):
-            margins = np.array(before.T, float, order="C")
-            add_trees(
-                margins, trees, leaves, [decision.step for decision in decisions], self.settings.n_threads
-            )
+            return
+        if not self._has_rejected:
+            self._has_rejected = True
+            # From 3.4 this seeds by the rounds that the host holds, and it will now hold none.
+            host.set_param("seed_per_iteration", False)
+        # Failing this, `margins` walks the screened trees.
+        if before is not None and (leaves := self._cached_leaves(trees, before, after)):
+            margins, steps = np.array(before.T, float, order="C"), [decision.step for decision in decisions]
+            add_trees(margins, trees, leaves, steps, self.settings.n_threads)
             self._margins[matrix] = np.array(margins.T, np.float32, order="C"), len(self.rounds)
+
+
+def _returning(derivatives: tuple[Any, Any]) -> Objective:
+    return lambda margins, matrix: derivatives

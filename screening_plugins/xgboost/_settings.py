@@ -60,8 +60,10 @@ class Settings:
         if general["multi_strategy"] != "one_output_per_tree":
             setting = "multi_strategy='multi_output_tree'"
             raise refuse(setting, "its trees have vector leaves", "Use multi_strategy='one_output_per_tree'")
-        if self._booster["gbtree_train_param"]["process_type"] != "default":
-            raise refuse("process_type='update'", "it grows no new trees", "Use process_type='default'")
+        # The configuration always gives process_type as "default".
+        if "grow_" not in (updater := self._booster["gbtree_train_param"]["updater"]):
+            setting = f"process_type='update' (updater='{updater}')"
+            raise refuse(setting, "it grows no new trees", "Leave process_type and updater at their defaults")
         if self._parameter("lambdarank_unbiased", 0):
             raise refuse("lambdarank_unbiased", "its position biases are lost between rounds", "Turn it off")
         if reads_rows and self.tree["sampling_method"] != "uniform" and float(self.tree["subsample"]) < 1:
