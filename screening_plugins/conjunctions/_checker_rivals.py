@@ -1,112 +1,20 @@
-"""The checker's hunt for a conjunction that breaks a claim, in NumPy. Sums are integers held in doubles."""
+"""The checker's two walks over the conjunctions that could break a claim."""
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from fractions import Fraction
+from collections.abc import Iterator
+from operator import attrgetter
 
 import numpy as np
 from scipy import sparse
 
-from screening_plugins.conjunctions._certificate import Certificate
+from screening_plugins.conjunctions._checker_claim import Claim, Spelling
 from screening_plugins.conjunctions._matrix import CodedGates, Gates
 
-Spelling = tuple[int, ...]
-BLOCK_SIZE = 2**17
+BLOCK_SIZE = 2**16
 MAX_DENSE_CELLS = 2**24
-
-
-class Claim:
-    """What a certificate says about one output, in integer units. `penalty` is None but for the Newton score."""
-
-    def __init__(
-        self,
-        found: Certificate,
-        output: int,
-        gradients: np.ndarray,
-        hessians: np.ndarray,
-        penalty: int | None,
-        bound: Fraction,
-    ) -> None:
-        self.found, self.output, self.penalty, self.bound = found, output, penalty, bound
-        self.order = np.argsort(gradients / hessians)
-        self.gradients, self.hessians = gradients, hessians
-        self.total_gradient, self.total_hessian = int(gradients.sum()), int(hessians.sum())
-
-    def score(self, gradient: float, hessian: float, degree: int) -> Fraction:
-        """Exact, and signed."""
-        if self.penalty is None:
-            return Fraction(int(gradient), 1 + degree)
-        share = Fraction(int(hessian), self.total_hessian)
-        centred = int(gradient) - share * self.total_gradient
-        return centred * abs(centred) / (int(hessian) * (1 - share) + self.penalty)
-
-    def score_rows(self, rows: np.ndarray) -> Fraction:
-        return self.score(self.gradients[rows].sum(), self.hessians[rows].sum(), len(self.found.conjunction))
-
-    def is_broken_by(self, gates: Sequence[int], gradient: float, hessian: float) -> bool:
-        rival, winner = sorted(set(gates)), list(self.found.conjunction)
-        score = abs(self.score(gradient, hessian, len(rival)))
-        comes_first = (len(rival), rival, self.output) < (len(winner), winner, self.found.output)
-        return score > self.bound or (score == self.bound and self.found.optimal and comes_first)
-
-    def suspects(self, gradients: np.ndarray, hessians: np.ndarray, degree: int) -> np.ndarray:
-        """Flat indices of the sums that could break the claim, with `degree` gates or more."""
-        gradients, hessians = gradients.ravel(), hessians.ravel()
-        if self.penalty is None:
-            level = min(self.bound * (1 + degree), Fraction(2**53))
-            ties_count = self.found.optimal and 0 < degree <= len(self.found.conjunction)
-            return np.flatnonzero(
-                np.abs(gradients) >= (math.ceil(level) if ties_count else math.floor(level) + 1)
-            )
-        # Centring a sum, and sorting rows by a rounded ratio, together err by less than 5.
-        centred = np.abs(gradients - self.total_gradient / self.total_hessian * hessians) + 5
-        level = float(min(self.bound, Fraction(2**128))) * (1 - 1e-13)
-        spread = hessians * (self.total_hessian - hessians)
-        near = np.flatnonzero(
-            centred * centred >= spread * (level / self.total_hessian) + level * self.penalty
-        )
-        # A score of exactly zero breaks nothing. The products wrap, but differ by less than 2^64 if it is small.
-        left = gradients[near].astype(np.int64) * self.total_hessian
-        return near[(centred[near] > 10) | (left != hessians[near].astype(np.int64) * self.total_gradient)]
-
-    def reaches(self, rows: np.ndarray, starts: np.ndarray, degree: int) -> np.ndarray:
-        """Which of some lists of rows, each in `order`, hold a subset that could break the claim.
-
-        Either score is quasi-convex in the sums, so the best subset is a head or a tail of such a list.
-        """
-        owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-        heads, tails = [], []
-        for values in (self.gradients, self.hessians):
-            # Running sums may wrap around, but their differences within a list do not.
-            running = np.append(0, values[rows].astype(np.int64).cumsum())
-            heads.append((running[1:] - running[starts[:-1]][owners]).astype(np.float64))
-            tails.append((running[starts[1:]][owners] - running[:-1]).astype(np.float64))
-        alive = np.zeros(len(starts) - 1, dtype=bool)
-        for gradients, hessians in (heads, tails):
-            alive[owners[self.suspects(gradients, hessians, degree)]] = True
-        return alive
-
-    def is_broken_in(
-        self, axes: Sequence[Sequence[Spelling]], sums: Sequence[np.ndarray], degree: int
-    ) -> bool:
-        """`sums` has an axis for each list of spellings, and an entry is the conjunction of one from each."""
-        gradients, hessians = sums[0], sums[-1]
-        return any(
-            self.is_broken_by(
-                [gate for axis, i in zip(axes, place, strict=True) for gate in axis[i]],
-                gradients[place],
-                hessians[place],
-            )
-            for place in zip(
-                *np.unravel_index(self.suspects(gradients, hessians, degree), gradients.shape), strict=True
-            )
-        )
-
-    @property
-    def weights(self) -> list[np.ndarray]:
-        """The values that a score needs summed."""
-        return [self.gradients] if self.penalty is None else [self.gradients, self.hessians]
+# With more tuples of columns than this, it pays to rule gates out and to join small columns.
+MANY_TUPLES = 2000
 
 
 def has_rival(claim: Claim, gates: Gates) -> bool:
@@ -187,61 +95,84 @@ class _Column:
                 self.terms.append((list(latest), np.array(list(latest.values()), np.float64)))
 
 
+def _join_small_columns(gates: CodedGates, degree: int) -> CodedGates:
+    """Neighbours share a column while histograms stay about as large as the table is long."""
+    limit = min((2 * gates.n_rows) ** (1 / degree), 32)
+    columns, members = [gates.codes[0]], [gates.members[0]]
+    for codes, sets in zip(gates.codes[1:], gates.members[1:], strict=True):
+        before, after = members[-1].shape[1], sets.shape[1]
+        if before * after <= limit:
+            columns[-1] = columns[-1] * after + codes
+            members[-1] = np.vstack([members[-1].repeat(after, axis=1), np.tile(sets, before)])
+        else:
+            columns.append(codes)
+            members.append(sets)
+    return CodedGates(np.array(columns), members)
+
+
 def _list_heads(columns: list[_Column], size: int, start: int = 0) -> Iterator[list[tuple[int, int]]]:
     """Every way to take `size` gates: pairs of a column and how many of them are from it."""
     if not size:
         yield []
+        return
     for index in range(start, len(columns)):
         for taken in range(1, min(size, len(columns[index].terms)) + 1):
             yield from ([(index, taken), *rest] for rest in _list_heads(columns, size - taken, index + 1))
 
 
 def _walk_columns(claim: Claim, gates: CodedGates) -> bool:
-    alive = np.ones(gates.n_gates, dtype=bool)
-    for degree in range(1, claim.found.degree + 1):
-        # Ruling gates out pays only where the search will have done it too.
-        if not claim.found.optimal or degree > 3 or math.comb(len(gates.codes), degree) > 2000:
+    found, alive = claim.found, np.ones(gates.n_gates, dtype=bool)
+    if math.comb(len(gates.codes), found.degree) > MANY_TUPLES:
+        gates = _join_small_columns(gates, found.degree)
+    for degree in range(1, found.degree + 1):
+        many = math.comb(len(gates.codes), degree) > MANY_TUPLES
+        # An open bound is too high for most gates to reach, and only that spared the search from trying them.
+        if degree > 3 or many or not found.optimal:
             for gate in np.flatnonzero(alive).tolist():
                 rows = claim.order[gates.support([gate])[claim.order]]
                 alive[gate] = claim.reaches(rows, np.array([0, len(rows)]), degree)[0]
-        columns = [
-            _Column(
-                codes,
-                {(i,): s for i, s in enumerate(sets, first) if alive[i]},
-                sets.shape[1],
-                max(degree - 1, 1),
-            )
-            for codes, sets, first in zip(
-                gates.codes, gates.members, gates.first_gates.tolist(), strict=False
-            )
-        ]
-        columns = [column for column in columns if column.terms]
+        columns = []
+        for codes, sets, first in zip(gates.codes, gates.members, gates.first_gates.tolist(), strict=False):
+            usable = {(gate,): holds for gate, holds in enumerate(sets, first) if alive[gate]}
+            column = _Column(codes, usable, sets.shape[1], max(degree - 1, 1))
+            columns += [column] if column.terms else []
         if any(_extend_head(claim, columns, head, degree) for head in _list_heads(columns, degree - 1)):
             return True
     return False
 
 
+def _sum_tails(
+    claim: Claim, head: list[_Column], tails: list[_Column]
+) -> Iterator[tuple[list[Spelling], np.ndarray]]:
+    """For each tail column, its gates and their sums, shaped (weights x cells of the head, gates)."""
+    cells, n_cells = np.zeros(len(claim.gradients), np.intp), 1
+    for column in head:
+        cells, n_cells = cells * column.n_codes + column.codes, n_cells * column.n_codes
+    for n_codes, alike in itertools.groupby(sorted(tails, key=attrgetter("n_codes")), attrgetter("n_codes")):
+        firsts = cells * n_codes
+        for tail in alike:
+            places, (gates, matrix) = firsts + tail.codes, tail.terms[0]
+            counts = np.array([np.bincount(places, values, n_cells * n_codes) for values in claim.weights])
+            yield gates, counts.reshape(-1, n_codes) @ matrix.T
+
+
 def _extend_head(claim: Claim, columns: list[_Column], head: list[tuple[int, int]], degree: int) -> bool:
     """Looks at each conjunction of the head with one more gate, from its last column or a later one."""
-    cells, shape = np.zeros(len(claim.gradients), np.intp), [columns[index].n_codes for index, _ in head]
-    for index, _ in head:
-        cells = cells * columns[index].n_codes + columns[index].codes
-    n_cells, axes = math.prod(shape), [columns[index].terms[taken - 1] for index, taken in head]
-    n_heads = math.prod(max(matrix.shape) for _, matrix in axes)
     tails = columns[head[-1][0] if head else 0 :]
-    last_gates: list[Spelling] = []
-    parts = []
-    for tail in tails:
-        index = tail.codes * np.intp(n_cells) + cells
-        counts = [np.bincount(index, values, tail.n_codes * n_cells) for values in claim.weights]
-        parts.append(tail.terms[0][1] @ np.reshape(counts, (-1, tail.n_codes, n_cells)))
-        last_gates += tail.terms[0][0]
-        if len(last_gates) * n_heads < BLOCK_SIZE and tail is not tails[-1]:
+    axes = [columns[index].terms[taken - 1] for index, taken in head]
+    n_heads = math.prod(max(matrix.shape) for _, matrix in axes)
+    last_gates, parts = [], []
+    for count, (gates, part) in enumerate(_sum_tails(claim, [columns[i] for i, _ in head], tails), 1):
+        last_gates += gates
+        parts.append(part)
+        if len(last_gates) * n_heads < BLOCK_SIZE and count < len(tails):
             continue
-        sums = np.concatenate(parts, axis=1).reshape(-1, len(last_gates), *shape)
+        sums, n_slices = np.hstack(parts), len(claim.weights)
         for _, matrix in axes:
-            sums = np.tensordot(sums, matrix, (2, 1))
-        if claim.is_broken_in([last_gates, *(spellings for spellings, _ in axes)], list(sums), degree):
+            sums = matrix @ sums.reshape(n_slices, matrix.shape[1], -1)
+            n_slices *= len(matrix)
+        spellings = [*(names for names, _ in axes), last_gates]
+        if claim.is_broken_in(spellings, list(sums.reshape(-1, *map(len, spellings))), degree):
             return True
         last_gates, parts = [], []
     return False

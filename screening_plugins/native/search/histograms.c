@@ -54,6 +54,7 @@ SP_VECTORIZED static void add_rows(const shape *layout, const uint8_t *codes, co
             column = codes + next->column * n_rows + start;
             for (int64_t i = 0; i < length; i++) cells[i] = cells[i] * n_codes + column[i];
         }
+#pragma GCC unroll 4
         for (int64_t i = 0; i < length; i++) sp_add(&histogram[cells[i]], residuals[start + i]);
     }
 }
@@ -67,14 +68,19 @@ static inline void accumulate(double *cells, int32_t n_codes, int64_t width) {
 }
 
 /* Signs alternate, so each partial result is the sum of some rows, and exact. */
-static inline void sum_term(const sp_terms *terms, int32_t term, const double *restrict cumulative, int64_t width,
+static inline void sum_term(const axis *along, int32_t term, const double *cumulative, int64_t width,
                             double *restrict sums) {
-    int32_t edge = terms->edge_starts[term];
-    for (int64_t i = 0; i < width; i++)
-        sums[i] = terms->edge_signs[edge] * cumulative[terms->edge_codes[edge] * width + i];
-    while (++edge < terms->edge_starts[term + 1])
-        for (int64_t i = 0; i < width; i++)
-            sums[i] += terms->edge_signs[edge] * cumulative[terms->edge_codes[edge] * width + i];
+    const sp_terms *terms = along->terms;
+    const int32_t *edge_starts = terms->edge_starts + along->first_term;
+    /* Nearly every term has one edge or two, which one loop serves. */
+    const int32_t first = edge_starts[term], end = edge_starts[term + 1], second = first + (first + 1 < end);
+    const double *a = cumulative + terms->edge_codes[first] * width, a_sign = terms->edge_signs[first];
+    const double *b = cumulative + terms->edge_codes[second] * width, b_sign = second > first ? -a_sign : 0;
+    for (int64_t i = 0; i < width; i++) sums[i] = a_sign * a[i] + b_sign * b[i];
+    for (int32_t edge = first + 2; edge < end; edge++) {
+        const double *more = cumulative + terms->edge_codes[edge] * width, sign = terms->edge_signs[edge];
+        for (int64_t i = 0; i < width; i++) sums[i] += sign * more[i];
+    }
 }
 
 /* (n_slices, codes, width) becomes (n_slices, terms, width). */
@@ -82,7 +88,7 @@ static inline void contract(const axis *along, int64_t n_slices, int64_t width, 
     for (int64_t slice = 0; slice < n_slices; slice++, cells += along->n_codes * width) {
         accumulate(cells, along->n_codes, width);
         for (int32_t term = 0; term < along->n_terms; term++, sums += width)
-            sum_term(along->terms, along->first_term + term, cells, width, sums);
+            sum_term(along, term, cells, width, sums);
     }
 }
 
@@ -122,7 +128,7 @@ SP_VECTORIZED static void score_cells(const shape *layout, const sp_scorer *scor
     const axis *first = layout->axes;
     accumulate(cells, first->n_codes, 2 * n_sums);
     for (int32_t term = 0; term < first->n_terms; term++) {
-        sum_term(first->terms, first->first_term + term, cells, 2 * n_sums, spare);
+        sum_term(first, term, cells, 2 * n_sums, spare);
         if (!any_may_reach(*scorer, spare, n_sums, group->floor)) continue;
         for (int64_t i = 0; i < n_sums; i++)
             if (sp_may_reach(scorer, spare[2 * i], spare[2 * i + 1], group->floor))
