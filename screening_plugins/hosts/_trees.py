@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -19,7 +20,7 @@ class GrownTree:
     hessian: np.ndarray
     step: np.ndarray  # what the node would add to a margin as a leaf, learning rate included
 
-    @property
+    @cached_property
     def leaves(self) -> np.ndarray:
         return np.flatnonzero(self.tree.left == LEAF).astype(np.int32)
 

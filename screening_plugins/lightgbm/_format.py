@@ -39,7 +39,9 @@ class LightGBMTree(GrownTree):
         fields["left_child"] = numbers[tree.left[is_split]].tolist()
         fields["right_child"] = numbers[tree.right[is_split]].tolist()
         for kind, nodes in ("leaf", leaves), ("internal", splits):
-            fields[f"{kind}_value"] = (decision.step[nodes] + bias).tolist()
+            # The host too writes all the digits of a leaf's value, and six of a split's.
+            style = "%.17g" if kind == "leaf" else "%g"
+            fields[f"{kind}_value"] = [style % value for value in (decision.step[nodes] + bias).tolist()]
             for name in "weight", "count":
                 column = self.fields[f"internal_{name}"] + self.fields[f"leaf_{name}"]
                 fields[f"{kind}_{name}"] = [column[node] for node in nodes]
@@ -115,7 +117,8 @@ def write_model(template: str, trees: Sequence[str], history: str) -> str:
     sizes = " ".join(str(len(block)) for block in blocks)
     # LightGBM carries the parameter lines through every load and save, and skips one whose value is empty.
     note = f"[{HISTORY_KEY} {history}: ]\n"
-    return f"{head}\ntree_sizes={sizes}\n\n{''.join(blocks)}end of trees\n{parameters}{note}{END_OF_PARAMETERS}\n"
+    ending = f"end of trees\n{parameters}{note}{END_OF_PARAMETERS}\n"
+    return f"{head}\ntree_sizes={sizes}\n\n{''.join(blocks)}{ending}"
 
 
 def read_history(model: str) -> str | None:

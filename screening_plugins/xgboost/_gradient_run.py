@@ -17,10 +17,12 @@ from screening_plugins.xgboost._run import Objective, Run, call_objective
 
 # XGBoost makes no split that gains under 1e-6, and keeps gains in single precision.
 SAFE_GRADIENT_SIZES = 2.0**-5, 2.0**40
+# Within these, two leaves become one in the grower's single-precision scores in about 1 round of 100.
+MAX_KEPT_ROUNDS, PAIRS_TOLD_APART = 16, 2**16
 
 
 class Collective(Cluster):
-    """The workers of a distributed fit. Outside one, XGBoost's collective is a world of one."""
+    """The workers of a distributed fit."""
 
     def total(self, values: np.ndarray) -> np.ndarray:
         return collective.allreduce(values, collective.Op.SUM).reshape(values.shape)
@@ -33,11 +35,11 @@ class Collective(Cluster):
 
 class GradientRun(Run):
     _rows: TrainingRows | None = None
-    _grower_config: str | None = None
+    _scores: np.ndarray | None = None  # the grower's own, unscreened; None if it is to be emptied
 
     def set_param(self, *arguments: Any) -> None:
         super().set_param(*arguments)
-        self._grower_config = None
+        self._scores = None
 
     def grow(self, matrix: xgboost.DMatrix, iteration: int, objective: Objective | None) -> None:
         if self._rows is None:
@@ -48,18 +50,29 @@ class GradientRun(Run):
         rate = bag_rate(self.screener.params, float(settings.tree["subsample"]))
         gradients, hessians = self._rows.draw_bag(settings.seed, round_index, rate, self._scale)
 
-        self._grower_config = self._grower_config or settings.for_given_gradients(self._scale)
-        load(self._grower, self._empty_model, self._grower_config)
-        # With a seed for each round, sampled columns do not depend on what other boosters have drawn.
-        self._grower.set_param("seed", round_key(settings.seed, round_index))
-        # This also makes the cache that the host adds the new leaves to, with no walk.
-        before = predict_margins(self._grower, matrix)
+        before = self._empty_grower(matrix) if self._scores is None else self._scores
         self._grower.boost(matrix, iteration, grad=gradients.T, hess=hessians.T)
-
-        trees = Model(self._grower).grown_trees(settings.learning_rate, self._scale)
-        leaves = self._cached_leaves(trees, before, predict_margins(self._grower, matrix), self._scale)
+        trees = self._model.last_round(self._grower, settings.learning_rate, self._scale)
+        after = predict_margins(self._grower, matrix)
+        leaves = self._cached_leaves(trees, before, after, self._scale)
+        self._scores = after if leaves and self._may_keep_trees(trees) else None
         leaves = leaves or self._walked_leaves(trees, matrix)
         self._append(trees, self.screener.screen_rows(trees, leaves, self._rows, settings.learning_rate))
+
+    def _empty_grower(self, matrix: xgboost.DMatrix) -> np.ndarray:
+        """Drop the grower's trees, and return its scores: zero, or the matrix's base margin."""
+        load(self._grower, self._empty_model, self.settings.for_given_gradients(self._scale))
+        # With a seed of its own, the columns that it samples do not depend on what other boosters drew.
+        self._grower.set_param("seed", round_key(self.settings.seed, self.screener.round_index))
+        # This also makes the cache that the host adds new leaves to, with no walk.
+        return predict_margins(self._grower, matrix)
+
+    def _may_keep_trees(self, trees: list[XGBoostTree]) -> bool:
+        """Emptying the grower costs a third of a small round, but old trees blur the scores of new leaves."""
+        n_pairs = sum(len(tree.leaves) ** 2 for tree in trees)
+        n_rounds = self._grower.num_boosted_rounds()
+        # An emptied grower shares a seed with the other workers, so all must be emptied together.
+        return n_rounds < min(MAX_KEPT_ROUNDS, PAIRS_TOLD_APART / n_pairs) and not collective.is_distributed()
 
     def _start(self, matrix: xgboost.DMatrix, objective: Objective | None) -> TrainingRows:
         """Prepare the grower, and return the rows with their first gradients."""
@@ -83,7 +96,8 @@ class GradientRun(Run):
             )
         else:
             loss = partial(call_objective, objective, matrix=matrix)
-        rows = TrainingRows(margins, loss, row_weights, self.settings.n_threads, Collective())
+        cluster = Collective() if collective.is_distributed() else Cluster()
+        rows = TrainingRows(margins, loss, row_weights, self.settings.n_threads, cluster)
         rows.compute_gradients()
         size, (smallest, largest) = rows.gradient_size(), SAFE_GRADIENT_SIZES
         self._scale = (
@@ -106,7 +120,8 @@ class GradientRun(Run):
         return np.full(matrix.num_col(), min(matrix.num_row(), int(self.settings.tree["max_bin"])))
 
     def _walked_leaves(self, trees: list[XGBoostTree], matrix: xgboost.DMatrix) -> list[np.ndarray]:
-        nodes = self._grower.predict(matrix, pred_leaf=True).reshape(matrix.num_row(), len(trees)).T
+        newest = self._grower[self._grower.num_boosted_rounds() - 1]
+        nodes = newest.predict(matrix, pred_leaf=True).reshape(matrix.num_row(), len(trees)).T
         return [
             np.searchsorted(tree.host_nodes, column.astype(int)).astype(np.int32)
             for tree, column in zip(trees, nodes, strict=True)

@@ -1,7 +1,7 @@
 """Screened training of one XGBoost booster.
 
-XGBoost's running scores ignore any edit of a tree. So the booster that grows holds no trees between
-rounds, and the screened trees and their margins are kept here.
+XGBoost's running scores ignore any edit of a tree. So the host only grows trees, and the screened
+ones and their margins are kept here.
 """
 
 from abc import ABC, abstractmethod
@@ -116,8 +116,11 @@ class LiteralRun(Run):
             host.update(matrix, iteration, objective)
             after = predict_margins(host, matrix)
 
-        self._model = Model(host if self._has_rejected else host[len(self.rounds)])
-        trees = self._model.grown_trees(self.settings.learning_rate)
+        # Saving takes time for each tree held, so a host that holds them all gives up a slice.
+        newest = host if self._has_rejected else host[len(self.rounds)]
+        if self.screener.round_index == self.screener.first_round:
+            self._model = Model(newest)  # now with the base score and categories that the host has found
+        trees = self._model.last_round(newest, self.settings.learning_rate)
         decisions = self.screener.screen_trees(trees)
         self._append(trees, decisions)
         if changes_nothing(trees, decisions):
