@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-# A few rounds with no rule to wait for.
-QUICK = {"n_estimators": 8, "learning_rate": 0.3, "max_depth": 3, "params": "off"}
+# A few rounds on all rows and columns, with no rule to wait for.
+QUICK = {"n_estimators": 8, "learning_rate": 0.3, "max_depth": 3, "min_samples_leaf": 5, "params": "off"}
+QUICK |= {"subsample": 1.0, "colsample_bytree": 1.0, "colsample_bynode": 1.0, "l2_regularization": 1.0}
 
 
 def plain(n_rows=500, seed=0):

@@ -71,6 +71,13 @@ def test_categories_match_on_values(host):
     assert_same(margins(export(model, host), host, later), model.predict(later), host)
 
 
+@each_host
+def test_a_listed_category_that_training_lacked_follows_missing_values(host):
+    X, y = mixed()
+    model = ScreeningRegressor(**settings(host)).fit(X[X["city"] != "c"], y[X["city"] != "c"])
+    assert_same(margins(export(model, host), host, X), model.predict(X), host)
+
+
 @pytest.mark.parametrize("host", ["lightgbm", "catboost"])
 def test_unseen_categories_follow_missing_values(host):
     X, y = mixed()

@@ -25,6 +25,7 @@ class Levels(NamedTuple):
     codes: np.ndarray
     values: list[Category]
     rendered: bool = False  # some values are the text of other objects, such as intervals
+    declared: bool = False  # the values are those that the column's type lists, in its order
 
 
 RawColumn = np.ndarray | Levels
@@ -47,15 +48,18 @@ def from_series(series: nw.Series[Any], name: str) -> RawColumn:
 
 def _series_levels(series: nw.Series[Any]) -> Levels:
     native = series.to_native()
+    if is_pandas_series(native) and native.dtype.name == "category":
+        return _levels(native.array.codes, native.array.categories.tolist())._replace(declared=True)
     if is_pandas_series(native):
-        # Only pandas allows categories of mixed types, which narwhals cannot map.
         codes, distinct = native.factorize()
         return _levels(codes, distinct.tolist())
-    values = [value for value in series.unique().to_list() if value is not None]
+    dtype = series.dtype
+    listed = dtype.categories if isinstance(dtype, nw.Enum) else series.unique().to_list()
+    values = [value for value in listed if value is not None]
     if not values:
         return Levels(np.full(len(series), -1, np.int8), [])
     positions = series.replace_strict(values, list(range(len(values))), default=-1, return_dtype=nw.Int32)
-    return _levels(positions.to_numpy(), values)
+    return _levels(positions.to_numpy(), values)._replace(declared=dtype == nw.Enum)
 
 
 def from_array(values: np.ndarray, name: str) -> RawColumn:

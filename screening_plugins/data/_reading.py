@@ -72,6 +72,8 @@ def read_table(X: Any, *, weights: np.ndarray | None = None, categorical: Any = 
             schema.categories[index] = _columns.seen_categories(raw, counted)
             if raw.rendered:
                 schema.rendered.add(index)
+            if raw.declared and tuple(raw.values) != schema.categories[index]:
+                schema.declared[index] = tuple(dict.fromkeys(raw.values))
         elif time := _columns.time_kind(raw):
             schema.times[index] = time
         stored.append(_conform(raw, schema, index))

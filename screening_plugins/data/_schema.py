@@ -32,6 +32,8 @@ class Schema:
         "datetime" or "duration" for each column that is read as seconds, by column index.
     rendered : set
         The categorical columns whose values, such as intervals, are known only by their text.
+    declared : dict
+        The categories that a column's type listed, where they differ from `categories`. For exports.
     """
 
     n_columns: int
@@ -39,6 +41,7 @@ class Schema:
     categories: dict[int, tuple[Category, ...]] = field(default_factory=dict)
     times: dict[int, str] = field(default_factory=dict)
     rendered: set[int] = field(default_factory=set)
+    declared: dict[int, tuple[Category, ...]] = field(default_factory=dict, compare=False)
 
     @property
     def named(self) -> bool:
@@ -77,6 +80,7 @@ class Schema:
             "categories": [[column, list(values)] for column, values in self.categories.items()],
             "times": [[column, kind] for column, kind in self.times.items()],
             "rendered": sorted(self.rendered),
+            "declared": [[column, list(values)] for column, values in self.declared.items()],
         }
 
     @classmethod
@@ -89,17 +93,17 @@ class Schema:
             labels = _distinct(labels, "labels", str, int)
             if len(labels) != n_columns:
                 raise ValueError("there must be one label a column")
-        categories = {
-            column: _distinct(values, "categories", str, int, float, bool)
-            for column, values in content["categories"]
-        }
+        categories, declared = (
+            {column: _distinct(values, key, str, int, float, bool) for column, values in content[key]}
+            for key in ("categories", "declared")
+        )
         times, rendered = dict(content["times"]), set(content["rendered"])
         if not set(times.values()) <= {"datetime", "duration"}:
             raise ValueError("a time column must be a datetime or a duration")
-        for column in [*categories, *times, *rendered]:
+        for column in [*categories, *times, *rendered, *declared]:
             if not 0 <= checked_value(column, "a column index", int) < n_columns:
                 raise ValueError(f"the schema describes column {column}, but has only {n_columns}")
-        return cls(n_columns, labels, categories, times, rendered)
+        return cls(n_columns, labels, categories, times, rendered, declared)
 
 
 def _are_names(labels: tuple[Label, ...] | None) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from screening_plugins.data import Schema
+from screening_plugins.data._schema import Category
 from screening_plugins.export._ensemble import Ensemble
 from screening_plugins.export._traits import warn_about_columns
 
@@ -26,18 +27,33 @@ def values_are_codes(schema: Schema) -> bool:
     return schema.labels is None and all(type(value) is int and 0 <= value <= _MAX_CODE for value in values)
 
 
+def host_categories(schema: Schema) -> dict[int, list[Category]]:
+    """Each categorical column's values, in the order that the training frame's type gave them.
+
+    Hosts go on boosting with a frame's own codes, and XGBoost refuses a listed category that it lacks.
+    """
+    return {
+        column: list(dict.fromkeys([*schema.declared.get(column, ()), *values]))
+        for column, values in sorted(schema.categories.items())
+    }
+
+
 def host_codes(schema: Schema) -> dict[int, Sequence[Any]]:
     """For each categorical column, the number by which XGBoost or LightGBM will know each category."""
     if values_are_codes(schema):
         return dict(schema.categories)
-    return {column: range(len(values)) for column, values in schema.categories.items()}
+    codes: dict[int, Sequence[Any]] = {}
+    for column, values in host_categories(schema).items():
+        position = {value: code for code, value in enumerate(values)}
+        codes[column] = [position[value] for value in schema.categories[column]]
+    return codes
 
 
 def untyped_columns(schema: Schema) -> set[int]:
     """The categorical columns that are neither all text nor all integers."""
     return {
         column
-        for column, values in schema.categories.items()
+        for column, values in host_categories(schema).items()
         if set(map(type, values)) not in ({str}, {int}, set())
     }
 

@@ -52,7 +52,7 @@ def export(model: Ensemble) -> Any:
         f"Tree={index}\n{_lines(_tree(nodes, codes))}\n" for index, nodes in enumerate(model.flat_trees())
     ]
     # LightGBM recodes a pandas frame's categorical columns, in order, to these lists.
-    in_order = [schema.categories[column] for column in sorted(schema.categories)]
+    in_order = list(_inputs.host_categories(schema).values())
     categories = json.dumps(None if _inputs.values_are_codes(schema) else in_order)
     text = f"tree\n{_lines(header)}\n{''.join(trees)}end of trees\n\npandas_categorical:{categories}\n"
     return lightgbm.Booster(model_str=text)

@@ -109,8 +109,9 @@ def _categories(schema: Schema, *, counts_characters: bool) -> dict[str, list[An
     if _inputs.values_are_codes(schema) or not schema.categories:
         return {"enc": [], "feature_segments": [], "sorted_idx": []}
     encodings, segments, order, misread = [], [0], [], []
+    categories = _inputs.host_categories(schema)
     for column in range(schema.n_columns):
-        keys: Sequence[Any] = schema.categories.get(column, ())
+        keys: Sequence[Any] = categories.get(column, ())
         if keys and all(type(key) is int for key in keys):
             encodings.append({"type": _INT64_CATEGORIES, "values": keys})
         else:
@@ -128,7 +129,7 @@ def _categories(schema: Schema, *, counts_characters: bool) -> dict[str, list[An
         schema,
         misread,
         "XGBoost before 3.4 misreads categories that are not ASCII. This export is exact only for pandas "
-        "frames in which {columns} have just the training categories, sorted. Upgrade and export again.",
+        "frames in which {columns} list the categories as in training. Upgrade and export again.",
     )
     return {"enc": encodings, "feature_segments": segments, "sorted_idx": order}
 
@@ -150,7 +151,10 @@ def _tree(
             # XGBoost goes left on x < cut, and we on x <= threshold.
             cuts[place] = float(np.nextafter(_inputs.narrowed(condition.threshold), np.float32(np.inf)))
         else:
-            split_type[place], sets[place] = 1, [codes[condition.column][code] for code in condition.codes]
+            split_type[place], sets[place] = (
+                1,
+                sorted(codes[condition.column][code] for code in condition.codes),
+            )
     sizes = [len(members) for members in sets.values()]
     return {
         "id": index,
