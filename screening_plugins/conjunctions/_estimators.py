@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
 
 from screening_plugins.conjunctions import _dask
 from screening_plugins.conjunctions._base import POSITIVE, ConjunctionModel, Prepared
@@ -18,11 +19,15 @@ from screening_plugins.conjunctions._fitted import Fitted
 from screening_plugins.conjunctions._frank_wolfe import Settings, choose_radius, fit_frank_wolfe
 from screening_plugins.conjunctions._newton import fit_newton
 from screening_plugins.conjunctions._risk import Risk, Solution
-from screening_plugins.conjunctions._rows import choose_loss
+from screening_plugins.conjunctions._rows import Rows, choose_loss
 from screening_plugins.conjunctions._rule import coefficient_text, rule_column
 from screening_plugins.conjunctions._sums import Model
 from screening_plugins.core._files import checked_value
 from screening_plugins.core._tilted import class_probabilities, log_odds_factor
+from screening_plugins.export._ensemble import Ensemble
+from screening_plugins.export._methods import ExportMixin
+from screening_plugins.export._rules import rule_thresholds, rule_trees
+from screening_plugins.export._traits import Traits
 
 _SHARED_DOC = """
     Parameters
@@ -76,7 +81,7 @@ _SHARED_DOC = """
     """
 
 
-class _RuleModel(ConjunctionModel):
+class _RuleModel(ExportMixin, ConjunctionModel):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **ConjunctionModel._parameter_constraints,
         "solver": [StrOptions({"newton", "corrective", "pairwise"})],
@@ -143,7 +148,9 @@ class _RuleModel(ConjunctionModel):
             self.radius_, self.gap_, self.n_passes_ = None, None, len(solution.passes)
         else:
             solution = self._fit_frank_wolfe(prepared, centre, unit)
-        return self._adopt(self._summarise(prepared, solution))
+        fitted = self._summarise(prepared, solution)
+        self._traits = Traits.merge(prepared.problem.rows.gather(_observe, rule_thresholds(fitted.rules())))
+        return self._adopt(fitted)
 
     def _scales(self, risk: Risk) -> tuple[float, float, float]:
         """The centre and the unit of the margins, and the default temperature."""
@@ -175,11 +182,18 @@ class _RuleModel(ConjunctionModel):
             margins += np.reshape(rule.coefficient, (-1, 1)) * rule_column(rule.conditions, table)
         return margins
 
+    def _ensemble(self) -> Ensemble:
+        check_is_fitted(self)
+        schema, classes, intercept = self._fitted.schema, self._fitted.classes, np.atleast_1d(self.intercept_)
+        loss, trees = choose_loss("auto", classes, len(intercept)), rule_trees(self.rules_, schema)
+        return Ensemble(schema, self._traits, loss, intercept, trees, classes, oblivious=True)
+
     def _summary_lines(self) -> list[tuple[str, str, str, str]]:
         return [(coefficient_text(self.intercept_), "100.0%", "", "(always)"), *super()._summary_lines()]
 
     def _to_json(self) -> dict[str, Any]:
-        return super()._to_json() | {"radius": self.radius_, "gap": self.gap_, "n_passes": self.n_passes_}
+        figures = {"radius": self.radius_, "gap": self.gap_, "n_passes": self.n_passes_}
+        return super()._to_json() | figures | {"traits": self._traits.to_json()}
 
     @classmethod
     def _from_json(cls, content: dict[str, Any]) -> Self:
@@ -192,7 +206,12 @@ class _RuleModel(ConjunctionModel):
             checked_value(content[name], name, float, type(None)) for name in ("radius", "gap")
         )
         model.n_passes_ = checked_value(content["n_passes"], "n_passes", int)
+        model._traits = Traits.from_json(content["traits"], model._fitted.schema)
         return model
+
+
+def _observe(rows: Rows, thresholds: list[tuple[int, Any]]) -> Traits:
+    return Traits.observe(rows.table, thresholds)
 
 
 class RuleRegressor(RegressorMixin, _RuleModel):

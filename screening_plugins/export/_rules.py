@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,8 +31,8 @@ def rule_trees(rules: Sequence[Rule], schema: Schema) -> list[Node]:
     return trees
 
 
-def rule_thresholds(rules: Sequence[Rule]) -> Iterator[tuple[int, list[Any]]]:
-    return ((c.column, [c.value]) for rule in rules for c in rule.conditions if c.operator in ("<=", ">"))
+def rule_thresholds(rules: Sequence[Rule]) -> list[tuple[int, Any]]:
+    return [(c.column, [c.value]) for rule in rules for c in rule.conditions if c.operator in ("<=", ">")]
 
 
 def _translate(column: int, operator: str, value: Any, schema: Schema) -> Condition:

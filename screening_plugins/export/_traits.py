@@ -30,6 +30,11 @@ class Traits(NamedTuple):
         return cls(tuple(sorted(blurred)), sparse, sparse and bool(np.isnan(table.sparse.data).any()))
 
     @classmethod
+    def merge(cls, blocks: Iterable[Traits]) -> Traits:
+        blurred, sparse, stored_missing = zip(*blocks, strict=True)
+        return cls(tuple(sorted(set().union(*blurred))), any(sparse), any(stored_missing))
+
+    @classmethod
     def from_json(cls, content: dict[str, Any], schema: Schema) -> Traits:
         blurred = checked_array(content["blurred"], "blurred", np.int64, low=0, high=schema.n_columns - 1)
         flags = (checked_value(content[name], name, bool) for name in ("sparse", "stored_missing"))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.core._files import checked_value
 from screening_plugins.core._params import LearnedScreening, ScreeningParams
 
@@ -30,9 +31,9 @@ def _encode(value: Any) -> Any:
         return {"type": type(value).__name__, "arguments": asdict(value)}
     if isinstance(value, Mapping):
         return {"type": "dict", "items": [[_encode(key), _encode(item)] for key, item in value.items()]}
-    if isinstance(value, Iterable):
+    if isinstance(value, Collection):
         return [_encode(item) for item in value]
-    if type(value).__name__ == "ConjunctionFeatures":
+    if isinstance(value, ConjunctionFeatures):
         return {"type": "ConjunctionFeatures", "arguments": arguments_to_json(value)}
     return f"<{getattr(value, '__name__', type(value).__name__)}, which was not saved>"
 
@@ -42,5 +43,5 @@ def _decode(value: Any) -> Any:
         return value
     if value["type"] == "dict":
         return dict(value["items"])
-    classes = {kind.__name__: kind for kind in (ScreeningParams, LearnedScreening)}
+    classes = {kind.__name__: kind for kind in (ScreeningParams, LearnedScreening, ConjunctionFeatures)}
     return classes[value["type"]](**value["arguments"])

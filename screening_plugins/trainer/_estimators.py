@@ -7,12 +7,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
-from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.base import ClassifierMixin, RegressorMixin
 
 from screening_plugins import data
+from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.core._losses import Loss
 from screening_plugins.core._params import LearnedScreening, ScreeningParams, check_screening
 from screening_plugins.trainer._backend import Dataset, Settings
+from screening_plugins.trainer._conjunctions import fit_conjunctions
 from screening_plugins.trainer._defaults import default_settings
 from screening_plugins.trainer._fitted import Fitted
 from screening_plugins.trainer._model import BoostedModel
@@ -73,19 +75,21 @@ class _ScreeningEstimator(BoostedModel):
 
     params: ScreeningParams | LearnedScreening | str | None
     categorical_features: Any
-    conjunctions: Any
+    conjunctions: ConjunctionFeatures | None
     early_stopping_rounds: int | None
 
     def _adopt(self, fitted: Fitted) -> None:
         super()._adopt(fitted)
         self.conjunctions_ = fitted.conjunctions
 
-    def _fit(self, train: Dataset, loss: Loss, eval_set: Any, classes: np.ndarray | None = None) -> None:
+    def _fit(
+        self, X: Any, train: Dataset, loss: Loss, eval_set: Any, classes: np.ndarray | None = None
+    ) -> None:
         settings = self._resolve_settings(train, 0 if classes is None else len(classes))
         evaluations = [self._read_evaluation(entry, train, loss, classes) for entry in _entries(eval_set)]
         conjunctions = None
         if self.conjunctions is not None:
-            conjunctions = clone(self.conjunctions)
+            conjunctions = fit_conjunctions(self.conjunctions, X, train, loss, self.n_jobs)
         self._train(
             train, loss, settings, evaluations=evaluations, classes=classes, conjunctions=conjunctions
         )
@@ -171,7 +175,7 @@ class ScreeningRegressor(RegressorMixin, _ScreeningEstimator):
         colsample_bynode: float | str = "auto",
         tree_type: str = "non_oblivious",
         categorical_features: Any = None,
-        conjunctions: Any = None,
+        conjunctions: ConjunctionFeatures | None = None,
         early_stopping_rounds: int | None = None,
         device: str = "cpu",
         n_jobs: int | None = None,
@@ -216,7 +220,7 @@ class ScreeningRegressor(RegressorMixin, _ScreeningEstimator):
         """
         loss, n_rows = regression_loss(self.loss, self.loss_parameter), data.count_rows(X)
         targets, weights = data.read_targets(y, n_rows), data.read_weights(sample_weight, n_rows)
-        self._fit(self._read_training_rows(X, targets, weights, offset, loss), loss, eval_set)
+        self._fit(X, self._read_training_rows(X, targets, weights, offset, loss), loss, eval_set)
         return self
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
@@ -265,7 +269,7 @@ class ScreeningClassifier(ClassifierMixin, _ScreeningEstimator):
         colsample_bynode: float | str = "auto",
         tree_type: str = "non_oblivious",
         categorical_features: Any = None,
-        conjunctions: Any = None,
+        conjunctions: ConjunctionFeatures | None = None,
         early_stopping_rounds: int | None = None,
         device: str = "cpu",
         n_jobs: int | None = None,
@@ -315,7 +319,7 @@ class ScreeningClassifier(ClassifierMixin, _ScreeningEstimator):
         weights = data.weigh_classes(self.class_weight, classes, codes, weights)
         loss = classification_loss(self.loss, len(classes))
         train = self._read_training_rows(X, codes.astype(np.float64), weights, offset, loss)
-        self._fit(train, loss, eval_set, classes)
+        self._fit(X, train, loss, eval_set, classes)
         return self
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from screening_plugins.conjunctions import ConjunctionFeatures
+from screening_plugins.conjunctions._rule import Rule
 from screening_plugins.core._files import checked_array, checked_value
 from screening_plugins.core._history import RoundRecord
 from screening_plugins.core._losses import LOSSES, Loss
@@ -27,14 +29,14 @@ class Fitted:
     forest: Forest
     link: Loss
     classes: np.ndarray | None
-    conjunctions: Any
+    conjunctions: ConjunctionFeatures | None
     history: list[RoundRecord]
     accept_rates: np.ndarray
     eval_losses: np.ndarray
 
     @property
-    def rules(self) -> list[Any]:
-        return [] if self.conjunctions is None else list(self.conjunctions.rules_)
+    def rules(self) -> list[Rule]:
+        return [] if self.conjunctions is None else self.conjunctions.rules_
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -61,7 +63,9 @@ class Fitted:
             forest,
             LOSSES[content["link"]["name"]](n_outputs=forest.n_outputs, parameter=parameter),
             None if content["classes"] is None else classes_from_json(content["classes"]),
-            None if content["conjunctions"] is None else _conjunctions_from_json(content["conjunctions"]),
+            None
+            if content["conjunctions"] is None
+            else ConjunctionFeatures._from_json(content["conjunctions"]),
             _history_from_json(content["history"], n_rounds),
             accept_rates,
             checked_array(content["eval_losses"], "eval_losses", np.float64, (n_rounds, None), finite=False),
@@ -74,7 +78,7 @@ class Fitted:
         bins, schema = self.forest.bins, self.schema
         if len(bins) != schema.n_columns + len(self.rules):
             raise ValueError("its trees and its schema differ in the number of columns")
-        if self.conjunctions is not None and self.conjunctions._schema != schema:
+        if self.conjunctions is not None and self.conjunctions._fitted.schema != schema:
             raise ValueError("its conjunctions were fitted on other columns")
         if np.flatnonzero(bins.categorical).tolist() != sorted(schema.categories):
             raise ValueError("its trees and its schema differ in which columns are categorical")
@@ -89,12 +93,6 @@ class Fitted:
             raise ValueError("its loss, classes and outputs do not match")
         if self.link.name == "logistic" and self.link.parameter != 1:
             raise ValueError("its logistic link is not the standard one")
-
-
-def _conjunctions_from_json(content: dict[str, Any]) -> Any:
-    from screening_plugins.conjunctions import ConjunctionFeatures
-
-    return ConjunctionFeatures._from_json(content)
 
 
 def _history_from_json(content: dict[str, Any], n_rounds: int) -> list[RoundRecord]:

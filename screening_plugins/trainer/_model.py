@@ -12,16 +12,19 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from screening_plugins import data
+from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.core import _history
 from screening_plugins.core._files import PathLike, write_document
 from screening_plugins.core._losses import Loss
 from screening_plugins.export._ensemble import Ensemble
 from screening_plugins.export._methods import ExportMixin
+from screening_plugins.export._rules import rule_thresholds
 from screening_plugins.export._traits import Traits
 from screening_plugins.trainer import _describing
 from screening_plugins.trainer._arguments import arguments_from_json, arguments_to_json
 from screening_plugins.trainer._backend import Dataset, Settings
 from screening_plugins.trainer._boosting import boost
+from screening_plugins.trainer._conjunctions import with_rule_columns
 from screening_plugins.trainer._devices import choose_backend
 from screening_plugins.trainer._fitted import Fitted
 from screening_plugins.trainer._objectives import link_of
@@ -123,7 +126,7 @@ class BoostedModel(ExportMixin, BaseEstimator):
         *,
         evaluations: Sequence[Dataset] = (),
         classes: np.ndarray | None = None,
-        conjunctions: Any = None,
+        conjunctions: ConjunctionFeatures | None = None,
     ) -> None:
         """`conjunctions` is already fitted; the tables do not yet hold its columns."""
         backend, table = choose_backend(self.device, self.n_jobs), train.table
@@ -131,11 +134,13 @@ class BoostedModel(ExportMixin, BaseEstimator):
             if dataset.table.device is not None and self.device == "cpu":
                 raise ValueError("X is in GPU memory. Train with device='cuda', or copy X to the host.")
         train, *evaluations = (
-            dataset._replace(table=_with_rules(dataset.table, conjunctions))
+            dataset._replace(table=with_rule_columns(dataset.table, conjunctions))
             for dataset in (train, *evaluations)
         )
         fit = boost(backend, train, loss, settings, evaluations=evaluations, progress=self.progress)
-        traits = Traits.observe(table, _describing.numeric_thresholds(fit.forest, table.n_columns))
+        rules = [] if conjunctions is None else conjunctions.rules_
+        thresholds = [*_describing.numeric_thresholds(fit.forest, table.n_columns), *rule_thresholds(rules)]
+        traits = Traits.observe(table, thresholds)
         records = fit.history, fit.accept_rates, fit.losses
         self._adopt(Fitted(table.schema, traits, fit.forest, link_of(loss), classes, conjunctions, *records))
         if fit.cut_short:
@@ -147,9 +152,5 @@ class BoostedModel(ExportMixin, BaseEstimator):
         table = data.read_like(X, fitted.schema, type(self).__name__)
         offsets = data.read_offsets(offset, table.n_rows, fitted.forest.n_outputs)
         backend = choose_backend("cpu" if table.device is None else "cuda", self.n_jobs)
-        margins = backend.predict(fitted.forest, _with_rules(table, fitted.conjunctions))
+        margins = backend.predict(fitted.forest, with_rule_columns(table, fitted.conjunctions))
         return margins if offsets is None else margins + offsets
-
-
-def _with_rules(table: data.Table, conjunctions: Any) -> data.Table:
-    return table if conjunctions is None else conjunctions._extend(table)

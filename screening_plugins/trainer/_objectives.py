@@ -27,6 +27,10 @@ class CustomLoss(Loss):
         gradients, hessians = (self._shaped(part, margins) for part in self._call(margins, y)[:2])
         return gradients, hessians
 
+    def as_objective(self, y: np.ndarray, margins: np.ndarray) -> Sequence[Any]:
+        """The function in the hosts' form, which has no losses."""
+        return self.function(y, margins)[:2]
+
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
         losses = self._call(margins, y)[2:]
         if not losses:

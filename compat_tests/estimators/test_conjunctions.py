@@ -1,0 +1,89 @@
+"""Trees that split on certified rules."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+
+from compat_tests.estimators._tables import QUICK, labels, mixed
+from screening_plugins import ConjunctionFeatures, ScreeningClassifier, ScreeningRegressor, load
+
+STUMPS = QUICK | {"max_depth": 1, "n_estimators": 20}
+
+
+def planted():
+    X = np.random.default_rng(0).integers(0, 2, (400, 6))
+    return X, np.where(X[:, :3].all(axis=1), "yes", "no")
+
+
+@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
+def test_stumps_on_rules_learn_what_stumps_on_columns_cannot(convert):
+    X, y = planted()
+    X, template = convert(X), ConjunctionFeatures(1)
+    model = ScreeningClassifier(conjunctions=template, **STUMPS).fit(X, y, eval_set=[(X, y)])
+    plain = ScreeningClassifier(**STUMPS).fit(X, y, eval_set=[(X, y)])
+    assert model.eval_losses_[-1] < plain.eval_losses_[-1] / 5
+    assert_allclose(model.feature_importances_, [1 / 3] * 3 + [0] * 3)
+    assert model.conjunctions_.verify(X, y)
+    assert not hasattr(template, "rules_")
+
+
+def test_the_model_is_the_one_fitted_on_the_transformed_table():
+    X, y = mixed()
+    y, weights = np.round(y), 1 + np.arange(400) % 3
+    model = ScreeningRegressor(conjunctions=ConjunctionFeatures(6), **QUICK).fit(X, y, weights)
+    extended = ConjunctionFeatures(6, objective="squared_error").fit(X, y, weights).transform(X)
+    assert_array_equal(
+        model.predict(X), ScreeningRegressor(**QUICK).fit(extended, y, weights).predict(extended)
+    )
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_rules_survive_saving(n_classes, tmp_path):
+    X, y = mixed()
+    X, y = X.astype({"shop": int}), labels(y, n_classes)
+    offset = np.random.default_rng(0).normal(size=(400, 3) if n_classes == 3 else 400)
+    model = ScreeningClassifier(conjunctions=ConjunctionFeatures(5), categorical_features=["shop"], **QUICK)
+    model.fit(X, y, offset=offset).save(tmp_path / "model.json")
+    loaded = load(tmp_path / "model.json")
+    assert loaded.conjunctions_.rules_ == model.conjunctions_.rules_
+    for fitted in (loaded, clone(loaded).fit(X, y, offset=offset)):
+        assert_array_equal(fitted.predict_proba(X), model.predict_proba(X))
+
+
+def test_rules_are_selected_under_a_custom_loss(tmp_path):
+    X, y = mixed()
+
+    def squared(y, margins):
+        return margins - y, np.ones_like(y), (margins - y) ** 2 / 2
+
+    custom, built_in = (
+        ScreeningRegressor(loss=loss, conjunctions=ConjunctionFeatures(3), **QUICK).fit(X, y)
+        for loss in (squared, "squared_error")
+    )
+    custom.save(tmp_path / "model.json")
+    assert_allclose(load(tmp_path / "model.json").predict(X), built_in.predict(X), atol=1e-5)
+
+
+def test_rules_that_fail_validation_leave_the_plain_model():
+    X, _ = planted()
+    y = np.random.default_rng(1).integers(0, 2, 400)
+    template = ConjunctionFeatures(5, validate_with=LogisticRegression())
+    model = ScreeningClassifier(conjunctions=template, **QUICK).fit(X, y)
+    assert model.conjunctions_.rules_ == []
+    assert_array_equal(model.predict_proba(X), ScreeningClassifier(**QUICK).fit(X, y).predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("conjunctions", "message"),
+    [
+        (True, "must be ConjunctionFeatures"),
+        (ConjunctionFeatures(passthrough=False), "passthrough"),
+        (ConjunctionFeatures(1, categorical_features=[0]), "categorical_features"),
+    ],
+)
+def test_unusable_conjunctions_are_refused(conjunctions, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        ScreeningClassifier(conjunctions=conjunctions).fit(*planted())
