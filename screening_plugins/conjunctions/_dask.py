@@ -8,6 +8,11 @@ from typing import Any
 import numpy as np
 
 from screening_plugins.conjunctions._blocks import Blocks, is_dask
+from screening_plugins.conjunctions._distributed_search import (
+    DistributedSearcher,
+    explaining_lost_blocks,
+    gather,
+)
 from screening_plugins.conjunctions._rows import Given
 from screening_plugins.core._extras import require
 
@@ -20,17 +25,16 @@ class ClusterBlocks(Blocks):
     def __init__(self, client: Any, futures: list[Any]) -> None:
         self.client, self.futures = client, futures
 
+    @explaining_lost_blocks()
     def map(self, function: Callable[..., Any], *arguments: Any, each: Sequence[Any] | None = None) -> Blocks:
         columns = [self.futures] if each is None else [self.futures, each]
         return ClusterBlocks(self.client, self.client.map(_Call(function, arguments), *columns, pure=False))
 
     def fetch(self) -> list[Any]:
-        return self.client.gather(self.futures)
+        return gather(self.client, self.futures)
 
     def open_search(self, degree: int, n_jobs: int | None) -> Callable[..., Any]:
-        from screening_plugins.conjunctions._distributed_search import DistributedSearcher
-
-        searcher = DistributedSearcher(self.client, self.futures, degree)
+        searcher = DistributedSearcher(self.client, self.futures, degree, n_jobs)
         return lambda residuals, **options: searcher.search(residuals.futures, **options)
 
 
@@ -61,8 +65,8 @@ def split(X: Any, y: Any, sample_weight: Any, base_margin: Any, categorical: Any
             columns.append(parts)
         else:
             raise ValueError(f"X is a Dask collection, so {name} must be one with the same row partitions.")
-    gather = dask.delayed(_Call(_given, (categorical,)), pure=False)
-    futures = client.compute([gather(list(parts)) for parts in zip(*columns, strict=True)])
+    bundle = dask.delayed(_Call(_given, (categorical,)), pure=False)
+    futures = client.compute([bundle(list(parts)) for parts in zip(*columns, strict=True)])
     has_rows = ClusterBlocks(client, futures).gather(_has_rows)
     if not any(has_rows):
         raise ValueError("X has no rows, or sample_weight is zero in every row.")

@@ -47,7 +47,7 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
     objective : str or callable, default="auto"
         "log_loss", "squared_error", "poisson", "gamma", "tweedie", "pseudo_huber", or a function
         `(y_true, margins) -> (gradients, hessians)` as in the hosts' scikit-learn classes. "auto" follows
-        `validate_with`; without it, text and up to 30 distinct whole numbers are classes.
+        `validate_with`; without it, y is classes if it is text, two whole numbers, or up to 30 integers.
     rules_per_pass : int, default=5
         The most rules taken from one search. Only the first of them is certified.
     l2 : float, default=1.0

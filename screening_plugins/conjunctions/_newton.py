@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import combinations
 
 import numpy as np
 from tqdm import tqdm
@@ -38,7 +39,10 @@ def fit_newton(
             certificate, pool = oracle.newton(point, l2, 1 if rules_per_pass == 1 else pool_size)
             passes.append(Pass(point.model, certificate))
             floor = max(floor, _NEGLIGIBLE * point.scale * float(certificate.score))
-            admitted = _admit(risk, point, pool, min(rules_per_pass, room), l2, floor)
+            limit = min(rules_per_pass, room)
+            admitted = _admit(risk, point, pool, limit, l2, floor)
+            if admitted and admitted != pool[:1]:
+                admitted = _admit(risk, point, [pool[0], *_with_parts(admitted)], limit, l2, floor)
             if not admitted:
                 break
             point = refit(risk, risk.at(point.model.with_terms(admitted)), l2, _ROUGH)
@@ -46,6 +50,13 @@ def fit_newton(
             room = max_rules - len(rules) + min(sum(map(is_free, rules)), max_rules)
             progress.update(max_rules - room - progress.n)
     return Solution(refit(risk, point, l2, _FINE).model, passes)
+
+
+def _with_parts(terms: list[Term]) -> list[Term]:
+    """The terms and their parts, shortest first. Unlike a winner, a runner-up may have an idle condition."""
+    # Dropping up to two conditions covers degree 3, and stays quadratic at higher degrees.
+    parts = {part for term in terms for n in range(3) for part in combinations(term, max(len(term) - n, 1))}
+    return sorted(parts, key=lambda part: (len(part), part))
 
 
 def _admit(risk: Risk, point: Point, pool: list[Term], limit: int, l2: float, floor: float) -> list[Term]:

@@ -42,6 +42,10 @@ class Given:
     def counted(self) -> np.ndarray | slice:
         return slice(None) if self.weights is None or self.weights.all() else self.weights > 0
 
+    def __sizeof__(self) -> int:
+        # Dask moves whatever looks small.
+        return 8 * self.X.shape[0] * (self.X.shape[1] + 2)
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -58,7 +62,6 @@ class Rows:
         return np.arange(self.first, self.first + len(self.y))
 
     def __sizeof__(self) -> int:
-        # Dask moves whatever looks small.
         return 8 * len(self.y) * (self.table.n_columns + 2)
 
 
@@ -113,7 +116,7 @@ def read_problem(given: Blocks, task: str, class_weight: Any = None) -> Problem:
     """Check blocks of `Given`.
 
     `task` says when the targets are classes: always ("classification"), never ("regression"), if they are
-    text ("custom"), or if they are text or a few whole numbers ("auto").
+    text ("custom"), or if they are text, a few integers or two whole numbers ("auto").
     """
     parts = given.gather(_describe, task)
     schema, classes = _merge_schemas([part.schema for part in parts]), _merge_labels(parts, task)
@@ -145,8 +148,10 @@ def _are_amounts(y: Any, task: str) -> bool:
     values = np.asarray(y)
     if values.dtype.kind not in "biuf":
         return False
-    if task == "custom" or (values.dtype.kind == "f" and (values != np.round(values)).any()):
+    if task == "custom":
         return True
+    if values.dtype.kind == "f":
+        return bool((values != np.round(values)).any()) or len(np.unique(values)) > 2
     return len(np.unique(values)) > MAX_GUESSED_CLASSES
 
 
