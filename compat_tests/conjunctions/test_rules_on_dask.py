@@ -1,0 +1,112 @@
+"""Rules fitted on two worker processes are one machine's, to the last bit."""
+
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.base import clone
+from sklearn.linear_model import Ridge
+
+from compat_tests.conjunctions._tables import flags, mixed_table
+from screening_plugins import ConjunctionFeatures, RuleClassifier, RuleRegressor
+
+distributed, da, dd = map(pytest.importorskip, ["distributed", "dask.array", "dask.dataframe"])
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+def assert_same_fit(model, *arguments):
+    lone = clone(model).fit(*arguments)
+    assert (model.gates_, model.rules_, model.certificates_) == (lone.gates_, lone.rules_, lone.certificates_)
+    assert model.rules_
+    return lone
+
+
+def test_frames_give_one_machines_features(client):
+    X, _, y = mixed_table(3000)
+    # Sorted, so that partitions lack categories and classes; and the first has no weight at all.
+    table = X.assign(y=np.where(y, "yes", "no"), w=np.random.default_rng(0).random(3000))
+    table = table.sort_values(["y", "city"], ignore_index=True)
+    table.loc[:749, "w"] = 0
+    frame = dd.from_pandas(table, npartitions=4)
+    features = ConjunctionFeatures(max_rules=4).fit(frame[list(X)], frame.y, frame.w)
+    lone = assert_same_fit(features, table[list(X)], table.y, table.w)
+    assert features.verify(table[list(X)], table.y, table.w)
+    out = features.transform(frame[list(X)])
+    assert isinstance(out, dd.DataFrame)
+    pd.testing.assert_frame_equal(out.compute(), lone.transform(table[list(X)]), check_dtype=False)
+
+
+def test_frames_give_one_machines_classifier(client):
+    X, _, y = mixed_table(300)
+    y = pd.Series(y + (y & (X.age > 24)))
+    frame = dd.from_pandas(X, npartitions=2)
+    model = RuleClassifier(2, 2, class_weight="balanced").fit(frame, dd.from_pandas(y, npartitions=2))
+    lone = assert_same_fit(model, X, y)
+    for method in ("predict", "predict_proba"):
+        assert np.array_equal(getattr(model, method)(frame).compute(), getattr(lone, method)(X))
+
+
+@pytest.mark.parametrize("solver", ["corrective", "pairwise"])
+def test_arrays_give_one_machines_regressor(client, solver):
+    X = np.random.default_rng(0).normal(size=(300, 4))
+    y, array = X[:, 0] * X[:, 1], da.from_array(X, chunks=((200, 0, 100), 2))
+    model = RuleRegressor(4, 2, solver, radius=10, max_passes=4, max_bins=4)
+    lone = assert_same_fit(model.fit(array, da.from_array(y, chunks=array.chunks[:1])), X, y)
+    assert model.gap_ == lone.gap_
+    assert np.array_equal(model.predict(array).compute(), lone.predict(X))
+
+
+def test_what_cannot_be_done_on_the_workers_is_refused(client):
+    X = da.from_array(flags(), chunks=(100, 6))
+    with pytest.raises(ValueError, match="same row partitions"):
+        RuleRegressor().fit(X, flags()[:, 0])
+    with pytest.raises(ValueError, match="partition of X has 100 rows"):
+        RuleRegressor().fit(X, X[:, 0].rechunk(((50, 150, 100, 100),)))
+    with pytest.raises(ValueError, match="validate_with"):
+        ConjunctionFeatures(validate_with=Ridge()).fit(X, X[:, 0])
+    with pytest.raises(ValueError, match="NaN"):
+        RuleRegressor().fit(X, X[:, 0] * np.nan)
+
+
+def dying_objective(marker):
+    """Ends the first worker process that evaluates it at a model with rules."""
+    driver = os.getpid()
+
+    def objective(y, margins):
+        if os.getpid() != driver and np.ptp(margins) > 0 and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return expit(margins) - y, expit(margins) * expit(-margins)
+
+    return objective
+
+
+def test_a_killed_workers_rows_are_rebuilt(client, tmp_path):
+    X, _, y = mixed_table(400)
+    frame = dd.from_pandas(X.assign(y=y), npartitions=2)
+    features = ConjunctionFeatures(2, 2, objective=dying_objective(tmp_path / "died"), rules_per_pass=1)
+    assert_same_fit(features.fit(frame[list(X)], frame.y), X, y)
+    assert (tmp_path / "died").exists()
+
+
+def test_rows_that_cannot_be_rebuilt_give_an_error(client, tmp_path):
+    client.wait_for_workers(1)
+    X = flags()
+    block = da.from_delayed(client.scatter(X), X.shape, bool)
+    features = ConjunctionFeatures(2, 2, objective=dying_objective(tmp_path / "died"))
+    with pytest.raises(RuntimeError, match="lost a block"):
+        features.fit(block, block[:, 0] & block[:, 1])
+    assert not hasattr(features, "rules_")
