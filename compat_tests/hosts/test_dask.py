@@ -8,7 +8,7 @@ from compat_tests.hosts._hosts import RULES, each_rule, make_table, short_runs
 
 distributed = pytest.importorskip("distributed")
 array = pytest.importorskip("dask.array")
-pytestmark = short_runs
+pytestmark = [short_runs, pytest.mark.filterwarnings("ignore:Parameter n_jobs will be ignored")]
 LOOPBACK = "127.0.0.1"
 
 

@@ -24,7 +24,7 @@ def check_refused(host, rule, params, named):
     ("params", "named"),
     [
         ({"booster": "dart"}, "dart"),
-        ({"booster": "dart", "rate_drop": 0.1}, "dart"),
+        ({"booster": "dart", "one_drop": 1}, "dart"),
         ({"booster": "gblinear"}, "gblinear"),
         ({"multi_strategy": "multi_output_tree"}, "multi_strategy"),
         ({"process_type": "update", "updater": "refresh"}, "process_type"),

@@ -1,9 +1,11 @@
 """The part of `ScreeningCallback` that users see, the same for both hosts."""
 
+import inspect
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import ModuleType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -25,6 +27,14 @@ def encode_history(params: ScreeningParams | LearnedScreening, history: Sequence
 def release(version: str) -> tuple[int, ...]:
     """The major and minor numbers."""
     return tuple(map(int, re.findall(r"\d+", version)[:2]))
+
+
+def loop_variables(module: ModuleType) -> Mapping[str, Any]:
+    """The variables of the host's running `train` or `cv`, if any. Its hooks are told too little."""
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_globals is not vars(module):
+        frame = frame.f_back
+    return {} if frame is None else frame.f_locals
 
 
 class BaseScreeningCallback(ABC):

@@ -71,7 +71,7 @@ class TrainingRows:
             return
         derivatives = self._objective(host_shaped(self.margins))
         for target, values in zip((self._arrays.gradients, self._arrays.hessians), derivatives, strict=True):
-            if np.size(values) != target.size:  # type: ignore[arg-type]
+            if np.size(values) != target.size:
                 raise ValueError(
                     f"The objective returned shape {np.shape(values)} for margins of shape {target.T.shape}."
                 )

@@ -86,7 +86,7 @@ class ScreeningCallback(BaseScreeningCallback):
             stop = exception
         if not is_last and stop is None:
             return
-        if is_last and (stop is None or stop.best_iteration == env.iteration):
+        if is_last:
             self._warn_if_cut_short(screeners)
         if finished and stop is None:
             last_round = max(screener.round_index for screener in screeners) - 1
@@ -108,7 +108,7 @@ class ScreeningCallback(BaseScreeningCallback):
     def _fit_sample(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float, int]:
         dataset, log = lightgbm.Dataset(X, y), {}  # type: ignore[var-annotated]
         parameters = {"metric": "rmse", "num_threads": 1, "verbosity": -1}
-        callbacks = [self, lightgbm.record_evaluation(log)]
+        callbacks: list[Any] = [self, lightgbm.record_evaluation(log)]
         booster = lightgbm.train(parameters, dataset, 4, valid_sets=[dataset], callbacks=callbacks)
         n_splits = int(booster.feature_importance().sum())
         return np.asarray(booster.predict(X)), log["training"]["rmse"][-1], n_splits

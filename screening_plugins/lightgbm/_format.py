@@ -87,8 +87,8 @@ def read_tree(text: str, output: int) -> LightGBMTree:
 
 def empty_tree(output: int) -> LightGBMTree:
     """Stands for a round in which the host found no split, and so kept no tree."""
-    blank = (*SPLIT_FIELDS, "left_child", "right_child", "leaf_weight", "leaf_count")
-    blank += ("internal_value", "internal_weight", "internal_count")
+    blank = [*SPLIT_FIELDS, "left_child", "right_child", "leaf_weight", "leaf_count"]
+    blank += ["internal_value", "internal_weight", "internal_count"]
     return read_tree("\n".join(("num_leaves=1", "leaf_value=0", "shrinkage=1", *blank)), output)
 
 

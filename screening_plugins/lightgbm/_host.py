@@ -1,13 +1,14 @@
 """Every use of LightGBM that goes beyond its documented Python interface, but for the class swap."""
 
 import ctypes
-import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import lightgbm
 import numpy as np
 from lightgbm.basic import _LIB, _safe_call
+
+from screening_plugins.hosts._callback import loop_variables
 
 _FIRST_BUFFER_SIZE = 2**15
 
@@ -22,10 +23,7 @@ class Loop(NamedTuple):
 
 def running_loop() -> Loop:
     """A callback runs either before each round or after it. Taking over needs the one, stopping the other."""
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_globals is not vars(lightgbm.engine):
-        frame = frame.f_back
-    names = {} if frame is None else frame.f_locals
+    names = loop_variables(lightgbm.engine)
     if not {"callbacks_after_iter", "fobj"} <= names.keys():
         raise RuntimeError(
             "ScreeningCallback works only inside lightgbm.train, lightgbm.cv and the classes on them."

@@ -13,8 +13,7 @@ class ScreenedBooster(xgboost.Booster):
     """Trains and evaluates through a run. Every other method sees the screened model, through `handle`."""
 
     def __init__(self, run: Run, attributes: dict[str, Any]) -> None:
-        self.run, self.first_attributes = run, attributes
-        self._attributes = dict(attributes)
+        self.run, self._attributes = run, attributes
         self._plain: xgboost.Booster | None = None
 
     def __del__(self) -> None:

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from screening_plugins.hosts._callback import HISTORY_KEY, BaseScreeningCallback
+from screening_plugins.hosts._callback import HISTORY_KEY, BaseScreeningCallback, loop_variables
 from screening_plugins.xgboost._booster import ScreenedBooster
 from screening_plugins.xgboost._gradient_run import GradientRun
 from screening_plugins.xgboost._run import LiteralRun
+from screening_plugins.xgboost._settings import refuse_dart
 
 
 def _boosters(model: Any) -> list[Any]:
@@ -22,13 +23,6 @@ def _with_boosters(model: Any, boosters: list[Any]) -> Any:
     for fold, booster in zip(model.cvfolds, boosters, strict=True):
         fold.bst = booster
     return model
-
-
-def _stopped_early(booster: ScreenedBooster) -> bool:
-    """Whether early stopping found a best round before the last, so that more rounds would not help."""
-    best = booster.attr("best_iteration")
-    is_new = best is not None and best != booster.first_attributes.get("best_iteration")
-    return is_new and booster.best_iteration < booster.num_boosted_rounds() - 1
 
 
 class ScreeningCallback(BaseScreeningCallback, xgboost.callback.TrainingCallback):
@@ -57,6 +51,9 @@ class ScreeningCallback(BaseScreeningCallback, xgboost.callback.TrainingCallback
 
     def before_training(self, model: Any) -> Any:
         """XGBoost's hook: put a stand-in that screens in place of each booster."""
+        # From 3.4 the configuration no longer shows this.
+        if dict(loop_variables(xgboost.training).get("params") or {}).get("booster") == "dart":
+            raise refuse_dart()
         boosters = _boosters(model)
         prior_rounds = [booster.num_boosted_rounds() for booster in boosters]
         screeners = self._start(prior_rounds, isinstance(boosters[0], ScreenedBooster))
@@ -77,8 +74,10 @@ class ScreeningCallback(BaseScreeningCallback, xgboost.callback.TrainingCallback
         # Early stopping with save_best has already cut a plain booster out of the stand-in.
         if not isinstance(boosters[0], ScreenedBooster):
             return model
-        if not _stopped_early(boosters[0]):
-            self._warn_if_cut_short([booster.run.screener for booster in boosters])
+        screeners = [booster.run.screener for booster in boosters]
+        n_rounds = max(screener.round_index - screener.first_round for screener in screeners)
+        if n_rounds == loop_variables(xgboost.training).get("num_boost_round", n_rounds):
+            self._warn_if_cut_short(screeners)
         return _with_boosters(model, [booster.plain() for booster in boosters])
 
     @staticmethod

@@ -63,7 +63,7 @@ class GradientRun(Run):
         """Drop the grower's trees, and return its scores: zero, or the matrix's base margin."""
         load(self._grower, self._empty_model, self.settings.for_given_gradients(self._scale))
         # With a seed of its own, the columns that it samples do not depend on what other boosters drew.
-        self._grower.set_param("seed", round_key(self.settings.seed, self.screener.round_index))
+        self._grower.set_param({"seed": round_key(self.settings.seed, self.screener.round_index)})
         # This also makes the cache that the host adds new leaves to, with no walk.
         return predict_margins(self._grower, matrix)
 
@@ -108,7 +108,7 @@ class GradientRun(Run):
     def _rehearse(self, matrix: xgboost.DMatrix, custom: bool) -> None:
         """Let the host check the labels, estimate the base score and bin the matrix, by growing a stump."""
         stand_in = self._host.copy()
-        stand_in.set_param("max_depth", 1)
+        stand_in.set_param({"max_depth": 1})
         stand_in.update(matrix, 0, (lambda margins, _: (margins * 0, margins * 0 + 1)) if custom else None)
         self._model = Model(stand_in)
 

@@ -129,7 +129,7 @@ class LiteralRun(Run):
         if not self._has_rejected:
             self._has_rejected = True
             # From 3.4 this seeds by the rounds that the host holds, and it will now hold none.
-            host.set_param("seed_per_iteration", False)
+            host.set_param({"seed_per_iteration": False})
         # Failing this, `margins` walks the screened trees.
         if before is not None and (leaves := self._cached_leaves(trees, before, after)):
             margins, steps = np.array(before.T, float, order="C"), [decision.step for decision in decisions]

@@ -23,6 +23,11 @@ LOGISTIC = ("binary:logistic", "binary:logitraw", "reg:logistic")
 PLAIN_OBJECTIVE: dict[str, Any] = {"name": "reg:squarederror", "reg_loss_param": {"scale_pos_weight": "1"}}
 
 
+def refuse_dart() -> ValueError:
+    setting = "booster='dart' (rate_drop, one_drop)"
+    return refuse(setting, "it rescales earlier trees", "Use booster='gbtree' without dropout")
+
+
 class Settings:
     def __init__(self, booster: xgboost.Booster) -> None:
         self.text = booster.save_config()
@@ -55,8 +60,7 @@ class Settings:
         if general["booster"] == "dart" or any(
             float(dropout.get(name, 0)) for name in ("rate_drop", "one_drop")
         ):
-            setting = "booster='dart' (rate_drop, one_drop)"
-            raise refuse(setting, "it rescales earlier trees", "Use booster='gbtree' without dropout")
+            raise refuse_dart()
         if general["multi_strategy"] != "one_output_per_tree":
             setting = "multi_strategy='multi_output_tree'"
             raise refuse(setting, "its trees have vector leaves", "Use multi_strategy='one_output_per_tree'")
