@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from importlib import import_module
+from inspect import getsource
+from textwrap import indent
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +14,13 @@ from ._sample import Sample
 
 VALIDATION_SHARE = 0.2
 VALIDATION_SEED = 0
+LINE_LENGTH = 88
 
 
 class Call:
     """A call of `module.name`, to be made later or shown as source. Arguments may be calls too."""
 
-    def __init__(self, path: str, *arguments: Any, **keywords: Any) -> None:
+    def __init__(self, path: str, /, *arguments: Any, **keywords: Any) -> None:
         self.path = path
         self.module, _, self.name = path.rpartition(".")
         self.arguments = arguments
@@ -31,16 +34,25 @@ class Call:
         keywords = {name: _make(value) for name, value in self.keywords.items()}
         return function(*map(_make, self.arguments), **keywords)
 
-    def imports(self) -> Iterator[str]:
-        yield f"from {self.module} import {self.name}"
-        for value in (*self.arguments, *self.keywords.values()):
-            for item in value if isinstance(value, list) else [value]:
-                if isinstance(item, Call):
-                    yield from item.imports()
-
     def __repr__(self) -> str:
-        keywords = (f"{name}={value!r}" for name, value in self.keywords.items())
-        return f"{self.name}({', '.join([*map(repr, self.arguments), *keywords])})"
+        arguments = [*map(repr, self.arguments), *_spell(self.keywords)]
+        line = f"{self.name}({', '.join(arguments)})"
+        if len(line) <= LINE_LENGTH:
+            return line
+        return f"{self.name}(\n" + "".join(indent(f"{argument},\n", "    ") for argument in arguments) + ")"
+
+
+def _spell(keywords: Mapping[str, Any]) -> list[str]:
+    return [f"{name}={value!r}" for name, value in keywords.items()]
+
+
+def _imports(value: Any) -> Iterator[str]:
+    if isinstance(value, Call):
+        yield f"from {value.module} import {value.name}"
+        value = [*value.arguments, *value.keywords.values()]
+    if isinstance(value, list):
+        for item in value:
+            yield from _imports(item)
 
 
 def _make(value: Any) -> Any:
@@ -76,3 +88,21 @@ class Recipe:
     def predict(self, model: Any, sample: Sample) -> np.ndarray:
         columns = self._columns(sample)
         return model.predict_proba(columns) if sample.n_classes else model.predict(columns)
+
+    def source(self, load: Call, sample: Sample) -> str:
+        """A script that does what `fit` does, on the table that `load` returns."""
+        imports = set(_imports([load, self.estimator, *self.fit_keywords.values()]))
+        definitions, lines, arguments = [], [f"X, y = {load!r}"], ["X", "y", *_spell(self.fit_keywords)]
+        if self.prepare:
+            imports.add("import pandas as pd")
+            definitions.append(getsource(self.prepare).strip())
+            lines.append(f"X = {self.prepare.__name__}(X)")
+        if self.validated:
+            imports.add("from sklearn.model_selection import train_test_split")
+            stratify = ", stratify=y" if sample.n_classes else ""
+            split = f"X, y, test_size={VALIDATION_SHARE}, random_state={VALIDATION_SEED}{stratify}"
+            lines.append(f"X, X_valid, y, y_valid = train_test_split({split})")
+            arguments.append("eval_set=[(X_valid, y_valid)]")
+        lines += [f"model = {self.estimator!r}", f"model.fit({', '.join(arguments)})"]
+        header = sorted(imports, key=lambda line: (line.startswith("from"), line))
+        return "\n\n".join(["\n".join(header), *definitions, "\n".join(lines)]) + "\n"

@@ -1,7 +1,8 @@
 """LightGBM as a careful user tunes it: an Optuna search with early stopping, then a refit on all rows."""
 
-from importlib import import_module
 from typing import Any
+
+from screening_plugins.core._extras import require
 
 from ._hosts import ROUND_LIMIT, Settings, lightgbm, stopping_early
 from ._inspect import count_rounds
@@ -40,7 +41,7 @@ def _suggest(trial: Any) -> dict[str, float]:
 
 
 def tuned_lightgbm(sample: Sample, settings: Settings) -> Recipe:
-    optuna = import_module("optuna")
+    optuna = require("optuna", "compare")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
     study.enqueue_trial(DEFAULTS)

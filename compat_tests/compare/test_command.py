@@ -1,0 +1,147 @@
+import json
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from lightgbm import LGBMRegressor
+from sklearn.model_selection import KFold, cross_val_score
+
+from screening_plugins.compare import _command, load_table, main
+from screening_plugins.compare._contenders import CONTENDERS, Entry
+from screening_plugins.compare._hosts import lightgbm
+
+HOSTILE = ["<script>alert(1)</script>", "=1+1", "[/bold]"]
+QUICK = ("--folds", "2", "--threads", "1")
+
+
+def run(*arguments):
+    with pytest.raises(SystemExit) as stop:
+        main(["compare", *map(str, arguments)])
+    return stop.value.code
+
+
+@pytest.fixture
+def table(tmp_path):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(200, 2)), columns=HOSTILE[:2])
+    frame[HOSTILE[2]] = np.where((frame > -0.3).all(axis=1), "<b>yes", "<b>no")
+    frame["<img src=x>"] = 1
+    frame.to_csv(tmp_path / "<i>table.csv", index=False)
+    return tmp_path / "<i>table.csv"
+
+
+def test_the_demo_figures_are_those_of_an_independent_cross_validation(tmp_path, capsys):
+    assert run(*QUICK, "--only", "lightgbm", "--json", tmp_path / "out.json") == 0
+    summary = json.loads((tmp_path / "out.json").read_text())
+    figures = {figures["name"]: figures for figures in summary["contenders"]}
+    expected = -cross_val_score(
+        LGBMRegressor(verbose=-1, n_jobs=1),
+        *load_table(),
+        cv=KFold(2, shuffle=True, random_state=0),
+        scoring="neg_root_mean_squared_error",
+    )
+    defaults, screening = figures["LightGBM defaults"], figures["LightGBM screening"]
+    np.testing.assert_allclose(defaults["fold_losses"], expected)
+    assert defaults["loss_std"] == pytest.approx(expected.std(ddof=1))
+    assert defaults["rounds"] == 100
+    assert screening["history"]
+    assert not defaults["history"]
+    printed = capsys.readouterr().out
+    assert f"{expected.mean():.4g}" in printed
+    assert summary["verdict"]["headline"] in printed
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_is_whole_in_itself_and_names_stay_text(table, tmp_path, capsys):
+    only = ("--only", "lightgbm", "--only", "rule")
+    assert run(table, "--target", HOSTILE[2], *QUICK, *only, "--report", tmp_path / "out.html") == 0
+    page = Page((tmp_path / "out.html").read_text(encoding="utf-8"))
+    assert not page.tags & {"script", "img", "b", "i", "link"}
+    assert all(link.startswith("#") for link in page.links)
+    for text in (*HOSTILE, "<b>yes", "<img src=x>", "<i>table.csv", "Learned threshold", "model.fit("):
+        assert text in page.text
+    assert HOSTILE[2] in capsys.readouterr().out
+
+
+def raising(error):
+    def contender(sample, settings):
+        raise error
+
+    return contender
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "finished", "message"),
+    [
+        (MemoryError("too big"), 0, {"first", "last"}, "second failed. MemoryError: too big"),
+        (KeyboardInterrupt(), 130, {"first"}, "Interrupted"),
+    ],
+)
+def test_a_failure_or_ctrl_c_keeps_the_finished_results(
+    error, status, finished, message, monkeypatch, tmp_path, capsys
+):
+    entries = Entry("first", lightgbm), Entry("second", raising(error)), Entry("last", lightgbm)
+    monkeypatch.setattr(_command, "CONTENDERS", entries)
+    assert run(*QUICK, "--json", tmp_path / "out.json") == status
+    assert {
+        figures["name"] for figures in json.loads((tmp_path / "out.json").read_text())["contenders"]
+    } == finished
+    assert message in capsys.readouterr().out
+
+
+def test_a_run_with_no_result_fails_and_leaves_old_output_alone(monkeypatch, tmp_path):
+    monkeypatch.setattr(_command, "CONTENDERS", [Entry("broken", raising(RuntimeError("no")))])
+    (tmp_path / "old.json").write_text("old")
+    assert run(*QUICK, "--json", tmp_path / "old.json", "--report", tmp_path / "new.html") == 1
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("old.json", "old")]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--json", "absent/out.json"], "cannot be written"),
+        (["--report", "."], "cannot be written"),
+        (["--json", "out", "--report", "./out"], "given twice"),
+        (["<i>table.csv", "--target", "=1+1", "--json", "<i>table.csv"], "given twice"),
+        (["<i>table.csv"], "--target"),
+        (["<i>table.csv", "--target", "=1+2"], "Did you mean '=1+1'"),
+        (["absent.csv", "--target", "y"], "no file"),
+        (["--only", "forest"], CONTENDERS[0].name),
+        (["--task", "ranking"], "classification or regression"),
+    ],
+)
+def test_a_mistake_is_named_before_any_fit(arguments, cause, table, monkeypatch, capsys):
+    monkeypatch.chdir(table.parent)
+    monkeypatch.setattr(_command, "cross_validate", None)
+    assert run(*arguments) == 2
+    assert cause in capsys.readouterr().err
+
+
+def test_a_missing_host_names_the_install_command(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "catboost", None)
+    assert run() == 2
+    assert 'pip install "screening-plugins[compare]"' in capsys.readouterr().err
+
+
+def test_without_the_extra_the_command_names_the_install_command():
+    code = "import sys; sys.modules['typer'] = None; from screening_plugins.compare import main; main()"
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert ended.returncode == 1
+    assert 'pip install "screening-plugins[compare]"' in ended.stderr
+    assert "Traceback" not in ended.stderr

@@ -1,0 +1,232 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from screening_plugins.compare import load_table
+from screening_plugins.compare._problem import Source, read_problem
+
+N_ROWS = 60
+
+
+@pytest.fixture
+def frame():
+    random = np.random.default_rng(0)
+    price = (3000 * random.random(N_ROWS)).round(2)
+    return pd.DataFrame(
+        {
+            "city": random.choice(["Paris", "São Paulo", "New York"], N_ROWS),
+            "price": price,
+            "count": random.integers(-50, 5000, N_ROWS),
+            "y": (price / 1000).round(4),
+        }
+    )
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, target="y", name="table.csv", **options):
+        if isinstance(content, pd.DataFrame):
+            content = content.to_csv(index=False)
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_problem(Source(str(path), target, **options))
+
+    return read
+
+
+def assert_reads_as(problem, frame):
+    expected = frame.drop(columns="y").astype({"city": "category", "price": float, "count": float})
+    pd.testing.assert_frame_equal(problem.sample.X, expected, check_exact=True, check_categorical=False)
+    np.testing.assert_array_equal(problem.sample.y, frame["y"])
+
+
+def saved(frame, **options):
+    return frame.to_csv(index=False, **options)
+
+
+def grouped(frame, marks):
+    text = frame[["price", "count", "y"]].map(
+        lambda value: f"{value:,}".translate(str.maketrans(",.", marks))
+    )
+    return frame.assign(**text)
+
+
+SAVINGS = {
+    "clean": saved,
+    "semicolons": lambda frame: saved(frame, sep=";"),
+    "tabs": lambda frame: saved(frame, sep="\t"),
+    "CRLF": lambda frame: saved(frame, lineterminator="\r\n"),
+    "mixed line ends": lambda frame: saved(frame).replace("\n", "\r\n", 9),
+    "byte-order mark": lambda frame: "\ufeff" + saved(frame),
+    "empty rows": lambda frame: "\n" + saved(frame).replace("\n", "\n\n,,,\n  \n", 3) + "\n\n",
+    "title": lambda frame: "Sales in 2024\n\n" + saved(frame),
+    "title with a comma": lambda frame: "Sales, by city\n" + saved(frame, sep=";"),
+    "padded title": lambda frame: "Sales in 2024,,,\n,,,\n" + saved(frame),
+    "decimal commas": lambda frame: saved(frame, sep=";", decimal=","),
+    "quoted decimal commas": lambda frame: saved(frame, decimal=","),
+    "tabs and decimal commas": lambda frame: saved(frame, sep="\t", decimal=","),
+    "all at once": lambda frame: (
+        "\ufeffTitle\r\n\r\n" + saved(frame, sep=";", decimal=",", lineterminator="\r\n")
+    ),
+    "thousands commas": lambda frame: saved(grouped(frame, ",.")),
+    "thousands points": lambda frame: saved(grouped(frame, ".,"), sep=";"),
+    "spaces": lambda frame: saved(frame).replace(",", " , "),
+    "trailing separator": lambda frame: saved(frame).replace("\n", ",\n"),
+    "totals": lambda frame: saved(frame) + "Total,1,2,3\n",
+    "row labels": lambda frame: frame.to_csv(),
+}
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+def test_a_file_reads_as_the_clean_one_however_it_was_saved(read, frame, saving):
+    assert_reads_as(read(SAVINGS[saving](frame)), frame)
+
+
+def test_decimal_commas_do_not_pass_for_separators_when_every_column_has_them(read):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(N_ROWS, 4)), columns=list("abcy"))
+    problem = read(saved(frame, sep=";", decimal=","))
+    np.testing.assert_array_equal(problem.sample.X, frame[list("abc")])
+
+
+def test_parquet_reads_as_csv_and_leaves_nested_columns_out(read, frame):
+    problem = read(frame.assign(tags=[[1, 2]] * N_ROWS).to_parquet(), name="table.PARQUET")
+    assert_reads_as(problem, frame)
+    assert "'tags'" in problem.notes[0]
+
+
+def test_a_path_is_never_a_pattern_or_a_partition(read, frame, tmp_path):
+    (tmp_path / "year=2024").mkdir()
+    (tmp_path / "year=2024" / "it's1.csv").write_text("another,file\n")
+    assert_reads_as(read(frame, name="year=2024/it's[1].csv"), frame)
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+def test_another_encoding_is_named_as_the_cause_and_can_be_given(read, frame, encoding):
+    content = saved(frame).encode(encoding)
+    with pytest.raises(ValueError, match="--encoding"):
+        read(content)
+    assert_reads_as(read(content, encoding=encoding), frame)
+
+
+@pytest.mark.parametrize("title", ["", "Sales,2024\n"])
+@pytest.mark.parametrize("typed", ["PRICE", "prcie"])
+def test_a_mistyped_target_gets_the_nearest_name(read, frame, typed, title):
+    with pytest.raises(ValueError, match="Did you mean 'price'"):
+        read(title + saved(frame), target=typed)
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "about 12", "12 kg"])
+def test_a_flaw_in_a_number_column_is_named_by_row_and_value(read, frame, cell):
+    frame = frame.astype({"price": object})
+    frame.loc[6, "price"] = cell
+    with pytest.raises(ValueError, match=f"'price' looks numeric, but row 8 holds '{cell}'"):
+        read(frame)
+    assert read(frame, categorical=["price"]).sample.categorical == (0, 1)
+    assert "price" not in read(frame, drop=["price"]).sample.X
+
+
+def test_a_few_levels_that_are_mostly_numbers_are_categories_with_a_note(read, frame):
+    problem = read(frame.assign(doors=["2", "3", "4", "more"] * 15))
+    assert problem.sample.categorical == (0, 3)
+    assert "'doors' looks numeric" in problem.notes[0]
+
+
+def test_an_ambiguous_comma_is_asked_about(read):
+    frame = pd.DataFrame({"x": [f"{1 + row},500" for row in range(N_ROWS)], "y": ["a", "b"] * 30})
+    with pytest.raises(ValueError, match="--decimal"):
+        read(frame)
+    assert [read(frame, decimal=mark).sample.X["x"][0] for mark in ",."] == [1.5, 1500]
+
+
+def test_missing_markers_and_infinities_are_missing_numbers(read, frame):
+    frame = frame.astype({"price": object})
+    frame.loc[:4, "price"] = ["", "NA", "?", "null", "-inf"]
+    assert read(frame).sample.X["price"].isna().tolist() == [True] * 5 + [False] * 55
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%Y-%m-%dT%H:%M:%SZ"])
+def test_dates_become_days(read, frame, form):
+    dates = pd.date_range("1970-01-02", periods=N_ROWS).strftime(form)
+    np.testing.assert_array_equal(read(frame.assign(day=dates)).sample.X["day"], 1 + np.arange(N_ROWS))
+
+
+def test_dates_that_fit_either_order_are_refused(read, frame):
+    with pytest.raises(ValueError, match="day or the month"):
+        read(frame.assign(day=["01/02/2024", "03/04/2024"] * 30))
+
+
+def test_identifiers_free_text_and_constants_are_left_out_by_name(read, frame):
+    rows = range(N_ROWS)
+    extra = {
+        "PassengerId": rows,
+        "comment": [f"said {row}, then\nleft" for row in rows],
+        "same": 1,
+        "empty": None,
+    }
+    problem = read(frame.assign(**extra))
+    assert_reads_as(problem, frame)
+    assert all(repr(name) in " ".join(problem.notes) for name in extra)
+
+
+def test_rows_without_a_target_and_rare_classes_are_left_out_with_a_note(read, frame):
+    problem = read(frame.assign(y=[None, "NA", "odd", "odd", *["no", "yes"] * 28]))
+    assert problem.classes == ["no", "yes"]
+    np.testing.assert_array_equal(problem.sample.X["price"], frame["price"][4:])
+    np.testing.assert_array_equal(problem.sample.y, [0, 1] * 28)
+    assert "missing or infinite: 2" in problem.notes[0]
+    assert "'odd'" in problem.notes[1]
+
+
+@pytest.mark.parametrize(
+    ("values", "option", "task"),
+    [
+        ([-1, 1], "auto", "binary"),
+        ([True, False], "auto", "binary"),
+        ([3, 5, 9], "auto", "multiclass"),
+        ([0.0, 1.0, 2.0], "auto", "multiclass"),
+        (range(12), "auto", "multiclass"),
+        ([0.5, 1.0, 1.5], "auto", "regression"),
+        (range(40, 100), "auto", "regression"),
+        ([3, 5, 9], "regression", "regression"),
+        ([0.5, 1.0, 1.5], "classification", "multiclass"),
+    ],
+)
+def test_the_task_follows_the_target(read, values, option, task):
+    frame = pd.DataFrame({"x": np.arange(120), "y": np.resize(values, 120)})
+    assert read(frame, task=option).sample.task == task
+
+
+def test_a_long_file_is_sampled_from_end_to_end_and_the_same_each_time(read):
+    frame = pd.DataFrame({"x": np.arange(5000), "y": np.arange(5000) / 2})
+    first, second = (read(frame, max_rows=200).sample for _ in range(2))
+    assert len(first) == 200
+    assert 2000 < first.X["x"].mean() < 3000
+    np.testing.assert_array_equal(first.X["x"], 2 * second.y)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda frame: "", "empty"),
+        (lambda frame: frame[:0], "no rows"),
+        (lambda frame: frame[:5], "Only 5 rows"),
+        (lambda frame: frame[["y"]], "one column"),
+        (lambda frame: frame.assign(y=1), "only one value"),
+        (lambda frame: frame.assign(y=None), "Only 0 rows"),
+        (lambda frame: frame.assign(y=[f"name {row}" for row in range(N_ROWS)]), "too many to be classes"),
+        (lambda frame: frame.assign(y=pd.date_range("2024", periods=N_ROWS)), "dates"),
+        (lambda frame: frame.assign(city=1, price=2, count=3), "No column is left"),
+        (lambda frame: frame.rename(columns={"count": "price"}), "Two columns are named 'price'"),
+        (lambda frame: saved(frame) + "Paris, France,1,2,3\n", "Row 62 has more fields"),
+        (lambda frame: saved(frame).replace("\nParis", '\n"Paris', 1), "quote that it does not close"),
+    ],
+)
+def test_a_table_that_cannot_be_used_says_why(read, frame, change, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(change(frame))
+
+
+def test_with_no_file_the_table_is_scikit_learns():
+    X, y = load_table()
+    assert X.shape == (442, 10)
+    assert y.shape == (442,)
