@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import fetch_openml
 
+from screening_plugins.compare._problem import FEWEST_ROWS_OF_A_CLASS
 from screening_plugins.compare._sample import Sample
 
 SAMPLE_ROWS = 12_000
@@ -56,7 +57,6 @@ REGRESSION = {
     "pol",
     "wine_quality",
 }
-FEWEST_ROWS_OF_A_CLASS = 5
 MOST_UNDECLARED_CLASSES = 30
 
 

@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from screening_plugins.compare._hosts import Contender, Settings, number_columns, with_many_rounds, xgboost
+from screening_plugins.compare._hosts import (
+    Contender,
+    Settings,
+    estimator,
+    number_columns,
+    with_many_rounds,
+    xgboost,
+)
 from screening_plugins.compare._recipe import Call, Recipe
 from screening_plugins.compare._sample import Sample
 from screening_plugins.compare._tuning import validate
@@ -79,3 +86,7 @@ def refitted(early_stopped: Contender, rounds: int) -> Contender:
         return replace(recipe, validated=False)
 
     return contender
+
+
+def constant(sample: Sample, settings: Settings) -> Recipe:
+    return Recipe(estimator("sklearn.dummy.Dummy", sample))

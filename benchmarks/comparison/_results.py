@@ -1,6 +1,7 @@
 """The raw rows, one a fit, appended to a CSV file as each ends so that a stopped run loses nothing."""
 
 import csv
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -28,3 +29,9 @@ def append_result(path: Path, row: dict[str, Any]) -> None:
         writer.writerow(
             {name: f"{value:.6g}" if isinstance(value, float) else value for name, value in row.items()}
         )
+
+
+def forget_results(path: Path, contenders: Collection[str]) -> None:
+    results = read_results(path)
+    kept = results[~results["contender"].isin(contenders)].astype({"rounds": "Int64", "leaves": "Int64"})
+    kept.sort_values(KEY).to_csv(path, index=False, lineterminator="\n")
