@@ -351,6 +351,20 @@ def test_xgboosts_ways_of_growing(xgb, rule, params):
     assert root_mean_squared_error(y, xgb.margins(model, X)) < 0.5
 
 
+@each_rule
+def test_xgboost_matches_categories_by_value(xgb, rule):
+    X, y = awkward_table("categorical")
+    recoded = X.assign(few=X["few"].cat.reorder_categories(list("zxy")))
+    first = xgb.fit(X, y, rule, 2)
+    assert_array_equal(xgb.predict(first, recoded), xgb.predict(first, X))
+    # Clamped leaves tie, so the trees have to be walked.
+    params = xgb.params(max_delta_step=0.05)
+    models = [
+        xgb.train(params, xgb.dataset(rows, y), 3, [xgb.callback(rule)], start=first) for rows in (X, recoded)
+    ]
+    assert_array_equal(*(xgb.predict(model, X) for model in models))
+
+
 @pytest.mark.parametrize("objective", ["survival:cox", "survival:aft"])
 def test_survival_works_with_the_literal_rule(xgb, objective):
     X, y = make_table("gamma")

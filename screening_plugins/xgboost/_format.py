@@ -35,6 +35,9 @@ class XGBoostTree(GrownTree):
     host_nodes: np.ndarray  # each node's index in `fields`
     rate: float  # from an inner node's weight to its step
 
+    def as_grown(self) -> SavedTree:
+        return _saved(self.output, self.fields)
+
     def screened(self, decision: Decision) -> SavedTree:
         tree, origin = self.tree.pruned(decision.keep)
         is_split, nodes, step = decision.keep[origin], self.host_nodes[origin], decision.step[origin]

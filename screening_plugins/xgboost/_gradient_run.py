@@ -120,7 +120,9 @@ class GradientRun(Run):
         return np.full(matrix.num_col(), min(matrix.num_row(), int(self.settings.tree["max_bin"])))
 
     def _walked_leaves(self, trees: list[XGBoostTree], matrix: xgboost.DMatrix) -> list[np.ndarray]:
-        newest = self._grower[self._grower.num_boosted_rounds() - 1]
+        # Not a slice of the grower: on 3.2 a slice forgets how to recode categories.
+        model = self._model.write([[tree.as_grown() for tree in trees]])
+        newest = load(self._evaluator, model, self.settings.text)
         nodes = newest.predict(matrix, pred_leaf=True).reshape(matrix.num_row(), len(trees)).T
         return [
             np.searchsorted(tree.host_nodes, column.astype(int)).astype(np.int32)

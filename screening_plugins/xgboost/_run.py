@@ -119,7 +119,7 @@ class LiteralRun(Run):
         # Saving takes time for each tree held, so a host that holds them all gives up a slice.
         newest = host if self._has_rejected else host[len(self.rounds)]
         if self.screener.round_index == self.screener.first_round:
-            self._model = Model(newest)  # now with the base score and categories that the host has found
+            self._model = Model(host)  # now with the base score and categories that the host has found
         trees = self._model.last_round(newest, self.settings.learning_rate)
         decisions = self.screener.screen_trees(trees)
         self._append(trees, decisions)
