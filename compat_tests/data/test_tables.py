@@ -86,6 +86,11 @@ def test_categories_match_on_values_and_unseen_is_missing():
         read_like(one_column([0, 1]), schema)
 
 
+def test_an_object_column_that_was_empty_accepts_text_later():
+    schema = read_table(one_column([None, np.nan], object)).schema
+    assert_array_equal(read_like(one_column(["rare"]), schema).column(0), [-1])
+
+
 def test_declared_integer_categories_match_floats():
     schema = read_table(np.array([[30, 1], [10, 2]]), categorical=[0]).schema
     assert_array_equal(read_like([[10.0, 0], [np.nan, 0], [30.0, 0]], schema).column(0), [0, -1, 1])

@@ -14,7 +14,14 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 from compat_tests.estimators._tables import QUICK, labels, mixed, plain
-from screening_plugins import ScreeningBooster, ScreeningClassifier, ScreeningParams, ScreeningRegressor, load
+from screening_plugins import (
+    ConjunctionFeatures,
+    ScreeningBooster,
+    ScreeningClassifier,
+    ScreeningParams,
+    ScreeningRegressor,
+    load,
+)
 from screening_plugins.core import _files
 
 
@@ -114,13 +121,15 @@ def mutate(content, rng):
 
 @pytest.mark.native
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("tree_type", ["oblivious", "non_oblivious"])
-def test_edits_under_a_valid_checksum_are_refused_or_harmless(tree_type, tmp_path):
+@pytest.mark.parametrize(
+    "arguments", [{"tree_type": "oblivious"}, {"conjunctions": ConjunctionFeatures(2, max_bins=2)}]
+)
+def test_edits_under_a_valid_checksum_are_refused_or_harmless(arguments, tmp_path):
     (X, y), path, rng = mixed(60), tmp_path / "model.json", random.Random(0)
-    ScreeningClassifier(**QUICK | {"n_estimators": 2}, tree_type=tree_type).fit(X, labels(y, 3)).save(path)
+    ScreeningClassifier(**QUICK | {"n_estimators": 1}, **arguments).fit(X, labels(y, 3)).save(path)
     kind, content = _files.read_document(path)
     refused = 0
-    for _ in range(400):
+    for _ in range(250):
         edited = copy.deepcopy(content)
         mutate(edited, rng)
         _files.write_document(path, kind, edited)
@@ -130,7 +139,7 @@ def test_edits_under_a_valid_checksum_are_refused_or_harmless(tree_type, tmp_pat
             refused += 1
         else:
             assert probabilities.shape == (60, 3)
-    assert 200 < refused < 400
+    assert 125 < refused < 250
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")

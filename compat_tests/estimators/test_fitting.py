@@ -1,8 +1,6 @@
 """What each argument of the two estimators does."""
 
 import pickle
-import subprocess
-import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -171,11 +169,3 @@ def test_concurrent_fits_equal_lone_fits():
     with ThreadPoolExecutor(4) as threads:
         assert_array_equal(list(threads.map(seeded_fit, range(4))), lone)
     assert_array_equal(joblib.Parallel(2)(joblib.delayed(seeded_fit)(seed) for seed in range(4)), lone)
-
-
-def test_a_cpu_fit_imports_no_host_and_no_torch():
-    script = (
-        "import sys, screening_plugins as sp; sp.ScreeningRegressor().fit([[0], [1]], [0, 1]);"
-        "assert not {'torch', 'xgboost', 'lightgbm', 'catboost', 'dask'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)

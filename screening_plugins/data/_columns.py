@@ -71,7 +71,9 @@ def from_array(values: np.ndarray, name: str) -> RawColumn:
     items = values.tolist()
     types = set(map(type, items)) - _missing_types()
     if all(issubclass(kind, _NUMBERS) and kind is not np.timedelta64 for kind in types):
-        return np.array([np.nan if type(item) not in types else item for item in items], np.float64)
+        floats = np.array([np.nan if type(item) not in types else item for item in items], np.float64)
+        # With no value at all the column may well be text, and a categorical one accepts anything later.
+        return as_levels(floats) if len(floats) and np.isnan(floats).all() else floats
     for family, dtype in ((_DATETIMES, "datetime64[us]"), (_DURATIONS, "timedelta64[us]")):
         if all(issubclass(kind, family) for kind in types):
             return np.array([_naive(item) if type(item) in types else None for item in items], dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,6 +27,7 @@ def objective_loss(objective: str) -> Loss:
     return Logistic() if objective == "binary" else SquaredError()
 
 
+@dataclass(eq=False, repr=False)
 class ScreeningBooster(BoostedModel):
     """Boosted trees under a fixed screening threshold, with the arguments of ibu-boost's class.
 
@@ -67,34 +69,19 @@ class ScreeningBooster(BoostedModel):
         **{name: name for name in ("learning_rate", "max_depth", "min_samples_leaf")},
     }
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        learning_rate: float = 0.1,
-        max_depth: int = 6,
-        min_samples_leaf: int = 20,
-        num_bins: int = 255,
-        params: ScreeningParams | LearnedScreening | None = _DEFAULT_PARAMS,
-        tree_type: str = "oblivious",
-        objective: str = "regression",
-        device: str = "cpu",
-        *,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        progress: bool | None = None,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.num_bins = num_bins
-        self.params = params
-        self.tree_type = tree_type
-        self.objective = objective
-        self.device = device
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.progress = progress
+    n_estimators: int = 100
+    learning_rate: float = 0.1
+    max_depth: int = 6
+    min_samples_leaf: int = 20
+    num_bins: int = 255
+    params: ScreeningParams | LearnedScreening | None = _DEFAULT_PARAMS
+    tree_type: str = "oblivious"
+    objective: str = "regression"
+    device: str = "cpu"
+    _: KW_ONLY
+    n_jobs: int | None = None
+    random_state: Any = 0
+    progress: bool | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Run `n_estimators` rounds on a frame, array or sparse matrix."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -65,6 +66,8 @@ def _documented(estimator: Any) -> Any:
     return estimator
 
 
+# The dataclass only writes the constructor, which scikit-learn needs spelt out in each class.
+@dataclass(kw_only=True, eq=False, repr=False)
 class _ScreeningEstimator(BoostedModel):
     _setting_names: ClassVar[dict[str, str]] = {
         "n_estimators": "n_rounds",
@@ -73,10 +76,24 @@ class _ScreeningEstimator(BoostedModel):
         **{name: name for name in ("subsample", "colsample_bytree", "colsample_bynode")},
     }
 
-    params: ScreeningParams | LearnedScreening | str | None
-    categorical_features: Any
-    conjunctions: ConjunctionFeatures | None
-    early_stopping_rounds: int | None
+    params: ScreeningParams | LearnedScreening | str | None = None
+    n_estimators: int | str = "auto"
+    learning_rate: float | str = "auto"
+    max_depth: int | str = "auto"
+    min_samples_leaf: int | str = "auto"
+    l2_regularization: float | str = "auto"
+    max_bins: int | str = "auto"
+    subsample: float | str = "auto"
+    colsample_bytree: float | str = "auto"
+    colsample_bynode: float | str = "auto"
+    tree_type: str = "non_oblivious"
+    categorical_features: Any = None
+    conjunctions: ConjunctionFeatures | None = None
+    early_stopping_rounds: int | None = None
+    device: str = "cpu"
+    n_jobs: int | None = None
+    random_state: Any = 0
+    progress: bool | None = None
 
     def _adopt(self, fitted: Fitted) -> None:
         super()._adopt(fitted)
@@ -143,6 +160,7 @@ def _entries(eval_set: Any) -> list[tuple]:
 
 
 @_documented
+@dataclass(kw_only=True, eq=False, repr=False)
 class ScreeningRegressor(RegressorMixin, _ScreeningEstimator):
     """Gradient-boosted trees that screen their own splits and stop by themselves.
 
@@ -158,50 +176,8 @@ class ScreeningRegressor(RegressorMixin, _ScreeningEstimator):
 
     _kind = "ScreeningRegressor"
 
-    def __init__(
-        self,
-        *,
-        loss: str | Objective = "squared_error",
-        loss_parameter: float | None = None,
-        params: ScreeningParams | LearnedScreening | str | None = None,
-        n_estimators: int | str = "auto",
-        learning_rate: float | str = "auto",
-        max_depth: int | str = "auto",
-        min_samples_leaf: int | str = "auto",
-        l2_regularization: float | str = "auto",
-        max_bins: int | str = "auto",
-        subsample: float | str = "auto",
-        colsample_bytree: float | str = "auto",
-        colsample_bynode: float | str = "auto",
-        tree_type: str = "non_oblivious",
-        categorical_features: Any = None,
-        conjunctions: ConjunctionFeatures | None = None,
-        early_stopping_rounds: int | None = None,
-        device: str = "cpu",
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        progress: bool | None = None,
-    ) -> None:
-        self.loss = loss
-        self.loss_parameter = loss_parameter
-        self.params = params
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.l2_regularization = l2_regularization
-        self.max_bins = max_bins
-        self.subsample = subsample
-        self.colsample_bytree = colsample_bytree
-        self.colsample_bynode = colsample_bynode
-        self.tree_type = tree_type
-        self.categorical_features = categorical_features
-        self.conjunctions = conjunctions
-        self.early_stopping_rounds = early_stopping_rounds
-        self.device = device
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.progress = progress
+    loss: str | Objective = "squared_error"
+    loss_parameter: float | None = None
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, eval_set: Any = None
@@ -235,6 +211,7 @@ class ScreeningRegressor(RegressorMixin, _ScreeningEstimator):
 
 
 @_documented
+@dataclass(kw_only=True, eq=False, repr=False)
 class ScreeningClassifier(ClassifierMixin, _ScreeningEstimator):
     """Gradient-boosted trees that screen their own splits and stop by themselves.
 
@@ -252,50 +229,8 @@ class ScreeningClassifier(ClassifierMixin, _ScreeningEstimator):
 
     _kind = "ScreeningClassifier"
 
-    def __init__(
-        self,
-        *,
-        loss: str | Objective = "log_loss",
-        class_weight: dict[Any, float] | str | None = None,
-        params: ScreeningParams | LearnedScreening | str | None = None,
-        n_estimators: int | str = "auto",
-        learning_rate: float | str = "auto",
-        max_depth: int | str = "auto",
-        min_samples_leaf: int | str = "auto",
-        l2_regularization: float | str = "auto",
-        max_bins: int | str = "auto",
-        subsample: float | str = "auto",
-        colsample_bytree: float | str = "auto",
-        colsample_bynode: float | str = "auto",
-        tree_type: str = "non_oblivious",
-        categorical_features: Any = None,
-        conjunctions: ConjunctionFeatures | None = None,
-        early_stopping_rounds: int | None = None,
-        device: str = "cpu",
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        progress: bool | None = None,
-    ) -> None:
-        self.loss = loss
-        self.class_weight = class_weight
-        self.params = params
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.l2_regularization = l2_regularization
-        self.max_bins = max_bins
-        self.subsample = subsample
-        self.colsample_bytree = colsample_bytree
-        self.colsample_bynode = colsample_bynode
-        self.tree_type = tree_type
-        self.categorical_features = categorical_features
-        self.conjunctions = conjunctions
-        self.early_stopping_rounds = early_stopping_rounds
-        self.device = device
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.progress = progress
+    loss: str | Objective = "log_loss"
+    class_weight: dict[Any, float] | str | None = None
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, eval_set: Any = None

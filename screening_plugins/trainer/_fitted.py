@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +40,7 @@ class Fitted:
         return [] if self.conjunctions is None else self.conjunctions.rules_
 
     def to_json(self) -> dict[str, Any]:
+        records: Sequence[Mapping[str, object]] = self.history
         return {
             "schema": self.schema.to_json(),
             "traits": self.traits.to_json(),
@@ -46,7 +48,7 @@ class Fitted:
             "link": {"name": self.link.name, "parameter": self.link.parameter},
             "classes": None if self.classes is None else classes_to_json(self.classes),
             "conjunctions": None if self.conjunctions is None else self.conjunctions._to_json(),
-            "history": {name: [dict(record)[name] for record in self.history] for name in _RECORD_TYPES},
+            "history": {name: [record[name] for record in records] for name in _RECORD_TYPES},
             "accept_rates": self.accept_rates,
             "eval_losses": self.eval_losses,
         }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from itertools import product
 from numbers import Integral
 from typing import Any, Self
@@ -23,6 +24,7 @@ _BOOSTER_ARGUMENTS = (
 )
 
 
+@dataclass(eq=False, repr=False)
 class ScreeningParamSearch(BaseEstimator):
     """Choose `ScreeningBooster`'s `(s_w, s_r)` by cross-validation, as ibu-boost's class does.
 
@@ -51,42 +53,23 @@ class ScreeningParamSearch(BaseEstimator):
         `s_w`, `s_r`, `threshold`, `mean_score` and `std_score` of each pair.
     """
 
-    def __init__(
-        self,
-        s_w_grid: Sequence[float] = (-4.0, -2.0, 0.0),
-        s_r_grid: Sequence[float] = (-6.0, -4.0, -2.0, 0.0),
-        cv: Any = 3,
-        *,
-        n_estimators: int = 50,
-        learning_rate: float = 0.1,
-        max_depth: int = 6,
-        min_samples_leaf: int = 20,
-        num_bins: int = 255,
-        lam: float = 1.0,
-        standardize: bool = True,
-        tree_type: str = "oblivious",
-        objective: str = "regression",
-        device: str = "cpu",
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: bool | None = None,
-    ) -> None:
-        self.s_w_grid = s_w_grid
-        self.s_r_grid = s_r_grid
-        self.cv = cv
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.num_bins = num_bins
-        self.lam = lam
-        self.standardize = standardize
-        self.tree_type = tree_type
-        self.objective = objective
-        self.device = device
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    s_w_grid: Sequence[float] = (-4.0, -2.0, 0.0)
+    s_r_grid: Sequence[float] = (-6.0, -4.0, -2.0, 0.0)
+    cv: Any = 3
+    _: KW_ONLY
+    n_estimators: int = 50
+    learning_rate: float = 0.1
+    max_depth: int = 6
+    min_samples_leaf: int = 20
+    num_bins: int = 255
+    lam: float = 1.0
+    standardize: bool = True
+    tree_type: str = "oblivious"
+    objective: str = "regression"
+    device: str = "cpu"
+    n_jobs: int | None = None
+    random_state: Any = 0
+    verbose: bool | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Score every pair on the same folds."""

@@ -119,8 +119,9 @@ def _categories(schema: Schema, *, counts_characters: bool) -> dict[str, list[An
             # XGBoost 3.2 cuts a pandas column's UTF-8 bytes by each category's length in characters.
             lengths = [len(text if counts_characters else text.encode()) for text in texts]
             offsets, joined = list(accumulate(lengths, initial=0)), "".join(texts).encode()
-            keys = [joined[start:end] for start, end in pairwise(offsets)]
+            # It stores and orders the bytes as signed.
             signed = np.frombuffer(joined[: offsets[-1]], np.int8).tolist()
+            keys = [signed[start:end] for start, end in pairwise(offsets)]
             encodings.append({"offsets": offsets if texts else [], "values": signed})
             misread += [column] * (offsets[-1] != len(joined))
         order += sorted(range(len(keys)), key=keys.__getitem__)
