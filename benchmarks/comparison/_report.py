@@ -1,6 +1,6 @@
 """Generates the tables and plots of docs/benchmarks.md from the raw rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import matplotlib
@@ -42,6 +42,13 @@ ABLATION = {
     "trainer/refit": ("ours", "early stopping + refit"),
     "trainer": ("ours", "screening"),
 }
+TRAINER_TARGETS = (
+    ("loss", "catboost/default", 1.0),
+    ("loss", "lightgbm/tuned", 1.02),
+    ("loss", "perpetual", 1.0),
+    ("seconds", "catboost/default", 0.1),
+    ("seconds", "lightgbm/tuned", 0.1),
+)
 Row = dict[str, Any]
 
 
@@ -85,44 +92,39 @@ def _callbacks(sampled: pd.DataFrame, whole: pd.DataFrame, rival: str) -> list[R
     ]
 
 
-def _target(claim: str, figure: float | None, limit: float) -> Row:
-    if figure is None or pd.isna(figure):
-        return {"Target": claim, "At most": f"{limit:g}", "Measured": "", "Result": "not run"}
-    measured = f"{figure:.0f}" if limit >= 10 else f"{figure:.3f}"
-    return {
-        "Target": claim,
-        "At most": f"{limit:g}",
-        "Measured": measured,
-        "Result": "met" if figure <= limit else "**missed**",
-    }
+def _target(claim: str, by_table: pd.Series, summary: Callable[[pd.Series], Any], limit: float) -> Row:
+    row = {"Target": claim, "At most": f"{limit:g}", "Measured": "", "Tables": len(by_table)}
+    if by_table.empty:
+        return row | {"Result": "not run"}
+    figure = summary(by_table)
+    return row | {"Measured": f"{figure:.4g}", "Result": "met" if figure <= limit else "**missed**"}
 
 
-def targets(sampled: pd.DataFrame, whole: pd.DataFrame, noise: pd.DataFrame) -> Iterator[Row]:
-    for peer, limit in {"catboost/default": 1.0, "lightgbm/tuned": 1.02, "perpetual": 1.0}.items():
-        yield _target(
-            f"Trainer: loss to {NAMES[peer]}", mean_ratio(paired_ratios(sampled, "trainer", peer)), limit
-        )
-    for peer in ("catboost/default", "lightgbm/tuned"):
-        ratio = mean_ratio(paired_ratios(sampled, "trainer", peer, "seconds"))
-        yield _target(f"Trainer: time to {NAMES[peer]}", ratio, 0.1)
-    worst = paired_ratios(sampled, "trainer", REFERENCE).max()
-    yield _target(f"Trainer: worst table to {NAMES[REFERENCE]}", worst, 1.05)
+def _trainer_targets(sampled: pd.DataFrame, noise: pd.DataFrame) -> Iterator[Row]:
+    for figure, peer, limit in TRAINER_TARGETS:
+        ratios = paired_ratios(sampled, "trainer", peer, figure)
+        yield _target(f"Trainer: {figure} to {NAMES[peer]}", ratios, mean_ratio, limit)
+    ratios = paired_ratios(sampled, "trainer", REFERENCE)
+    yield _target(f"Trainer: worst table to {NAMES[REFERENCE]}", ratios, max, 1.05)
     yield _target(
-        "Trainer: worst noise table to a constant", paired_ratios(noise, "trainer", "constant").max(), 1.01
+        "Trainer: worst noise table to a constant", paired_ratios(noise, "trainer", "constant"), max, 1.01
     )
+
+
+def _callback_targets(sampled: pd.DataFrame, whole: pd.DataFrame, noise: pd.DataFrame) -> Iterator[Row]:
     for host, name in HOSTS.items():
         ratios = paired_ratios(sampled, f"{host}/screening/d6", f"{host}/early/d6")
-        yield _target(f"{name}, depth 6: a gain on early stopping", mean_ratio(ratios), 0.99)
-        rounds = noise.loc[noise["contender"] == f"{host}/screening/d6", "rounds"]
-        yield _target(f"{name}, depth 6: most rounds on pure noise", rounds.max(), 30)
+        yield _target(f"{name}, depth 6: any gain on early stopping", ratios, mean_ratio, 0.99)
+        rounds = noise[noise["contender"] == f"{host}/screening/d6"].groupby("table")["rounds"].max().dropna()
+        yield _target(f"{name}, depth 6: most rounds on pure noise", rounds, max, 30)
     for label, results, pattern in _callback_cases(sampled, whole):
         early, refit = (
             paired_ratios(results, pattern.format("screening"), pattern.format(way))
             for way in ("early", "refit")
         )
-        yield _target(f"{label}: loss to early stopping", mean_ratio(early), 0.97)
-        yield _target(f"{label}: worst table to early stopping", early.max(), 1.1)
-        yield _target(f"{label}: loss to early stopping + refit", mean_ratio(refit), 1.0)
+        yield _target(f"{label}: loss to early stopping", early, mean_ratio, 0.97)
+        yield _target(f"{label}: worst table to early stopping", early, max, 1.1)
+        yield _target(f"{label}: loss to early stopping + refit", refit, mean_ratio, 1.0)
 
 
 def _by_table(sampled: pd.DataFrame) -> list[Row]:
@@ -152,11 +154,10 @@ def _noise(noise: pd.DataFrame) -> Iterator[Row]:
 
 def _unfinished(results: pd.DataFrame) -> list[Row]:
     groups = results.dropna(subset="failure").groupby(["contender", "failure"])["table"].unique()
-    rows = [
+    return [
         {"Contender": NAMES.get(key, key), "Cause": cause, "Tables": ", ".join(tables)}
         for (key, cause), tables in groups.items()
     ]
-    return rows or [{"Contender": "none"}]
 
 
 def _overview_plot(sampled: pd.DataFrame) -> str:
@@ -219,13 +220,13 @@ def make_tables(results: pd.DataFrame) -> dict[str, list[Row]]:
         "noise": list(_noise(noise)),
         "tables": _by_table(sampled),
         "unfinished": _unfinished(results),
-        "targets": list(targets(sampled, whole, noise)),
+        "targets": [*_trainer_targets(sampled, noise), *_callback_targets(sampled, whole, noise)],
     }
 
 
 def write_docs(results: pd.DataFrame, command: str) -> None:
     for name, rows in make_tables(results).items():
-        publish(f"comparison_{name}", rows, command)
+        publish(f"comparison_{name}", rows or [{"Contender": "none"}], command)
     images = ROOT / "docs" / "images"
     images.mkdir(exist_ok=True)
     for name, plot in {"overview": _overview_plot, "tables": _tables_plot}.items():

@@ -28,6 +28,7 @@ from ._sample import Sample
 from ._summary import Summary, summarize, table_rows
 
 INTERRUPTED = 130
+LARGE_ROWS = 20_000  # Above this, three folds are steady enough, and five of CatBoost try anyone's patience.
 READING = "Reading the table"
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -63,7 +64,7 @@ def compare(
     tuned: Annotated[bool, typer.Option("--tuned", help="Add LightGBM under 20 Optuna trials.")] = False,
     only: Annotated[list[str] | None, _option("Run the contenders with this in their name.", "TEXT")] = None,
     skip: Annotated[list[str] | None, _option("Skip the contenders with this in their name.", "TEXT")] = None,
-    folds: Annotated[int, _option("Folds of the cross-validation.", "N", min=2, max=20)] = 5,
+    folds: Annotated[int | None, _option("By default 5, or 3 for a large table.", "N", min=2, max=20)] = None,
     seed: Annotated[int, _option("Seeds the folds.", "N", min=0, max=2**32 - 1)] = 0,
     threads: Annotated[
         int | None, _option("Threads for each fit; by default, every core.", "N", min=1)
@@ -91,6 +92,7 @@ def compare(
         path = None if table is None else str(table)
         names = tuple(drop or ()), tuple(categorical or ())
         problem = read_problem(Source(path, target, task, *names, decimal, encoding, max_rows))
+        folds = folds or (3 if table is None or len(problem.sample) > LARGE_ROWS else 5)
         splits = make_folds(problem.sample, folds, seed)
     except (ValueError, ModuleNotFoundError) as error:
         print(f"Error: {error}", file=sys.stderr)
