@@ -100,7 +100,7 @@ def numeric_edges(sample: np.ndarray, max_bins: int) -> np.ndarray:
     ends = np.flatnonzero(values[1:] != values[:-1])  # the last copy of each value but the largest
     if len(ends) >= max_bins:
         ends = ends[_choose_cuts(np.diff(ends, prepend=-1, append=len(values) - 1), max_bins)]
-    return np.append(_between(values[ends].astype(np.float64), values[ends + 1].astype(np.float64)), np.inf)
+    return np.append(between(values[ends].astype(np.float64), values[ends + 1].astype(np.float64)), np.inf)
 
 
 def _choose_cuts(counts: np.ndarray, max_bins: int) -> np.ndarray:
@@ -124,7 +124,7 @@ def _choose_cuts(counts: np.ndarray, max_bins: int) -> np.ndarray:
     return forced | (quantile[1:] != quantile[:-1])
 
 
-def _between(below: np.ndarray, above: np.ndarray) -> np.ndarray:
+def between(below: np.ndarray, above: np.ndarray) -> np.ndarray:
     """The midpoint as a float32, which hosts can store, if that parts the two; or else the lower value."""
     middle = np.clip(below, -_FLOAT32_MAX, _FLOAT32_MAX) / 2 + np.clip(above, -_FLOAT32_MAX, _FLOAT32_MAX) / 2
     middle = middle.astype(np.float32).astype(np.float64)

@@ -1,0 +1,92 @@
+"""What the search and the choice of a split share: a node's histogram, and the order of its bins.
+
+trainer/_numpy_splitting.py is the specification. A candidate is a position in that order, plus N_BINS if the
+missing values go left.
+"""
+
+import triton
+import triton.language as tl
+
+from triton_backend import _layout as layout
+from triton_backend._layout import N_BINS
+
+KEPT_ROOT = tl.constexpr(3)  # the slot that holds the root's histogram once it has been searched
+_CHUNK = tl.constexpr(16)
+
+
+@triton.jit
+def load_histogram(
+    first_slot: tl.tensor, slot_stride: tl.tensor, routes: tl.tensor, place: tl.tensor, root_slot: tl.tensor
+) -> tl.tuple:
+    """One feature's counts, gradients and hessians. A larger child's are its parent's less its sibling's."""
+    is_larger = (place > 1) & ((place & 1) != (tl.load(routes + (place >> 1)) & 1))
+    built = first_slot + tl.where(place > 1, place & ~1, root_slot) * slot_stride + tl.arange(0, N_BINS)
+    return (
+        _own_part(built, slot_stride, is_larger),
+        _own_part(built + N_BINS, slot_stride, is_larger),
+        _own_part(built + 2 * N_BINS, slot_stride, is_larger),
+    )
+
+
+@triton.jit
+def _own_part(built: tl.tensor, slot_stride: tl.tensor, is_larger: tl.tensor) -> tl.tensor:
+    smaller = tl.load(built)
+    return tl.where(is_larger, tl.load(built + tl.where(is_larger, slot_stride, 0)) - smaller, smaller)
+
+
+@triton.jit
+def as_floats(tree: tl.tensor, histogram: tl.tuple) -> tl.tuple:
+    return (
+        histogram[0].to(tl.float64),
+        histogram[1].to(tl.float64) * layout.load_float(tree + layout.GRADIENT_UNIT),
+        histogram[2].to(tl.float64) * layout.load_float(tree + layout.HESSIAN_UNIT),
+    )
+
+
+@triton.jit
+def can_be_leaf(sums: tl.tuple, tree: tl.tensor, settings: tl.tensor) -> tl.tensor:
+    unit = layout.load_float(tree + layout.HESSIAN_UNIT)
+    min_hessian = tl.maximum(tl.load(settings + layout.MIN_HESSIAN), unit)
+    return (sums[0] >= tl.load(settings + layout.MIN_SAMPLES_LEAF)) & (sums[2] >= min_hessian)
+
+
+@triton.jit
+def best_candidate(missing_right: tl.tensor, missing_left: tl.tensor) -> tl.tuple:
+    """The highest of the gains in both directions, and the lowest candidate that has it."""
+    gains = tl.maximum(missing_right, missing_left)
+    candidates = tl.arange(0, N_BINS) + tl.where(missing_left > missing_right, N_BINS, 0)
+    best = tl.max(gains)
+    return best, tl.min(tl.where(gains == best, candidates, 2 * N_BINS))
+
+
+@triton.jit
+def level_positions(histogram: tl.tuple, node: tl.tuple, n_bins: tl.tensor, settings: tl.tensor) -> tl.tensor:
+    """Each level's rank by smoothed mean gradient, from 1; and 0 for those pooled with the missing values."""
+    bins, smoothing = tl.arange(0, N_BINS), tl.load(settings + layout.CATEGORY_SMOOTHING)
+    is_sorted = (bins > 0) & (histogram[0] >= tl.load(settings + layout.MIN_CATEGORY_ROWS)) & (histogram[2] > 0)
+    means = (histogram[1] + smoothing * (node[1] / node[2])) / (histogram[2] + smoothing)
+    means = tl.where(is_sorted, means, float("inf"))
+    ranks = tl.zeros([N_BINS], tl.int32)
+    for first in range(0, n_bins, _CHUNK):
+        others = first + tl.arange(0, _CHUNK)
+        other_means, own_means = tl.gather(means, others, 0)[None, :], means[:, None]
+        ahead = (other_means < own_means) | ((other_means == own_means) & (others[None, :] <= bins[:, None]))
+        ranks += tl.sum(ahead.to(tl.int32), 1)
+    return tl.where(is_sorted, ranks, 0)
+
+
+@triton.jit
+def by_position(histogram: tl.tuple, positions: tl.tensor, n_bins: tl.tensor) -> tl.tuple:
+    """The histogram in the order of `positions`, with zeros at position 0 and past the last."""
+    bins = tl.arange(0, N_BINS)
+    sources = tl.zeros([N_BINS], tl.int32)
+    for first in range(0, n_bins, _CHUNK):
+        others = first + tl.arange(0, _CHUNK)
+        lands_here = tl.gather(positions, others, 0)[None, :] == bins[:, None]
+        sources += tl.sum(tl.where(lands_here, others[None, :], 0), 1)
+    sources = tl.where(bins > 0, sources, 0)
+    return (
+        tl.where(sources > 0, tl.gather(histogram[0], sources, 0), 0),
+        tl.where(sources > 0, tl.gather(histogram[1], sources, 0), 0),
+        tl.where(sources > 0, tl.gather(histogram[2], sources, 0), 0),
+    )

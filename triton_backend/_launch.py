@@ -1,0 +1,108 @@
+"""Declaring, compiling and launching kernels, on a card or in Triton's interpreter."""
+
+import inspect
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, NamedTuple
+
+import torch
+import triton
+import triton.language as tl
+
+INTERPRETED = bool(triton.knobs.runtime.interpret)
+TRITON_SCRATCH_BYTES = 2048  # the start of dynamic shared memory is left to Triton's own reductions
+_INTERPRETED_PROCESSORS = 2
+_RESERVING = threading.Lock()
+
+
+def kernel(function: Callable[..., None]) -> Any:
+    """`triton.jit`, without the copies that it compiles for sizes equal to 1 or divisible by 16.
+
+    Alignment is hidden too. Loads then stay one to a lane, like the gathers that they feed, and values do not
+    have to change lanes in between.
+    """
+    parameters = inspect.signature(function).parameters.values()
+    variables = [parameter.name for parameter in parameters if parameter.annotation is not tl.constexpr]
+    return triton.jit(function, do_not_specialize=variables, do_not_specialize_on_alignment=variables)
+
+
+@cache
+def count_processors(device: torch.device) -> int:
+    if INTERPRETED:
+        return _INTERPRETED_PROCESSORS
+    return torch.cuda.get_device_properties(device).multi_processor_count
+
+
+class Launch(NamedTuple):
+    """A kernel with all of its arguments, which can be run any number of times."""
+
+    kernel: Any
+    grid: tuple[int, int, int]
+    arguments: tuple
+    n_warps: int = 4
+    shared_bytes: int = 0  # dynamic shared memory for the kernel's own cells
+
+    @property
+    def options(self) -> dict[str, Any]:
+        # A fused multiply-add rounds once where the CPU rounds twice, and would change near-tied splits.
+        return {"num_warps": self.n_warps, "num_stages": 1, "enable_fp_fusion": False}
+
+    def run(self) -> None:
+        if INTERPRETED:
+            self.kernel[self.grid](*self.arguments)
+        else:
+            self.load()(*self.arguments)
+
+    def load(self) -> Callable[..., None]:
+        """Compile the kernel if that is still to do, and put it on the current card."""
+        compiled = self.kernel.warmup(*self.arguments, grid=self.grid, **self.options)
+        if self.shared_bytes:
+            _reserve_shared_memory(compiled, TRITON_SCRATCH_BYTES + self.shared_bytes)
+        return compiled[self.grid]
+
+
+def _reserve_shared_memory(compiled: Any, n_bytes: int) -> None:
+    """Triton has no public way to ask for shared memory, and PTX can declare only 48 KiB before sm_90."""
+    with _RESERVING:
+        if compiled.metadata.shared == n_bytes:
+            return
+        if compiled.metadata.shared > TRITON_SCRATCH_BYTES:
+            raise RuntimeError(f"Triton {triton.__version__} leaves too little shared memory for histograms.")
+        compiled.metadata = compiled.metadata._replace(shared=n_bytes)
+        backend = triton.compiler.make_backend(compiled.metadata.target)
+        compiled.packed_metadata = backend.pack_metadata(compiled.metadata)
+
+
+def record(launches: Sequence[Launch]) -> Callable[[], None]:
+    """Return a function that runs the launches in order. On a card it replays one CUDA graph."""
+    if INTERPRETED:
+        return lambda: _run_each(launches)
+    load_together(launches)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        graph.capture_begin(capture_error_mode="thread_local")
+        try:
+            _run_each(launches)
+        finally:
+            graph.capture_end()
+    return graph.replay
+
+
+def load_together(launches: Sequence[Launch]) -> None:
+    """Compile in threads, so that a first fit waits for the slowest kernel instead of for all."""
+    device = torch.cuda.current_device()
+
+    def load(launch: Launch) -> None:
+        with torch.cuda.device(device):
+            launch.load()
+
+    distinct = {launch.kernel: launch for launch in launches}
+    with ThreadPoolExecutor(len(distinct)) as pool:
+        list(pool.map(load, distinct.values()))
+
+
+def _run_each(launches: Sequence[Launch]) -> None:
+    for launch in launches:
+        launch.run()

@@ -1,0 +1,196 @@
+"""The split search, a program for each node and feature: subtraction, scan, gains and their maximum.
+
+At the root it also screens every candidate, for the acceptance rate. Gains repeat the operations of
+trainer/_numpy_splitting.py in the same order, so they are equal to the last bit.
+"""
+
+import triton
+import triton.language as tl
+
+from screening_plugins.trainer._backend import PARENT_MARGIN
+from triton_backend import _candidates as candidates
+from triton_backend import _layout as layout
+from triton_backend import _rule as rule
+from triton_backend._launch import Launch, kernel
+from triton_backend._layout import N_BINS
+from triton_backend._workspace import Growth
+
+_PARENT_MARGIN = tl.constexpr(PARENT_MARGIN)
+
+
+@triton.jit
+def _store_histogram(slot: tl.tensor, histogram: tl.tuple) -> None:
+    for part in tl.static_range(3):
+        tl.store(slot + part * N_BINS + tl.arange(0, N_BINS), histogram[part])
+
+
+@triton.jit
+def _is_tried(
+    feature: tl.tensor, n_features: tl.tensor, tree_key: tl.tensor, node_key: tl.tensor, settings: tl.tensor
+) -> tl.tensor:
+    """A tree takes the first features in the order of their draws, and a node a circular window of those."""
+    per_tree = tl.load(settings + layout.COLUMNS_PER_TREE).to(tl.int64)
+    per_node = tl.load(settings + layout.COLUMNS_PER_NODE).to(tl.int64)
+    is_tried = per_node == n_features
+    if per_node < n_features:
+        key, ahead = layout.draw(tree_key, 0), tl.zeros([N_BINS], tl.int32)
+        for first in range(0, n_features, N_BINS):
+            others = first + tl.arange(0, N_BINS)
+            ahead += ((others < n_features) & (layout.draw(key, others) < layout.draw(key, feature))).to(tl.int32)
+        rank = tl.sum(ahead).to(tl.int64)
+        is_tried = (rank < per_tree) & ((rank + per_tree - node_key.to(tl.int64) % per_tree) % per_tree < per_node)
+    return is_tried
+
+
+@triton.jit
+def _on_stride(counts: tl.tensor, n_bins: tl.tensor, stride: tl.tensor, bits: tl.tensor) -> tl.tensor:
+    """Every stride-th threshold, counting from a random one that parts the rows; and the last."""
+    bins = tl.arange(0, N_BINS)
+    filled = (counts > 0) & (bins > 0)
+    highest = tl.max(tl.where(filled, bins, 0))
+    lowest = tl.min(tl.where(filled, bins, highest))
+    anchor = lowest + (bits % tl.maximum(highest - lowest, 1).to(tl.uint32)).to(tl.int32)
+    return ((bins - anchor) % stride == 0) | (bins == n_bins - 1)
+
+
+@triton.jit
+def _gains(
+    left: tl.tuple, node: tl.tuple, allowed: tl.tensor, penalty: tl.tensor, tree: tl.tensor, settings: tl.tensor
+) -> tl.tuple:
+    """Each candidate's gain, which is 0 where it cannot be used, and whether it can."""
+    right, l2 = rule.other_side(node, left), tl.load(settings + layout.L2)
+    left_weight, right_weight = left[2] + l2, right[2] + l2
+    score = (left[1] * left[1] * right_weight + right[1] * right[1] * left_weight) / (left_weight * right_weight)
+    gain = score - (node[1] * node[1] / (node[2] + l2) * _PARENT_MARGIN + penalty)
+    usable = allowed & candidates.can_be_leaf(left, tree, settings) & candidates.can_be_leaf(right, tree, settings)
+    return tl.where(usable, gain, 0), usable
+
+
+@triton.jit
+def _screen_candidates(
+    gain: tl.tensor,
+    usable: tl.tensor,
+    left: tl.tuple,
+    root: tl.tuple,
+    tree: tl.tensor,
+    settings: tl.tensor,
+    state: tl.tensor,
+    RULE: tl.constexpr,
+) -> None:
+    passes = usable & rule.root_passes(gain, root, left, layout.root_squares(tree), settings, state, RULE)
+    counts = tl.sum(passes.to(tl.int32) << 16 | usable.to(tl.int32)).to(tl.int64)
+    tl.atomic_add(tree + layout.N_PASSING, counts >> 16, sem="relaxed")
+    tl.atomic_add(tree + layout.N_CANDIDATES, counts & 0xFFFF, sem="relaxed")
+
+
+@triton.jit
+def _search(
+    histogram: tl.tuple,
+    level_counts: tl.tensor,
+    description: tl.tensor,
+    bits: tl.tensor,
+    place: tl.tensor,
+    tree: tl.tensor,
+    settings: tl.tensor,
+    state: tl.tensor,
+    RULE: tl.constexpr,
+    SORTS: tl.constexpr,
+) -> tl.tuple:
+    """The gains at each position with the missing values on the right, and with them on the left."""
+    bins, kind, n_bins = tl.arange(0, N_BINS), tl.load(description), tl.load(description + 1)
+    node, penalty = layout.load_sums(tree, layout.node_of(tree, place)), tl.zeros([], tl.float64)
+    present = tl.where(bins > 0, histogram[0], 0), tl.where(bins > 0, histogram[1], 0), tl.where(bins > 0, histogram[2], 0)
+    has_missing = tl.sum(tl.where(bins == 0, level_counts, 0)) > 0
+    if SORTS:  # noqa: SIM102 (the outer test is made when compiling)
+        if kind == layout.SORTED_LEVELS:
+            positions = candidates.level_positions(histogram, node, n_bins, settings)
+            present = candidates.by_position(histogram, positions, n_bins)
+            has_missing = tl.sum(present[0]) < node[0]
+            n_bins = tl.max(positions) + 1
+            root = layout.load_sums(tree, layout.node_of(tree, 1))
+            noise = tl.load(settings + layout.CATEGORY_PENALTY) * rule.dispersion(layout.root_squares(tree), root)
+            penalty = noise * tl.maximum(n_bins - 3, 0).to(tl.float64)
+
+    alone = kind == layout.ONE_AGAINST_REST
+    allowed, stride = (bins < n_bins) & (bins >= tl.where(alone, 0, 1)), tl.load(settings + layout.STRIDE).to(tl.int32)
+    if (kind == layout.THRESHOLDS) & (stride > 1):
+        allowed &= _on_stride(level_counts, n_bins, stride, bits)
+    left = (
+        tl.where(alone, histogram[0], tl.cumsum(present[0], 0)),
+        tl.where(alone, histogram[1], tl.cumsum(present[1], 0)),
+        tl.where(alone, histogram[2], tl.cumsum(present[2], 0)),
+    )
+    missing_right, usable = _gains(left, node, allowed, penalty, tree, settings)
+    if place == 1:
+        _screen_candidates(missing_right, usable, left, node, tree, settings, state, RULE)
+    missing_left = tl.zeros([N_BINS], tl.float64)
+    if has_missing & (kind != layout.ONE_AGAINST_REST):
+        missing = rule.other_side(node, (tl.sum(present[0]), tl.sum(present[1]), tl.sum(present[2])))
+        left = left[0] + missing[0], left[1] + missing[1], left[2] + missing[2]
+        missing_left, usable = _gains(left, node, allowed, penalty, tree, settings)
+        if place == 1:
+            _screen_candidates(missing_left, usable, left, node, tree, settings, state, RULE)
+    return missing_right, missing_left
+
+
+@kernel
+def search_kernel(
+    histograms: tl.tensor,
+    trees: tl.tensor,
+    routes: tl.tensor,
+    features: tl.tensor,
+    settings: tl.tensor,
+    state: tl.tensor,
+    best_gains: tl.tensor,
+    best_candidates: tl.tensor,
+    all_gains: tl.tensor,
+    n_features: tl.int32,
+    n_places: tl.int32,
+    depth: tl.int32,
+    RULE: tl.constexpr,
+    SORTS: tl.constexpr,
+) -> None:
+    feature, place, output = tl.program_id(0), (1 << depth) + tl.program_id(1), tl.program_id(2)
+    tree, routes = layout.tree_of(trees, output, n_places), routes + output * n_places
+    first_slot = layout.histogram_of(histograms, output, 0, feature, n_places, n_features)
+    slot_stride = n_features.to(tl.int64) * layout.HISTOGRAM_SIZE
+    missing_right, missing_left = tl.zeros([N_BINS], tl.float64), tl.zeros([N_BINS], tl.float64)
+    if (place == 1) | (tl.load(routes + (place >> 1)) != 0):
+        histogram = candidates.load_histogram(first_slot, slot_stride, routes, place, 0)
+        empty = tl.zeros([N_BINS], tl.int64)
+        has_children = 4 * place < n_places
+        if has_children | (place == 1):
+            _store_histogram(first_slot + (2 * place + 1) * slot_stride, histogram)
+            _store_histogram(first_slot + 2 * place * slot_stride, (empty, empty, empty))
+        # An oblivious level shares one key, and its nodes' counts add up to the root's.
+        key_place, level_counts = place, histogram[0]
+        if all_gains is not None:
+            key_place = 1 << depth
+            if place > 1:
+                level_counts = tl.load(first_slot + candidates.KEPT_ROOT * slot_stride + tl.arange(0, N_BINS))
+        if place == 1:
+            tl.debug_barrier()
+            _store_histogram(first_slot, (empty, empty, empty))
+        node_key = layout.draw(tl.load(tree + layout.KEY), key_place)
+        if _is_tried(feature, n_features, tl.load(tree + layout.KEY), node_key, settings):
+            floats, bits = candidates.as_floats(tree, histogram), layout.draw(node_key, feature)
+            missing_right, missing_left = _search(
+                floats, level_counts.to(tl.int32), features + 2 * feature, bits, place, tree, settings, state, RULE, SORTS
+            )
+
+    entry = layout.entry_of(output, tl.program_id(1), feature, n_places, n_features)
+    if all_gains is None:
+        gain, candidate = candidates.best_candidate(missing_right, missing_left)
+        tl.store(best_gains + entry, gain)
+        tl.store(best_candidates + entry, candidate)
+    else:
+        tl.store(all_gains + entry * 2 * N_BINS + tl.arange(0, N_BINS), missing_right)
+        tl.store(all_gains + (entry * 2 + 1) * N_BINS + tl.arange(0, N_BINS), missing_left)
+
+
+def search_splits(growth: Growth, depth: int) -> Launch:
+    """Also empties the slots that the next level will build."""
+    inputs = growth.histograms, growth.trees, growth.routes, growth.features, growth.settings, growth.state
+    results = growth.best_gains, growth.best_candidates, growth.all_gains
+    arguments = *inputs, *results, growth.n_features, growth.n_places, depth, growth.rule_kind, growth.sorts
+    return Launch(search_kernel, (growth.n_features, 2**depth, growth.n_outputs), arguments)
