@@ -63,7 +63,9 @@ def advance_kernel(
             if LOSS == SOFTMAX:
                 margin = tl.load(margins + output * row_capacity) - normalizer
             index = tl.cast(output, tl.int32)
-            gradient, hessian = weighted_derivatives(margin, index, rows, rows < n_train, y, weights, settings, LOSS)
+            gradient, hessian = weighted_derivatives(
+                margin, index, rows, rows < n_train, y, weights, settings, LOSS
+            )
             tree = layout.tree_of(trees, index, n_places)
             _raise_peak(tree + layout.GRADIENT_PEAK, gradient)
             _raise_peak(tree + layout.HESSIAN_PEAK, hessian)

@@ -8,11 +8,12 @@ import numpy as np
 import torch
 import triton
 
+from screening_plugins.core._losses import Loss
 from screening_plugins.data._bins import Bins
 from screening_plugins.data._table import Table
-from screening_plugins.trainer._backend import Job
+from screening_plugins.trainer._backend import Dataset, Job
 from screening_plugins.trainer._forest import Forest
-from triton_backend import _edges, _predict
+from triton_backend import _edges, _predict, _targets
 from triton_backend._launch import INTERPRETED
 from triton_backend._layout import MAX_DEPTH
 from triton_backend._session import TritonSession
@@ -48,6 +49,11 @@ class TritonBackend:
 
     def __init__(self, device: str = "cuda") -> None:
         self.device = find_device(device)
+        self.reader = _targets.DeviceReader(self.device)
+
+    def find_base_margin(self, train: Dataset, loss: Loss) -> np.ndarray:
+        with self._working(train.table):
+            return _targets.find_base_margin(train, loss)
 
     def find_bins(self, table: Table, max_bins: int) -> Bins:
         with self._working(table):

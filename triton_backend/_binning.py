@@ -50,10 +50,14 @@ def binning_kernel(
 def empty_words(n_rows: int, n_features: int, device: torch.device) -> torch.Tensor:
     """Rows are padded to 1, 2 or a multiple of 4 words: histograms read them in whole sectors."""
     n_words = triton.cdiv(n_features, 8)
-    return torch.empty((n_rows, n_words if n_words < 3 else triton.cdiv(n_words, 4) * 4), dtype=torch.int64, device=device)
+    return torch.empty(
+        (n_rows, n_words if n_words < 3 else triton.cdiv(n_words, 4) * 4), dtype=torch.int64, device=device
+    )
 
 
-def bin_matrix(matrix: torch.Tensor, edges: torch.Tensor, categorical: torch.Tensor, words: torch.Tensor) -> Launch:
+def bin_matrix(
+    matrix: torch.Tensor, edges: torch.Tensor, categorical: torch.Tensor, words: torch.Tensor
+) -> Launch:
     arguments = matrix, edges, categorical, words, *matrix.shape, words.shape[1], *matrix.stride(), _BLOCK
     return Launch(binning_kernel, (triton.cdiv(len(matrix), _BLOCK) * words.shape[1], 1, 1), arguments)
 

@@ -63,7 +63,9 @@ def best_candidate(missing_right: tl.tensor, missing_left: tl.tensor) -> tl.tupl
 def level_positions(histogram: tl.tuple, node: tl.tuple, n_bins: tl.tensor, settings: tl.tensor) -> tl.tensor:
     """Each level's rank by smoothed mean gradient, from 1; and 0 for those pooled with the missing values."""
     bins, smoothing = tl.arange(0, N_BINS), tl.load(settings + layout.CATEGORY_SMOOTHING)
-    is_sorted = (bins > 0) & (histogram[0] >= tl.load(settings + layout.MIN_CATEGORY_ROWS)) & (histogram[2] > 0)
+    is_sorted = (
+        (bins > 0) & (histogram[0] >= tl.load(settings + layout.MIN_CATEGORY_ROWS)) & (histogram[2] > 0)
+    )
     means = (histogram[1] + smoothing * (node[1] / node[2])) / (histogram[2] + smoothing)
     means = tl.where(is_sorted, means, float("inf"))
     ranks = tl.zeros([N_BINS], tl.int32)

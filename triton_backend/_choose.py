@@ -48,7 +48,9 @@ def _make_children(tree: tl.tensor, place: tl.tensor, histogram: tl.tuple, goes_
     sums = n_left, tl.sum(tl.where(goes_left, histogram[1], 0)), tl.sum(tl.where(goes_left, histogram[2], 0))
     for part in tl.static_range(3):
         tl.store(left + layout.COUNT + part, sums[part])
-        tl.store(left + layout.RECORD_SIZE + layout.COUNT + part, tl.load(node + layout.COUNT + part) - sums[part])
+        tl.store(
+            left + layout.RECORD_SIZE + layout.COUNT + part, tl.load(node + layout.COUNT + part) - sums[part]
+        )
     return n_left, tl.load(node + layout.COUNT) - n_left
 
 

@@ -20,7 +20,9 @@ def find_bins(table: Table, max_bins: int, device: torch.device) -> Bins:
     edges = [found for columns in sample.T.split(step) for found in _numeric_edges(columns, max_bins)]
     for feature in table.schema.categories:
         edges[feature] = _bins.category_edges(table.column(feature), max_bins)
-    return Bins.from_edges(edges, [table.schema.is_categorical(feature) for feature in range(table.n_columns)])
+    return Bins.from_edges(
+        edges, [table.schema.is_categorical(feature) for feature in range(table.n_columns)]
+    )
 
 
 def _sample(table: Table, device: torch.device) -> torch.Tensor:
@@ -60,14 +62,20 @@ def _numeric_edges(columns: torch.Tensor, max_bins: int) -> list[np.ndarray]:
     counts = (through - torch.searchsorted(values, values, out_int32=True)) * (position <= n_present)
     ends = ((position == through) & (position < n_present))[:, :-1]
     few_values = ends.sum(1, keepdim=True) < max_bins
-    column, end = (ends & (few_values | _choose_cuts(counts, position == through, ends, max_bins))).nonzero().T
-    found = torch.stack([column, values[column, end].double(), values[column, end + 1].double()]).cpu().numpy()
+    column, end = (
+        (ends & (few_values | _choose_cuts(counts, position == through, ends, max_bins))).nonzero().T
+    )
+    found = (
+        torch.stack([column, values[column, end].double(), values[column, end + 1].double()]).cpu().numpy()
+    )
     stops = np.searchsorted(found[0], np.arange(len(values)), "right")
     edges = np.insert(_bins.between(found[1], found[2]), stops, np.inf)
     return np.split(edges, stops[:-1] + np.arange(1, len(stops)))
 
 
-def _choose_cuts(counts: torch.Tensor, is_last: torch.Tensor, ends: torch.Tensor, max_bins: int) -> torch.Tensor:
+def _choose_cuts(
+    counts: torch.Tensor, is_last: torch.Tensor, ends: torch.Tensor, max_bins: int
+) -> torch.Tensor:
     """Whether to cut after each position, if it ends a value. `is_last` marks each value's last copy."""
     heavy = torch.zeros_like(is_last)
     for _ in range(_bins.HEAVY_PASSES):

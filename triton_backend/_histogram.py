@@ -38,7 +38,9 @@ def _add_word(cells: tl.tensor, word: tl.tensor, pair: tl.tensor) -> None:
         index = ((word >> (byte * 8)).to(tl.int32) & 255) * 32 + ((lane & 3) * 8 + ((turn + byte) & 7))
         gradient_wraps = _cells.add(cells, index + _PLANE, gradient) + gradient < gradient
         hessian_wraps = _cells.add(cells, index + 2 * _PLANE, hessian) + hessian < hessian
-        carries = gradient_wraps.to(tl.uint32) << _GRADIENT_CARRY | hessian_wraps.to(tl.uint32) << _HESSIAN_CARRY
+        carries = (
+            gradient_wraps.to(tl.uint32) << _GRADIENT_CARRY | hessian_wraps.to(tl.uint32) << _HESSIAN_CARRY
+        )
         _cells.add(cells, index, in_bag | carries)
 
 

@@ -29,7 +29,9 @@ GRADIENT_LIMIT = tl.constexpr(2**_backend.GRADIENT_BITS)
 OUT_OF_BAG = tl.constexpr(2 << MAX_DEPTH)
 
 # A tree's header. The peaks are the largest derivatives, and the squares are those of the bag's gradients.
-KEY, GRADIENT_PEAK, HESSIAN_PEAK, GRADIENT_UNIT, HESSIAN_UNIT, HIGH_SQUARES, LOW_SQUARES, *_more = numbered(10)
+KEY, GRADIENT_PEAK, HESSIAN_PEAK, GRADIENT_UNIT, HESSIAN_UNIT, HIGH_SQUARES, LOW_SQUARES, *_more = numbered(
+    10
+)
 N_PASSING, N_CANDIDATES, N_PROPOSED = _more
 
 # A node's record. The bag's rows in its smaller child are listed from LIST_START on; a level's first record

@@ -75,4 +75,6 @@ def partition_rows(growth: Growth, depth: int) -> Launch:
     arrays = growth.bins, growth.places, growth.listed, growth.trees, growth.routes, growth.sets
     sizes = growth.row_capacity, *growth.bins.stride(), growth.n_places, depth
     arguments = *arrays, _cells.stand_in(_cells.N_FEW), *sizes, ROW_BLOCK
-    return Launch(partition_kernel, (growth.row_capacity // ROW_BLOCK, growth.n_outputs, 1), arguments, _N_WARPS)
+    return Launch(
+        partition_kernel, (growth.row_capacity // ROW_BLOCK, growth.n_outputs, 1), arguments, _N_WARPS
+    )

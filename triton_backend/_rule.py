@@ -32,7 +32,12 @@ def dispersion(root_squares: tl.tensor, root: tl.tuple) -> tl.tensor:
 
 @triton.jit
 def score_terms(
-    gain: tl.tensor, node: tl.tuple, left: tl.tuple, squares: tl.tensor, settings: tl.tensor, RULE: tl.constexpr
+    gain: tl.tensor,
+    node: tl.tuple,
+    left: tl.tuple,
+    squares: tl.tensor,
+    settings: tl.tensor,
+    RULE: tl.constexpr,
 ) -> tl.tuple:
     """A gain and a size for each split. Both add up over the nodes of an oblivious level."""
     right = other_side(node, left)
@@ -58,7 +63,9 @@ def normalize(
 ) -> tl.tensor:
     if RULE == LEARNED:
         log_candidates = tl.load(settings + LOG_CANDIDATES)
-        score = tl.where(noise * log_candidates > 0, (gain / noise - at_least(size - 1, 0)) / log_candidates, 0)
+        score = tl.where(
+            noise * log_candidates > 0, (gain / noise - at_least(size - 1, 0)) / log_candidates, 0
+        )
     else:
         score = gain / at_least(size, 1)
     return score

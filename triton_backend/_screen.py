@@ -40,7 +40,9 @@ def _sum_levels(values: tl.tensor, is_split: tl.tensor, max_depth: tl.tensor) ->
 
 
 @triton.jit
-def _take_leaf_sums(sums: tl.tensor, exists: tl.tensor, n_places: tl.tensor, COPIES: tl.constexpr) -> tl.tuple:
+def _take_leaf_sums(
+    sums: tl.tensor, exists: tl.tensor, n_places: tl.tensor, COPIES: tl.constexpr
+) -> tl.tuple:
     """Add up the copies that `sum_leaves` filled, and empty them for the next round."""
     first, second = tl.zeros(exists.shape, tl.int64), tl.zeros(exists.shape, tl.int64)
     for copy in tl.range(COPIES, loop_unroll_factor=8):
@@ -129,7 +131,9 @@ def screen_kernel(
 
     squares, noise = tl.zeros([PLACES], tl.float64), rule.dispersion(layout.root_squares(tree), root)
     if RULE != rule.LITERAL:
-        first, second = _take_leaf_sums(leaf_sums + output * COPIES * 2 * n_places + places, exists, n_places, COPIES)
+        first, second = _take_leaf_sums(
+            leaf_sums + output * COPIES * 2 * n_places + places, exists, n_places, COPIES
+        )
     if RULE == rule.STANDARDIZED:
         high, low = _sum_up(first, is_split, max_depth), _sum_up(second, is_split, max_depth)
         squares = layout.join_squares(tree, high, low)

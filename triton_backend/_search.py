@@ -36,9 +36,13 @@ def _is_tried(
         key, ahead = layout.draw(tree_key, 0), tl.zeros([N_BINS], tl.int32)
         for first in range(0, n_features, N_BINS):
             others = first + tl.arange(0, N_BINS)
-            ahead += ((others < n_features) & (layout.draw(key, others) < layout.draw(key, feature))).to(tl.int32)
+            ahead += ((others < n_features) & (layout.draw(key, others) < layout.draw(key, feature))).to(
+                tl.int32
+            )
         rank = tl.sum(ahead).to(tl.int64)
-        is_tried = (rank < per_tree) & ((rank + per_tree - node_key.to(tl.int64) % per_tree) % per_tree < per_node)
+        is_tried = (rank < per_tree) & (
+            (rank + per_tree - node_key.to(tl.int64) % per_tree) % per_tree < per_node
+        )
     return is_tried
 
 
@@ -55,14 +59,23 @@ def _on_stride(counts: tl.tensor, n_bins: tl.tensor, stride: tl.tensor, bits: tl
 
 @triton.jit
 def _gains(
-    left: tl.tuple, node: tl.tuple, allowed: tl.tensor, penalty: tl.tensor, tree: tl.tensor, settings: tl.tensor
+    left: tl.tuple,
+    node: tl.tuple,
+    allowed: tl.tensor,
+    penalty: tl.tensor,
+    tree: tl.tensor,
+    settings: tl.tensor,
 ) -> tl.tuple:
     """Each candidate's gain, which is 0 where it cannot be used, and whether it can."""
     right, l2 = rule.other_side(node, left), tl.load(settings + layout.L2)
     left_weight, right_weight = left[2] + l2, right[2] + l2
-    score = (left[1] * left[1] * right_weight + right[1] * right[1] * left_weight) / (left_weight * right_weight)
+    score = (left[1] * left[1] * right_weight + right[1] * right[1] * left_weight) / (
+        left_weight * right_weight
+    )
     gain = score - (node[1] * node[1] / (node[2] + l2) * _PARENT_MARGIN + penalty)
-    usable = allowed & candidates.can_be_leaf(left, tree, settings) & candidates.can_be_leaf(right, tree, settings)
+    usable = (
+        allowed & candidates.can_be_leaf(left, tree, settings) & candidates.can_be_leaf(right, tree, settings)
+    )
     return tl.where(usable, gain, 0), usable
 
 
@@ -99,7 +112,11 @@ def _search(
     """The gains at each position with the missing values on the right, and with them on the left."""
     bins, kind, n_bins = tl.arange(0, N_BINS), tl.load(description), tl.load(description + 1)
     node, penalty = layout.load_sums(tree, layout.node_of(tree, place)), tl.zeros([], tl.float64)
-    present = tl.where(bins > 0, histogram[0], 0), tl.where(bins > 0, histogram[1], 0), tl.where(bins > 0, histogram[2], 0)
+    present = (
+        tl.where(bins > 0, histogram[0], 0),
+        tl.where(bins > 0, histogram[1], 0),
+        tl.where(bins > 0, histogram[2], 0),
+    )
     has_missing = tl.sum(tl.where(bins == 0, level_counts, 0)) > 0
     if SORTS:  # noqa: SIM102 (the outer test is made when compiling)
         if kind == layout.SORTED_LEVELS:
@@ -108,11 +125,16 @@ def _search(
             has_missing = tl.sum(present[0]) < node[0]
             n_bins = tl.max(positions) + 1
             root = layout.load_sums(tree, layout.node_of(tree, 1))
-            noise = tl.load(settings + layout.CATEGORY_PENALTY) * rule.dispersion(layout.root_squares(tree), root)
+            noise = tl.load(settings + layout.CATEGORY_PENALTY) * rule.dispersion(
+                layout.root_squares(tree), root
+            )
             penalty = noise * tl.maximum(n_bins - 3, 0).to(tl.float64)
 
     alone = kind == layout.ONE_AGAINST_REST
-    allowed, stride = (bins < n_bins) & (bins >= tl.where(alone, 0, 1)), tl.load(settings + layout.STRIDE).to(tl.int32)
+    allowed, stride = (
+        (bins < n_bins) & (bins >= tl.where(alone, 0, 1)),
+        tl.load(settings + layout.STRIDE).to(tl.int32),
+    )
     if (kind == layout.THRESHOLDS) & (stride > 1):
         allowed &= _on_stride(level_counts, n_bins, stride, bits)
     left = (
@@ -175,7 +197,16 @@ def search_kernel(
         if _is_tried(feature, n_features, tl.load(tree + layout.KEY), node_key, settings):
             floats, bits = candidates.as_floats(tree, histogram), layout.draw(node_key, feature)
             missing_right, missing_left = _search(
-                floats, level_counts.to(tl.int32), features + 2 * feature, bits, place, tree, settings, state, RULE, SORTS
+                floats,
+                level_counts.to(tl.int32),
+                features + 2 * feature,
+                bits,
+                place,
+                tree,
+                settings,
+                state,
+                RULE,
+                SORTS,
             )
 
     entry = layout.entry_of(output, tl.program_id(1), feature, n_places, n_features)

@@ -19,6 +19,7 @@ from triton_backend._pool import pool_gains
 from triton_backend._screen import screen_trees
 from triton_backend._search import search_splits
 from triton_backend._step import end_round
+from triton_backend._targets import on_host
 from triton_backend._transfer import to_device
 from triton_backend._workspace import Workspace
 
@@ -49,6 +50,8 @@ def plan_round(space: Workspace) -> list[Launch]:
 class TritonSession:
     def __init__(self, job: Job, device: torch.device) -> None:
         self.job, self.space, self.n_rounds = job, Workspace(job, device), 0
+        if job.loss.code is None:
+            self.job = job._replace(train=on_host(job.train), evaluations=list(map(on_host, job.evaluations)))
         self.run_round = record(plan_round(self.space))
         advance_margins(self.space).run()  # adds nothing yet, but finds the first round's peaks
         self.total_weights = [
@@ -99,7 +102,9 @@ class TritonSession:
         if self.space.given is None:
             return self.space.loss_parts[slots].cpu().numpy().sum(axis=2) / self.total_weights
         numbered = enumerate(self.job.evaluations, 1)
-        return np.array([[self.job.loss.mean(self._host_margins(i), data.y, data.weights) for i, data in numbered]])
+        return np.array(
+            [[self.job.loss.mean(self._host_margins(i), data.y, data.weights) for i, data in numbered]]
+        )
 
 
 def read_trees(results: torch.Tensor, categorical: np.ndarray) -> Trees:

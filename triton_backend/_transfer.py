@@ -53,7 +53,9 @@ def as_matrix(table: Table, device: torch.device) -> torch.Tensor:
 
 def _common_type(table: Table, columns: list[np.ndarray]) -> np.dtype:
     categories = table.schema.categories
-    numeric = {exact_float_type(values.dtype) for index, values in enumerate(columns) if index not in categories}
+    numeric = {
+        exact_float_type(values.dtype) for index, values in enumerate(columns) if index not in categories
+    }
     many_levels = max(map(len, categories.values()), default=0) > _EXACT_CODES
     return np.result_type(np.float64 if many_levels else np.float32, *numeric)
 

@@ -7,7 +7,6 @@ from compat_tests.engine._problems import mixed_table, random_settings
 from compat_tests.engine.test_c_backend import assert_same_fit
 from compat_tests.kernels._device import either
 from screening_plugins.core import _losses
-from screening_plugins.core._params import LearnedScreening
 from screening_plugins.trainer._backend import Dataset
 from screening_plugins.trainer._boosting import boost
 from screening_plugins.trainer._c_backend import CBackend
@@ -22,7 +21,10 @@ def test_squared_error_grows_the_cpus_trees(backend, seed):
     train = Dataset(table, y, weights, rng.normal(size=(1, n_rows)) if seed % 4 == 0 else None)
     settings = random_settings(rng, **either({"max_depth": 3, "n_rounds": 2}, {}))
     actual, expected = (
-        boost(one, train, _losses.SquaredError(), settings, evaluations=[train]) for one in (backend, CBackend(1))
+        boost(one, train, _losses.SquaredError(), settings, evaluations=[train])
+        for one in (backend, CBackend(1))
     )
     assert_same_fit(actual, expected, 1e-9)
-    np.testing.assert_array_equal(backend.predict(actual.forest, table), CBackend(1).predict(actual.forest, table))
+    np.testing.assert_array_equal(
+        backend.predict(actual.forest, table), CBackend(1).predict(actual.forest, table)
+    )

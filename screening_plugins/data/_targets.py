@@ -24,7 +24,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     """Row weights as float64: finite, not negative and not all zero. Never write to the result."""
     if sample_weight is None:
         return None
-    weights = _on_host(sample_weight, "sample_weight")
+    weights = on_host(sample_weight, "sample_weight")
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     weights = _finite(_one_a_row(weights, n_rows, "sample_weight"), "sample_weight")
@@ -41,7 +41,7 @@ def read_offsets(offset: Any, n_rows: int, n_outputs: int) -> np.ndarray | None:
     """Margins to start from, given with one row a sample, as float64 of shape (n_outputs, n_rows)."""
     if offset is None:
         return None
-    offsets = _on_host(offset, "offset")
+    offsets = on_host(offset, "offset")
     expected = (n_rows,) if n_outputs == 1 else (n_rows, n_outputs)
     if offsets.shape not in (expected, (n_rows, n_outputs)):
         raise ValueError(f"offset must have shape {expected}, but has shape {offsets.shape}.")
@@ -127,7 +127,7 @@ def distinct_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(np.array(labels.tolist()) if labels.dtype == object else labels, return_inverse=True)
 
 
-def _on_host(values: Any, name: str) -> np.ndarray:
+def on_host(values: Any, name: str) -> np.ndarray:
     if scipy.sparse.issparse(values):
         raise TypeError(f"{name} must be dense, but is sparse.")
     if is_on_device(values):
@@ -138,7 +138,7 @@ def _on_host(values: Any, name: str) -> np.ndarray:
 def _target_vector(y: Any, n_rows: int) -> np.ndarray:
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
-    values = _on_host(y, "y")
+    values = on_host(y, "y")
     if (
         values.dtype.kind == "U"
         and isinstance(y, list | tuple)

@@ -93,7 +93,7 @@ class Settings:
 
 
 class Dataset(NamedTuple):
-    """Checked rows. All but the table are C-contiguous float64 arrays on the host."""
+    """Checked rows. All but the table are C-contiguous float64. Beside a GPU table, y and weights are tensors."""
 
     table: Table
     y: np.ndarray
@@ -144,15 +144,21 @@ class Session(Protocol):
 
 
 class Backend(Protocol):
-    """trainer/_numpy_backend.py is the specification of all three methods."""
+    """trainer/_numpy_backend.py is the specification of these methods."""
 
     def find_bins(self, table: Table, max_bins: int) -> Bins: ...
+
+    def find_base_margin(self, train: Dataset, loss: Loss) -> np.ndarray: ...
 
     def start(self, job: Job) -> AbstractContextManager[Session]:
         """Bin the rows and hold all that the fit needs, until the context ends."""
 
     def predict(self, forest: Forest, table: Table) -> np.ndarray:
         """Host float64 margins, (n_outputs, n_rows): the base margin, plus each tree in turn."""
+
+
+def find_base_margin(train: Dataset, loss: Loss) -> np.ndarray:
+    return loss.base_score(train.y, train.weights, train.offsets)
 
 
 def divergence_error() -> ValueError:

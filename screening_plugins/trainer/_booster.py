@@ -12,6 +12,7 @@ from screening_plugins import data
 from screening_plugins.core._losses import Logistic, Loss, SquaredError
 from screening_plugins.core._params import LearnedScreening, ScreeningParams, check_screening
 from screening_plugins.trainer._backend import Dataset
+from screening_plugins.trainer._devices import choose_reader
 from screening_plugins.trainer._fitted import Fitted
 from screening_plugins.trainer._model import BoostedModel
 
@@ -89,8 +90,8 @@ class ScreeningBooster(BoostedModel):
         chosen = {name: getattr(self, argument) for argument, name in self._setting_names.items()}
         l2 = screening.lam if isinstance(screening, ScreeningParams) else _DEFAULT_PARAMS.lam
         settings = self._settings(chosen | {"screening": screening, "l2": l2})
-        n_rows = data.count_rows(X)
-        targets, weights = data.read_targets(y, n_rows), data.read_weights(sample_weight, n_rows)
+        n_rows, reader = data.count_rows(X), choose_reader(X, self.device)
+        targets, weights = reader.read_targets(y, n_rows), reader.read_weights(sample_weight, n_rows)
         binary = self.objective == "binary"
         if binary:
             _check_binary(targets if weights is None else targets[weights > 0])

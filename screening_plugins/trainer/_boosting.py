@@ -11,6 +11,7 @@ from screening_plugins.core._history import RoundRecord, round_record
 from screening_plugins.core._losses import Loss
 from screening_plugins.core._params import LearnedScreening, ScreeningParams
 from screening_plugins.core._rules import Rule
+from screening_plugins.data._targets import on_host
 from screening_plugins.trainer._backend import MAX_COUNT, MAX_OUTPUTS, Backend, Batch, Dataset, Job, Settings
 from screening_plugins.trainer._forest import Forest, Trees
 
@@ -89,14 +90,14 @@ def _plan(
     rule = Rule.start(
         settings.screening or _KEEP_EVERY_SPLIT, bins.n_candidates, oblivious=settings.oblivious
     )
-    base_margin = loss.base_score(train.y, train.weights, train.offsets)
+    base_margin = backend.find_base_margin(train, loss)
     return Job(train, evaluations, bins, base_margin, loss, rule, settings)
 
 
 def _without_weightless_rows(data: Dataset) -> Dataset:
     if data.weights is None or data.weights.all():
         return data
-    rows = np.flatnonzero(data.weights)
+    rows = np.flatnonzero(on_host(data.weights > 0, "sample_weight"))
     offsets = None if data.offsets is None else data.offsets.take(rows, axis=1)
     return Dataset(data.table.take(rows), data.y[rows], data.weights[rows], offsets)
 

@@ -17,6 +17,7 @@ from screening_plugins.trainer._backend import (
     Batch,
     Job,
     divergence_error,
+    find_base_margin,
 )
 from screening_plugins.trainer._forest import NO_SET, NODE_DTYPES, Forest, Trees
 
@@ -116,6 +117,7 @@ class CSession:
 
 
 class CBackend:
+    find_base_margin = staticmethod(find_base_margin)
     find_bins = staticmethod(find_bins)
 
     def __init__(self, n_jobs: int | None = None) -> None:

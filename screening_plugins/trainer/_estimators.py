@@ -17,6 +17,7 @@ from screening_plugins.core._params import LearnedScreening, ScreeningParams, ch
 from screening_plugins.trainer._backend import Dataset, Settings
 from screening_plugins.trainer._conjunctions import fit_conjunctions
 from screening_plugins.trainer._defaults import default_settings
+from screening_plugins.trainer._devices import choose_reader
 from screening_plugins.trainer._fitted import Fitted
 from screening_plugins.trainer._model import BoostedModel
 from screening_plugins.trainer._objectives import classification_loss, regression_loss
@@ -112,7 +113,6 @@ class _ScreeningEstimator(BoostedModel):
         )
 
     def _read_training_rows(self, X: Any, y: np.ndarray, weights: Any, offset: Any, loss: Loss) -> Dataset:
-        loss.check_targets(y if weights is None else y[weights > 0])
         table = data.read_table(X, weights=weights, categorical=self.categorical_features)
         return Dataset(table, y, weights, data.read_offsets(offset, table.n_rows, loss.n_outputs))
 
@@ -124,12 +124,12 @@ class _ScreeningEstimator(BoostedModel):
             raise ValueError(
                 "Give an offset to fit and to each eval_set, as (X, y, weights, offset), or to none."
             )
-        n_rows = data.count_rows(X)
-        y = data.read_targets(y, n_rows) if classes is None else data.encode_labels(y, n_rows, classes)
+        n_rows, reader = data.count_rows(X), choose_reader(X, self.device)
+        y = y if classes is None else reader.encode_labels(y, n_rows, classes)
         return Dataset(
             data.read_like(X, train.table.schema, type(self).__name__),
-            np.asarray(y, np.float64),
-            data.read_weights(sample_weight, n_rows),
+            reader.read_targets(y, n_rows),
+            reader.read_weights(sample_weight, n_rows),
             data.read_offsets(offset, n_rows, loss.n_outputs),
         )
 
@@ -138,7 +138,7 @@ class _ScreeningEstimator(BoostedModel):
             raise ValueError(f"params must be a screening rule, 'off' or None, not {self.params!r}.")
         screening = None if self.params == "off" else check_screening(self.params)
         stops_itself = isinstance(screening, LearnedScreening) or self.early_stopping_rounds is not None
-        n_rows = train.table.n_rows if train.weights is None else int(np.count_nonzero(train.weights))
+        n_rows = train.table.n_rows if train.weights is None else int((train.weights > 0).sum())
         chosen = default_settings(n_rows, train.table.n_columns, n_classes, stops_itself=stops_itself)
         for argument, name in self._setting_names.items():
             if getattr(self, argument) not in ("auto", None):
@@ -195,7 +195,9 @@ class ScreeningRegressor(RegressorMixin, _ScreeningEstimator):
             Scored after each round, into `eval_losses_`.
         """
         loss, n_rows = regression_loss(self.loss, self.loss_parameter), data.count_rows(X)
-        targets, weights = data.read_targets(y, n_rows), data.read_weights(sample_weight, n_rows)
+        reader = choose_reader(X, self.device)
+        targets, weights = reader.read_targets(y, n_rows), reader.read_weights(sample_weight, n_rows)
+        loss.check_targets(targets if weights is None else targets[weights > 0])
         self._fit(X, self._read_training_rows(X, targets, weights, offset, loss), loss, eval_set)
         return self
 
@@ -248,12 +250,12 @@ class ScreeningClassifier(ClassifierMixin, _ScreeningEstimator):
         eval_set : list of (X, y), (X, y, weights) or (X, y, weights, offset), optional
             Scored after each round, into `eval_losses_`.
         """
-        n_rows = data.count_rows(X)
-        weights = data.read_weights(sample_weight, n_rows)
-        classes, codes = data.read_labels(y, n_rows, weights)
-        weights = data.weigh_classes(self.class_weight, classes, codes, weights)
+        n_rows, reader = data.count_rows(X), choose_reader(X, self.device)
+        weights = reader.read_weights(sample_weight, n_rows)
+        classes, codes = reader.read_labels(y, n_rows, weights)
+        weights = reader.weigh_classes(self.class_weight, classes, codes, weights)
         loss = classification_loss(self.loss, len(classes))
-        train = self._read_training_rows(X, codes.astype(np.float64), weights, offset, loss)
+        train = self._read_training_rows(X, reader.read_targets(codes, n_rows), weights, offset, loss)
         self._fit(X, train, loss, eval_set, classes)
         return self
 

@@ -8,7 +8,7 @@ from screening_plugins.core import _rules
 from screening_plugins.core._sampling import draw, in_bag, round_key
 from screening_plugins.data._bins import apply_bins, find_bins
 from screening_plugins.data._table import Table
-from screening_plugins.trainer._backend import Batch, Job
+from screening_plugins.trainer._backend import Batch, Job, find_base_margin
 from screening_plugins.trainer._forest import Forest, Trees
 from screening_plugins.trainer._numpy_grower import Grower
 
@@ -59,6 +59,7 @@ class NumpySession:
 
 
 class NumpyBackend:
+    find_base_margin = staticmethod(find_base_margin)
     find_bins = staticmethod(find_bins)
 
     def start(self, job: Job) -> nullcontext[NumpySession]:

@@ -1,0 +1,96 @@
+"""What has no peer: the cost of the rules, of host input and of a first fit, and each kernel's time."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections import Counter
+from functools import partial
+
+import torch
+from sklearn.exceptions import ConvergenceWarning
+
+from benchmarks.gpu._measure import N_ROUNDS, SHAPES, classifier, generate, time_warm
+from screening_plugins import LearnedScreening, ScreeningParams
+
+_FIRST_FIT = """
+import time, torch
+from benchmarks.gpu._measure import SHAPES, classifier, generate
+problem = generate(*SHAPES[0])
+torch.zeros(1, device="cuda").item()
+start = time.perf_counter()
+classifier().fit(problem.X, problem.y)
+print(time.perf_counter() - start)
+"""
+
+
+def costs(folder):
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    for shape in SHAPES:
+        problem, row = generate(*shape), {}
+        rules = {"no rule": "off", "fixed rule": ScreeningParams(), "learned rule": LearnedScreening()}
+        for name, params in rules.items():
+            seconds, model = time_warm(partial(classifier(params=params).fit, problem.X, problem.y))
+            row[f"ms a round, {name}"] = 1e3 * seconds / model.n_rounds_
+        from_numpy = partial(classifier().fit, problem.X.get(), problem.y.get())
+        yield {
+            "table": problem.name,
+            **row,
+            "fit from NumPy, s": time_warm(from_numpy, repeats=1)[0],
+            "predict all rows, s": time_warm(partial(model.decision_function, problem.X))[0],
+        }
+
+
+def cold(folder):
+    with tempfile.TemporaryDirectory() as cache:
+        for case in ("nothing compiled yet", "new process, kernels cached on disk"):
+            environment = os.environ | {"TRITON_CACHE_DIR": cache}
+            output = subprocess.check_output([sys.executable, "-c", _FIRST_FIT], env=environment)
+            yield {f"first fit of {SHAPES[0][0]:,} x {SHAPES[0][1]}": case, "seconds": float(output)}
+
+
+def _bandwidth():
+    source = torch.empty(2**30, dtype=torch.uint8, device="cuda")
+    return 2 * source.nbytes / time_warm(partial(torch.empty_like(source).copy_, source), 9)[0]
+
+
+def _least_bytes(model, n_rows, n_features):
+    """What each kernel must move in a round, if it reads and writes every byte just once."""
+    nodes = model.node_diagnostics()
+    # Siblings are neighbours, and those of the last level get no histogram.
+    built = (
+        nodes["count"][(nodes["depth"] > 0) & (nodes["depth"] < model.max_depth)].reshape(-1, 2).min(axis=1)
+    )
+    n_listed, histogram = built.sum() / N_ROUNDS, n_features * 256 * 24
+    n_searched = (nodes["depth"] < model.max_depth).sum() / N_ROUNDS
+    return {
+        "gradients": n_rows * (8 + 8 + 8 + 2),
+        "histogram": (n_rows + n_listed) * (n_features + 8) + 4 * n_listed + n_searched / 2 * histogram,
+        "search": 2 * n_searched * histogram,
+        "partition": n_rows * model.max_depth * (2 + 1 + 2) + 4 * n_listed,
+        "advance": n_rows * (8 + 8 + 8 + 2),
+        "extremes": n_rows * n_features * 4 / N_ROUNDS,
+        "binning": n_rows * n_features * (4 + 1) / N_ROUNDS,
+    }
+
+
+def kernels(folder):
+    """Microseconds a round, with the memory floor in brackets. Binning is spread over the rounds."""
+    rows, bandwidth = {}, _bandwidth()
+    for shape in SHAPES:
+        problem, times = generate(*shape), Counter()
+        model = classifier().fit(problem.X, problem.y)
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            model.fit(problem.X, problem.y)
+        for event in profile.key_averages():
+            name = event.key.removesuffix("_kernel") if event.key.endswith("_kernel") else "torch and copies"
+            times[name] += event.device_time_total / N_ROUNDS
+        floors = {
+            name: f" ({1e6 * size / bandwidth:,.0f})" for name, size in _least_bytes(model, *shape).items()
+        }
+        for name, microseconds in times.most_common():
+            rows.setdefault(name, {"kernel": name})[problem.name] = (
+                f"{microseconds:,.0f}{floors.get(name, '')}"
+            )
+    yield from rows.values()
