@@ -39,12 +39,20 @@ def generate(n_rows, n_features, *, skewed=False):
 
 def classifier(**changes):
     """The peers' settings, with screening that rejects nothing."""
-    settings = dict(
-        params="off", n_estimators=N_ROUNDS, learning_rate=0.1, max_depth=6, l2_regularization=1.0
-    )
-    settings |= dict(
-        min_samples_leaf=1, max_bins=255, subsample=1.0, colsample_bytree=1.0, colsample_bynode=1.0
-    )
+    settings = {
+        "params": "off",
+        "n_estimators": N_ROUNDS,
+        "learning_rate": 0.1,
+        "max_depth": 6,
+        "l2_regularization": 1.0,
+    }
+    settings |= {
+        "min_samples_leaf": 1,
+        "max_bins": 255,
+        "subsample": 1.0,
+        "colsample_bytree": 1.0,
+        "colsample_bynode": 1.0,
+    }
     return ScreeningClassifier(**settings | changes, device="cuda")
 
 

@@ -24,9 +24,13 @@ from screening_plugins import ScreeningBooster
 def _fit_xgboost(X, y, depth, feature_types):
     import xgboost
 
-    settings = dict(
-        device="cuda", objective="binary:logistic", eta=0.1, max_depth=depth, min_child_weight=1e-3
-    )
+    settings = {
+        "device": "cuda",
+        "objective": "binary:logistic",
+        "eta": 0.1,
+        "max_depth": depth,
+        "min_child_weight": 1e-3,
+    }
     matrix = xgboost.QuantileDMatrix(X, y, feature_types=feature_types, enable_categorical=True)
     return xgboost.train(settings, matrix, N_ROUNDS)
 
@@ -77,11 +81,25 @@ def catboost(folder):
     """CatBoost takes no device input, so its pool is quantised before the clock starts."""
     from catboost import CatBoostClassifier, Pool
 
-    settings = dict(task_type="GPU", iterations=N_ROUNDS, learning_rate=0.1, depth=6, l2_leaf_reg=1)
-    settings |= dict(
-        boosting_type="Plain", bootstrap_type="No", random_strength=0, leaf_estimation_iterations=1
-    )
-    settings |= dict(score_function="NewtonL2", gpu_ram_part=0.2, verbose=False, allow_writing_files=False)
+    settings = {
+        "task_type": "GPU",
+        "iterations": N_ROUNDS,
+        "learning_rate": 0.1,
+        "depth": 6,
+        "l2_leaf_reg": 1,
+    }
+    settings |= {
+        "boosting_type": "Plain",
+        "bootstrap_type": "No",
+        "random_strength": 0,
+        "leaf_estimation_iterations": 1,
+    }
+    settings |= {
+        "score_function": "NewtonL2",
+        "gpu_ram_part": 0.2,
+        "verbose": False,
+        "allow_writing_files": False,
+    }
     for shape in SHAPES:
         problem = generate(*shape)
         seconds, model = time_warm(partial(classifier(tree_type="oblivious").fit, problem.X, problem.y))

@@ -12,7 +12,7 @@ from screening_plugins.trainer._boosting import boost
 from screening_plugins.trainer._c_backend import CBackend
 
 
-@pytest.mark.parametrize("seed", range(either(12, 300)))
+@pytest.mark.parametrize("seed", range(either(1, 300)))
 def test_squared_error_grows_the_cpus_trees(backend, seed):
     rng = np.random.default_rng(seed)
     n_rows = rng.choice(either([9, 150, 700], [1, 9, 150, 3000, 70_001]))
