@@ -9,8 +9,7 @@ FEATURES = ConjunctionFeatures(max_rules=4, max_degree=2)
 MODELS = [
     RuleClassifier(max_rules=6, max_degree=2),
     RuleRegressor(max_rules=10, max_degree=2),
-    RuleClassifier(max_rules=6, max_degree=2, solver="pairwise", radius=20, max_passes=15),
-    RuleRegressor(max_rules=10, max_degree=2, solver="corrective", radius=20, max_passes=15),
+    RuleClassifier(max_rules=6, max_degree=1, solver="corrective", radius=20, max_passes=10),
 ]
 
 

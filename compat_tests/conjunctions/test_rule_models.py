@@ -116,6 +116,12 @@ def test_a_cold_temperature_does_not_overflow():
     assert np.abs(model.predict(X) - logit).max() < np.abs(logit - logit.mean()).max()
 
 
+def test_parity_is_learnt_though_no_part_of_it_shows():
+    X = flags(300, 4)
+    y = X[:, 0] ^ X[:, 1] ^ X[:, 2]
+    assert RuleClassifier().fit(X, y).score(X, y) == 1
+
+
 def test_balanced_classes_weigh_the_same():
     X, y = np.zeros((40, 1)), np.arange(40) < 4
     assert RuleClassifier(class_weight="balanced").fit(X, y).predict_proba(X[:1])[0] == pytest.approx(0.5)

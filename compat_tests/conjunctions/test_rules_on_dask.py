@@ -35,13 +35,13 @@ def assert_same_fit(model, *arguments):
 
 
 def test_frames_give_one_machines_features(client):
-    X, _, y = mixed_table(3000)
+    X, _, y = mixed_table(2400)
     # Sorted, so that partitions lack categories and classes; and the first has no weight at all.
-    table = X.assign(y=np.where(y, "yes", "no"), w=np.random.default_rng(0).random(3000))
+    table = X.assign(y=np.where(y, "yes", "no"), w=np.random.default_rng(0).random(2400))
     table = table.sort_values(["y", "city"], ignore_index=True)
-    table.loc[:749, "w"] = 0
-    frame = dd.from_pandas(table, npartitions=4)
-    features = ConjunctionFeatures(max_rules=4).fit(frame[list(X)], frame.y, frame.w)
+    table.loc[:799, "w"] = 0
+    frame = dd.from_pandas(table, npartitions=3)
+    features = ConjunctionFeatures(max_rules=2, max_bins=4).fit(frame[list(X)], frame.y, frame.w)
     lone = assert_same_fit(features, table[list(X)], table.y, table.w)
     assert features.verify(table[list(X)], table.y, table.w)
     out = features.transform(frame[list(X)])

@@ -67,7 +67,8 @@ def choose_radius(
     """The best radius for a held-out fifth of the rows, along a warm-started path, and the model there."""
     kept, held_out = risk.changed(part="kept"), risk.changed(part="held out", temperature=None)
     if not kept.weight or not held_out.weight:
-        raise ValueError(f"{risk.n_rows} sample(s) are too few to choose a radius by validation. Set radius.")
+        # So few rows can only be judged on themselves.
+        kept, held_out = risk, risk.changed(temperature=None)
     best_loss, best_radius, best_model, model = np.inf, 0.0, None, None
     for radius in (unit * _RADII).tolist():
         outcome = fit_frank_wolfe(kept, oracle, replace(settings, radius=radius), model)

@@ -15,7 +15,9 @@ from screening_plugins.core._losses import Softmax
 _POOL_SIZE, _MULTICLASS_POOL_SIZE = 100, 40
 # A runner-up is admitted only with this share of its pass's largest gain; a fresh search will beat the rest.
 _RUNNER_UP_SHARE = 0.1
-_NEGLIGIBLE = 1e-10
+# Once the rules are all chosen, those worth less than this share of the last winner's score are replaced.
+_OUTDONE_SHARE, _MAX_PRUNINGS = 0.25, 2
+_NEGLIGIBLE, _HELD_BACK = 1e-10, 1e-3
 # Newton decrements, in units of one row's dispersion, at which a refit stops: between passes, and at the end.
 _ROUGH, _FINE = 1e-2, 1e-6
 _MAX_STEPS, _MAX_HALVINGS = 100, 100
@@ -30,61 +32,102 @@ def fit_newton(
     is_free: Callable[[Term], bool] = lambda term: False,
 ) -> Solution:
     """Select up to `max_rules` rules, and up to as many again that `is_free`."""
+
+    def room(model: Model) -> int:
+        return max_rules - len(model.terms[1:]) + min(sum(map(is_free, model.terms[1:])), max_rules)
+
     point = refit(risk, risk.at(risk.zero_model()), l2, _FINE)
     pool_size = _POOL_SIZE if risk.objective.loss.n_outputs == 1 else _MULTICLASS_POOL_SIZE
     passes: list[Pass] = []
-    room, floor = max_rules, 0.0
+    score, peak, prunings = 0.0, 0.0, 0
     with tqdm(total=max_rules, unit="rule", disable=None, leave=False, delay=1) as progress:
-        while room > 0:
-            certificate, pool = oracle.newton(point, l2, 1 if rules_per_pass == 1 else pool_size)
-            passes.append(Pass(point.model, certificate))
-            floor = max(floor, _NEGLIGIBLE * point.scale * float(certificate.score))
-            limit = min(rules_per_pass, room)
-            admitted = _admit(risk, point, pool, limit, l2, floor)
-            if admitted and admitted != pool[:1]:
-                admitted = _admit(risk, point, [pool[0], *_with_parts(admitted)], limit, l2, floor)
-            if not admitted:
-                break
-            point = refit(risk, risk.at(point.model.with_terms(admitted)), l2, _ROUGH)
-            rules = point.model.terms[1:]
-            room = max_rules - len(rules) + min(sum(map(is_free, rules)), max_rules)
-            progress.update(max_rules - room - progress.n)
-    return Solution(refit(risk, point, l2, _FINE).model, passes)
+        while True:
+            model = point.model
+            if limit := min(rules_per_pass, room(model)):
+                certificate, pool = oracle.newton(point, l2, 1 if rules_per_pass == 1 else pool_size)
+                passes.append(Pass(model, certificate))
+                score = point.scale * float(certificate.score)
+                peak = max(peak, score)
+                model = model.with_terms(_admit_shortest(risk, point, pool, limit, l2, peak))
+            if passes and model.terms == point.model.terms and prunings < _MAX_PRUNINGS:
+                n_newest = len(model.terms) - len(passes[-1].model.terms)
+                model, prunings = _prune(risk, point, l2, _OUTDONE_SHARE * score, n_newest), prunings + 1
+            if model.terms == point.model.terms:
+                return Solution(refit(risk, point, l2, _FINE).model, passes)
+            point = refit(risk, risk.at(model), l2, _ROUGH)
+            progress.update(max_rules - room(model) - progress.n)
 
 
-def _with_parts(terms: list[Term]) -> list[Term]:
-    """The terms and their parts, shortest first. Unlike a winner, a runner-up may have an idle condition."""
+def _prune(risk: Risk, point: Point, l2: float, least_worth: float, n_newest: int) -> Model:
+    """Drop older rules that later ones made idle: those a refit would miss by under `least_worth`."""
+    terms, coefficients = list(point.model.terms), point.model.coefficients
+    inverses = _inverse_hessians(risk, point, l2)
+    while (n_older := len(terms) - n_newest) > 1:
+        worths = (coefficients**2 / np.einsum("kii->ki", inverses))[:, 1:n_older].sum(axis=0)
+        idle = 1 + int(worths.argmin())
+        if not worths.min() < least_worth:
+            break
+        # Eliminating in the inverse moves the rule's effect to the others, as a refit without it would.
+        coefficients = coefficients.copy()
+        _eliminate(coefficients, inverses, idle, np.zeros_like(coefficients))
+        coefficients = np.delete(coefficients, idle, axis=1)
+        inverses = np.delete(np.delete(inverses, idle, axis=1), idle, axis=2)
+        del terms[idle]
+    return Model(tuple(terms), coefficients)
+
+
+def _admit_shortest(
+    risk: Risk, point: Point, pool: list[Term], limit: int, l2: float, peak: float
+) -> list[Term]:
+    """A runner-up may have an idle condition, so the chosen compete again with their own parts."""
+    admitted = _admit(risk, point, pool, limit, l2, peak)
+    if admitted in ([], pool[:1]):
+        return admitted
     # Dropping up to two conditions covers degree 3, and stays quadratic at higher degrees.
-    parts = {part for term in terms for n in range(3) for part in combinations(term, max(len(term) - n, 1))}
-    return sorted(parts, key=lambda part: (len(part), part))
+    parts = {
+        part for term in admitted for n in range(3) for part in combinations(term, max(len(term) - n, 1))
+    }
+    return _admit(risk, point, [pool[0], *sorted(parts, key=lambda part: (len(part), part))], limit, l2, peak)
 
 
-def _admit(risk: Risk, point: Point, pool: list[Term], limit: int, l2: float, floor: float) -> list[Term]:
+def _admit(risk: Risk, point: Point, pool: list[Term], limit: int, l2: float, peak: float) -> list[Term]:
     """The winner, then the candidates that add most to the rules before them, in the quadratic model.
 
-    A candidate is credited only with what those rules cannot express, so a copy of one gains nothing.
+    A candidate is credited only with what those rules cannot express. `peak` is the fit's largest score.
     """
     terms, n_held = point.model.with_terms(pool).terms, len(point.model.terms)
     if len(terms) == n_held:
         return []
     gradient, gram = risk.gradient(point, terms), risk.curvature(point, terms)
-    least_pivots = _NEGLIGIBLE * np.einsum("kii->ki", gram)
+    winner, least_pivots = terms.index(pool[0]), _NEGLIGIBLE * np.einsum("kii->ki", gram)
+    # Even a winner that the rules can express is wanted, if the ridge keeps them from expressing it.
+    is_wanted = not _is_copy(gram.sum(axis=0), winner, n_held) and (
+        (gradient[:, winner] ** 2 / (gram[:, winner, winner] + l2)).max() > _HELD_BACK * peak
+    )
     for held in range(n_held):
         _eliminate(gradient, gram, held, least_pivots)
     admitted: list[Term] = []
+    floor = _NEGLIGIBLE * peak
     while len(admitted) < limit:
         remaining = np.einsum("kii->ki", gram)
         gains = np.where(remaining > least_pivots, gradient**2 / (np.abs(remaining) + l2), 0).sum(axis=0)
-        # Among equal gains the first wins, which the pool's order makes the shortest.
-        best = int(np.argmax(gains >= gains.max() * (1 - 1e-9)))
-        winner_is_next = not admitted and gains[terms.index(pool[0])] > floor
-        if not winner_is_next and gains[best] <= floor:
+        if not admitted and (is_wanted or gains[winner] > floor):
+            chosen = winner
+        elif gains.max() > floor:
+            # Among equal gains the first wins, which the pool's order makes the shortest.
+            chosen = int(np.argmax(gains >= gains.max() * (1 - 1e-9)))
+        else:
             break
-        chosen = terms.index(pool[0]) if winner_is_next else best
-        floor = max(floor, _RUNNER_UP_SHARE * gains[best])
+        floor = max(floor, _RUNNER_UP_SHARE * gains.max())
         admitted.append(terms[chosen])
         _eliminate(gradient, gram, chosen, least_pivots)
     return admitted
+
+
+def _is_copy(gram: np.ndarray, term: int, n_held: int) -> bool:
+    """Whether a term holds on the very rows of one of the first `n_held`, or on all the others."""
+    disagreement = gram[term, term] + np.diag(gram)[:n_held] - 2 * gram[term, :n_held]
+    return bool(np.minimum(disagreement, gram[0, 0] - disagreement).min() <= _NEGLIGIBLE * gram[0, 0])
 
 
 def _eliminate(gradient: np.ndarray, gram: np.ndarray, pivot: int, least_pivots: np.ndarray) -> None:
@@ -107,8 +150,7 @@ def refit(risk: Risk, point: Point, l2: float, tolerance: float) -> Point:
     slope = point.gradient + ridge * point.model.coefficients
     for step in range(_MAX_STEPS):
         if n_outputs == 1 or step % 8 == 0:
-            hessians = risk.curvature(point, point.model.terms) + np.diag(ridge)
-            inverses = np.linalg.pinv(hessians, hermitian=True)
+            inverses = _inverse_hessians(risk, point, l2)
         direction = -_solve(inverses, history, slope)
         if isinstance(risk.objective.loss, Softmax):
             # Adding the same to every class changes only the ridge, which is least when they sum to zero.
@@ -124,6 +166,11 @@ def refit(risk: Risk, point: Point, l2: float, tolerance: float) -> Point:
         if np.vdot(slope, _solve(inverses, history, slope)) <= tolerance * point.dispersion:
             break
     return point
+
+
+def _inverse_hessians(risk: Risk, point: Point, l2: float) -> np.ndarray:
+    ridge = np.diag(np.append(0, np.full(len(point.model.terms) - 1, l2)))
+    return np.linalg.pinv(risk.curvature(point, point.model.terms) + ridge, hermitian=True)
 
 
 def _solve(

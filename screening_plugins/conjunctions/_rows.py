@@ -174,7 +174,8 @@ def _merge_schemas(schemas: list[Schema]) -> Schema:
         values = [value for schema in schemas for value in schema.categories.get(column, ())]
         categories[column] = seen_categories(Levels(np.arange(len(values)), values), None)
     times = {column: kind for schema in schemas for column, kind in schema.times.items()}
-    return replace(schemas[0], categories=categories, times=times)
+    rendered = {column for schema in schemas for column in schema.rendered}
+    return replace(schemas[0], categories=categories, times=times, rendered=rendered)
 
 
 def _conform(given: Given, schema: Schema, classes: np.ndarray | None, n_outputs: int, first: int) -> Rows:

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.metrics import log_loss, mean_squared_error, zero_one_loss
+from sklearn.metrics import mean_squared_error, zero_one_loss
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 from sklearn.utils import _safe_indexing, indexable
+
+from screening_plugins.core._losses import MIN_SHARE
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,8 @@ def _loss(metric: str, model: Any, X: Any, y: np.ndarray, weights: np.ndarray | 
     if metric != "log loss":
         measure = mean_squared_error if metric == "squared error" else zero_one_loss
         return measure(y, np.ravel(model.predict(X)), sample_weight=weights)
-    # A class too rare to reach the training fold costs both models the same, so it is left out.
-    known = np.isin(y, model.classes_)
-    weights = None if weights is None else weights[known]
-    return log_loss(y[known], model.predict_proba(X)[known], sample_weight=weights, labels=model.classes_)
+    # Matched by value, since hosts order and type their classes in their own ways. A class too rare to
+    # reach the training fold gets probability zero, which costs both models the same.
+    is_true_class = y.astype(object)[:, None] == np.asarray(model.classes_, object)
+    chances = (np.asarray(model.predict_proba(X), np.float64) * is_true_class).sum(axis=1)
+    return float(np.average(-np.log(np.maximum(chances, MIN_SHARE)), weights=weights))
