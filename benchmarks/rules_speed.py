@@ -1,0 +1,65 @@
+"""50 rules on all of `adult` against one default CatBoost fit, and their cost up to a million rows."""
+
+import argparse
+import multiprocessing
+import resource
+import time
+
+import numpy as np
+from joblib import Memory
+
+from benchmarks._publish import publish
+from benchmarks._tables import load_table
+from screening_plugins import ConjunctionFeatures
+
+COMMAND = "python -m benchmarks.rules_speed --data DIR"
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def time_rules(folder, n_rows):
+    """In a process of its own, so that the peak memory is this fit's. Larger tables resample the rows."""
+    table = load_table(folder, "adult")
+    if n_rows:
+        table = table.take(np.random.default_rng(0).integers(len(table), size=n_rows))
+    before, start = peak_megabytes(), time.process_time()
+    features = ConjunctionFeatures(max_rules=50, n_jobs=1).fit(table.X, table.y)
+    return {
+        "rows": len(table),
+        "gates": len(features.gates_),
+        "rules": len(features.rules_),
+        "passes": len(features.certificates_),
+        "open gaps": sum(not certificate.optimal for certificate in features.certificates_),
+        "CPU seconds": time.process_time() - start,
+        "peak MB, whole process": round(peak_megabytes()),
+        "MB added by the fit": round(peak_megabytes() - before),
+    }
+
+
+def time_catboost(folder):
+    from catboost import CatBoostClassifier
+
+    from screening_plugins.catboost import make_pool
+
+    table = load_table(folder, "adult")
+    pool, start = make_pool(table.X, table.y), time.process_time()
+    CatBoostClassifier(thread_count=1, verbose=0, allow_writing_files=False).fit(pool)
+    return time.process_time() - start
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", help="a folder of Parquet tables; OpenML by default")
+    parser.add_argument("--cache", help="a folder that keeps CatBoost's time between runs")
+    arguments = parser.parse_args()
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        rows = [pool.apply(time_rules, (arguments.data, n)) for n in (None, 100_000, 1_000_000)]
+    catboost = Memory(arguments.cache, verbose=0).cache(time_catboost)(arguments.data)
+    rows[0] |= {"CatBoost's seconds": catboost, "share of CatBoost's": rows[0]["CPU seconds"] / catboost}
+    publish("rules_speed", rows, COMMAND)
+
+
+if __name__ == "__main__":
+    main()
