@@ -156,3 +156,14 @@ def test_an_interrupt_ends_a_fit_that_would_take_hours():
     finally:
         signal.signal(signal.SIGALRM, previous)
     assert time.monotonic() - started < 60
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_mostly_constant_columns_follow_the_specification(seed):
+    rng = np.random.default_rng(seed)
+    shape = 5000, 41
+    X = np.where(rng.random(shape) < 0.04, rng.integers(-3, 90, shape), rng.choice([0, 5, np.nan], shape[1]))
+    y = (np.nan_to_num(X, nan=1) % 3) @ rng.normal(size=shape[1])
+    train = Dataset(read_table(X, categorical=[2, 33]), y)
+    arguments = train, _losses.SquaredError(), random_settings(rng, n_rounds=1, max_depth=4, screening=None)
+    assert_same_fit(boost(CBackend(1 + seed % 3), *arguments), boost(NumpyBackend(), *arguments))

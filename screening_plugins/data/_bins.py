@@ -109,15 +109,15 @@ def _choose_cuts(counts: np.ndarray, max_bins: int) -> np.ndarray:
     A value that would fill more than two bins gets one to itself, and the other values share the remaining
     cuts by quantile. Each heavy value takes at most two cuts, so some always remain.
     """
-    heavy = np.zeros(len(counts), bool)
+    light = counts.copy()
     for _ in range(HEAVY_PASSES):
-        spare_bins, light_rows = max_bins - 2 * np.count_nonzero(heavy), counts.sum(where=~heavy)
-        found = ~heavy & (counts > 2 * light_rows // spare_bins)
-        if not found.any():
+        spare_bins = max_bins - 2 * (len(light) - np.count_nonzero(light))
+        limit = 2 * light.sum() // spare_bins
+        if light.max() <= limit:
             break
-        heavy |= found
+        light[light > limit] = 0
+    heavy = light == 0
     forced = heavy[:-1] | heavy[1:]
-    light = np.where(heavy, 0, counts)
     running = np.cumsum(light)
     # A value belongs to the quantile that its middle row falls in.
     quantile = (2 * running - light) * (max_bins - np.count_nonzero(forced)) // (2 * running[-1])

@@ -93,10 +93,20 @@ typedef struct {
     int32_t *spare_rows;
 } workspace;
 
+/* TILE_WIDTH features, row by row. If nearly all of its cells hold their feature's commonest bin, a tile keeps
+ * only a bit for each of the others. */
+typedef struct {
+    int32_t first_feature, width;
+    uint8_t *bins;      /* NULL in a sparse tile */
+    uint32_t *uncommon; /* NULL in a dense tile */
+} tile;
+
 /* What is the same for all trees of a round. */
 typedef struct {
     const sp_training_job *job;
-    uint8_t *tiles;
+    int32_t n_tiles;
+    tile *tiles;
+    uint8_t *commonest_bins;
     int32_t n_stripes, stripe_rows;
     uint8_t *in_bag;
     int32_t *bag_rows, *bag_sizes; /* by stripe: its rows, those in the bag first, and how many those are */
@@ -180,6 +190,11 @@ static inline int32_t stripe_begin(const training_rows *data, int64_t stripe) {
 static inline span *span_of(const grower *tree, int64_t node, int64_t stripe) {
     return tree->spans + node * tree->data->n_stripes + stripe;
 }
+
+/* tiles.c */
+bool sp_allocate_tiles(training_rows *data);
+void sp_fill_tiles(training_rows *data, sp_pool *pool);
+void sp_free_tiles(training_rows *data);
 
 /* histogram.c */
 void sp_fill_cells(const grower *tree, workspace *space, const feature_block *block, int32_t node, int32_t begin,

@@ -4,7 +4,7 @@
 
 #include "trainer/grower.h"
 
-enum { PIECES_PER_THREAD = 2 };
+enum { PIECES_PER_THREAD = 2, MIN_SKIPPED_BINS = 32 };
 
 /* ---- Kept histograms ---- */
 
@@ -152,10 +152,19 @@ static void offer(grower *tree, int32_t node, const split *found) {
 
 static bool shares_one_split(const grower *tree) { return tree->settings->oblivious && tree->depth > 0; }
 
+/* Whether too few rows lie outside the feature's commonest bin to make a leaf. */
+static bool is_nearly_constant(const grower *tree, int32_t feature, running_sums sums) {
+    if (sums.bin) return false;
+    const int bin = tree->data->commonest_bins[feature];
+    const double inside = sums.count[bin] - (bin ? sums.count[bin - 1] : 0);
+    return sums.count[sums.size - 1] - inside < tree->settings->min_samples_leaf;
+}
+
 static void search(grower *tree, workspace *space, int32_t node, int32_t feature, running_sums sums, split *best) {
     if (node == 0 && tree->settings->oblivious)
         memcpy(tree->root_counts + first_bin(tree->job->bins, feature), sums.count, (size_t)sums.size * sizeof(double));
     if (!tree->nodes[node].searched || !tries(tree, tree->nodes + node, feature)) return;
+    if (is_nearly_constant(tree, feature, sums)) return;
     if (shares_one_split(tree))
         sp_add_level_gains(tree, feature, sums, space->level_gains[feature % TILE_WIDTH]);
     else
@@ -168,8 +177,8 @@ static running_sums drain(const grower *tree, workspace *space, const build *tas
     const running_sums sums = sums_of(tree, space, node->histogram, feature);
     if (task->in_pieces) return sums;
     const bool needs_every_bin = task->all_features || task->node == 0 || tree->settings->oblivious ||
-                                 tree->job->bins->categorical[feature];
-    if (!needs_every_bin && 2 * node->n_rows + 64 < 2 * sums.size)
+                                 tree->job->bins->categorical[feature] || !tree->data->tiles[feature / TILE_WIDTH].bins;
+    if (!needs_every_bin && node->n_rows < sums.size - MIN_SKIPPED_BINS)
         return sp_drain_filled_cells(tree, space, space->cells[k], feature, node->n_rows, bins);
     sp_drain_cells(tree, space->cells[k], sums);
     return sums;

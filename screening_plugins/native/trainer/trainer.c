@@ -23,19 +23,6 @@ struct sp_trainer {
 
 /* ---- Setting up ---- */
 
-static void fill_tiles(void *context, int64_t block, int thread) {
-    const training_rows *data = context;
-    const int64_t n_rows = data->job->n_rows, n_features = data->job->bins->n_features;
-    const int64_t begin = block * BLOCK_ROWS, end = smaller(begin + BLOCK_ROWS, n_rows);
-    if (data->status) return;
-    for (int64_t feature = 0; feature < n_features; feature++) {
-        const int64_t first = feature / TILE_WIDTH * TILE_WIDTH, width = smaller(n_features - first, TILE_WIDTH);
-        const uint8_t *column = data->job->binned + feature * n_rows;
-        uint8_t *tile = data->tiles + first * n_rows + feature % TILE_WIDTH;
-        for (int64_t row = begin; row < end; row++) tile[row * width] = column[row];
-    }
-}
-
 /* Every node has a span in every stripe, so deep trees get fewer and longer stripes. */
 static void cut_stripes(training_rows *data, int n_threads) {
     const int64_t n_rows = data->job->n_rows;
@@ -45,12 +32,11 @@ static void cut_stripes(training_rows *data, int n_threads) {
 }
 
 static bool allocate_rows(training_rows *data) {
-    const size_t n_rows = (size_t)data->job->n_rows, n_cells = n_rows * (size_t)data->job->bins->n_features;
-    data->tiles = aligned_alloc(64, (n_cells + 63) / 64 * 64);
+    const size_t n_rows = (size_t)data->job->n_rows;
     data->in_bag = malloc(n_rows);
     data->bag_rows = malloc(n_rows * sizeof *data->bag_rows);
     data->bag_sizes = malloc((size_t)data->n_stripes * sizeof *data->bag_sizes);
-    return data->tiles && data->in_bag && data->bag_rows && data->bag_sizes;
+    return data->in_bag && data->bag_rows && data->bag_sizes && sp_allocate_tiles(data);
 }
 
 static bool allocate_workers(sp_trainer *trainer) {
@@ -92,7 +78,8 @@ void sp_trainer_destroy(sp_trainer *trainer) {
     for (int thread = 0; trainer->workspaces && thread < sp_pool_size(trainer->pool); thread++)
         free(trainer->workspaces[thread].spare_rows);
     free(trainer->growers), free(trainer->workspaces), free(trainer->largest), free(trainer->figures);
-    free(trainer->data.tiles), free(trainer->data.in_bag), free(trainer->data.bag_rows), free(trainer->data.bag_sizes);
+    sp_free_tiles(&trainer->data);
+    free(trainer->data.in_bag), free(trainer->data.bag_rows), free(trainer->data.bag_sizes);
     free(trainer);
 }
 
@@ -193,7 +180,7 @@ static void end_round(sp_trainer *trainer, sp_tree_batch *batch) {
 static void run_round(sp_trainer *trainer, sp_tree_batch *batch) {
     const sp_training_job *job = trainer->data.job;
     sp_pool *pool = trainer->pool;
-    if (trainer->round == 0) sp_pool_run(pool, fill_tiles, &trainer->data, ceiling_ratio(job->n_rows, BLOCK_ROWS));
+    if (trainer->round == 0) sp_fill_tiles(&trainer->data, pool);
     if (trainer->round == 0 || job->settings.bag_rate < 1) sp_pool_run(pool, draw_bag, trainer, trainer->data.n_stripes);
     memset(trainer->largest, 0, (size_t)sp_pool_size(pool) * (size_t)job->n_outputs * 2 * sizeof *trainer->largest);
     sp_pool_run(pool, find_derivatives, trainer, ceiling_ratio(job->n_rows, rows_per_task(trainer)));
