@@ -15,7 +15,6 @@ from benchmarks._publish import publish
 from benchmarks._tables import load_table
 
 SEEDS = range(3)
-REPEATS = 3
 CONTENDERS = {
     "ibu-boost": (ibu_boost.ScreeningBooster, {}),
     "screening-plugins": (screening_plugins.ScreeningBooster, {"n_jobs": 1}),
@@ -28,18 +27,16 @@ def quick_start(package, tree_type, X, y, seed):
     model = booster(
         n_estimators=100, learning_rate=0.1, max_depth=6, tree_type=tree_type, device="cpu", **threads
     )
-    seconds = []
-    for _ in range(REPEATS):
-        start = time.process_time()
-        model.fit(X_train, y_train.astype("float32"))
-        seconds.append(time.process_time() - start)
+    start = time.process_time()
+    model.fit(X_train, y_train.astype("float32"))
+    seconds = time.process_time() - start
     return {
         "package": package,
         "trees": tree_type,
         "seed": seed,
         "rmse": root_mean_squared_error(y_test, model.predict(X_test)),
         "accept_rate": float(model.mean_accept_rate()),
-        "seconds": min(seconds),
+        "seconds": seconds,
     }
 
 
@@ -69,7 +66,7 @@ def main():
         X, y = fetch_california_housing(return_X_y=True)
     else:
         table = load_table(folder, "california_housing")
-        X, y = table.X.to_numpy(float), table.y
+        X, y = np.ascontiguousarray(table.X, float), table.y
     cases = [(package, trees) for trees in ("oblivious", "non_oblivious") for package in CONTENDERS]
     with threadpool_limits(1):
         raw = [quick_start(*case, X, y, seed) for seed in SEEDS for case in cases]

@@ -30,7 +30,7 @@ def one_column(values, dtype=None):
         one_column([1, 0, np.nan, 1], pd.SparseDtype(float)),
         one_column([decimal.Decimal(1), 0, pd.NA, 1.0], object),
         *(library({"x": values}) for library in (pl.DataFrame, pa.table) for values in (FLAGS, BOOLEANS)),
-        pl.DataFrame({"x": FLAGS}).cast(pl.Decimal(5, 2)),
+        *(pl.DataFrame({"x": FLAGS}).cast(kind) for kind in (pl.Decimal(5, 2), pl.Int128)),
         [[flag] for flag in FLAGS],
         np.ma.masked_equal([[1], [0], [7], [1]], 7),
         scipy.sparse.coo_array(np.array([[1], [0], [np.nan], [1]])),

@@ -65,7 +65,7 @@ def test_faults_are_named(read, values, message):
         read(values, 2)
 
 
-@pytest.mark.parametrize("class_weight", ["even", {"c": 2}, {"a": -1}, {"a": np.nan}])
+@pytest.mark.parametrize("class_weight", ["even", {"c": 2}, {"a": -1}, {"a": 0}, {"a": np.nan}])
 def test_bad_class_weights_are_refused(class_weight):
     with pytest.raises(ValueError, match="class_weight"):
         data.weigh_classes(class_weight, np.array(["a", "b"]), np.array([0, 1]), None)

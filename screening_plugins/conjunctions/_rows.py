@@ -11,6 +11,7 @@ import numpy as np
 
 from screening_plugins import data
 from screening_plugins.conjunctions._blocks import Blocks
+from screening_plugins.core._custom import call_objective
 from screening_plugins.core._losses import LOSSES, Derivatives, Loss
 from screening_plugins.data import Schema, Table
 from screening_plugins.data._columns import Levels, seen_categories
@@ -94,14 +95,8 @@ class CustomLoss(Loss):
         return np.zeros(len(y))
 
     def derivatives(self, margins: np.ndarray, y: np.ndarray) -> Derivatives:
-        by_row = margins[0] if self.n_outputs == 1 else margins.T
-        gradients, hessians = (np.asarray(part, np.float64) for part in self.function(y.copy(), by_row))
-        if gradients.shape != by_row.shape or hessians.shape != by_row.shape:
-            raise ValueError(
-                f"The objective must return gradients and hessians of shape {by_row.shape}, but returned "
-                f"{gradients.shape} and {hessians.shape}. With several outputs, pass a base_margin that wide."
-            )
-        return np.atleast_2d(gradients.T), np.maximum(np.atleast_2d(hessians.T), 0)
+        gradients, hessians, *_ = call_objective(self.function, margins, y)
+        return gradients, np.maximum(hessians, 0)
 
 
 def choose_loss(objective: Any, classes: np.ndarray | None, n_outputs: int) -> Loss:

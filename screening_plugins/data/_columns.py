@@ -41,7 +41,7 @@ def from_series(series: nw.Series[Any], name: str) -> RawColumn:
         return _series_levels(series)
     if dtype.is_nested():
         raise TypeError(f"Column {name!r} holds nested values ({dtype}). Flatten it or drop it.")
-    if dtype == nw.Decimal or (dtype == nw.Boolean and series.null_count()):
+    if dtype in (nw.Decimal, nw.Int128, nw.UInt128) or (dtype == nw.Boolean and series.null_count()):
         series = series.cast(nw.Float64)
     return from_array(series.to_numpy(), name)
 

@@ -86,8 +86,10 @@ def weigh_classes(
         if unknown and any(label not in class_weight for label in labels):
             raise ValueError(f"class_weight names {unknown}, but the classes are {labels}.")
         factors = _finite(np.array([class_weight.get(label, 1.0) for label in labels]), "class_weight")
-        if factors.min() < 0 or not factors.any():
-            raise ValueError(f"class_weight must not be negative or all zero, but is {class_weight}.")
+        if factors.min() < 0 or np.count_nonzero(factors) < 2:
+            raise ValueError(
+                f"class_weight must be positive for two classes and never negative, not {class_weight}."
+            )
     elif isinstance(class_weight, str) and class_weight == "balanced":
         totals = np.bincount(codes, weights, len(classes))
         factors = totals.mean() / totals

@@ -28,7 +28,7 @@ def fit_conjunctions(
     schema, features = train.table.schema, clone(template)
     is_classification = link_of(loss).name in ("logistic", "softmax")
     if features.objective == "auto":
-        for_amounts = loss.as_objective if isinstance(loss, CustomLoss) else loss.name
+        for_amounts = loss.function if isinstance(loss, CustomLoss) else loss.name
         features.objective = "log_loss" if is_classification else for_amounts
     if features.categorical_features is None and schema.categories:
         features.categorical_features = sorted(schema.categories)

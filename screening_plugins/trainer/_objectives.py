@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
+from screening_plugins.core._custom import call_objective
 from screening_plugins.core._losses import LOSSES, Derivatives, Logistic, Loss, Softmax, SquaredError
 
 REGRESSION_LOSSES = ("squared_error", "poisson", "gamma", "tweedie", "pseudo_huber")
@@ -24,20 +25,16 @@ class CustomLoss(Loss):
     link: Loss
 
     def derivatives(self, margins: np.ndarray, y: np.ndarray) -> Derivatives:
-        gradients, hessians = (self._shaped(part, margins) for part in self._call(margins, y)[:2])
+        gradients, hessians, *_ = call_objective(self.function, margins, y)
         return gradients, hessians
 
-    def as_objective(self, y: np.ndarray, margins: np.ndarray) -> Sequence[Any]:
-        """The function in the hosts' form, which has no losses."""
-        return self.function(y, margins)[:2]
-
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
-        losses = self._call(margins, y)[2:]
+        losses = call_objective(self.function, margins, y)[2:]
         if not losses:
             raise ValueError(
                 "To score an eval_set, a custom loss must return each row's loss as a third array."
             )
-        return self._shaped(losses[0], margins[:1])[0]
+        return losses[0]
 
     def base_score(
         self, y: np.ndarray, weights: np.ndarray | None = None, offsets: np.ndarray | None = None
@@ -55,23 +52,6 @@ class CustomLoss(Loss):
             if slope(bound) * first < 0:
                 return np.array([brentq(slope, 0.0, bound, disp=False)])
         return np.zeros(1)
-
-    def _call(self, margins: np.ndarray, y: np.ndarray) -> Sequence[Any]:
-        # Copies, since the fit goes on using these arrays whatever the function does to its arguments.
-        result = self.function(y.copy(), margins[0].copy() if len(margins) == 1 else margins.T.copy())
-        if not isinstance(result, tuple | list) or len(result) not in (2, 3):
-            raise ValueError(
-                "A custom loss must return (gradients, hessians) or (gradients, hessians, losses)."
-            )
-        return result
-
-    @staticmethod
-    def _shaped(part: Any, margins: np.ndarray) -> np.ndarray:
-        array = np.asarray(part, np.float64)
-        expected = margins[0].shape if len(margins) == 1 else margins.T.shape
-        if array.shape != expected:
-            raise ValueError(f"A custom loss must return arrays of shape {expected}, not {array.shape}.")
-        return np.ascontiguousarray(array.T).reshape(margins.shape)
 
 
 def regression_loss(loss: Any, parameter: float | None) -> Loss:
