@@ -172,13 +172,14 @@ def test_the_tilted_risk_composes_with_screening(train, host):
 
 
 def test_the_sklearn_classes_take_the_tilted_risk_with_weights():
-    X, y, weights = np.repeat([[0.0], [1.0]], 40, axis=0), np.tile([0, 1], 40), np.tile([1.0, 3.0], 40)
+    X, y = np.repeat([[0.0], [1.0]], 40, axis=0), np.tile([0, 1], 40)
+    weights = np.where(X[:, 0] == y, 3.0, 1.0)
     objective = for_xgboost.TiltedObjective()
     first = xgboost.XGBClassifier(objective=objective).fit(X, y, sample_weight=weights)
     second = lightgbm.LGBMClassifier(objective=for_lightgbm.TiltedObjective(), verbose=-1)
     second.fit(X, y, sample_weight=weights)
     for margins in (first.predict(X, output_margin=True), second.predict(X, raw_score=True)):
-        assert objective.probabilities(margins)[:, 1] == pytest.approx(0.75, abs=0.01)
+        assert objective.probabilities(margins)[:, 1] == pytest.approx(0.25 + X[:, 0] / 2, abs=0.01)
 
 
 def test_a_loss_that_does_not_suit_the_margins_is_refused():
