@@ -45,7 +45,7 @@ def draw_problem(seed, newton):
 
 
 def exact_scores(gates, residuals, hessians, degree, lam=1):
-    """Every (conjunction, output) with its score on the unrounded residuals, in the order that breaks ties."""
+    """Each (conjunction, output) and its score on the unrounded residuals, in the order that breaks ties."""
     as_fractions = np.vectorize(Fraction, otypes=[object])
     gradients = as_fractions(residuals.reshape(len(gates), -1))
     weights = gradients if hessians is None else as_fractions(hessians.reshape(len(gates), -1))

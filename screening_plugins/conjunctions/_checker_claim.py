@@ -12,7 +12,7 @@ Spelling = tuple[int, ...]
 
 
 class Claim:
-    """What a certificate says about one output, in integer units. `penalty` is None but for the Newton score."""
+    """What a certificate says about one output, in integer units. Only the Newton score has a penalty."""
 
     def __init__(
         self,
@@ -49,10 +49,10 @@ class Claim:
         """Flat indices of the sums that could break the claim, with `degree` gates or more."""
         gradients, hessians = gradients.ravel(), hessians.ravel()
         if self.penalty is None:
-            level = min(self.bound * (1 + degree), Fraction(2**53))
+            tie = min(self.bound * (1 + degree), Fraction(2**53))
             ties_count = self.found.optimal and 0 < degree <= len(self.found.conjunction)
             return np.flatnonzero(
-                np.abs(gradients) >= (math.ceil(level) if ties_count else math.floor(level) + 1)
+                np.abs(gradients) >= (math.ceil(tie) if ties_count else math.floor(tie) + 1)
             )
         # In place, since this is where checking spends its time. Centring a sum, and sorting rows by a
         # rounded ratio, together err by less than 5.

@@ -13,12 +13,12 @@ from screening_plugins.conjunctions._matrix import CodedGates, Gates
 
 BLOCK_SIZE = 2**16
 MAX_DENSE_CELLS = 2**24
-# With more tuples of columns than this, it pays to rule gates out and to join small columns.
-MANY_TUPLES = 2000
+# Past these counts of column tuples or of conjunctions, it pays to rule gates out and join small columns.
+MANY_TUPLES, MANY_TERMS = 2000, 10**8
 
 
 def has_rival(claim: Claim, gates: Gates) -> bool:
-    """Either walk is complete on any gates; the method that the certificate names only tells which is faster."""
+    """Either walk is complete on any gates; the certificate's method only tells which is faster."""
     if claim.is_broken_by((), claim.total_gradient, claim.total_hessian):
         return True
     if not claim.found.degree or not gates.n_gates:
@@ -47,7 +47,10 @@ def _walk_prefixes(
     matrix, gates = matrix[:, np.flatnonzero(useful)], gates[useful]
     if degree + 1 == claim.found.degree and len(gates) * max(len(rows), len(gates)) <= MAX_DENSE_CELLS:
         dense = matrix.toarray().astype(np.float64)
-        axes = [[(*prefix, gate) for gate in gates.tolist()], [(gate,) for gate in gates.tolist()]]
+        axes: list[list[Spelling]] = [
+            [(*prefix, gate) for gate in gates.tolist()],
+            [(gate,) for gate in gates.tolist()],
+        ]
         return claim.is_broken_in(axes, [(dense.T * values) @ dense for values in weights], degree + 1)
     by_row = matrix.tocsr()
     for place, gate in enumerate(gates[:-1].tolist()):
@@ -76,7 +79,7 @@ def _group_neighbours(by_gate: np.ndarray) -> CodedGates:
 
 
 class _Column:
-    """`terms[m]` maps a conjunction of m of the column's gates to its codes, if no earlier one has the same."""
+    """`terms[m]` lists conjunctions of m + 1 gates and their codes, but for those an earlier one has."""
 
     def __init__(
         self, codes: np.ndarray, gates: dict[Spelling, np.ndarray], n_codes: int, longest: int
@@ -125,7 +128,9 @@ def _walk_columns(claim: Claim, gates: CodedGates) -> bool:
     if math.comb(len(gates.codes), found.degree) > MANY_TUPLES:
         gates = _join_small_columns(gates, found.degree)
     for degree in range(1, found.degree + 1):
-        many = math.comb(len(gates.codes), degree) > MANY_TUPLES
+        many = (
+            math.comb(len(gates.codes), degree) > MANY_TUPLES or math.comb(gates.n_gates, degree) > MANY_TERMS
+        )
         # An open bound is too high for most gates to reach, and only that spared the search from trying them.
         if degree > 3 or many or not found.optimal:
             for gate in np.flatnonzero(alive).tolist():
@@ -133,7 +138,9 @@ def _walk_columns(claim: Claim, gates: CodedGates) -> bool:
                 alive[gate] = claim.reaches(rows, np.array([0, len(rows)]), degree)[0]
         columns = []
         for codes, sets, first in zip(gates.codes, gates.members, gates.first_gates.tolist(), strict=False):
-            usable = {(gate,): holds for gate, holds in enumerate(sets, first) if alive[gate]}
+            usable: dict[Spelling, np.ndarray] = {
+                (gate,): holds for gate, holds in enumerate(sets, first) if alive[gate]
+            }
             column = _Column(codes, usable, sets.shape[1], max(degree - 1, 1))
             columns += [column] if column.terms else []
         if any(_extend_head(claim, columns, head, degree) for head in _list_heads(columns, degree - 1)):

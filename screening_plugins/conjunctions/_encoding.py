@@ -59,7 +59,7 @@ class Encoding:
         return _power_of_two(self.unit_shift)
 
     def encode(self, gradients: np.ndarray, hessians: np.ndarray | None) -> np.ndarray:
-        """Pairs shaped (n_outputs, n_rows, 2). With no hessian, the second is the gradient's positive part."""
+        """Pairs shaped (n_outputs, n_rows, 2). With no hessian, the second is max(gradient, 0)."""
         pairs = np.empty((*gradients.shape, 2), np.int64)
         pairs[..., 0] = rounded = np.rint(np.ldexp(gradients, self.gradient_shift))
         if hessians is None:

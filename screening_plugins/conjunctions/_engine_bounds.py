@@ -53,7 +53,7 @@ class Buckets:
     def sum_by_code(
         self, output: int, pairs: np.ndarray, codes: np.ndarray, n_codes: np.ndarray
     ) -> np.ndarray:
-        """One output's sums shaped (codes of all columns, buckets, 2), in doubles, which hold them exactly."""
+        """One output's sums shaped (codes of all columns, buckets, 2), held exactly in doubles."""
         weights = pairs.T.astype(np.float64, order="C")
         buckets = np.zeros(len(pairs), np.intp)
         if self._penalty:
@@ -65,19 +65,23 @@ class Buckets:
             sums.append(np.stack([np.bincount(cells, side, length * self.count) for side in weights], axis=1))
         return np.concatenate(sums).reshape(-1, self.count, 2)
 
-    def reach(self, output: int, sums: np.ndarray) -> float:
-        """The most that a subset of any of the sets can reach; `sums` is (sets, buckets, 2)."""
+    def reach(self, output: int, sums: np.ndarray) -> np.ndarray:
+        """For each set, the most that a subset of it can reach; `sums` is (sets, buckets, 2)."""
         if self._penalty:
             return self._reach_newton(output, sums)
-        positive, total = sums[..., 1], sums[..., 0]
-        return float(np.maximum(positive, positive - total).max(initial=0))
+        total, positive = sums[:, 0].T
+        return np.asarray(np.maximum(positive, positive - total))
 
     def bound(self, reach: float, degree: int) -> Fraction:
         """The bound that a reach puts on conjunctions of at least `degree` gates."""
         return Fraction(reach) if self._penalty else Fraction(reach) / (1 + degree)
 
-    def _reach_newton(self, output: int, sums: np.ndarray) -> float:
-        """The score is quasi-convex in a subset's two sums, so it peaks at a corner of any polygon around them.
+    def may_reach(self, reaches: np.ndarray, degree: int, floor: Fraction) -> np.ndarray:
+        """False only where the bound is zero or below `floor`."""
+        return reaches > float(floor / self.bound(1, degree)) * (1 - _RELATIVE_SLACK)
+
+    def _reach_newton(self, output: int, sums: np.ndarray) -> np.ndarray:
+        """The score is quasi-convex in a subset's sums, so it peaks at a corner of a polygon around them.
 
         Taking rows by ascending ratio traces the lower edge of all subsets' sums. Inside a bucket that path
         stays above its two extreme slopes, which meet in a corner. Complements give the upper edge.
@@ -95,7 +99,7 @@ class Buckets:
         scores = (np.abs(centred) + _CENTRING_SLACK) ** 2 / (
             hessian * (total - hessian) / total + self._penalty
         )
-        return float(scores.max(initial=0)) * (1 + _RELATIVE_SLACK)
+        return np.asarray(scores.max(axis=(0, 2)) * (1 + _RELATIVE_SLACK))
 
 
 def bound_all_rows(query: Query, encoding: Encoding, degree: int) -> Fraction:
@@ -103,7 +107,7 @@ def bound_all_rows(query: Query, encoding: Encoding, degree: int) -> Fraction:
     buckets = Buckets(encoding, query.totals)
     one_code = np.zeros((1, encoding.n_rows), np.uint8), np.ones(1, np.intp)
     reach = max(
-        buckets.reach(output, buckets.sum_by_code(output, pairs, *one_code))
+        buckets.reach(output, buckets.sum_by_code(output, pairs, *one_code))[0]
         for output, pairs in enumerate(query.residuals)
     )
     return buckets.bound(reach, degree)

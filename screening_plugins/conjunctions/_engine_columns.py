@@ -9,8 +9,8 @@ import numpy as np
 from screening_plugins.conjunctions._matrix import CodedGates, Gates
 from screening_plugins.native._search import Terms, assign_columns
 
-# A column whose conjunctions of some size take more trials than this is left out at that size.
-_MAX_TRIALS = 300_000
+# A column whose conjunctions of some size take more than its share of the trials is left out at that size.
+_MAX_TRIALS, _TRIALS_A_COLUMN = 3_000_000, (1024, 300_000)
 # Packing columns narrows the pool, which takes one candidate a tuple, so a cheap search does without it.
 _PACKING_WORK = 100_000_000
 _MAX_PACKED_CODES = 32
@@ -86,67 +86,82 @@ class Packing:
         return packed
 
 
-class _Spellings:
-    """The distinct sets of codes that one column's gates can spell, each by its fewest and earliest gates."""
-
-    def __init__(self, members: np.ndarray) -> None:
-        packed = np.packbits(members, axis=1, bitorder="little")
-        self._gates = [int.from_bytes(row.tobytes(), "little") for row in packed]
-        everything = (1 << members.shape[1]) - 1
-        self._seen = {0, everything}
-        self.latest: dict[int, tuple[int, ...]] = {everything: ()}
-        self.overflowed = False
-
-    def grow(self) -> None:
-        """Move on to one more gate. The first spelling of a set always extends the first spelling of another."""
-        shorter, self.latest = self.latest, {}
-        self.overflowed |= len(shorter) * len(self._gates) > _MAX_TRIALS
-        for codes, spelling in () if self.overflowed else shorter.items():
-            for gate in range(spelling[-1] + 1 if spelling else 0, len(self._gates)):
-                common = codes & self._gates[gate]
-                if common not in self._seen:
-                    self._seen.add(common)
-                    self.latest[common] = (*spelling, gate)
+def count_up_to(stops: np.ndarray | int, counts: np.ndarray) -> np.ndarray:
+    """The ranges of `counts` integers that end before `stops`, one after another."""
+    return np.arange(counts.sum()) + np.repeat(stops - counts.cumsum(), counts)
 
 
 class TermTables:
-    """Each column's terms, size by size, worked out when a search first gets that far."""
+    """Each column's terms, size by size, worked out when a search first gets that far.
+
+    A term is a set of codes that the column's gates can spell, kept once, by its fewest and earliest gates.
+    That spelling always extends the spelling of a shorter term.
+    """
 
     def __init__(self, columns: Sequence[Column]) -> None:
-        self._columns = columns
-        # Columns with the same sets, as quantile thresholds often have, share the work.
-        keys = [(column.members.shape, column.members.tobytes()) for column in columns]
-        self._distinct = {key: _Spellings(column.members) for key, column in zip(keys, columns, strict=True)}
-        self._spellings = [self._distinct[key] for key in keys]
+        lengths = [len(column.gates) for column in columns]
+        self._stops = np.cumsum(lengths, dtype=np.intp)
+        self._gates = np.concatenate(
+            [np.empty(0, int), *(column.gates for column in columns)], dtype=np.int32
+        )
+        n_codes = np.array([column.members.shape[1] for column in columns], np.intp)
+        # The spare bit ends even a set that holds the last code.
+        self._width = n_codes.max(initial=0) + 1
+        members = np.zeros((len(self._gates), self._width), dtype=bool)
+        for column, stop in zip(columns, self._stops, strict=True):
+            members[stop - len(column.gates) : stop, : column.members.shape[1]] = column.members
+        self._sets = _pack(members)
+        # The latest terms, to begin with one a column that holds every code, and all the terms so far.
+        self._owners, self._latest = np.arange(len(columns)), _pack(np.arange(self._width) < n_codes[:, None])
+        self._spellings, self._next_gates = np.empty((len(columns), 0), np.int32), self._stops - lengths
+        self._seen = np.column_stack([self._latest, self._owners.astype(np.uint64)])
         self.tables: list[Terms] = []
         # counts[size, column] is infinite where there are too many to list.
         self.counts = np.ones((1, len(columns)))
 
     def extend_to(self, size: int) -> None:
+        n_columns = len(self._stops)
         while len(self.tables) < size:
-            for spellings in self._distinct.values():
-                spellings.grow()
-            counts = [math.inf if each.overflowed else len(each.latest) for each in self._spellings]
-            self.counts = np.vstack([self.counts, counts])
-            self.tables.append(self._tabulate(len(self.tables) + 1))
+            n_trials = (self._stops[self._owners] - self._next_gates).astype(np.intp)
+            limit = np.clip(_MAX_TRIALS // n_columns, *_TRIALS_A_COLUMN)
+            too_many = np.isinf(self.counts[-1]) | (np.bincount(self._owners, n_trials, n_columns) > limit)
+            self._grow(np.where(too_many[self._owners], 0, n_trials))
+            counts = np.bincount(self._owners, minlength=n_columns)
+            self.counts = np.vstack([self.counts, np.where(too_many, np.inf, counts)])
+            self.tables.append(self._tabulate(counts))
 
-    def _tabulate(self, size: int) -> Terms:
-        # One spare byte ends even a set that holds the last possible code.
-        n_bytes = max(column.members.shape[1] for column in self._columns) // 8 + 1
-        sets = b"".join(
-            codes.to_bytes(n_bytes, "little") for each in self._spellings for codes in each.latest
+    def _grow(self, n_trials: np.ndarray) -> None:
+        parents = np.repeat(np.arange(len(n_trials)), n_trials)
+        gates = count_up_to(self._stops[self._owners], n_trials)
+        sets = self._latest[parents] & self._sets[gates]
+        tried = np.flatnonzero(sets.any(axis=1))
+        keys = np.vstack(
+            [self._seen, np.column_stack([sets[tried], self._owners[parents[tried]].astype(np.uint64)])]
         )
-        bits = np.unpackbits(np.frombuffer(sets, np.uint8).reshape(-1, n_bytes), axis=1, bitorder="little")
-        signs = -np.diff(bits.view(np.int8), axis=1)
-        terms, codes = np.nonzero(signs)
-        gates = [
-            column.gates[np.array(list(each.latest.values()), np.intp).reshape(-1, size)]
-            for column, each in zip(self._columns, self._spellings, strict=True)
-        ]
+        # The sort is stable, so the first of equal keys is an older term, or else the earliest spelling.
+        order, is_first = np.lexsort(keys.T), np.ones(len(keys), dtype=bool)
+        is_first[order[1:]] = np.diff(keys[order], axis=0).any(axis=1)
+        kept = tried[is_first[len(self._seen) :]]
+        self._seen, self._latest, self._owners = keys[is_first], sets[kept], self._owners[parents[kept]]
+        self._spellings = np.column_stack([self._spellings[parents[kept]], self._gates[gates[kept]]])
+        self._next_gates = gates[kept] + 1
+
+    def _tabulate(self, counts: np.ndarray) -> Terms:
+        bits = np.unpackbits(self._latest.view(np.uint8), axis=1, count=self._width)
+        # An edge is a code whose membership differs from the next code's.
+        edges = np.flatnonzero(bits[:, :-1] != bits[:, 1:])
+        terms, codes = np.divmod(edges, self._width - 1)
         return Terms(
-            column_starts=np.cumsum([0, *map(len, gates)], dtype=np.int32),
-            gates=np.concatenate(gates, dtype=np.int32),
-            edge_starts=np.searchsorted(terms, np.arange(len(bits) + 1)).astype(np.int32),
+            column_starts=np.append(0, counts).cumsum(dtype=np.int32),
+            gates=self._spellings,
+            edge_starts=np.append(0, np.bincount(terms)).cumsum(dtype=np.int32),
             edge_codes=codes.astype(np.int32),
-            edge_signs=signs[terms, codes].astype(np.float64),
+            edge_signs=2.0 * bits[terms, codes] - 1,
         )
+
+
+def _pack(members: np.ndarray) -> np.ndarray:
+    words = np.zeros((len(members), -(-members.shape[1] // 64)), np.uint64)
+    packed = np.packbits(members, axis=1)
+    words.view(np.uint8)[:, : packed.shape[1]] = packed
+    return words

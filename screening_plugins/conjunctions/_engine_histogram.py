@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -18,6 +19,7 @@ from screening_plugins.conjunctions._engine_columns import (
     Packing,
     TermTables,
     count_row_work,
+    count_up_to,
     find_columns,
 )
 from screening_plugins.conjunctions._engine_sparse import cut_slices
@@ -32,6 +34,8 @@ _MAX_LISTED = 6_000_000
 _TUPLE_WORK, _CELL_WORK = 1000, 3
 # Bounds cost about as much as this many tuples a column, so a degree with fewer goes without them.
 _TUPLES_A_BOUND = 200
+# Planning afresh is not worth it to drop only a few gates.
+_SHARE_WORTH_KEEPING = 0.9
 
 
 class Batch(NamedTuple):
@@ -82,7 +86,8 @@ class Planner:
         self.columns, self.n_rows, self.degree = columns, n_rows, degree if columns else 0
         self.n_codes = np.array([column.members.shape[1] for column in columns], np.int32)
         self.terms = TermTables(columns)
-        self._listed: dict[int, tuple[bytes, Batch | None]] = {}
+        self._used = np.flatnonzero([len(column.gates) for column in columns]).astype(np.int32)
+        self._listed: dict[int, Batch | None] = {}
 
     def price(self, tuples: np.ndarray) -> Batch:
         """Drops the tuples that hold no conjunction which a shorter one does not spell."""
@@ -104,28 +109,37 @@ class Planner:
         sizes = (np.minimum(values[exists], 2**40).astype(np.int64) for values in (cells, volumes, costs))
         return Batch(tuples[exists], *sizes)
 
-    def list_all(self, live: np.ndarray, degree: int) -> Batch | None:
-        """Every tuple of the live columns, or None if there are too many to list."""
-        if degree == 1:
-            return self.price(live[:, None])
-        if degree not in self._listed or self._listed[degree][0] != live.tobytes():
-            shorter = self.list_all(live, degree - 1)
-            self._listed[degree] = live.tobytes(), shorter and self._append_each(shorter.tuples, live)
-        return self._listed[degree][1]
+    def keeping(self, is_kept: np.ndarray) -> "Planner":
+        """A planner for the same columns with only some of the gates, which are marked column by column."""
+        marks = np.split(is_kept, np.cumsum([len(column.gates) for column in self.columns])[:-1])
+        columns = [
+            Column(column.gates[own], column.members[own])
+            for column, own in zip(self.columns, marks, strict=True)
+        ]
+        return Planner(columns, self.n_rows, self.degree)
 
-    def _append_each(self, tuples: np.ndarray, live: np.ndarray) -> Batch | None:
-        counts = len(live) - np.searchsorted(live, tuples[:, -1])
+    def list_all(self, degree: int) -> Batch | None:
+        """Every tuple, or None if there are too many to list."""
+        if degree not in self._listed:
+            if degree == 1:
+                self._listed[degree] = self.price(self._used[:, None])
+            else:
+                shorter = self.list_all(degree - 1)
+                self._listed[degree] = None if shorter is None else self._append_each(shorter.tuples)
+        return self._listed[degree]
+
+    def _append_each(self, tuples: np.ndarray) -> Batch | None:
+        counts = len(self._used) - np.searchsorted(self._used, tuples[:, -1])
         if counts.sum() * (tuples.shape[1] + 1) > _MAX_LISTED:
             return None
-        # Counting back from the end of each parent's run gives the live columns from its last one on.
-        last = live[np.arange(counts.sum()) - np.repeat(counts.cumsum(), counts)]
+        last = self._used[count_up_to(len(self._used), counts)]
         return self.price(np.column_stack([np.repeat(tuples, counts, axis=0), last]))
 
-    def list_promising(self, parents: np.ndarray, live: np.ndarray, budget: int) -> Batch:
+    def list_promising(self, parents: np.ndarray, budget: int) -> Batch:
         """As many extensions of the parents, which come best first, as one output can afford."""
-        n_tuples = min(budget // (self.n_rows + _TUPLE_WORK), _MAX_LISTED // 8)
-        parents = parents[: 2 * n_tuples // len(live) + 1]
-        tuples = np.column_stack([np.repeat(parents, len(live), axis=0), np.tile(live, len(parents))])
+        used, n_tuples = self._used, min(budget // (self.n_rows + _TUPLE_WORK), _MAX_LISTED // 8)
+        parents = parents[: 2 * n_tuples // len(used) + 1]
+        tuples = np.column_stack([np.repeat(parents, len(used), axis=0), np.tile(used, len(parents))])
         tuples.sort(axis=1)
         keys = tuples.view(f"V{tuples.strides[0]}").ravel()
         batch = self.price(tuples[np.sort(np.unique(keys, return_index=True)[1])])
@@ -139,62 +153,62 @@ class HistogramSearch:
     def __init__(self, planner: Planner, rows: Rows, query: native.Query, encoding: Encoding) -> None:
         self._planner, self._rows, self._query, self._encoding = planner, rows, query, encoding
         self._buckets = Buckets(encoding, query.totals)
-        self._reaches: list[float] = []
-        self._live = np.arange(len(planner.columns), dtype=np.int32)
 
     def run(self, budget: int) -> Outcome:
-        planner, n_outputs = self._planner, self._query.n_outputs
+        highest, n_outputs = self._planner.degree, self._query.n_outputs
         left, open_bound = budget // n_outputs, Fraction(0)
         parents = np.empty((1, 0), np.int32)
-        for degree in range(1, planner.degree + 1):
-            batch = self._list_needed(degree, left)
-            if not len(self._live) or (batch is not None and not len(batch.tuples)):
+        for degree in range(1, highest + 1):
+            if self._bounds_pay(degree, left):
+                self._drop_hopeless_gates(degree, left)
+            batch = self._planner.list_all(degree)
+            if batch is not None and not len(batch.tuples):
                 break
             if batch is None or not _fits(batch, left):
-                open_bound = max(open_bound, *self._bound_columns(degree))
+                open_bound = max(open_bound, self._buckets.bound(self._reaches.max(), degree))
                 batch = self._choose_part(batch, parents, degree, left)
-            best = np.empty(len(batch.tuples)) if degree < planner.degree else None
-            self._rows.score(self._query, batch, planner.terms.tables, best)
+            best = np.empty(len(batch.tuples)) if degree < highest else None
+            self._rows.score(self._query, batch, self._planner.terms.tables, best)
             left -= int(batch.costs.sum())
             if best is None or not len(best):
                 break
             parents = batch.tuples[np.argsort(-best, kind="stable")]
         return conclude(self._query, self._encoding, open_bound, (budget // n_outputs - left) * n_outputs)
 
-    def _list_needed(self, degree: int, budget: int) -> Batch | None:
-        """The degree's tuples, without the columns whose bound cannot enter the ranking."""
-        batch = self._planner.list_all(self._live, degree)
-        if (
-            batch is not None
-            and _fits(batch, budget)
-            and len(batch.tuples) < _TUPLES_A_BOUND * len(self._live)
-        ):
-            return batch
+    def _bounds_pay(self, degree: int, budget: int) -> bool:
+        """The correlation score's bound is cheap and falls with the degree; the Newton score's is neither."""
+        if degree >= 3 and not self._query.penalty:
+            return True
+        batch, n_columns = self._planner.list_all(degree), len(self._planner.columns)
+        return batch is None or not _fits(batch, budget) or len(batch.tuples) >= _TUPLES_A_BOUND * n_columns
+
+    def _drop_hopeless_gates(self, degree: int, budget: int) -> None:
         floor = exact_score(self._query, self._encoding, self._query.capacity - 1)
-        self._live = self._live[[bound > 0 and bound >= floor for bound in self._bound_columns(degree)]]
-        return self._planner.list_all(self._live, degree)
+        is_kept = self._buckets.may_reach(self._reaches, degree, floor)
+        if is_kept.mean() > _SHARE_WORTH_KEEPING:
+            batch = self._planner.list_all(degree)
+            if is_kept.all() or (batch is not None and _fits(batch, budget)):
+                return
+        self._planner, self._reaches = self._planner.keeping(is_kept), self._reaches[is_kept]
 
     def _choose_part(self, whole: Batch | None, parents: np.ndarray, degree: int, budget: int) -> Batch:
         if whole is not None and _fits(small := whole.take(whole.volumes <= MAX_VOLUME), budget):
             return small
         # The gap is open either way, so later degrees get their share: the next two, as few rules are longer.
-        share = budget // min(self._planner.degree - degree + 1, 3)
-        return self._planner.list_promising(parents, self._live, share)
+        return self._planner.list_promising(parents, budget // min(self._planner.degree - degree + 1, 3))
 
-    def _bound_columns(self, degree: int) -> list[Fraction]:
-        """For each live column, a bound on the conjunctions of at least `degree` that hold one of its gates."""
-        if not self._reaches:
-            self._reaches = np.max(
-                [self._reach(output) for output in range(self._query.n_outputs)], 0
-            ).tolist()
-        return [self._buckets.bound(self._reaches[column], degree) for column in self._live]
+    @cached_property
+    def _reaches(self) -> np.ndarray:
+        """For each of the planner's gates, the most that a subset of its rows can reach on any output."""
+        return np.asarray(np.max([self._reach(output) for output in range(self._query.n_outputs)], axis=0))
 
-    def _reach(self, output: int) -> list[float]:
+    def _reach(self, output: int) -> np.ndarray:
         sums = np.split(self._rows.sum_buckets(self._buckets, output), self._planner.n_codes.cumsum()[:-1])
-        return [
-            self._buckets.reach(output, np.tensordot(column.members, by_code, 1))
+        by_gate = (
+            np.tensordot(column.members, by_code, 1)
             for column, by_code in zip(self._planner.columns, sums, strict=True)
-        ]
+        )
+        return np.concatenate([self._buckets.reach(output, gates) for gates in by_gate])
 
 
 def _fits(batch: Batch, budget: int) -> bool:

@@ -83,7 +83,11 @@ class DenseGates:
         return np.asarray(self.matrix[:, list(conjunction)].all(axis=1))
 
     def by_gate(self) -> np.ndarray:
-        return np.ascontiguousarray(self.matrix.T)
+        # A block that fits the cache is transposed several times faster, and Ctrl-C gets in between blocks.
+        transposed, step = np.empty((self.n_gates, self.n_rows), dtype=bool), 2048
+        for first in range(0, self.n_rows, step):
+            transposed[:, first : first + step] = self.matrix[first : first + step].T
+        return transposed
 
     def count_active(self) -> np.ndarray:
         return np.count_nonzero(self.matrix, axis=1)
@@ -120,8 +124,8 @@ class SparseGates:
     def by_gate(self) -> np.ndarray:
         if self.n_rows * self.n_gates > max(MAX_INDEX_BYTES, CELLS_A_NONZERO * self.by_row.nnz):
             raise ValueError(
-                f"This method would make {self.n_rows:,} rows by {self.n_gates:,} sparse gates dense, past the "
-                f"limit of {MAX_INDEX_BYTES:,} bytes. Use method='auto'."
+                f"This method would make {self.n_rows:,} rows by {self.n_gates:,} sparse gates dense, "
+                f"past the limit of {MAX_INDEX_BYTES:,} bytes. Use method='auto'."
             )
         return self.by_row.T.toarray(order="C")
 

@@ -1,4 +1,4 @@
-"""The search for the best conjunction: the choice of an engine, and one query from residuals to certificate."""
+"""The search for the best conjunction: choosing an engine, and one query from residuals to certificate."""
 
 from typing import Any
 

@@ -188,8 +188,8 @@ def assign_columns(by_gate: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndar
     n_gates, n_rows = by_gate.shape
     codes, n_codes = np.zeros((n_gates, n_rows), np.uint8), np.zeros(n_gates, np.int32)
     columns, n_columns = np.empty(n_gates, np.int32), 0
-    state = pointer(codes), pointer(n_codes)
-    for gate, holds in enumerate(by_gate):
-        columns[gate] = column = lib.sp_assign_column(pointer(holds), n_rows, *state, n_columns)
+    holds, state = pointer(by_gate), (pointer(codes), pointer(n_codes))
+    for gate in range(n_gates):
+        columns[gate] = column = lib.sp_assign_column(holds + gate * n_rows, n_rows, *state, n_columns)
         n_columns = max(n_columns, column + 1)
     return codes[:n_columns], n_codes[:n_columns], columns

@@ -1,0 +1,94 @@
+"""One degree-3 Newton query, and its check, on real tables: CPU time on one thread."""
+
+import argparse
+import time
+import tracemalloc
+
+import numpy as np
+
+from benchmarks._publish import publish
+from benchmarks._tables import load_table
+from screening_plugins import ConjunctionFeatures, RuleClassifier
+from screening_plugins.compare._sample import Sample
+from screening_plugins.conjunctions._checker import check
+from screening_plugins.conjunctions._gate_matrix import gate_matrix
+from screening_plugins.conjunctions._matrix import CodedGates, Gates
+from screening_plugins.conjunctions._search import Searcher
+from screening_plugins.data import read_table
+
+COMMAND = "python -m benchmarks.search_tables --data DIR"
+TABLES = ("adult", "bank_marketing", "magic_gamma", "kr_vs_kp", "spambase")
+POOL_SIZE = 100
+
+
+def table_gates(sample: Sample, max_bins: int | None = None) -> Gates:
+    """The gates that a fit would search."""
+    fitted = ConjunctionFeatures(1, 1, max_bins=max_bins, n_jobs=1).fit(sample.X, sample.y)
+    return gate_matrix(read_table(sample.X), fitted.gates_, sparse=False)
+
+
+def first_and_late_residuals(sample: Sample) -> dict[str, np.ndarray]:
+    """Of a binary table. Late residuals are nearly noise, on which bounds prune least."""
+    fitted = RuleClassifier(max_rules=30, n_jobs=1).fit(sample.X, sample.y)
+    return {
+        "first pass": sample.y - sample.y.mean(),
+        "after 30 rules": sample.y - fitted.predict_proba(sample.X)[:, 1],
+    }
+
+
+def logistic_derivatives(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return residuals, np.abs(residuals) * (1 - np.abs(residuals))
+
+
+def time_query(
+    gates: Gates, gradients: np.ndarray, hessians: np.ndarray, is_checked: bool
+) -> dict[str, object]:
+    start = time.process_time()
+    found, _ = Searcher(gates, 3, n_jobs=1).search(gradients, hessians, pool_size=POOL_SIZE)
+    searched = time.process_time()
+    row = {
+        "rows": gates.n_rows,
+        "gates": gates.n_gates,
+        "optimal": found.optimal,
+        "search s": searched - start,
+    }
+    if is_checked:
+        assert check(found, gates, gradients, hessians)
+        row["check s"] = time.process_time() - searched
+    return row
+
+
+def resample(
+    gates: CodedGates, residuals: np.ndarray, n_rows: int
+) -> tuple[CodedGates, np.ndarray, np.ndarray]:
+    rows = np.random.default_rng(0).integers(gates.n_rows, size=n_rows)
+    return CodedGates(gates.codes[:, rows], gates.members), *logistic_derivatives(residuals[rows])
+
+
+def peak_megabytes(gates: Gates, gradients: np.ndarray, hessians: np.ndarray) -> float:
+    """The histogram engine takes all its memory from NumPy, which reports to tracemalloc."""
+    tracemalloc.start()
+    Searcher(gates, 3, n_jobs=1).search(gradients, hessians, pool_size=POOL_SIZE)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", help="a folder of NAME.parquet; by default tables are fetched from OpenML")
+    folder, table = parser.parse_args().data, []
+    for name in TABLES:
+        sample = load_table(folder, name)
+        gates, residuals = table_gates(sample), first_and_late_residuals(sample)["after 30 rules"]
+        problems = {name: (gates, *logistic_derivatives(residuals))}
+        if name == "adult":
+            problems |= {f"adult, {n:,} drawn": resample(gates, residuals, n) for n in (100_000, 1_000_000)}
+        for label, problem in problems.items():
+            row = {"table": label, "columns": sample.X.shape[1]} | time_query(*problem, label == name)
+            table.append(row | {"search MB": peak_megabytes(*problem)})
+    publish("search_tables", table, COMMAND)
+
+
+if __name__ == "__main__":
+    main()
