@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from screening_plugins._export import _inputs
+from screening_plugins._export._ensemble import Ensemble, Node
 from screening_plugins.catboost import _levels
 from screening_plugins.catboost._levels import Grid, Test
 from screening_plugins.core._extras import require
 from screening_plugins.data import Schema
-from screening_plugins.export import _inputs
-from screening_plugins.export._ensemble import Ensemble, Node
 
 MAX_LEAF_VALUES = 20_000_000
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from screening_plugins.export import _inputs
-from screening_plugins.export._ensemble import Condition, Node
+from screening_plugins._export import _inputs
+from screening_plugins._export._ensemble import Condition, Node
 
 MAX_DEPTH = 16
 LOWEST, HIGHEST = -_inputs.FLOAT32_MAX, float(_inputs.narrowed(math.inf))

@@ -12,6 +12,10 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from screening_plugins._export._ensemble import Ensemble
+from screening_plugins._export._methods import ExportMixin
+from screening_plugins._export._rules import rule_thresholds, rule_trees
+from screening_plugins._export._traits import Traits
 from screening_plugins.conjunctions import _dask
 from screening_plugins.conjunctions._base import POSITIVE, ConjunctionModel, Prepared
 from screening_plugins.conjunctions._blocks import is_dask
@@ -24,10 +28,6 @@ from screening_plugins.conjunctions._rule import coefficient_text, rule_column
 from screening_plugins.conjunctions._sums import Model
 from screening_plugins.core._files import checked_value
 from screening_plugins.core._tilted import class_probabilities, log_odds_factor
-from screening_plugins.export._ensemble import Ensemble
-from screening_plugins.export._methods import ExportMixin
-from screening_plugins.export._rules import rule_thresholds, rule_trees
-from screening_plugins.export._traits import Traits
 
 _SHARED_DOC = """
     Parameters

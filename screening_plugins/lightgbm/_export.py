@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from screening_plugins._export import _inputs
+from screening_plugins._export._ensemble import Ensemble, FlatNode
 from screening_plugins.core._extras import require
 from screening_plugins.data import Schema
-from screening_plugins.export import _inputs
-from screening_plugins.export._ensemble import Ensemble, FlatNode
 
 # Bits of a split's decision_type.
 _CATEGORICAL, _DEFAULT_LEFT, _NAN_IS_MISSING = 1, 2, 8

@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
+from screening_plugins._export._ensemble import Condition, Ensemble, Node
+from screening_plugins._export._rules import conditions_of
 from screening_plugins.core._tree import LEAF
-from screening_plugins.export._ensemble import Condition, Ensemble, Node
-from screening_plugins.export._rules import conditions_of
 from screening_plugins.trainer._fitted import Fitted
 from screening_plugins.trainer._forest import NO_SET, Forest
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from screening_plugins._export._traits import Traits
 from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.conjunctions._rule import Rule
 from screening_plugins.core._files import checked_array, checked_value
@@ -15,7 +16,6 @@ from screening_plugins.core._history import RoundRecord
 from screening_plugins.core._losses import LOSSES, Loss
 from screening_plugins.data import Schema, classes_from_json, classes_to_json
 from screening_plugins.data._bins import Bins
-from screening_plugins.export._traits import Traits
 from screening_plugins.trainer._forest import NODE_DTYPES, SET_BYTES, Forest, Trees
 
 _RECORD_TYPES = RoundRecord.__annotations__

@@ -12,14 +12,14 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from screening_plugins import data
+from screening_plugins._export._ensemble import Ensemble
+from screening_plugins._export._methods import ExportMixin
+from screening_plugins._export._rules import rule_thresholds
+from screening_plugins._export._traits import Traits
 from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.core import _history
 from screening_plugins.core._files import PathLike, write_document
 from screening_plugins.core._losses import Loss
-from screening_plugins.export._ensemble import Ensemble
-from screening_plugins.export._methods import ExportMixin
-from screening_plugins.export._rules import rule_thresholds
-from screening_plugins.export._traits import Traits
 from screening_plugins.trainer import _describing
 from screening_plugins.trainer._arguments import arguments_from_json, arguments_to_json
 from screening_plugins.trainer._backend import Dataset, Settings

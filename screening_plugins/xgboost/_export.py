@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from screening_plugins._export import _inputs
+from screening_plugins._export._ensemble import Ensemble, FlatNode
+from screening_plugins._export._traits import warn_about_columns
 from screening_plugins.core._extras import require
 from screening_plugins.core._losses import Loss
 from screening_plugins.data import Schema
-from screening_plugins.export import _inputs
-from screening_plugins.export._ensemble import Ensemble, FlatNode
-from screening_plugins.export._traits import warn_about_columns
 
 _NO_PARENT = 2**31 - 1
 _INT64_CATEGORIES = 15

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from screening_plugins._export._traits import Traits
 from screening_plugins.core._losses import Loss
 from screening_plugins.data import Schema
-from screening_plugins.export._traits import Traits
 
 MAX_NODES = 5_000_000
 _TRACE = 1e-9

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from screening_plugins._export._ensemble import Condition, Node
 from screening_plugins.data import Schema
-from screening_plugins.export._ensemble import Condition, Node
 
 if TYPE_CHECKING:
     from screening_plugins.conjunctions._rule import Rule

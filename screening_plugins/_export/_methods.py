@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any
 
-from screening_plugins.export._ensemble import Ensemble
+from screening_plugins._export._ensemble import Ensemble
 
 
 class ExportMixin(ABC):

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from screening_plugins._export._ensemble import Ensemble
+from screening_plugins._export._traits import warn_about_columns
 from screening_plugins.data import Schema
 from screening_plugins.data._schema import Category
-from screening_plugins.export._ensemble import Ensemble
-from screening_plugins.export._traits import warn_about_columns
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 _MAX_CODE = 2**24 - 1  # hosts pass codes through float32
