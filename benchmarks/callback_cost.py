@@ -37,12 +37,16 @@ def make_dataset(host, X, y):
     return lightgbm.Dataset(X, y, params={"verbosity": -1, "num_threads": 1}).construct()
 
 
-def train(host, dataset, rule, n_rounds, after_round=lambda: None, learning_rate=0.1, **params):
-    """With no callback if `rule` is None. Depth 6 on one thread."""
+def settings(host):
+    shared = {"learning_rate": 0.1, "max_depth": 6, "nthread": 1}
+    return shared | ({"num_leaves": 64, "verbosity": -1} if host == "lightgbm" else {})
+
+
+def train(host, dataset, rule, n_rounds, after_round=lambda: None, **params):
+    """With no callback if `rule` is None."""
     callbacks = [import_module(f"screening_plugins.{host}").ScreeningCallback(rule)] if rule else []
-    params |= {"learning_rate": learning_rate, "max_depth": 6, "nthread": 1}
+    params = settings(host) | params
     if host == "lightgbm":
-        params |= {"num_leaves": 64, "verbosity": -1}
         return lightgbm.train(params, dataset, n_rounds, callbacks=[*callbacks, lambda _: after_round()])
 
     class Watcher(xgboost.callback.TrainingCallback):
@@ -77,30 +81,28 @@ def time_per_round(host, n_rows, n_columns, n_rounds, n_repeats):
     ]
 
 
-def flatness(host):
-    dataset, rows = make_dataset(host, *make_table(20_000, 8)), []
-    for name in "none", "learned", "literal":
-        stamps = []
-        train(
-            host,
-            dataset,
-            RULES.get(name),
-            1000,
-            lambda stamps=stamps: stamps.append(time.process_time()),
-            0.03,
+def flatness(host, name):
+    """A plain booster takes a round after each screened one, so that both meet the same machine."""
+    dataset, params = make_dataset(host, *make_table(20_000, 8)), settings(host) | {"learning_rate": 0.03}
+    plain = xgboost.Booster(params, [dataset]) if host == "xgboost" else lightgbm.Booster(params, dataset)
+    stamps = []
+
+    def after_round():
+        stamps.append(time.process_time())
+        plain.update(*(dataset, len(stamps)) if host == "xgboost" else ())
+        stamps.append(time.process_time())
+
+    train(host, dataset, RULES[name], 1001, after_round, **params)
+    if len(stamps) < 2002:
+        raise RuntimeError(
+            f"The {name} rule stopped after {len(stamps) // 2} rounds: this table is too easy."
         )
-        if len(stamps) < 1000:
-            raise RuntimeError(f"The {name} rule stopped after {len(stamps)} rounds: this table is too easy.")
-        early, late = (1000 * statistics.median(np.diff(stamps[end - 100 : end])) for end in (150, 1000))
-        rows.append(
-            {
-                "host": host,
-                "rule": name,
-                "ms at round 100": round(early, 2),
-                "ms at round 1,000": round(late, 2),
-            }
-        )
-    return rows
+    plain_times, screened_times = np.diff(stamps)[:2000].reshape(-1, 2).T
+    ratios = {
+        f"ratio at round {label}": round(screened_times[rounds].sum() / plain_times[rounds].sum(), 2)
+        for label, rounds in (("100", slice(50, 150)), ("1,000", slice(900, 1000)))
+    }
+    return {"host": host, "rule": name} | ratios
 
 
 def peak_resident_bytes(work):
@@ -150,7 +152,8 @@ def main():
         rows = [row for host in HOSTS for size in sizes for row in time_per_round(host, *size)]
         publish("callback_time", rows, f"{COMMAND} time")
     if "flatness" in parts:
-        publish("callback_flatness", [row for host in HOSTS for row in flatness(host)], f"{COMMAND} flatness")
+        rows = [flatness(host, name) for host in HOSTS for name in ("learned", "literal")]
+        publish("callback_flatness", rows, f"{COMMAND} flatness")
     if "memory" in parts:
         rows = [memory(host, n_outputs) for host in HOSTS for n_outputs in (1, 4)]
         publish("callback_memory", rows, f"{COMMAND} memory")

@@ -60,10 +60,8 @@ class TrainingRows:
         first = cluster.count_before(int(counted.sum()))
         if not counted.all():
             positions = np.where(counted, first + np.cumsum(counted) - 1, -1)
-        derivatives = np.zeros((4, *margins.shape), np.float32)
-        self._arrays = _hosts.RowArrays(
-            margins, y, weights, positions, first, derivatives[0], derivatives[1], counted, *derivatives[2:]
-        )
+        gradients, hessians = np.zeros((2, *margins.shape), np.float32)
+        self._arrays = _hosts.RowArrays(margins, y, weights, positions, first, gradients, hessians, counted)
 
     def compute_gradients(self) -> None:
         if isinstance(self._objective, BuiltInObjective):
@@ -84,10 +82,11 @@ class TrainingRows:
         squares, hessian = self.cluster.total(np.array(local))
         return math.sqrt(squares / hessian) if hessian > 0 else 0.0
 
-    def draw_bag(self, seed: int, round_index: int, rate: float, scale: float = 1) -> tuple[np.ndarray, ...]:
+    def draw_bag(self, seed: int, round_index: int, rate: float, scale: float = 1) -> np.ndarray:
         """Return the gradients, times `scale`, and the hessians to grow on: zero outside the bag."""
-        _hosts.draw_bag(self._arrays, round_key(seed, round_index), cutoff(rate), scale, self.n_threads)
-        return self._arrays.bag_gradients, self._arrays.bag_hessians
+        return _hosts.draw_bag(
+            self._arrays, round_key(seed, round_index), cutoff(rate), scale, self.n_threads
+        )
 
     def leaf_sums(self, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
         """This worker's part of a proposal's sums, at the leaves."""

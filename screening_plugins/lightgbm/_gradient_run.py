@@ -9,12 +9,23 @@ import lightgbm
 import numpy as np
 
 from screening_plugins.core._rules import bag_rate
-from screening_plugins.hosts._rows import BuiltInObjective, Cluster, CustomObjective, TrainingRows
+from screening_plugins.hosts._rows import Cluster, CustomObjective, TrainingRows
 from screening_plugins.hosts._screener import Screener
 from screening_plugins.hosts._trees import add_trees, can_tell_apart, find_leaves
 from screening_plugins.lightgbm._format import LightGBMTree
 from screening_plugins.lightgbm._run import Objective, Run, count_bins, datasets
 from screening_plugins.lightgbm._scorer import Scorer
+
+
+def _bound(objective: Objective, train_set: lightgbm.Dataset) -> CustomObjective:
+    def derivatives(margins: np.ndarray) -> tuple[Any, Any]:
+        first, second = objective(margins.copy(order="F"), train_set)
+        if np.size(first) != margins.size or np.size(second) != margins.size:
+            return first, second
+        # LightGBM reads flat derivatives class by class.
+        return np.reshape(first, margins.shape, order="F"), np.reshape(second, margins.shape, order="F")
+
+    return derivatives
 
 
 class GradientRun(Run):
@@ -30,34 +41,22 @@ class GradientRun(Run):
         ]
         self._largest_score = max(float(np.abs(scores).max()) for scores in self._scores)
 
+        labels: Any = train_set.get_field("label")
+        weights: Any = train_set.get_field("weight")
         # The base score goes into the first round's trees.
         self._bias = np.zeros(self.n_outputs)
         is_first = not self.trees and train_set.get_field("init_score") is None
         if is_first and settings["objective"] != "custom" and settings["boost_from_average"] == "1":
-            self._bias = self._scorer.base_scores(train_set)
+            self._bias = settings.base_scores(labels, weights)
         self._margins = [scores + self._bias[:, None] for scores in self._scores]
 
-        weights: Any = train_set.get_field("weight")
-        loss = self._loss(train_set, weights)
+        loss = (
+            settings.built_in_objective(labels, weights)
+            if objective is None
+            else _bound(objective, train_set)
+        )
         self._rows = TrainingRows(self._margins[0], loss, weights, settings.n_threads, Cluster())
         screener.describe_features(count_bins(train_set), settings.monotone)
-
-    def _loss(
-        self, train_set: lightgbm.Dataset, weights: np.ndarray | None
-    ) -> BuiltInObjective | CustomObjective:
-        if (objective := self._objective) is None:
-            return self.settings.built_in_objective(np.asarray(train_set.get_field("label")), weights)
-
-        def custom(margins: np.ndarray) -> tuple[Any, Any]:
-            # LightGBM reads flat derivatives class by class.
-            first, second = objective(margins.copy(order="F"), train_set)
-            if np.size(first) == np.size(second) == margins.size:
-                return np.reshape(first, margins.shape, order="F"), np.reshape(
-                    second, margins.shape, order="F"
-                )
-            return first, second
-
-        return custom
 
     def grow(self, booster: lightgbm.Booster) -> None:
         rows, seed = self._rows, int(self.settings["bagging_seed"])

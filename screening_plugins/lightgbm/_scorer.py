@@ -1,11 +1,10 @@
-"""LightGBM's own objective and metrics, applied to margins of our choosing.
+"""LightGBM's own metrics, applied to margins of our choosing.
 
 A booster that is given gradients has lost its objective, and its metrics would misread the raw margins.
 Giving it back each round would restart its random draws. So boosters on featureless datasets stand in.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import lightgbm
@@ -24,41 +23,28 @@ class Scorer:
         self._placeholder = self._featureless(np.ones(2), group=[2])
         self._twins: dict[lightgbm.Dataset, lightgbm.Dataset] = {}
 
-    def base_scores(self, dataset: lightgbm.Dataset) -> np.ndarray:
-        """The constant that LightGBM starts from, for each output."""
-        with self._booster(self._twin(dataset)) as booster:
-            booster.update()
-            return np.array([booster.get_leaf_output(tree, 0) for tree in range(booster.num_trees())])
-
     def evaluate(self, dataset: lightgbm.Dataset, name: str, margins: np.ndarray, feval: Any) -> list[Any]:
         """What `Booster.eval` would return if the dataset's running scores were these margins."""
         if dataset not in self._twins:
-            self._twins[dataset] = self._twin(dataset, reference=self._placeholder)
+            self._twins[dataset] = self._twin(dataset)
         twin = self._twins[dataset].set_init_score(host_shaped(margins))
 
         def on_the_real_dataset(metric: Callable[..., Any]) -> Callable[..., Any]:
             return lambda predictions, _: metric(predictions, dataset)
 
         metrics = [feval] if callable(feval) else feval or []
-        with self._booster(self._placeholder) as booster:
-            booster.add_valid(twin, name)
+        try:
+            booster = lightgbm.Booster(self._parameters, self._placeholder).add_valid(twin, name)
+        finally:
+            set_verbosity(self._verbosity)
         return booster.eval_valid([on_the_real_dataset(metric) for metric in metrics if metric is not None])
 
-    def _twin(self, dataset: lightgbm.Dataset, **options: Any) -> lightgbm.Dataset:
-        bounds = dataset.get_field("group")
+    def _twin(self, dataset: lightgbm.Dataset) -> lightgbm.Dataset:
+        labels, weights, bounds = map(dataset.get_field, ("label", "weight", "group"))
         group = None if bounds is None else np.diff(bounds)
-        return self._featureless(
-            dataset.get_field("label"), weight=dataset.get_field("weight"), group=group, **options
-        )
+        return self._featureless(labels, weight=weights, group=group, reference=self._placeholder)
 
     def _featureless(self, labels: Any, **options: Any) -> lightgbm.Dataset:
         return lightgbm.Dataset(
             sparse.csc_matrix((len(labels), 1)), labels, params=self._parameters, **options
         )
-
-    @contextmanager
-    def _booster(self, dataset: lightgbm.Dataset) -> Iterator[lightgbm.Booster]:
-        try:
-            yield lightgbm.Booster(self._parameters, dataset)
-        finally:
-            set_verbosity(self._verbosity)

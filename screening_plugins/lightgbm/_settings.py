@@ -7,6 +7,7 @@ import math
 import re
 
 import numpy as np
+from scipy import special
 
 from screening_plugins.core import _losses
 from screening_plugins.hosts._rows import BuiltInObjective
@@ -111,6 +112,12 @@ class Settings(dict[str, str]):
         elif self["objective"] == "regression" and self["reg_sqrt"] == "1":
             y = np.sign(y) * np.sqrt(np.abs(y))
         return BuiltInObjective(loss, y, weights)
+
+    def base_scores(self, labels: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        """The constants that LightGBM starts from. They ignore class weights, and softmax's are not centred."""
+        loss, targets, _ = self.built_in_objective(labels, weights)
+        scores = np.concatenate([loss.base_score(y.astype(float), weights) for y in targets])
+        return special.log_softmax(scores) if isinstance(loss, _losses.Softmax) else scores
 
     def _class_weights(self, is_positive: np.ndarray) -> np.ndarray:
         counts = np.bincount(is_positive, minlength=2)

@@ -27,8 +27,6 @@ class RowArrays(NamedTuple):
     gradients: np.ndarray
     hessians: np.ndarray
     in_bag: np.ndarray
-    bag_gradients: np.ndarray
-    bag_hessians: np.ndarray
 
 
 def _struct(rows: RowArrays) -> Any:
@@ -53,8 +51,11 @@ def fill_gradients(rows: RowArrays, loss: Loss, n_threads: int) -> None:
     )
 
 
-def draw_bag(rows: RowArrays, key: int, cutoff: int, scale: float, n_threads: int) -> None:
-    _run(lib.sp_host_draw_bag, len(rows.in_bag), n_threads, _struct(rows), key, cutoff, scale)
+def draw_bag(rows: RowArrays, key: int, cutoff: int, scale: float, n_threads: int) -> np.ndarray:
+    derivatives = np.empty((2, *rows.margins.shape), np.float32)
+    arguments = _struct(rows), key, cutoff, scale, *map(pointer, derivatives)
+    _run(lib.sp_host_draw_bag, len(rows.in_bag), n_threads, *arguments)
+    return derivatives
 
 
 def nearest_leaves(changes: np.ndarray, steps: np.ndarray, nodes: np.ndarray, n_threads: int) -> np.ndarray:

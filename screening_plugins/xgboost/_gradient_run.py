@@ -52,6 +52,7 @@ class GradientRun(Run):
 
         before = self._empty_grower(matrix) if self._scores is None else self._scores
         self._grower.boost(matrix, iteration, grad=gradients.T, hess=hessians.T)
+        del gradients, hessians  # makes room for the scores and leaves
         trees = self._model.last_round(self._grower, settings.learning_rate, self._scale)
         after = predict_margins(self._grower, matrix)
         leaves = self._cached_leaves(trees, before, after, self._scale)

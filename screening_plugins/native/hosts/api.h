@@ -15,7 +15,6 @@ typedef struct {
     int64_t first_position;   /* without positions, row i has this index plus i */
     float *gradients, *hessians;
     uint8_t *in_bag;
-    float *bag_gradients, *bag_hessians; /* what the host grows on: zero outside the bag */
 } sp_host_rows;
 
 enum { SP_HOST_BLOCK = 256, SP_HOST_SUMS = 4 };
@@ -25,9 +24,10 @@ enum { SP_HOST_BLOCK = 256, SP_HOST_SUMS = 4 };
 void sp_host_gradients(sp_pool *pool, int n_chunks, const sp_host_rows *rows, const sp_loss *loss,
                        double *scratch);
 
-/* Draws the bag, and copies its hessians, and its gradients times `scale`, for the host. */
+/* Draws the bag, and writes what the host grows on: gradients times `scale`, and hessians, both zero
+ * outside the bag. */
 void sp_host_draw_bag(sp_pool *pool, int n_chunks, const sp_host_rows *rows, uint32_t key, uint64_t cutoff,
-                      float scale);
+                      float scale, float *bag_gradients, float *bag_hessians);
 
 /* Gives each row the node whose step is nearest to the row's change. The `n_leaves` nodes are sorted by
  * step; `bounds` holds the midpoints between their steps, then infinity. */

@@ -68,7 +68,7 @@ typedef struct {
     const sp_host_rows *rows;
     uint32_t key;
     uint64_t cutoff;
-    float scale;
+    float scale, *bag_gradients, *bag_hessians;
 } bag_job;
 
 SP_VECTORIZED static void draw_members(bag_job job, span part, uint8_t *restrict in_bag) {
@@ -97,14 +97,15 @@ static void chunk_bag(void *context, int64_t chunk, int thread) {
     draw_members(*job, part, rows->in_bag);
     for (int output = 0; output < rows->n_outputs; output++) {
         int64_t first = output * rows->n_rows;
-        copy_members(part, rows->in_bag, job->scale, rows->gradients + first, rows->bag_gradients + first);
-        copy_members(part, rows->in_bag, 1, rows->hessians + first, rows->bag_hessians + first);
+        copy_members(part, rows->in_bag, job->scale, rows->gradients + first, job->bag_gradients + first);
+        copy_members(part, rows->in_bag, 1, rows->hessians + first, job->bag_hessians + first);
     }
 }
 
 void sp_host_draw_bag(sp_pool *pool, int n_chunks, const sp_host_rows *rows, uint32_t key, uint64_t cutoff,
-                      float scale) {
-    sp_pool_run(pool, chunk_bag, &(bag_job){n_chunks, rows, key, cutoff, scale}, n_chunks);
+                      float scale, float *bag_gradients, float *bag_hessians) {
+    bag_job job = {n_chunks, rows, key, cutoff, scale, bag_gradients, bag_hessians};
+    sp_pool_run(pool, chunk_bag, &job, n_chunks);
 }
 
 /* ---- Each row's leaf, from the change in its score ---- */
