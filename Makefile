@@ -1,0 +1,77 @@
+# Each target sets up what it needs in $(VENV). Only Python 3.11 or later, make and a C compiler are assumed.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PINS := .ci/constraints.txt
+UV := $(BIN)/uv --system-certs
+INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints $(PINS) --build-constraints $(PINS)
+# xgboost-cpu exists for Linux and Windows; elsewhere the plain package is small already.
+XGBOOST := $(if $(filter Linux,$(shell uname)),--excludes .ci/replaced.txt xgboost-cpu)
+NATIVE := $(wildcard screening_plugins/native/*/*.[ch]) screening_plugins/native/_build.py setup.py
+# One thread for each test process, or the libraries' thread pools fight over the cores.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+PYTEST := -m pytest -q -n auto --maxprocesses 4
+
+.PHONY: demo test test-hosts test-gpu test-sanitized lint pins clean
+
+demo: $(VENV)/.package
+	$(BIN)/screening-plugins compare $(ARGS)
+
+test: $(VENV)/.tests $(VENV)/.triton
+	$(ONE_THREAD) $(BIN)/python $(PYTEST) $(ARGS)
+
+test-hosts: $(VENV)/.tests
+	$(ONE_THREAD) $(BIN)/python $(PYTEST) compat_tests/hosts compat_tests/exports compat_tests/conjunctions/test_rules_in_hosts.py $(ARGS)
+
+# An interpreter that has torch already is used as it is, with no network. Otherwise the target makes an
+# environment of its own, since it needs the CUDA builds of torch and XGBoost.
+HAS_TORCH = $(shell $(PYTHON) -c 'from importlib.util import find_spec; print("yes" if find_spec("torch") else "")')
+GPU_PYTHON = $(if $(HAS_TORCH),$(PYTHON),$(VENV)-gpu/bin/python)
+test-gpu:
+	$(if $(HAS_TORCH),,$(MAKE) $(VENV)-gpu/.cuda VENV=$(VENV)-gpu)
+	$(GPU_PYTHON) setup.py --quiet build_ext --inplace
+	SCREENING_TEST_DEVICE=cuda $(GPU_PYTHON) -m pytest compat_tests/kernels compat_tests/hosts/test_parity.py $(ARGS)
+
+# In a copy, so that the checkout keeps its ordinary build. Python itself never frees everything: no leak check.
+test-sanitized: $(VENV)/.tests
+	rm -rf build/sanitized && mkdir -p build/sanitized
+	cp -R screening_plugins compat_tests benchmarks pyproject.toml setup.py README.md LICENSE build/sanitized
+	cd build/sanitized && SCREENING_PLUGINS_SANITIZE=1 "$(abspath $(BIN))/python" setup.py -q build_ext --inplace --force
+	cd build/sanitized && LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 \
+		$(ONE_THREAD) "$(abspath $(BIN))/python" $(PYTEST) -m native $$(grep -rl --include='test_*.py' mark.native compat_tests)
+
+lint: $(VENV)/.tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+pins: $(VENV)/.uv
+	echo xgboost-cpu | $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --upgrade \
+		pyproject.toml - --extra all --group test --group lint --output-file $(PINS)
+
+clean:
+	rm -rf $(VENV) $(VENV)-* build dist *.egg-info screening_plugins/native/*.so
+
+$(VENV)/.uv:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv==0.13.15
+	@touch $@
+
+$(VENV)/.package: $(VENV)/.uv pyproject.toml $(PINS) $(NATIVE)
+	$(INSTALL) $(XGBOOST) --editable '.[compare]' --reinstall-package screening-plugins
+	@touch $@
+
+$(VENV)/.tests: $(VENV)/.package
+	$(INSTALL) --requirements pyproject.toml --extra dask --group test --group lint
+	@touch $@
+
+# pip, unlike uv, follows the machine's own configuration, which can offer torch's far smaller CPU build.
+$(VENV)/.triton: | $(VENV)/.tests
+	$(BIN)/python -m pip install --quiet --no-compile torch==2.13.0
+	$(INSTALL) triton==3.9.0
+	@touch $@
+
+$(VENV)/.cuda: $(VENV)/.uv pyproject.toml
+	$(INSTALL) --requirements pyproject.toml --extra triton --extra xgboost --extra lightgbm --group test torch==2.13.0
+	@touch $@
