@@ -69,7 +69,7 @@ def test_standardized_rule_equals_standardizing_the_rows():
     assert verdict.rho[0] > 0
 
 
-@pytest.mark.parametrize(("params", "n_kept"), zip(PARAMS, (0, 0, 3), strict=True))
+@pytest.mark.parametrize(("params", "n_kept"), list(zip(PARAMS, (0, 0, 3), strict=True)))
 def test_only_the_learned_rule_looks_below_a_weak_split(params, n_kept):
     tree = Tree(np.int32([1, 3, 5, -1, -1, -1, -1]), np.int32([2, 4, 6, -1, -1, -1, -1]))
     leaf = np.repeat([3, 4, 5, 6], 50)
@@ -78,11 +78,11 @@ def test_only_the_learned_rule_looks_below_a_weak_split(params, n_kept):
 
 
 @pytest.mark.parametrize("params", PARAMS, ids=repr)
-@pytest.mark.parametrize("hard", [False, True])
+@pytest.mark.parametrize(("hard", "l2"), [(False, None), (False, 1.0), (True, 1.0)])
 @pytest.mark.parametrize("oblivious", [False, True])
-def test_c_rule_matches_numpy_round_after_round(params, hard, oblivious):
+def test_c_rule_matches_numpy_round_after_round(params, hard, l2, oblivious):
     rng = np.random.default_rng(1)
-    rule = rules.Rule.start(params, 500, hard=hard, oblivious=oblivious)
+    rule = rules.Rule.start(params, 500, hard=hard, l2=l2, oblivious=oblivious)
     twin = copy.deepcopy(rule)
     for _ in range(60):
         proposal = random_proposal(rng, rng.integers(15))

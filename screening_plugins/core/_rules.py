@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from screening_plugins.core import _learning
+from screening_plugins.core._learning import EVIDENCE_SIZE, FINISHED, STATE_SIZE, THRESHOLD, WIDTH
 from screening_plugins.core._params import WIDTH_FLOOR, LearnedScreening, ScreeningParams
 from screening_plugins.core._tree import LEAF, Tree
 
@@ -18,19 +20,9 @@ LITERAL, STANDARDIZED, LEARNED = range(3)
 # Columns of a proposal's sums. The first four are over the bag; the held ones are over the other rows.
 COUNT, GRADIENT, HESSIAN, SQUARES, HELD_GRADIENT, HELD_HESSIAN = range(N_SUMS := 6)
 
-# Places in a rule's state. Those after FINISHED belong to the learned rule; the last three are pairs.
-THRESHOLD, WIDTH, FINISHED, ROUNDS, QUIET_ROUNDS, POSITION, MOMENTUM, VARIANCE = 0, 1, 2, 3, 4, 5, 7, 9
-STATE_SIZE = 16
-
-# Places in a verdict's evidence: the total rho, whether anything was left to fit, and a pair of slopes.
-MASS, LIVE, SLOPE = range(3)
-EVIDENCE_SIZE = 8
-
-BAG_RATE, MAX_BAG_RATE = 0.8, 0.9
-START_THRESHOLD, START_WIDTH = 0.2, 0.3
-STEP_SIZE, MOMENTUM_DECAY, VARIANCE_DECAY = 0.05, 0.9, 0.99
-LOWEST, HIGHEST = (-3.0, -4.0), (5.0, 4.0)
-QUIET_MASS, PATIENCE = 0.05, 3
+BAG_RATE, MAX_BAG_RATE = 0.7, 0.9
+PRIOR_ROWS = 5.0  # a side's variance is estimated as if it also held this many of its node's average rows
+ROUNDING = 1e-12  # a scatter below this share of the squares means that a node's gradients are all equal
 
 
 class Proposal(NamedTuple):
@@ -59,6 +51,7 @@ class Rule:
     log_candidates: float = 0.0
     hard: bool = False
     oblivious: bool = False
+    refit: bool = False
 
     @classmethod
     def start(
@@ -67,21 +60,23 @@ class Rule:
         n_candidates: int = 1,
         *,
         hard: bool = False,
+        l2: float | None = None,
         oblivious: bool = False,
     ) -> "Rule":
         """`n_candidates` is 1 + the sum over features of (bins - 1).
 
         `hard` keeps passing splits whole, since shrinking them could break a monotone constraint.
+        `l2` is the grower's L2 penalty, if nothing else shapes its values. The learned rule then works
+        them out again over all rows, held-out ones too.
         `oblivious` judges each level of a tree as one split.
         """
-        state = np.zeros(STATE_SIZE)
         if isinstance(params, ScreeningParams):
+            state = np.zeros(STATE_SIZE)
             state[THRESHOLD], state[WIDTH] = params.threshold, params.tau
             kind = STANDARDIZED if params.standardize else LITERAL
             return cls(kind, state, lam=params.lam, hard=True, oblivious=oblivious)
-        state[THRESHOLD], state[WIDTH] = START_THRESHOLD, START_WIDTH
-        state[POSITION : POSITION + 2] = np.log([START_WIDTH, START_THRESHOLD / START_WIDTH])
-        return cls(LEARNED, state, log_candidates=math.log(n_candidates), hard=hard, oblivious=oblivious)
+        refit = l2 is not None and not hard
+        return cls(LEARNED, _learning.start_state(), l2 or 0.0, math.log(n_candidates), hard, oblivious, refit)
 
     @property
     def finished(self) -> bool:
@@ -109,53 +104,53 @@ def relevance(score: np.ndarray, threshold: float, width: float) -> np.ndarray:
 def root_scores(
     rule: Rule, gain: np.ndarray, root: np.ndarray, left: np.ndarray, right: np.ndarray
 ) -> np.ndarray:
-    """Score candidate splits of a root, whose children's sums are the rows of `left` and `right`."""
-    return _normalize(rule, *_score_terms(rule, gain, np.broadcast_to(root, left.shape), left, right), root)
+    """Score candidate splits of a root, whose children's sums are the rows of `left` and `right`.
+
+    Histograms hold no squares, so the learned rule takes the variance to be the same on both sides.
+    """
+    if rule.kind != LEARNED:
+        return _normalize(rule, *_score_terms(rule, gain, np.broadcast_to(root, left.shape), left, right))
+    noise = _dispersion(root)
+    return _normalize(rule, gain / noise if noise > 0 else np.zeros_like(gain), np.ones_like(gain))
 
 
 def screen(rule: Rule, proposal: Proposal, learning_rate: float) -> Verdict:
-    tree, value = proposal.tree, proposal.value
+    tree = proposal.tree
     score = _scores(rule, proposal)
     passes = score > rule.state[THRESHOLD]
     rho = relevance(score, rule.state[THRESHOLD], rule.state[WIDTH])
     keep = _with_ancestors(tree, passes) if rule.kind == LEARNED else _top_down(tree, passes)
 
-    output = value.copy()
-    for node in tree.splits:
-        for child in (tree.left[node], tree.right[node]):
-            if not keep[node]:
-                output[child] = output[node]
-            elif not rule.hard:
-                output[child] = output[node] + rho[node] * (value[child] - value[node])
-    output *= learning_rate
+    def outputs(value: np.ndarray) -> np.ndarray:
+        output = value.copy()
+        for node in tree.splits:
+            for child in (tree.left[node], tree.right[node]):
+                if not keep[node]:
+                    output[child] = output[node]
+                elif not rule.hard:
+                    output[child] = output[node] + rho[node] * (value[child] - value[node])
+        return output * learning_rate
 
-    evidence = np.zeros(EVIDENCE_SIZE)
+    output, evidence = outputs(proposal.value), np.zeros(EVIDENCE_SIZE)
     if rule.kind == LEARNED and _dispersion(proposal.sums[0]) * rule.log_candidates > 0:
-        evidence[MASS], evidence[LIVE] = rho.sum(), 1
-        evidence[SLOPE : SLOPE + 2] = _held_out_slopes(rule, proposal, score, output)
-    return Verdict(keep, output, rho, evidence)
+        evidence = _evidence(rule, proposal, score, output, learning_rate)
+    return Verdict(keep, outputs(_refitted(proposal, rule.lam)) if rule.refit else output, rho, evidence)
 
 
 def step(rule: Rule, evidence: np.ndarray) -> None:
-    """Move the learned threshold by one Adam step, and decide whether to stop."""
-    if rule.kind != LEARNED:
-        return
-    state, slope = rule.state, evidence[SLOPE : SLOPE + 2]
-    position, momentum, variance = (state[first : first + 2] for first in (POSITION, MOMENTUM, VARIANCE))
-    state[ROUNDS] += 1
-    momentum[:] = MOMENTUM_DECAY * momentum + (1 - MOMENTUM_DECAY) * slope
-    variance[:] = VARIANCE_DECAY * variance + (1 - VARIANCE_DECAY) * slope**2
-    spread = np.sqrt(variance / (1 - VARIANCE_DECAY ** state[ROUNDS])) + 1e-8
-    move = STEP_SIZE * momentum / (1 - MOMENTUM_DECAY ** state[ROUNDS]) / spread
-    position[:] = np.clip(position - move, LOWEST, HIGHEST)
-    state[WIDTH], state[THRESHOLD] = np.exp(position[0]), np.exp(position.sum())
-    state[QUIET_ROUNDS] = state[QUIET_ROUNDS] + 1 if evidence[MASS] < QUIET_MASS else 0
-    state[FINISHED] = state[QUIET_ROUNDS] >= PATIENCE or not evidence[LIVE]
+    """End a round. Only the learned rule changes."""
+    if rule.kind == LEARNED:
+        _learning.learn(rule.state, evidence)
 
 
 def _dispersion(root: np.ndarray) -> float:
     """The gain that one random split is expected to show on noise."""
     return root[SQUARES] / root[HESSIAN] if root[HESSIAN] > 0 else 0.0
+
+
+def _scatter(sums: np.ndarray) -> np.ndarray:
+    """The sum of the squared gradients about their mean."""
+    return sums[..., SQUARES] - sums[..., GRADIENT] ** 2 / np.maximum(sums[..., COUNT], 1)
 
 
 def _scores(rule: Rule, proposal: Proposal) -> np.ndarray:
@@ -166,7 +161,7 @@ def _scores(rule: Rule, proposal: Proposal) -> np.ndarray:
         level = tree.depths()[splits]
         gain, size = np.bincount(level, gain)[level], np.bincount(level, size)[level]
     score = np.zeros(len(tree))
-    score[splits] = _normalize(rule, gain, size, sums[0])
+    score[splits] = _normalize(rule, gain, size)
     return score
 
 
@@ -176,28 +171,43 @@ def _score_terms(
     """A gain and a size for each split. Both add up over the nodes of an oblivious level."""
     if rule.kind == LITERAL:
         return gain, node[:, HESSIAN]
-    if rule.kind == LEARNED:
-        return gain, ((left[:, COUNT] > 0) & (right[:, COUNT] > 0)).astype(float)
-    count = node[:, COUNT]
     with np.errstate(divide="ignore", invalid="ignore"):
-        mean, mean_square = node[:, GRADIENT] / count, node[:, SQUARES] / count
-        variance, mean_hessian = mean_square - mean**2, node[:, HESSIAN] / count
-        # Centred gradients sum to zero, so the children's sums are opposite and the parent's term vanishes.
-        centred = left[:, GRADIENT] - left[:, COUNT] * mean
-        weights = [side[:, HESSIAN] / mean_hessian + rule.lam for side in (left, right)]
-        standardized = centred**2 / variance * (1 / weights[0] + 1 / weights[1])
-    # A variance at rounding level means that the node's gradients are all equal.
-    usable = (variance > 1e-12 * mean_square) & (weights[0] > 0) & (weights[1] > 0)
-    return np.where(usable, standardized, 0), count
+        if rule.kind == LEARNED:
+            return _welch_terms(node, left, right)
+        return _standardized_gain(rule.lam, node, left, right), node[:, COUNT]
 
 
-def _normalize(rule: Rule, gain: np.ndarray, size: np.ndarray, root: np.ndarray) -> np.ndarray:
+def _standardized_gain(lam: float, node: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    count = node[:, COUNT]
+    mean, mean_square = node[:, GRADIENT] / count, node[:, SQUARES] / count
+    variance, mean_hessian = mean_square - mean**2, node[:, HESSIAN] / count
+    # Centred gradients sum to zero, so the children's sums are opposite and the parent's term vanishes.
+    centred = left[:, GRADIENT] - left[:, COUNT] * mean
+    weights = [side[:, HESSIAN] / mean_hessian + lam for side in (left, right)]
+    usable = (variance > ROUNDING * mean_square) & (weights[0] > 0) & (weights[1] > 0)
+    return np.where(usable, centred**2 / variance * (1 / weights[0] + 1 / weights[1]), 0)
+
+
+def _welch_terms(node: np.ndarray, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The squared difference of the two sides' Newton steps, over its variance."""
+    prior_scatter = PRIOR_ROWS * _scatter(node) / node[:, COUNT]
+    prior_hessian = PRIOR_ROWS * node[:, HESSIAN] / node[:, COUNT]
+    variance = sum(
+        (_scatter(side) + prior_scatter) / (side[:, HESSIAN] + prior_hessian) / side[:, HESSIAN]
+        for side in (left, right)
+    )
+    difference = left[:, GRADIENT] / left[:, HESSIAN] - right[:, GRADIENT] / right[:, HESSIAN]
+    usable = (left[:, HESSIAN] > 0) & (right[:, HESSIAN] > 0) & (_scatter(node) > ROUNDING * node[:, SQUARES])
+    return np.where(usable, difference**2 / variance, 0), usable.astype(float)
+
+
+def _normalize(rule: Rule, gain: np.ndarray, size: np.ndarray) -> np.ndarray:
     if rule.kind != LEARNED:
         return gain / np.maximum(size, 1)
-    if not _dispersion(root) * rule.log_candidates > 0:
+    if not rule.log_candidates > 0:
         return np.zeros_like(gain)
     # Each further node of an oblivious level adds one unit of noise, whichever split is chosen.
-    return (gain / _dispersion(root) - np.maximum(size - 1, 0)) / rule.log_candidates
+    return (gain - np.maximum(size - 1, 0)) / rule.log_candidates
 
 
 def _top_down(tree: Tree, passes: np.ndarray) -> np.ndarray:
@@ -216,15 +226,32 @@ def _with_ancestors(tree: Tree, passes: np.ndarray) -> np.ndarray:
     return keep
 
 
-def _held_out_slopes(rule: Rule, proposal: Proposal, score: np.ndarray, output: np.ndarray) -> np.ndarray:
-    """The derivatives of the held-out rows' loss in (ln width, ln(threshold / width))."""
+def _refitted(proposal: Proposal, l2: float) -> np.ndarray:
+    sums = proposal.sums
+    weight = sums[:, HESSIAN] + sums[:, HELD_HESSIAN] + l2
+    usable = (sums[:, HESSIAN] > 0) & (weight > 0)
+    return np.divide(-(sums[:, GRADIENT] + sums[:, HELD_GRADIENT]), weight, proposal.value.copy(), where=usable)
+
+
+def _evidence(
+    rule: Rule, proposal: Proposal, score: np.ndarray, output: np.ndarray, learning_rate: float
+) -> np.ndarray:
+    """What the held-out rows say of outputs that were worked out without them, in units of noise gain."""
     tree, value, sums, splits = proposal.tree, proposal.value, proposal.sums, proposal.tree.splits
-    threshold, width = rule.state[THRESHOLD], rule.state[WIDTH]
-    after = sums[:, HELD_GRADIENT] + sums[:, HELD_HESSIAN] * output
-    after = tree.sum_up(np.where(tree.left == LEAF, after, 0))
+    threshold, width, caution = rule.state[[THRESHOLD, WIDTH, _learning.CAUTION]]
+    root, noise = sums[0], _dispersion(sums[0])
+    before = np.where(tree.left == LEAF, sums[:, HELD_GRADIENT], 0)
+    after = np.where(tree.left == LEAF, before + sums[:, HELD_HESSIAN] * output, 0)
+    held_gain = -(before + after) / 2 @ output / noise
+
+    # The derivatives of the held-out loss in (ln width, ln(threshold / width)).
+    after = tree.sum_up(after)
     by_rho = sum(
         (value[side] - value[splits]) * after[side] for side in (tree.left[splits], tree.right[splits])
     )
     decay = np.exp(-np.maximum(score[splits] - threshold, 0) / width)
-    by_score = by_rho / _dispersion(sums[0]) * 2 * (1 - decay) * decay / width
-    return -np.array([by_score @ score[splits], by_score.sum() * threshold])
+    by_score = by_rho / noise * 2 * (1 - decay) * decay / width
+    slopes = -by_score @ (score[splits] - caution), -by_score.sum() * (threshold - caution)
+
+    mass = relevance(score, threshold, width).sum()
+    return np.array([1, learning_rate, mass, held_gain, *root[[COUNT, HESSIAN, SQUARES]], _scatter(root), *slopes])

@@ -56,7 +56,7 @@ class GradientRun(Run):
             else _bound(objective, train_set)
         )
         self._rows = TrainingRows(self._margins[0], loss, weights, settings.n_threads, Cluster())
-        screener.describe_features(count_bins(train_set), settings.monotone)
+        screener.describe_features(count_bins(train_set), settings.monotone, settings.plain_l2)
 
     def grow(self, booster: lightgbm.Booster) -> None:
         rows, seed = self._rows, int(self.settings["bagging_seed"])

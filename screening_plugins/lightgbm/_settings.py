@@ -64,6 +64,12 @@ class Settings(dict[str, str]):
         return "1" in self["monotone_constraints"]
 
     @property
+    def plain_l2(self) -> float | None:
+        """The L2 penalty, if nothing else shapes a leaf's value."""
+        shaped = any(float(self[name]) > 0 for name in ("lambda_l1", "max_delta_step", "path_smooth"))
+        return None if shaped else float(self["lambda_l2"])
+
+    @property
     def subsample(self) -> float:
         return float(self["bagging_fraction"]) if int(self["bagging_freq"]) > 0 else 1.0
 

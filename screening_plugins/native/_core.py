@@ -21,7 +21,7 @@ def loss_struct(loss: Loss) -> Any:
 
 def rule_struct(rule: Rule) -> Any:
     """The struct points into `rule.state`, so the caller keeps `rule` alive."""
-    settings = (rule.kind, rule.hard, rule.oblivious, rule.lam, rule.log_candidates)
+    settings = (rule.kind, rule.hard, rule.refit, rule.oblivious, rule.lam, rule.log_candidates)
     return ffi.new("sp_rule *", (*settings, pointer(rule.state)))
 
 

@@ -47,6 +47,12 @@ class Settings:
         return re.search("[1-9]", self.tree["monotone_constraints"]) is not None
 
     @property
+    def plain_l2(self) -> float | None:
+        """The L2 penalty, if nothing else shapes a leaf's value."""
+        shaped = any(float(self.tree[name]) for name in ("alpha", "max_delta_step"))
+        return None if shaped else float(self.tree["lambda"])
+
+    @property
     def uses_bins(self) -> bool:
         return "colmaker" not in self._booster["gbtree_train_param"]["updater"]
 
@@ -96,7 +102,7 @@ class Settings:
             )
         return BuiltInObjective(loss, labels, weights)
 
-    def for_given_gradients(self, scale: float) -> str:
+    def for_given_gradients(self, scale: float, rate: float) -> str:
         """The configuration of a booster that samples no rows, and is given gradients times `scale`."""
         config = json.loads(self.text)
         learner = config["learner"]
@@ -104,6 +110,8 @@ class Settings:
         learner["learner_train_param"]["objective"] = PLAIN_OBJECTIVE["name"]
         learner["generic_param"]["seed_per_iteration"] = "0"
         tree = learner["gradient_booster"]["tree_train_param"]
+        # A bag that the user did not ask for must not make their least leaf any harder to reach.
+        tree["min_child_weight"] = f"{float(tree['min_child_weight']) * rate / float(tree['subsample']):.9g}"
         tree["subsample"] = "1"
         for name, power in (
             ("alpha", 1),

@@ -21,11 +21,11 @@ void sp_gradients(const sp_loss *loss, int64_t n_rows, const double *margins, in
 
 enum { SP_LITERAL, SP_STANDARDIZED, SP_LEARNED };
 enum { SP_COUNT, SP_GRADIENT, SP_HESSIAN, SP_SQUARES, SP_HELD_GRADIENT, SP_HELD_HESSIAN, SP_N_SUMS };
-enum { SP_THRESHOLD, SP_WIDTH, SP_FINISHED, SP_STATE_SIZE = 16 };
-enum { SP_EVIDENCE_SIZE = 8, SP_SCRATCH_PER_NODE = 8 };
+enum { SP_THRESHOLD, SP_WIDTH, SP_FINISHED, SP_STATE_SIZE = 19 };
+enum { SP_EVIDENCE_SIZE = 10, SP_SCRATCH_PER_NODE = 8 };
 
 typedef struct {
-    int kind, hard, oblivious;
+    int kind, hard, refit, oblivious;
     double lam, log_candidates;
     double *state;
 } sp_rule;
