@@ -1,5 +1,6 @@
-"""Online screening in plain NumPy, from the printed formulas. It shares only the bag's hash with the package.
+"""Online screening in plain NumPy, from the printed formulas.
 
+It shares only the bag's hash and the rule's constants with the package.
 Trees are grown exactly, on columns of small whole numbers, which every host bins without loss.
 """
 
@@ -8,9 +9,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from screening_plugins import LearnedScreening
+from screening_plugins.core import _learning as learning
+from screening_plugins.core._rules import PRIOR_ROWS
 from screening_plugins.core._sampling import in_bag
 
-PENALTY, MIN_HESSIAN, DEPTH = 1.0, 5.0, 3
+PENALTY, MIN_HESSIAN, DEPTH = 1.0, 4.6, 3
 
 
 @dataclass
@@ -73,27 +76,50 @@ def fixed_rule(params, node, g, h, bag):
         fixed_rule(params, child, g, h, bag)
 
 
+def welch(node, g, h, bag):
+    def scatter(rows):
+        return g[rows].var() * rows.sum()
+
+    rows, steps, variances = node.rows & bag, [], []
+    share = PRIOR_ROWS / rows.sum()
+    for side in (child.rows & bag for child in node.children):
+        steps.append(g[side].sum() / h[side].sum())
+        dispersion = (scatter(side) + share * scatter(rows)) / (h[side].sum() + share * h[rows].sum())
+        variances.append(dispersion / h[side].sum())
+    return (steps[0] - steps[1]) ** 2 / sum(variances)
+
+
 def learned_rule(state, roots, gradients, hessians, bag, n_candidates, learning_rate):
     """Screen one round's trees, update `state` (at first empty), and return whether to stop."""
-    s = state.setdefault("s", np.log([0.3, 0.2 / 0.3]))
-    width, threshold, slope, mass = np.exp(s[0]), np.exp(s.sum()), np.zeros(2), 0
+    s = state.setdefault("s", np.log([learning.START_WIDTH, learning.START_THRESHOLD / learning.START_WIDTH]))
+    gains, times = state.setdefault("gains", [0.0]), state.setdefault("times", [0.0])
+    caution = learning.START_CAUTION / (1 + (max(gains) / learning.CONVINCING_GAIN) ** 2)
+    width, threshold, slope, mass, gain = np.exp(s[0]), np.exp(s.sum()), np.zeros(2), 0, 0
     for root, g, h in zip(roots, gradients, hessians, strict=True):
         phi = (g[bag] ** 2).sum() / h[bag].sum()
-        scores = [node.gain / (phi * np.log(n_candidates)) for node in root.splits()]
+        scores = [welch(node, g, h, bag) / np.log(n_candidates) - caution for node in root.splits()]
         for node, u in reversed(list(zip(root.splits(), scores, strict=True))):
             node.rho = max(1 - np.exp((threshold - u) / width), 0) ** 2
             node.keep = node.rho > 0 or any(child.keep for child in node.children)
-        held = ~bag * (g + h * learning_rate * root.outputs(root.value))
+        outputs = learning_rate * root.outputs(root.value)
+        gain -= (~bag * (g * outputs + h * outputs**2 / 2)).sum() / phi / len(roots)
+        held = ~bag * (g + h * outputs)
         for node, u in zip(root.splits(), scores, strict=True):
             by_rho = sum((child.value - node.value) * held[child.rows].sum() for child in node.children) / phi
             slope -= by_rho * 2 * (node.rho**0.5 - node.rho) / width * np.array([u, threshold])
             mass += node.rho
-    t = state["t"] = state.get("t", 0) + 1
+        for node in [root, *(child for split in root.splits() for child in split.children)]:
+            node.value = -g[node.rows].sum() / (h[node.rows].sum() + PENALTY)
+    gains.append(gains[-1] + gain)
+    times.append(times[-1] + learning_rate)
+    t, peak = len(times) - 1, np.argmax(gains)
     m = state["m"] = 0.9 * state.get("m", 0) + 0.1 * slope
     v = state["v"] = 0.99 * state.get("v", 0) + 0.01 * slope**2
-    s[:] = np.clip(s - 0.05 * m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.99**t)) + 1e-8), [-3, -4], [5, 4])
-    state["quiet"] = state.get("quiet", 0) + 1 if mass < 0.05 else 0
-    return state["quiet"] >= 3
+    size = learning.STEP_PER_TIME * learning_rate / (1 + (times[peak] / learning.SETTLING_TIME) ** 2)
+    s[:] = np.clip(s - size * m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.99**t)) + 1e-8), [-3, -4], [5, 4])
+    state["quiet"] = state.get("quiet", 0) + 1 if mass < learning.QUIET_MASS else 0
+    spent = times[-1] >= np.clip(times[peak], 1, learning.MAX_STRETCH) * times[peak]
+    return t - peak >= learning.PATIENCE and (spent or state["quiet"] >= learning.PATIENCE)
 
 
 def boost(X, derivatives, margins, params, learning_rates, seed, bag_rate, narrows):

@@ -19,6 +19,7 @@ from compat_tests.hosts._hosts import (
     short_runs,
 )
 from screening_plugins import LearnedScreening, ScreeningParams
+from screening_plugins.core._rules import BAG_RATE
 
 pytestmark = short_runs
 STANDARDIZED_ZERO = ScreeningParams(s_r=-np.inf)
@@ -171,9 +172,11 @@ def test_trees_equal_the_reference(host, rule, task, variant):
     learns, rates = isinstance(rule, LearnedScreening), np.full(20, 0.3)
     params = host.params(task, min_child_weight=_reference.MIN_HESSIAN)
     params |= {"seed": 5} if host.name == "xgboost" else {"bagging_seed": 5, "min_data_in_leaf": 0}
-    callbacks, objective, bag_rate = [host.callback(rule)], None, 0.8 if learns else 1
+    callbacks, objective, bag_rate = [host.callback(rule)], None, BAG_RATE if learns else 1
     if variant == "subsample" and rule is not RULES["literal"]:
         params, bag_rate = host.params(task, **params, subsample=0.625), 0.625
+    elif host.name == "xgboost":
+        params["min_child_weight"] /= bag_rate  # it stands for all rows, and the reference's for the bag
     if variant == "schedule":
         rates = 0.3 * 0.9 ** np.arange(20)
         callbacks.append(host.schedule(rates))

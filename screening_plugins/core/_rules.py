@@ -76,7 +76,9 @@ class Rule:
             kind = STANDARDIZED if params.standardize else LITERAL
             return cls(kind, state, lam=params.lam, hard=True, oblivious=oblivious)
         refit = l2 is not None and not hard
-        return cls(LEARNED, _learning.start_state(), l2 or 0.0, math.log(n_candidates), hard, oblivious, refit)
+        return cls(
+            LEARNED, _learning.start_state(), l2 or 0.0, math.log(n_candidates), hard, oblivious, refit
+        )
 
     @property
     def finished(self) -> bool:
@@ -230,7 +232,9 @@ def _refitted(proposal: Proposal, l2: float) -> np.ndarray:
     sums = proposal.sums
     weight = sums[:, HESSIAN] + sums[:, HELD_HESSIAN] + l2
     usable = (sums[:, HESSIAN] > 0) & (weight > 0)
-    return np.divide(-(sums[:, GRADIENT] + sums[:, HELD_GRADIENT]), weight, proposal.value.copy(), where=usable)
+    return np.divide(
+        -(sums[:, GRADIENT] + sums[:, HELD_GRADIENT]), weight, proposal.value.copy(), where=usable
+    )
 
 
 def _evidence(
@@ -254,4 +258,6 @@ def _evidence(
     slopes = -by_score @ (score[splits] - caution), -by_score.sum() * (threshold - caution)
 
     mass = relevance(score, threshold, width).sum()
-    return np.array([1, learning_rate, mass, held_gain, *root[[COUNT, HESSIAN, SQUARES]], _scatter(root), *slopes])
+    return np.array(
+        [1, learning_rate, mass, held_gain, *root[[COUNT, HESSIAN, SQUARES]], _scatter(root), *slopes]
+    )

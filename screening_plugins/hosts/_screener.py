@@ -63,7 +63,7 @@ class Screener:
         return [record for record in self.history if record["fold"] == self.fold]
 
     def describe_features(self, bin_counts: np.ndarray, monotone: bool, l2: float | None) -> None:
-        """Tell the rule how the host grows its trees, as `Rule.start` asks. Call it before the first round."""
+        """Tell the rule how the host grows its trees. Call it before the first round."""
         n_candidates = 1 + int(np.maximum(bin_counts - 1, 0).sum())
         self._rule = _rules.Rule.start(self.params, n_candidates, hard=monotone, l2=l2)
 

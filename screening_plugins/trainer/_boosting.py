@@ -88,7 +88,10 @@ def _plan(
     train = _without_weightless_rows(train)
     bins = backend.find_bins(train.table, settings.max_bins)
     rule = Rule.start(
-        settings.screening or _KEEP_EVERY_SPLIT, bins.n_candidates, l2=settings.l2, oblivious=settings.oblivious
+        settings.screening or _KEEP_EVERY_SPLIT,
+        bins.n_candidates,
+        l2=settings.l2,
+        oblivious=settings.oblivious,
     )
     base_margin = backend.find_base_margin(train, loss)
     return Job(train, evaluations, bins, base_margin, loss, rule, settings)

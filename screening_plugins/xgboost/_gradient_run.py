@@ -50,7 +50,7 @@ class GradientRun(Run):
         rate = bag_rate(self.screener.params, float(settings.tree["subsample"]))
         gradients, hessians = self._rows.draw_bag(settings.seed, round_index, rate, self._scale)
 
-        before = self._empty_grower(matrix) if self._scores is None else self._scores
+        before = self._empty_grower(matrix, rate) if self._scores is None else self._scores
         self._grower.boost(matrix, iteration, grad=gradients.T, hess=hessians.T)
         del gradients, hessians  # makes room for the scores and leaves
         trees = self._model.last_round(self._grower, settings.learning_rate, self._scale)
@@ -60,9 +60,9 @@ class GradientRun(Run):
         leaves = leaves or self._walked_leaves(trees, matrix)
         self._append(trees, self.screener.screen_rows(trees, leaves, self._rows, settings.learning_rate))
 
-    def _empty_grower(self, matrix: xgboost.DMatrix) -> np.ndarray:
+    def _empty_grower(self, matrix: xgboost.DMatrix, rate: float) -> np.ndarray:
         """Drop the grower's trees, and return its scores: zero, or the matrix's base margin."""
-        load(self._grower, self._empty_model, self.settings.for_given_gradients(self._scale))
+        load(self._grower, self._empty_model, self.settings.for_given_gradients(self._scale, rate))
         # With a seed of its own, the columns that it samples do not depend on what other boosters drew.
         self._grower.set_param({"seed": round_key(self.settings.seed, self.screener.round_index)})
         # This also makes the cache that the host adds new leaves to, with no walk.
@@ -81,7 +81,9 @@ class GradientRun(Run):
             self.settings.check_objective(reads_rows=True)
         self._rehearse(matrix, objective is not None)
         self._grower, self._empty_model = self._host.copy(), self._model.at_zero_margin().write([])
-        self.screener.describe_features(self._count_bins(matrix), self.settings.monotone)
+        self.screener.describe_features(
+            self._count_bins(matrix), self.settings.monotone, self.settings.plain_l2
+        )
 
         n_rows = matrix.num_row()
         margins = np.array(self.margins(matrix).reshape(n_rows, self._model.n_outputs).T, float, order="C")
