@@ -11,9 +11,9 @@ from sklearn import datasets
 from benchmarks._planted import paper_problem
 from benchmarks._publish import publish
 from screening_plugins import RuleClassifier, RuleRegressor
-from screening_plugins.conjunctions._frank_wolfe import Settings, fit_frank_wolfe
+from screening_plugins.conjunctions._fitting._frank_wolfe import Settings, fit_frank_wolfe
 from screening_plugins.conjunctions._rule import rule_column
-from screening_plugins.conjunctions._search import Searcher
+from screening_plugins.conjunctions._search._searcher import Searcher
 from screening_plugins.data import read_table
 
 COMMAND = "python -m benchmarks.rules_paper"

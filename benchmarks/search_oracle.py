@@ -12,9 +12,9 @@ from sklearn.datasets import load_digits
 
 from benchmarks._planted import paper_problem
 from benchmarks._publish import publish
-from screening_plugins.conjunctions._encoding import Encoding, find_peaks, sum_pairs
-from screening_plugins.conjunctions._engine_sparse import ExhaustiveEngine, PrefixEngine, ScanEngine
 from screening_plugins.conjunctions._matrix import SparseGates
+from screening_plugins.conjunctions._search._encoding import Encoding, find_peaks, sum_pairs
+from screening_plugins.conjunctions._search._sparse import ExhaustiveEngine, PrefixEngine, ScanEngine
 from screening_plugins.native._common import thread_pool
 from screening_plugins.native._search import Query
 

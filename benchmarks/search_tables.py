@@ -10,10 +10,10 @@ from benchmarks._publish import publish
 from benchmarks._tables import load_table
 from screening_plugins import ConjunctionFeatures, RuleClassifier
 from screening_plugins.compare._sample import Sample
-from screening_plugins.conjunctions._checker import check
-from screening_plugins.conjunctions._gate_matrix import gate_matrix
+from screening_plugins.conjunctions._checker._verify import check
+from screening_plugins.conjunctions._fitting._gate_matrix import gate_matrix
 from screening_plugins.conjunctions._matrix import CodedGates, Gates
-from screening_plugins.conjunctions._search import Searcher
+from screening_plugins.conjunctions._search._searcher import Searcher
 from screening_plugins.data import read_table
 
 COMMAND = "python -m benchmarks.search_tables --data DIR"

@@ -8,9 +8,9 @@ from distributed import Client, LocalCluster
 from benchmarks._publish import publish
 from benchmarks._tables import load_table
 from benchmarks.search_tables import POOL_SIZE, resample, table_gates
-from screening_plugins.conjunctions._distributed_search import DistributedSearcher
 from screening_plugins.conjunctions._matrix import CodedGates
-from screening_plugins.conjunctions._search import Searcher
+from screening_plugins.conjunctions._search._distributed import DistributedSearcher
+from screening_plugins.conjunctions._search._searcher import Searcher
 
 N_WORKERS = 2
 

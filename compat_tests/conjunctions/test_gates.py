@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from compat_tests.conjunctions._tables import flags, mixed_table, texts
 from screening_plugins import ConjunctionFeatures, RuleClassifier, RuleRegressor, load
-from screening_plugins.conjunctions._gate_matrix import gate_matrix
-from screening_plugins.conjunctions._gates import short_threshold
+from screening_plugins.conjunctions._fitting._gate_matrix import gate_matrix
+from screening_plugins.conjunctions._fitting._gates import short_threshold
 from screening_plugins.conjunctions._rule import rule_column
 from screening_plugins.data import read_table
 

@@ -11,9 +11,9 @@ from scipy import sparse
 
 from compat_tests.conjunctions._brute_force import coded_gates, exact_scores
 from screening_plugins import load
-from screening_plugins.conjunctions import _checker, _checker_rivals
-from screening_plugins.conjunctions._checker import verify
-from screening_plugins.conjunctions._search import best_conjunction
+from screening_plugins.conjunctions._checker import _rivals, _verify
+from screening_plugins.conjunctions._checker._verify import verify
+from screening_plugins.conjunctions._search._searcher import best_conjunction
 from screening_plugins.core._files import write_document
 
 
@@ -77,7 +77,7 @@ def test_each_walk_finds_a_lone_rival_wherever_it_is(walk, newton, seed, monkeyp
     """The claim is the true runner-up, right in every other way, so only a rival can refute it."""
     if walk in ("sparse prefixes", "joined columns"):
         for name in ("MAX_DENSE_CELLS", "MANY_TUPLES", "BLOCK_SIZE"):
-            monkeypatch.setattr(_checker_rivals, name, 0)
+            monkeypatch.setattr(_rivals, name, 0)
     random = np.random.default_rng(seed)
     coded = coded_gates(random, 120, 3, 3)
     gates = coded.by_gate().T
@@ -94,7 +94,7 @@ def test_each_walk_finds_a_lone_rival_wherever_it_is(walk, newton, seed, monkeyp
     mean = residuals.sum() / hessians.sum() * hessians if newton else 0
     sign = 1 if (residuals - mean)[rows].sum() >= 0 else -1
     forged = dataclasses.replace(found, conjunction=second, score=score, upper_bound=score, sign=sign)
-    monkeypatch.setattr(_checker, "_allowance", lambda *_: 0)
+    monkeypatch.setattr(_verify, "_allowance", lambda *_: 0)
     forged, given = dataclasses.replace(forged, allowance=0), gates if "prefixes" in walk else coded
     assert not verify(forged, given, residuals, hessians=hessians)
     open_claim = dataclasses.replace(forged, optimal=False, upper_bound=found.score)
@@ -181,8 +181,8 @@ def test_a_damaged_file_is_refused(problem, tmp_path):
 def test_the_checker_imports_nothing_of_the_search():
     imported = {
         node.module.rpartition(".")[2]
-        for path in Path(_checker.__file__).parent.glob("_checker*.py")
+        for path in Path(_verify.__file__).parent.glob("*.py")
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
         if isinstance(node, ast.ImportFrom) and node.module.startswith("screening_plugins")
     }
-    assert imported == {"_certificate", "_digest", "_matrix", "_checker_claim", "_checker_rivals"}
+    assert imported == {"_certificate", "_digest", "_matrix", "_claim", "_rivals"}

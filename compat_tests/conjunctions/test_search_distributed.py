@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from compat_tests.conjunctions._brute_force import coded_gates
-from screening_plugins.conjunctions import _distributed_search, _engine_columns
-from screening_plugins.conjunctions._checker import check
-from screening_plugins.conjunctions._distributed_search import DistributedSearcher
+from screening_plugins.conjunctions._checker._verify import check
 from screening_plugins.conjunctions._matrix import CodedGates, SparseGates
-from screening_plugins.conjunctions._search import Searcher
+from screening_plugins.conjunctions._search import _columns, _distributed
+from screening_plugins.conjunctions._search._distributed import DistributedSearcher
+from screening_plugins.conjunctions._search._searcher import Searcher
 
 distributed = pytest.importorskip("distributed")
 
@@ -55,8 +55,8 @@ def spread(client, problem, cuts, rebuildable=False):
 @pytest.mark.parametrize("cuts", [(0, 1, 1, 700, 900), (0, 450, 900)])
 def test_certificate_and_pool_equal_one_machines_however_rows_are_split(client, cuts, newton, monkeypatch):
     if len(cuts) > 3:
-        monkeypatch.setattr(_engine_columns, "_PACKING_WORK", 0)
-        monkeypatch.setattr(_distributed_search, "_CELLS_A_MESSAGE", 5000)
+        monkeypatch.setattr(_columns, "_PACKING_WORK", 0)
+        monkeypatch.setattr(_distributed, "_CELLS_A_MESSAGE", 5000)
     gates, *residuals = problem = make_problem(900, newton)
     blocks, futures = spread(client, problem, cuts)
     searcher = DistributedSearcher(client, blocks, 3)
@@ -68,7 +68,7 @@ def test_certificate_and_pool_equal_one_machines_however_rows_are_split(client, 
 
 
 def test_sums_from_many_shares_are_merged_on_the_workers(client, monkeypatch):
-    monkeypatch.setattr(_distributed_search, "_FAN_IN", 2)
+    monkeypatch.setattr(_distributed, "_FAN_IN", 2)
     monkeypatch.setattr(client, "nthreads", lambda real=client.nthreads: dict.fromkeys(real(), 3))
     gates, *residuals = problem = make_problem(600)
     blocks, futures = spread(client, problem, range(0, 601, 100))
@@ -105,19 +105,19 @@ def test_a_killed_worker_gives_the_same_result_or_a_clear_error(client, monkeypa
     gates, *residuals = problem = make_problem(600)
     rebuildable, scattered = (spread(client, problem, (0, 300, 600), again) for again in (True, False))
     searchers = [DistributedSearcher(client, blocks, 3) for blocks, _ in (rebuildable, scattered)]
-    victims, gather = [min(client.run(os.getpid).values())], _distributed_search.gather
+    victims, gather = [min(client.run(os.getpid).values())], _distributed.gather
 
     def kill_then_gather(*arguments):
         if victims:
             os.kill(victims.pop(), signal.SIGKILL)
         return gather(*arguments)
 
-    monkeypatch.setattr(_distributed_search, "gather", kill_then_gather)
+    monkeypatch.setattr(_distributed, "gather", kill_then_gather)
     assert searchers[0].search(rebuildable[1]) == Searcher(gates, 3).search(*residuals)
     with pytest.raises(RuntimeError, match="lost a block"):
         searchers[1].search(scattered[1])
 
-    monkeypatch.setattr(_distributed_search, "SECONDS_WITHOUT_WORKERS", 1)
+    monkeypatch.setattr(_distributed, "SECONDS_WITHOUT_WORKERS", 1)
     client.wait_for_workers(2)
     for nanny in list(client.cluster.workers.values()):
         client.sync(nanny.close)

@@ -10,11 +10,11 @@ import pytest
 from scipy import sparse
 
 from compat_tests.conjunctions._brute_force import METHODS
-from screening_plugins.conjunctions._checker import check, verify
-from screening_plugins.conjunctions._engine_columns import find_columns
+from screening_plugins.conjunctions._checker._verify import check, verify
 from screening_plugins.conjunctions._limits import MAX_DEGREE, MAX_GATES, default_budget
 from screening_plugins.conjunctions._matrix import CodedGates, DenseGates
-from screening_plugins.conjunctions._search import Searcher, best_conjunction
+from screening_plugins.conjunctions._search._columns import find_columns
+from screening_plugins.conjunctions._search._searcher import Searcher, best_conjunction
 
 GATES, RESIDUALS = np.eye(3, dtype=bool), np.array([1.0, -2.0, 1.0])
 

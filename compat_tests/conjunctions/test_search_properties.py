@@ -6,9 +6,9 @@ import pytest
 from scipy import sparse
 
 from compat_tests.conjunctions._brute_force import METHODS, coded_gates, draw_problem, exact_scores
-from screening_plugins.conjunctions import _engine_columns, _engine_histogram
-from screening_plugins.conjunctions._checker import check, verify
-from screening_plugins.conjunctions._search import Searcher, best_conjunction
+from screening_plugins.conjunctions._checker._verify import check, verify
+from screening_plugins.conjunctions._search import _columns, _histogram
+from screening_plugins.conjunctions._search._searcher import Searcher, best_conjunction
 
 pytestmark = pytest.mark.native
 both_scores = pytest.mark.parametrize("newton", [False, True], ids=["correlation", "newton"])
@@ -120,8 +120,8 @@ def test_newton_scores_closer_than_a_double_can_tell_are_ordered_exactly(method,
 @pytest.mark.parametrize("packed", [False, True])
 def test_coded_gates_give_the_certificate_of_their_dense_matrix(seed, newton, packed, monkeypatch):
     if packed:
-        monkeypatch.setattr(_engine_columns, "_PACKING_WORK", 0)
-        monkeypatch.setattr(_engine_histogram, "_TUPLES_A_BOUND", 0)
+        monkeypatch.setattr(_columns, "_PACKING_WORK", 0)
+        monkeypatch.setattr(_histogram, "_TUPLES_A_BOUND", 0)
     random = np.random.default_rng(seed)
     gates, degree = coded_gates(random, 3000, 5, 3 + seed), 4 if seed < 2 else 3
     gradients = random.normal(size=(2, 3000)) + gates.support([1, 2, gates.n_gates - 1])

@@ -1,11 +1,11 @@
 """Certified search for Boolean conjunctions, and the features and models built on it."""
 
 from screening_plugins.conjunctions._certificate import Certificate
-from screening_plugins.conjunctions._checker import verify
+from screening_plugins.conjunctions._checker._verify import verify
 from screening_plugins.conjunctions._estimators import RuleClassifier, RuleRegressor
 from screening_plugins.conjunctions._features import ConjunctionFeatures
 from screening_plugins.conjunctions._rule import Condition, Rule
-from screening_plugins.conjunctions._search import best_conjunction
+from screening_plugins.conjunctions._search._searcher import best_conjunction
 from screening_plugins.conjunctions._validation import Validation
 
 __all__ = [

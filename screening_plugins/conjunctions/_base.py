@@ -12,15 +12,21 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from screening_plugins import data
-from screening_plugins.conjunctions import _dask
-from screening_plugins.conjunctions._blocks import Blocks, LocalBlock, is_dask
 from screening_plugins.conjunctions._fitted import Fitted
-from screening_plugins.conjunctions._gates import MAX_BINS, GateSet, choose_gates
+from screening_plugins.conjunctions._fitting import _dask
+from screening_plugins.conjunctions._fitting._blocks import Blocks, LocalBlock, is_dask
+from screening_plugins.conjunctions._fitting._gates import MAX_BINS, GateSet, choose_gates
+from screening_plugins.conjunctions._fitting._risk import Oracle, Pass, Risk, Solution
+from screening_plugins.conjunctions._fitting._rows import (
+    Given,
+    Problem,
+    check_targets,
+    choose_loss,
+    read_problem,
+)
+from screening_plugins.conjunctions._fitting._sums import Block, Objective
 from screening_plugins.conjunctions._limits import MAX_DEGREE
-from screening_plugins.conjunctions._risk import Oracle, Pass, Risk, Solution
-from screening_plugins.conjunctions._rows import Given, Problem, check_targets, choose_loss, read_problem
 from screening_plugins.conjunctions._rule import Rule, coefficient_text, rule_column
-from screening_plugins.conjunctions._sums import Block, Objective
 from screening_plugins.core._files import PathLike, checked_value, write_document
 from screening_plugins.data import Table
 

@@ -16,16 +16,16 @@ from screening_plugins._export._ensemble import Ensemble
 from screening_plugins._export._methods import ExportMixin
 from screening_plugins._export._rules import rule_thresholds, rule_trees
 from screening_plugins._export._traits import Traits
-from screening_plugins.conjunctions import _dask
 from screening_plugins.conjunctions._base import POSITIVE, ConjunctionModel, Prepared
-from screening_plugins.conjunctions._blocks import is_dask
 from screening_plugins.conjunctions._fitted import Fitted
-from screening_plugins.conjunctions._frank_wolfe import Settings, choose_radius, fit_frank_wolfe
-from screening_plugins.conjunctions._newton import fit_newton
-from screening_plugins.conjunctions._risk import Risk, Solution
-from screening_plugins.conjunctions._rows import Rows, choose_loss
+from screening_plugins.conjunctions._fitting import _dask
+from screening_plugins.conjunctions._fitting._blocks import is_dask
+from screening_plugins.conjunctions._fitting._frank_wolfe import Settings, choose_radius, fit_frank_wolfe
+from screening_plugins.conjunctions._fitting._newton import fit_newton
+from screening_plugins.conjunctions._fitting._risk import Risk, Solution
+from screening_plugins.conjunctions._fitting._rows import Rows, choose_loss
+from screening_plugins.conjunctions._fitting._sums import Model
 from screening_plugins.conjunctions._rule import coefficient_text, rule_column
-from screening_plugins.conjunctions._sums import Model
 from screening_plugins.core._files import checked_value
 from screening_plugins.core._tilted import class_probabilities, log_odds_factor
 

@@ -15,12 +15,12 @@ from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from screening_plugins import data
-from screening_plugins.conjunctions import _dask
 from screening_plugins.conjunctions._base import ConjunctionModel, Prepared
-from screening_plugins.conjunctions._blocks import is_dask
-from screening_plugins.conjunctions._newton import fit_newton
-from screening_plugins.conjunctions._risk import Solution
-from screening_plugins.conjunctions._sums import Model, Term
+from screening_plugins.conjunctions._fitting import _dask
+from screening_plugins.conjunctions._fitting._blocks import is_dask
+from screening_plugins.conjunctions._fitting._newton import fit_newton
+from screening_plugins.conjunctions._fitting._risk import Solution
+from screening_plugins.conjunctions._fitting._sums import Model, Term
 from screening_plugins.conjunctions._validation import Validation, validate
 from screening_plugins.core._files import checked_value
 

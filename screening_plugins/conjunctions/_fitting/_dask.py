@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins.conjunctions._blocks import Blocks, is_dask
-from screening_plugins.conjunctions._distributed_search import (
+from screening_plugins.conjunctions._fitting._blocks import Blocks, is_dask
+from screening_plugins.conjunctions._fitting._rows import Given
+from screening_plugins.conjunctions._search._distributed import (
     DistributedSearcher,
     explaining_lost_blocks,
     gather,
 )
-from screening_plugins.conjunctions._rows import Given
 from screening_plugins.core._extras import require
 
 

@@ -8,10 +8,10 @@ from fractions import Fraction
 import numpy as np
 from scipy import sparse
 
-from screening_plugins.conjunctions._encoding import Encoding
-from screening_plugins.conjunctions._engine_bounds import Outcome, bound_all_rows, conclude
 from screening_plugins.conjunctions._limits import MAX_INDEX_BYTES, SLICE_WORK
 from screening_plugins.conjunctions._matrix import Gates
+from screening_plugins.conjunctions._search._bounds import Outcome, bound_all_rows, conclude
+from screening_plugins.conjunctions._search._encoding import Encoding
 from screening_plugins.native import _search as native
 
 _TERM_WORK = 5

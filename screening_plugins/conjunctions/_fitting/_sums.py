@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from screening_plugins.conjunctions._gate_matrix import gate_matrix
-from screening_plugins.conjunctions._rows import Rows
+from screening_plugins.conjunctions._fitting._gate_matrix import gate_matrix
+from screening_plugins.conjunctions._fitting._rows import Rows
 from screening_plugins.conjunctions._rule import Condition
 from screening_plugins.core._losses import Loss
 from screening_plugins.core._sampling import in_bag

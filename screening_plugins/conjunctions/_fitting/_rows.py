@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from screening_plugins import data
-from screening_plugins.conjunctions._blocks import Blocks
+from screening_plugins.conjunctions._fitting._blocks import Blocks
 from screening_plugins.core._custom import call_objective
 from screening_plugins.core._losses import LOSSES, Derivatives, Loss
 from screening_plugins.data import Schema, Table

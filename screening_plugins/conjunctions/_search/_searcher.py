@@ -7,14 +7,6 @@ from numpy.typing import ArrayLike
 
 from screening_plugins.conjunctions._certificate import METHODS, Certificate
 from screening_plugins.conjunctions._digest import fingerprint_rows, finish_hash, sum_rows
-from screening_plugins.conjunctions._encoding import find_peaks, sum_pairs
-from screening_plugins.conjunctions._engine_histogram import HistogramEngine
-from screening_plugins.conjunctions._engine_sparse import (
-    ExhaustiveEngine,
-    PrefixEngine,
-    ScanEngine,
-    count_postings,
-)
 from screening_plugins.conjunctions._limits import default_budget
 from screening_plugins.conjunctions._matrix import (
     CELLS_A_NONZERO,
@@ -24,7 +16,15 @@ from screening_plugins.conjunctions._matrix import (
     read_gates,
     read_residuals,
 )
-from screening_plugins.conjunctions._search_request import Candidate, Request, read_degree
+from screening_plugins.conjunctions._search._encoding import find_peaks, sum_pairs
+from screening_plugins.conjunctions._search._histogram import HistogramEngine
+from screening_plugins.conjunctions._search._request import Candidate, Request, read_degree
+from screening_plugins.conjunctions._search._sparse import (
+    ExhaustiveEngine,
+    PrefixEngine,
+    ScanEngine,
+    count_postings,
+)
 from screening_plugins.native._common import count_threads, thread_pool
 from screening_plugins.native._search import Query
 

@@ -13,8 +13,8 @@ import numpy as np
 from scipy import linalg, optimize
 from tqdm import tqdm
 
-from screening_plugins.conjunctions._risk import Oracle, Pass, Point, Risk
-from screening_plugins.conjunctions._sums import Model
+from screening_plugins.conjunctions._fitting._risk import Oracle, Pass, Point, Risk
+from screening_plugins.conjunctions._fitting._sums import Model
 
 _RADII = 4.0 * 2.0 ** np.arange(10)
 _SUFFICIENT_DECREASE = 1e-4

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from screening_plugins.conjunctions._blocks import Blocks
 from screening_plugins.conjunctions._certificate import Certificate
-from screening_plugins.conjunctions._checker import check
-from screening_plugins.conjunctions._sums import Block, Model, Objective, Probe, Term, exact_step
+from screening_plugins.conjunctions._checker._verify import check
+from screening_plugins.conjunctions._fitting._blocks import Blocks
+from screening_plugins.conjunctions._fitting._sums import Block, Model, Objective, Probe, Term, exact_step
 
 
 class Point(NamedTuple):

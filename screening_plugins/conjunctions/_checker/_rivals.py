@@ -8,7 +8,7 @@ from operator import attrgetter
 import numpy as np
 from scipy import sparse
 
-from screening_plugins.conjunctions._checker_claim import Claim, Spelling
+from screening_plugins.conjunctions._checker._claim import Claim, Spelling
 from screening_plugins.conjunctions._matrix import CodedGates, Gates
 
 BLOCK_SIZE = 2**16

@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 import scipy.sparse
 
-from screening_plugins.conjunctions._gates import stored_entries
+from screening_plugins.conjunctions._fitting._gates import stored_entries
 from screening_plugins.conjunctions._matrix import CodedGates, Gates, SparseGates
 from screening_plugins.conjunctions._rule import MISSING, Condition
 from screening_plugins.data import Table

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from screening_plugins.conjunctions._certificate import Certificate
-from screening_plugins.conjunctions._encoding import Encoding
-from screening_plugins.conjunctions._engine_bounds import Outcome
 from screening_plugins.conjunctions._limits import MAX_DEGREE, default_budget
+from screening_plugins.conjunctions._search._bounds import Outcome
+from screening_plugins.conjunctions._search._encoding import Encoding
 from screening_plugins.native._search import Query, Ranked
 
 _MAX_BUDGET = 2**62

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
-from screening_plugins.conjunctions._search import Searcher
+from screening_plugins.conjunctions._search._searcher import Searcher
 
 
 class Blocks(ABC):

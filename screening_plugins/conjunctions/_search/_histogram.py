@@ -12,9 +12,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from screening_plugins.conjunctions._encoding import Encoding
-from screening_plugins.conjunctions._engine_bounds import Buckets, Outcome, conclude, exact_score
-from screening_plugins.conjunctions._engine_columns import (
+from screening_plugins.conjunctions._limits import SLICE_WORK
+from screening_plugins.conjunctions._matrix import Gates
+from screening_plugins.conjunctions._search._bounds import Buckets, Outcome, conclude, exact_score
+from screening_plugins.conjunctions._search._columns import (
     Column,
     Packing,
     TermTables,
@@ -22,9 +23,8 @@ from screening_plugins.conjunctions._engine_columns import (
     count_up_to,
     find_columns,
 )
-from screening_plugins.conjunctions._engine_sparse import cut_slices
-from screening_plugins.conjunctions._limits import SLICE_WORK
-from screening_plugins.conjunctions._matrix import Gates
+from screening_plugins.conjunctions._search._encoding import Encoding
+from screening_plugins.conjunctions._search._sparse import cut_slices
 from screening_plugins.native import _search as native
 
 # A thread's scratch space is 48 bytes for each unit of a tuple's volume. A larger tuple is left out.

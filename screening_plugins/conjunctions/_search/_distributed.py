@@ -17,13 +17,13 @@ import numpy as np
 
 from screening_plugins.conjunctions._certificate import Certificate
 from screening_plugins.conjunctions._digest import fingerprint_rows, finish_hash, sum_rows
-from screening_plugins.conjunctions._encoding import Encoding, find_peaks, sum_pairs
-from screening_plugins.conjunctions._engine_bounds import Buckets
-from screening_plugins.conjunctions._engine_columns import Packing, describe_columns
-from screening_plugins.conjunctions._engine_histogram import Batch, HistogramSearch, Planner
-from screening_plugins.conjunctions._engine_sparse import cut_slices
 from screening_plugins.conjunctions._matrix import CodedGates, read_residuals
-from screening_plugins.conjunctions._search_request import Candidate, Request, read_degree
+from screening_plugins.conjunctions._search._bounds import Buckets
+from screening_plugins.conjunctions._search._columns import Packing, describe_columns
+from screening_plugins.conjunctions._search._encoding import Encoding, find_peaks, sum_pairs
+from screening_plugins.conjunctions._search._histogram import Batch, HistogramSearch, Planner
+from screening_plugins.conjunctions._search._request import Candidate, Request, read_degree
+from screening_plugins.conjunctions._search._sparse import cut_slices
 from screening_plugins.native import _search as native
 from screening_plugins.native._common import count_threads, thread_pool
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from screening_plugins.conjunctions._certificate import Certificate
-from screening_plugins.conjunctions._checker_claim import Claim
-from screening_plugins.conjunctions._checker_rivals import has_rival
+from screening_plugins.conjunctions._checker._claim import Claim
+from screening_plugins.conjunctions._checker._rivals import has_rival
 from screening_plugins.conjunctions._digest import fingerprint_rows, finish_hash, sum_rows
 from screening_plugins.conjunctions._matrix import Gates, read_columns, read_gates, read_residuals
 

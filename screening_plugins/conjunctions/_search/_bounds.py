@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from screening_plugins.conjunctions._encoding import SUM_BITS, Encoding
+from screening_plugins.conjunctions._search._encoding import SUM_BITS, Encoding
 from screening_plugins.native._search import Query
 
 # Rows fall into buckets by their centred ratio gradient / hessian, half an octave wide.

@@ -8,8 +8,8 @@ from itertools import combinations
 import numpy as np
 from tqdm import tqdm
 
-from screening_plugins.conjunctions._risk import Oracle, Pass, Point, Risk, Solution
-from screening_plugins.conjunctions._sums import Model, Term
+from screening_plugins.conjunctions._fitting._risk import Oracle, Pass, Point, Risk, Solution
+from screening_plugins.conjunctions._fitting._sums import Model, Term
 from screening_plugins.core._losses import Softmax
 
 _POOL_SIZE, _MULTICLASS_POOL_SIZE = 100, 40

@@ -1,0 +1,1 @@
+"""Checks a certificate. Nothing here may import the search."""

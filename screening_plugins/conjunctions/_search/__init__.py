@@ -1,0 +1,1 @@
+"""Finds the best conjunction of given gates, and writes its certificate."""
