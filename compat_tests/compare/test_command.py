@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -9,9 +10,9 @@ import pytest
 from lightgbm import LGBMRegressor
 from sklearn.model_selection import KFold, cross_val_score
 
-from screening_plugins.compare import _command, load_table, main
+from screening_plugins.compare import _command, _tuning, load_table, main
 from screening_plugins.compare._contenders import CONTENDERS, Entry
-from screening_plugins.compare._hosts import lightgbm
+from screening_plugins.compare._hosts import catboost, lightgbm
 
 HOSTILE = ["<script>alert(1)</script>", "=1+1", "[/bold]"]
 QUICK = ("--folds", "2", "--threads", "1")
@@ -105,6 +106,31 @@ def test_a_failure_or_ctrl_c_keeps_the_finished_results(
     assert message in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("on_ctrl_c", [signal.default_int_handler, signal.SIG_IGN])
+def test_a_contender_that_would_pass_the_time_limit_is_stopped_and_named(on_ctrl_c, monkeypatch, capsys):
+    def endless(sample, settings):
+        return catboost(sample, settings).updated(n_estimators=100_000, learning_rate=0.01)
+
+    monkeypatch.setattr(_command, "CONTENDERS", [Entry("catboost forever", endless)])
+    before = signal.signal(signal.SIGINT, on_ctrl_c)
+    try:
+        assert run(*QUICK, "--minutes", 0.01) == 1
+    finally:
+        assert signal.signal(signal.SIGINT, before) == on_ctrl_c
+    printed = capsys.readouterr()
+    assert "too slow for --minutes 0.01: catboost forever" in printed.out
+    assert "Fitting catboost forever (1 of 1)" in printed.err
+
+
+def test_the_tuning_run_is_waited_for(monkeypatch, tmp_path):
+    monkeypatch.setattr(_tuning, "TRIALS", 2)
+    outputs = "--json", tmp_path / "out.json", "--report", tmp_path / "out.html"
+    assert run(*QUICK, "--only", "rule", "--tuned", "--minutes", 0, *outputs) == 0
+    summary = json.loads((tmp_path / "out.json").read_text())
+    assert (summary["winner"], summary["skipped"]) == ("LightGBM tuned", ["Rule model"])
+    assert "--minutes 0: Rule model" in Page((tmp_path / "out.html").read_text(encoding="utf-8")).text
+
+
 def test_a_run_with_no_result_fails_and_leaves_old_output_alone(monkeypatch, tmp_path):
     monkeypatch.setattr(_command, "CONTENDERS", [Entry("broken", raising(RuntimeError("no")))])
     (tmp_path / "old.json").write_text("old")
@@ -128,7 +154,7 @@ def test_a_run_with_no_result_fails_and_leaves_old_output_alone(monkeypatch, tmp
 )
 def test_a_mistake_is_named_before_any_fit(arguments, cause, table, monkeypatch, capsys):
     monkeypatch.chdir(table.parent)
-    monkeypatch.setattr(_command, "cross_validate", None)
+    monkeypatch.setattr(_command, "run_contenders", None)
     assert run(*arguments) == 2
     assert cause in capsys.readouterr().err
 

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,6 +75,10 @@ SAVINGS = {
     "spaces": lambda frame: saved(frame).replace(",", " , "),
     "trailing separator": lambda frame: saved(frame).replace("\n", ",\n"),
     "totals": lambda frame: saved(frame) + "Total,1,2,3\n",
+    "totals and a footnote": lambda frame: saved(frame) + "Total,1,2,3\n\nSource: our shops\n",
+    "a row of units": lambda frame: saved(frame).replace("\n", "\n,EUR,pieces,\n", 1),
+    "no-break spaces": lambda frame: saved(frame).replace(" ", "\u00a0", 1),
+    "thousands spaces": lambda frame: saved(grouped(frame, "\u202f,"), sep=";"),
     "row labels": lambda frame: frame.to_csv(),
 }
 
@@ -80,6 +86,11 @@ SAVINGS = {
 @pytest.mark.parametrize("saving", SAVINGS)
 def test_a_file_reads_as_the_clean_one_however_it_was_saved(read, frame, saving):
     assert_reads_as(read(SAVINGS[saving](frame)), frame)
+
+
+def test_a_footnote_does_not_make_the_first_column_text(read, frame):
+    problem = read(saved(frame[["price", "y"]]) + "Source: our shops\n")
+    np.testing.assert_array_equal(problem.sample.X["price"], frame["price"])
 
 
 def test_decimal_commas_do_not_pass_for_separators_when_every_column_has_them(read):
@@ -123,6 +134,27 @@ def test_a_flaw_in_a_number_column_is_named_by_row_and_value(read, frame, cell):
         read(frame)
     assert read(frame, categorical=["price"]).sample.categorical == (0, 1)
     assert "price" not in read(frame, drop=["price"]).sample.X
+
+
+def test_a_common_word_does_not_hide_a_number_column(read, frame):
+    with pytest.raises(ValueError, match="'price' looks numeric, but row 2 holds 'unknown'"):
+        read(frame.assign(price=["unknown"] * 35 + list(frame["price"][35:])))
+
+
+def test_parquet_types_become_numbers_or_categories(read, frame):
+    days = pd.date_range("1970-01-02", periods=N_ROWS, tz="UTC")
+    columns = {
+        "zoned": days.tz_convert("Asia/Tokyo"),
+        "date": days.date,
+        "decimal": [Decimal(day + 1) for day in range(N_ROWS)],
+        "gappy": pd.array([None, *range(2, N_ROWS + 1)], "Int64"),
+        "flag": pd.array([None, True, False] * 20, "boolean"),
+        "level": pd.Categorical([None, "a", "b"] * 20),
+        "y": pd.array([None, True, False] * 20, "boolean"),
+    }
+    sample = read(pd.DataFrame(columns).to_parquet(), name="table.parquet").sample
+    assert sample.X.iloc[0].tolist() == [2, 2, 2, 2, 1, "a"]
+    assert (sample.categorical, sample.y[:2].tolist()) == ((5,), [1, 0])
 
 
 def test_a_few_levels_that_are_mostly_numbers_are_categories_with_a_note(read, frame):

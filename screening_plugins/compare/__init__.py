@@ -33,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def load_table(path: str | PathLike[str] | None = None, target: str | None = None, **options: Any) -> Any:
-    """Read a table exactly as the command does. The code that the command prints starts with this call.
+    """Read a table exactly as the command does. The code in its report starts with this call.
 
     Parameters
     ----------

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from functools import partial
 
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
@@ -15,7 +16,7 @@ FEW_VALUES = 20
 
 
 def _number_pattern(decimal: str, thousands: str) -> str:
-    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands} \u00a0\u202f][0-9]{{3}})+)"
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands} ][0-9]{{3}})+)"
     digits = f"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
     return f"[-+\u2212]?(?:{digits}(?:[eE][-+]?[0-9]+)?|[iI]nf(?:inity)?|INF)"
 
@@ -37,7 +38,8 @@ def _decimal_marks(values: pd.Series) -> list[str]:
 
 def infer_decimal(columns: Iterable[pd.Series]) -> str | None:
     """The file's decimal mark, if its columns show it: 1,234 could be either, but 12,5 cannot."""
-    certain = {marks[0] for column in columns if len(marks := _decimal_marks(present(column))) == 1}
+    possible = (_decimal_marks(present(column.drop_duplicates())) for column in columns)
+    certain = {marks[0] for marks in possible if len(marks) == 1}
     return certain.pop() if len(certain) == 1 else None
 
 
@@ -52,7 +54,7 @@ def _as_numbers(values: pd.Series, decimal: str | None) -> pd.Series | None:
             "may mark decimals or thousands. Pass --decimal ',' or --decimal '.'."
         )
     mark = decimal if decimal in marks else marks[0]
-    plain = values.str.replace("[ \u00a0\u202f" + {".": ",]", ",": ".]"}[mark], "", regex=True)
+    plain = values.str.replace("[ ,]" if mark == "." else "[ .]", "", regex=True)
     plain = plain.str.replace(",", ".").str.replace("\u2212", "-")
     return plain.astype("Int64" if plain.str.fullmatch("-?[0-9]{1,18}").all() else float)
 
@@ -82,22 +84,26 @@ def _check_not_numbers(values: pd.Series, decimal: str | None, notes: list[str])
         return
     row = values.index[~numeric][0]
     cause = f"Column {values.name!r} looks numeric, but row {row} holds {values[row]!r}"
-    if share >= 0.9 and values.nunique() > FEW_VALUES:
+    if share >= 0.9 and len(values) > FEW_VALUES:
         raise InputError(
             f"{cause}. Write plain numbers there, or name the column in --categorical or --drop."
         )
     notes.append(f"{cause}, so it was read as text.")
 
 
+def _as_flags(values: pd.Series) -> pd.Series | None:
+    flags = values.str.lower().map({"true": 1, "false": 0})
+    return flags.astype("Int64") if flags.notna().all() else None
+
+
 def read_cells(text: pd.Series, decimal: str | None, notes: list[str]) -> pd.Series:
     """The column as numbers or dates if all its values are, and otherwise as it is."""
-    values = present(text)
+    # Each value counts once, or one common word, such as "unknown", would outvote the numbers.
+    values = present(text.drop_duplicates())
     if values.empty:
         return text
-    flags = values.str.lower().map({"true": 1, "false": 0})
-    if flags.notna().all():
-        return flags.astype("Int64").reindex(text.index)
-    if (parsed := _as_numbers(values, decimal)) is not None or (parsed := _as_dates(values)) is not None:
-        return parsed.reindex(text.index)
+    for read in (_as_flags, partial(_as_numbers, decimal=decimal), _as_dates):
+        if (parsed := read(values)) is not None:
+            return parsed.set_axis(values).reindex(text).set_axis(text.index)
     _check_not_numbers(values, decimal, notes)
     return text

@@ -1,10 +1,9 @@
-"""The command line: its options, its progress bar and what it prints."""
+"""The command line: its options, and the checks made before any work."""
 
 import json
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib.metadata import version
 from io import TextIOWrapper
 from pathlib import Path
@@ -12,23 +11,21 @@ from typing import Annotated, Any
 
 import typer
 from joblib import cpu_count
-from rich import box
 from rich.console import Console
-from rich.table import Column, Table
-from tqdm import tqdm
 
 from screening_plugins.core._extras import require
 
 from ._contenders import CONTENDERS, TUNED, Entry
 from ._file import InputError
-from ._folds import Folds, Result, cross_validate, make_folds
+from ._folds import make_folds
 from ._hosts import Settings
-from ._problem import DEFAULT_MAX_ROWS, FEWEST_ROWS, Problem, Source, read_problem
-from ._sample import Sample
-from ._summary import Summary, summarize, table_rows
+from ._problem import DEFAULT_MAX_ROWS, FEWEST_ROWS, Source, read_problem
+from ._schedule import run_contenders
+from ._summary import Summary, summarize
+from ._terminal import print_problem, print_summary
 
 INTERRUPTED = 130
-LARGE_ROWS = 20_000  # Above this, three folds are steady enough, and five of CatBoost try anyone's patience.
+LARGE_ROWS = 10_000  # Above this, three folds are steady enough, and five of CatBoost try anyone's patience.
 READING = "Reading the table"
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -64,6 +61,9 @@ def compare(
     tuned: Annotated[bool, typer.Option("--tuned", help="Add LightGBM under 20 Optuna trials.")] = False,
     only: Annotated[list[str] | None, _option("Run the contenders with this in their name.", "TEXT")] = None,
     skip: Annotated[list[str] | None, _option("Skip the contenders with this in their name.", "TEXT")] = None,
+    minutes: Annotated[
+        float, _option("Skip contenders that would end later than this.", "N", min=0, max=10**6)
+    ] = 4,
     folds: Annotated[int | None, _option("By default 5, or 3 for a large table.", "N", min=2, max=20)] = None,
     seed: Annotated[int, _option("Seeds the folds.", "N", min=0, max=2**32 - 1)] = 0,
     threads: Annotated[
@@ -98,12 +98,12 @@ def compare(
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(2) from error
     settings = Settings(threads or cpu_count(only_physical_cores=True))
-    _print_problem(console, problem, folds)
-    results = _run(entries, problem.sample, splits, settings)
+    print_problem(console, problem, folds)
+    results = run_contenders(entries, problem.sample, splits, settings, minutes)
     interrupted = len(results) < len(entries)
-    run = {"folds": folds, "seed": seed, "threads": settings.threads, "interrupted": interrupted}
-    summary = summarize(problem, results, run)
-    _print_summary(console, summary)
+    run = {"folds": folds, "seed": seed, "threads": settings.threads, "minutes": minutes}
+    summary = summarize(problem, results, run | {"interrupted": interrupted})
+    print_summary(console, summary)
     if summary["contenders"]:
         _write_outputs(console, summary, json_path, report)
     raise typer.Exit(INTERRUPTED if interrupted else 0 if summary["contenders"] else 1)
@@ -147,57 +147,11 @@ def _check_outputs(table: Path | None, outputs: Sequence[Path]) -> None:
 
 def _import_libraries(entries: Sequence[Entry], report: bool) -> None:
     """A missing library is named before the work, and no fit's time includes an import."""
-    modules = [
-        host for host in ("xgboost", "lightgbm", "catboost") for e in entries if host in e.name.lower()
-    ]
-    for module in modules + ["optuna"] * (TUNED in entries) + ["matplotlib", "jinja2"] * report:
+    names = " ".join(entry.name for entry in entries).lower()
+    hosts = [host for host in ("xgboost", "lightgbm", "catboost") if host in names]
+    others = ["optuna"] * (TUNED in entries) + ["matplotlib", "jinja2"] * report
+    for module in (*hosts, *others, *(f"screening_plugins.{host}" for host in hosts)):
         require(module, "compare")
-
-
-def _run(entries: Sequence[Entry], sample: Sample, folds: Folds, settings: Settings) -> list[Result]:
-    """The contenders' results; after Ctrl-C, those of the ones that had finished."""
-    results: list[Result] = []
-    # Contenders differ a hundredfold in speed, so an estimate of the time left would mislead.
-    layout = "{desc:<24} {bar} {n}/{total} fits, {elapsed}"
-    progress = tqdm(total=len(entries) * len(folds), bar_format=layout, disable=None, leave=False)
-    with progress, suppress(KeyboardInterrupt):
-        for entry in entries:
-            progress.n = len(results) * len(folds)
-            progress.set_description_str(entry.name)
-            results.append(cross_validate(entry, sample, folds, settings, progress.update))
-    return results
-
-
-def _print_problem(console: Console, problem: Problem, n_folds: int) -> None:
-    sample = problem.sample
-    task = f"{sample.task} classification" if sample.n_classes else sample.task
-    console.print(
-        f"{problem.name}: {len(sample):,} rows, {sample.X.shape[1]} columns "
-        f"({len(sample.categorical)} categorical). Predicting {problem.target!r}: {task}, {n_folds} folds."
-    )
-    for note in problem.notes:
-        console.print(f"Note: {note}")
-
-
-def _print_summary(console: Console, summary: Summary) -> None:
-    if summary["interrupted"]:
-        console.print("Interrupted. Only the contenders that had finished are shown.", style="yellow")
-    for name, failure in summary["failures"].items():
-        console.print(f"{name} failed. {failure}", style="red")
-    if not summary["contenders"]:
-        return
-    headings, *rows = table_rows(summary)
-    columns = [Column(heading, justify="right", overflow="fold") for heading in headings[1:]]
-    table = Table(headings[0], *columns, box=box.SIMPLE_HEAD)
-    for row, figures in zip(rows, summary["contenders"], strict=True):
-        table.add_row(*row, style="cyan" if figures["ours"] else None)
-    console.print(table)
-    for name, warning in summary["warnings"].items():
-        console.print(f"{name}: {warning}", style="yellow")
-    verdict = summary["verdict"]
-    console.print(verdict["headline"], style="bold")
-    for sentence in (verdict["reason"], *verdict["details"]):
-        console.print(sentence)
 
 
 def _write_outputs(console: Console, summary: Summary, json_path: Path | None, report: Path | None) -> None:

@@ -31,15 +31,15 @@ class Entry(NamedTuple):
     rival: str | None = None  # the same host without our addition
 
 
-# The quick ones come first, so that a run cut short by Ctrl-C has the most to show.
+# The quick ones come first, so that a run cut short by Ctrl-C or the time limit has the most to show.
 CONTENDERS = (
     Entry("LightGBM defaults", lightgbm),
     Entry("LightGBM early stopping", early_stopped(lightgbm)),
     Entry("LightGBM screening", screened(lightgbm), ours=True, rival="LightGBM early stopping"),
+    Entry("Screening trainer", trainer, ours=True),
     Entry("XGBoost defaults", xgboost),
     Entry("XGBoost early stopping", early_stopped(xgboost)),
     Entry("XGBoost screening", screened(xgboost), ours=True, rival="XGBoost early stopping"),
-    Entry("Screening trainer", trainer, ours=True),
     Entry("Rule model", rule_model, ours=True),
     Entry("CatBoost early stopping", early_stopped(catboost)),
     Entry("CatBoost defaults", catboost),

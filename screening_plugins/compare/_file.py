@@ -125,13 +125,19 @@ def _read_csv(query: Query, target: str, max_rows: int, notes: list[str]) -> pd.
     columns = {f"c{position}": "VARCHAR" for position in range(len(header.names) + 1)}
     rows = query.updated(separator=header.separator, quote='"', skip=header.line, columns=columns)
     frame = rows.fetch(max_rows, notes).rename(index=lambda row: row + header.line).astype("string")
-    frame = frame.apply(lambda column: column.str.strip()).replace("", None).dropna(how="all")
+    frame = frame.apply(_tidy).replace("", None).dropna(how="all")
     _check_quotes(frame, header)
     frame = _name_columns(frame, header.names)
-    if len(frame) and frame.iloc[-1].dropna().iloc[0].casefold().rstrip(":") in TOTAL_LABELS:
-        notes.append("Left out the last row, which holds totals.")
-        return frame.iloc[:-1]
+    last = frame[target].last_valid_index()
+    if last and frame.loc[last].dropna().iloc[0].casefold().rstrip(":") in TOTAL_LABELS:
+        notes.append(f"Left out row {last}, which holds totals.")
+        return frame.drop(index=last)
     return frame
+
+
+def _tidy(cells: pd.Series) -> pd.Series:
+    """Spreadsheets and web pages put no-break spaces between words and between thousands."""
+    return cells.str.replace("[\u00a0\u202f]", " ", regex=True).str.strip()
 
 
 def _check_quotes(frame: pd.DataFrame, header: Header) -> None:

@@ -1,5 +1,6 @@
 """Cross-validates one contender."""
 
+import math
 import time
 import warnings
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from ._hosts import Settings
 from ._inspect import count_leaves, count_rounds, read_history, read_rules
 from ._recipe import Recipe
 from ._sample import Sample
+from ._time_limit import OutOfTime, time_limit
 
 Folds = list[tuple[np.ndarray, np.ndarray]]
 
@@ -34,6 +36,7 @@ class Result:
     rules: list[dict[str, object]] = field(default_factory=list)
     warning: str | None = None
     failure: str | None = None
+    skipped: bool = False
 
     @property
     def loss(self) -> float:
@@ -59,19 +62,28 @@ def _run_fold(result: Result, train: Sample, test: Sample, settings: Settings) -
 
 
 def cross_validate(
-    entry: Entry, sample: Sample, folds: Folds, settings: Settings, advance: Callable[[], object]
+    entry: Entry,
+    sample: Sample,
+    folds: Folds,
+    settings: Settings,
+    seconds: float,
+    advance: Callable[[], object],
 ) -> Result:
+    """A contender is skipped if its first fold shows that all of them would take over `seconds`."""
+    if seconds <= 0:
+        return Result(entry, skipped=True)
     result = Result(entry)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with warnings.catch_warnings(record=True, action="always") as caught:
         try:
             for train, test in folds:
-                _run_fold(result, sample.take(train), sample.take(test), settings)
+                with time_limit(math.inf if result.losses else seconds / len(folds)):
+                    _run_fold(result, sample.take(train), sample.take(test), settings)
                 advance()
+        except OutOfTime:
+            return Result(entry, skipped=True)
         except Exception as error:  # Whatever one library raises, the others' results still stand.
-            return Result(
-                entry, failure=f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
-            )
+            cause = str(error).strip().partition("\n")[0]
+            return Result(entry, failure=f"{type(error).__name__}: {cause}")
     result.warning = next(
         (str(w.message) for w in caught if issubclass(w.category, ConvergenceWarning)), None
     )

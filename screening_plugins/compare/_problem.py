@@ -14,7 +14,7 @@ from ._file import InputError, read_file, unknown_column
 from ._recipe import Call
 from ._sample import Sample
 
-DEFAULT_MAX_ROWS = 50_000
+DEFAULT_MAX_ROWS = 20_000
 FEWEST_ROWS = 20
 FEWEST_ROWS_OF_A_CLASS = 5
 MOST_CLASSES = 100
@@ -42,11 +42,15 @@ class Source:
             raise InputError(f"The decimal mark is '.' or ',', not {self.decimal!r}.")
         if self.path is not None and self.target is None:
             raise InputError("Name the column to predict with --target.")
+        if self.path is None and {"decimal", "encoding", "max_rows"} & self._given().keys():
+            raise InputError("--decimal, --encoding and --max-rows need a file.")
+
+    def _given(self) -> dict[str, object]:
+        return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
 
     def call(self) -> Call:
         """The call of `load_table` that reads the same rows again."""
-        changed = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
-        return Call("screening_plugins.compare.load_table", **changed)
+        return Call("screening_plugins.compare.load_table", **self._given())
 
 
 @dataclass(frozen=True)
@@ -69,9 +73,11 @@ def read_problem(source: Source) -> Problem:
         name = Path(source.path).name
         frame = read_file(Path(source.path), target, source.encoding, source.max_rows, notes)
         frame = frame.rename(columns=str.strip)
-    frame = _read_columns(_select(frame, target, source), target, source, notes)
-    y, classes = _read_target(frame.pop(target), source.task, notes)
-    X = _read_features(frame.loc[y.index], source.categorical, notes)
+    frame = _select(frame, target, source)
+    # Footnotes and rows of units have no target, and must have no say in the columns' types.
+    typed = _read_columns(frame.dropna(subset=target), target, source, notes)
+    y, classes = _read_target(typed.pop(target), len(frame), source.task, notes)
+    X = _read_features(typed.loc[y.index], source.categorical, notes)
     return Problem(source, name, target, Sample(X, y.to_numpy(), len(classes)), classes, notes)
 
 
@@ -116,13 +122,13 @@ def _looks_like_classes(labels: pd.Series) -> bool:
     return codes and even and len(counts) <= MOST_CLASSES
 
 
-def _read_target(labels: pd.Series, task: str, notes: list[str]) -> tuple[pd.Series, list[str]]:
+def _read_target(labels: pd.Series, n_rows: int, task: str, notes: list[str]) -> tuple[pd.Series, list[str]]:
     name, is_text = labels.name, labels.dtype.kind == "O"
     if labels.dtype.kind in "mM":
         raise InputError(f"The target {name!r} holds dates or times; it must hold numbers or classes.")
     known = present(labels, MISSING) if is_text else labels[np.isfinite(labels.astype(float))]
-    if len(known) < len(labels):
-        notes.append(f"Left out the rows whose target is missing or infinite: {len(labels) - len(known):,}.")
+    if len(known) < n_rows:
+        notes.append(f"Left out the rows whose target is missing or infinite: {n_rows - len(known):,}.")
     if len(known) < FEWEST_ROWS:
         raise InputError(
             f"Only {len(known)} rows have a value for {name!r}; at least {FEWEST_ROWS} are needed."

@@ -1,5 +1,6 @@
 """All that a run found, as plain data. The terminal, the JSON file and the page each show this."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,7 +37,7 @@ def _figures(result: Result) -> dict[str, Any]:
 
 
 def summarize(problem: Problem, results: Sequence[Result], run: dict[str, Any]) -> Summary:
-    finished = sorted((result for result in results if not result.failure), key=lambda result: result.loss)
+    finished = sorted((result for result in results if result.losses), key=lambda result: result.loss)
     sample, recipe = problem.sample, finished[0].recipe if finished else None
     return {
         "format_version": FORMAT_VERSION,
@@ -52,6 +53,7 @@ def summarize(problem: Problem, results: Sequence[Result], run: dict[str, Any]) 
         "notes": problem.notes,
         "contenders": [_figures(result) for result in finished],
         "failures": {result.entry.name: result.failure for result in results if result.failure},
+        "skipped": [result.entry.name for result in results if result.skipped],
         "warnings": {result.entry.name: result.warning for result in results if result.warning},
         "verdict": judge(finished),
         "winner": finished[0].entry.name if finished else None,
@@ -61,21 +63,13 @@ def summarize(problem: Problem, results: Sequence[Result], run: dict[str, Any]) 
 
 def table_rows(summary: Summary) -> list[list[str]]:
     """The table of figures as text, headings first."""
-    rows = [
-        [
-            "Contender",
-            summary["metric"][0].upper() + summary["metric"][1:],
-            "± folds",
-            "Fit (s)",
-            "Rounds",
-            "Leaves",
-        ]
-    ]
+    metric = summary["metric"]
+    rows = [["Contender", metric[0].upper() + metric[1:], "± folds", "Fit (s)", "Rounds", "Leaves"]]
+    # Every loss gets the decimals that show four digits of the best, so that the column lines up.
+    best = summary["contenders"][0]["loss"]
+    decimals = max(3 - math.floor(math.log10(best)), 0) if best > 1e-9 else 12
     for figures in summary["contenders"]:
-        losses = [
-            f"{value:,.0f}" if value >= 1000 else f"{value:#.4g}"
-            for value in (figures["loss"], figures["loss_std"])
-        ]
+        losses = [f"{figures[name]:,.{decimals}f}" for name in ("loss", "loss_std")]
         counts = ["" if count is None else f"{count:,}" for count in (figures["rounds"], figures["leaves"])]
         rows.append([figures["name"], *losses, f"{figures['fit_seconds']:.2f}", *counts])
     return rows

@@ -35,10 +35,12 @@ def difference(losses: Sequence[float], rival_losses: Sequence[float]) -> Differ
 
 def _sentence(ours: Result, rival: Result) -> str:
     gap = difference(ours.losses, rival.losses)
+    ratio = sum(ours.seconds) / sum(rival.seconds)
+    speed = f"is {1 / ratio:,.1f} times as fast" if ratio < 1 else f"takes {ratio:,.1f} times as long"
     return (
         f"{ours.entry.name} has {abs(gap.change):.1%} {'lower' if gap.change < 0 else 'higher'} loss than "
         f"{rival.entry.name}, {'within' if gap.outcome == 'tie' else 'beyond'} the noise (±{gap.noise:.1%}), "
-        f"in {sum(ours.seconds) / sum(rival.seconds):.2f} times the time."
+        f"and {speed}."
     )
 
 
