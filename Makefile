@@ -12,7 +12,7 @@ NATIVE := $(wildcard screening_plugins/native/*/*.[ch]) screening_plugins/native
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 PYTEST := -m pytest -q -n auto --maxprocesses 4
 
-.PHONY: demo test test-hosts test-gpu test-sanitized lint pins clean
+.PHONY: demo test test-hosts test-gpu test-sanitized test-packaging lint pins clean
 
 demo: $(VENV)/.package
 	$(BIN)/screening-plugins compare $(ARGS)
@@ -39,6 +39,9 @@ test-sanitized: $(VENV)/.tests
 	cd build/sanitized && SCREENING_PLUGINS_SANITIZE=1 "$(abspath $(BIN))/python" setup.py -q build_ext --inplace --force
 	cd build/sanitized && LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 \
 		$(ONE_THREAD) "$(abspath $(BIN))/python" $(PYTEST) -m native $$(grep -rl --include='test_*.py' mark.native compat_tests)
+
+test-packaging: $(VENV)/.tests
+	$(ONE_THREAD) $(BIN)/python -m pytest -q -m packaging compat_tests/project/test_packaging.py $(ARGS)
 
 lint: $(VENV)/.tests
 	$(BIN)/ruff check .

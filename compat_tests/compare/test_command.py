@@ -162,12 +162,12 @@ def test_a_mistake_is_named_before_any_fit(arguments, cause, table, monkeypatch,
 def test_a_missing_host_names_the_install_command(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "catboost", None)
     assert run() == 2
-    assert 'pip install "screening-plugins[compare]"' in capsys.readouterr().err
+    assert 'pip install ".[compare]"' in capsys.readouterr().err
 
 
 def test_without_the_extra_the_command_names_the_install_command():
     code = "import sys; sys.modules['typer'] = None; from screening_plugins.compare import main; main()"
     ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert ended.returncode == 1
-    assert 'pip install "screening-plugins[compare]"' in ended.stderr
+    assert 'pip install ".[compare]"' in ended.stderr
     assert "Traceback" not in ended.stderr

@@ -9,5 +9,9 @@ def require(module: str, extra: str | None = None) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        command = f'pip install "screening-plugins[{extra or module}]"'
-        raise ModuleNotFoundError(f"{error}. Install it with: {command}", name=error.name) from error
+        extra = extra or module
+        raise ModuleNotFoundError(
+            f"{error}. It is part of screening-plugins[{extra}]. "
+            f'In a clone of the project, run: pip install ".[{extra}]"',
+            name=error.name,
+        ) from error

@@ -1,0 +1,84 @@
+"""Imports point one way, as docs/architecture.md draws them."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+LAYERS = [
+    {"native"},
+    {"core"},
+    {"data"},
+    {"hosts", "_export"},
+    {"conjunctions"},
+    {"trainer"},
+    {"xgboost", "lightgbm", "catboost", "triton_backend", "_load"},
+    {"__init__"},
+    {"compare"},
+]
+HEIGHT = {part: height for height, layer in enumerate(LAYERS) for part in layer}
+ONLY_IMPORTERS = {
+    "torch": {"triton_backend"},
+    "triton": {"triton_backend"},
+    "xgboost": {"xgboost", "compare"},
+    "lightgbm": {"lightgbm", "compare"},
+    "catboost": {"catboost", "compare"},
+    "cffi": {"native"},
+    "screening_plugins.native._binding": {"native"},
+}
+SOURCES = [path for name in ("screening_plugins", "triton_backend") for path in (ROOT / name).rglob("*.py")]
+
+
+def part_of(module):
+    """The part of the project that a dotted name belongs to, or None for another library."""
+    package, part, *_ = *module.split("."), "__init__"
+    if package == "screening_plugins":
+        return part if part in HEIGHT else "__init__"
+    return package if package == "triton_backend" else None
+
+
+def imports(path, walk):
+    """Pairs of the importing part and the dotted name that it imports."""
+    importer = part_of(".".join(path.relative_to(ROOT).with_suffix("").parts))
+    for node in walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from ((importer, prefix + alias.name) for alias in node.names)
+
+
+def test_every_part_has_a_layer():
+    package = ROOT / "screening_plugins"
+    assert {path.relative_to(package).parts[0].removesuffix(".py") for path in package.rglob("*.py")} <= set(
+        HEIGHT
+    )
+
+
+def test_a_part_loads_only_the_layers_below_it():
+    # Imports for annotations, and those that `to_xgboost` and its like make when called, load nothing here.
+    upward = [
+        f"{path.relative_to(ROOT)} imports {name}"
+        for path in SOURCES
+        for importer, name in imports(path, ast.iter_child_nodes)
+        if part_of(name) not in (None, importer) and HEIGHT[part_of(name)] >= HEIGHT[importer]
+    ]
+    assert upward == []
+
+
+def test_a_library_is_known_to_its_own_part_alone():
+    strays = [
+        f"{path.relative_to(ROOT)} imports {name}"
+        for path in SOURCES
+        for importer, name in imports(path, ast.walk)
+        for library, allowed in ONLY_IMPORTERS.items()
+        if f"{name}.".startswith(f"{library}.") and importer not in allowed
+    ]
+    assert strays == []
+
+
+def test_importing_the_package_loads_no_extra():
+    code = "import sys, screening_plugins; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
+    extras = {"xgboost", "lightgbm", "catboost", "torch", "triton", "triton_backend", "dask", "distributed"}
+    assert "screening_plugins.trainer" in loaded
+    assert not {*extras, "duckdb", "typer", "matplotlib", "optuna"} & set(loaded)
