@@ -48,6 +48,8 @@ class _Census(NamedTuple):
 
 def choose_gates(problem: Problem, max_bins: int | None, negations: bool | str) -> GateSet:
     schema, n_rows = problem.schema, problem.n_rows
+    if schema.n_columns > MAX_GATES:
+        raise ValueError(f"X has {schema.n_columns:,} columns, and the limit is {MAX_GATES:,} gates.")
     by_block = problem.rows.gather(_propose, min(_SAMPLED_ROWS / n_rows, 1.0))
     proposed = [_merge_proposals(parts) for parts in zip(*by_block, strict=True)]
     by_block = problem.rows.gather(_count, proposed)
