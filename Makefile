@@ -10,7 +10,8 @@ XGBOOST := $(if $(filter Linux,$(shell uname)),--excludes .ci/replaced.txt xgboo
 NATIVE := $(wildcard screening_plugins/native/*/*.[ch]) screening_plugins/native/_build.py setup.py
 # One thread for each test process, or the libraries' thread pools fight over the cores.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
-PYTEST := -m pytest -q -n auto --maxprocesses 4
+# A test that hangs fails after five minutes, with its stack.
+PYTEST := -m pytest -q -n auto --maxprocesses 4 -o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true
 
 .PHONY: demo test test-hosts test-gpu test-sanitized test-packaging lint pins clean
 
