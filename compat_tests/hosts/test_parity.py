@@ -20,6 +20,7 @@ from compat_tests.hosts._hosts import (
 )
 from screening_plugins import LearnedScreening, ScreeningParams
 from screening_plugins.core._rules import BAG_RATE
+from screening_plugins.hosts._forest import Forest
 
 pytestmark = short_runs
 STANDARDIZED_ZERO = ScreeningParams(s_r=-np.inf)
@@ -49,7 +50,7 @@ def rewriting(request, host, monkeypatch):
     if request.param == "forced rewriting":
         if "sampling" in request.node.name and host.name == "xgboost" and host.library.__version__ < "3.4":
             pytest.skip("on XGBoost 3.2, reloading a model takes one draw from the sampler")
-        monkeypatch.setattr(f"screening_plugins.{host.name}._run.changes_nothing", lambda *_: calls.append(1))
+        monkeypatch.setattr(Forest, "is_unchanged_by", lambda *_: calls.append(1))
     yield
     assert bool(calls) == (request.param == "forced rewriting")
 
@@ -202,8 +203,9 @@ def test_trees_equal_the_reference(host, rule, task, variant):
 def test_walking_the_trees_equals_reading_the_scores(host, rule, monkeypatch):
     X, y = awkward_table("categorical", "multiclass")
     quick = host.fit(X, y, rule, task="multiclass")
-    module = "xgboost._run" if host.name == "xgboost" else "lightgbm._gradient_run"
-    monkeypatch.setattr(f"screening_plugins.{module}.can_tell_apart", lambda *_: False)
+    forest = "xgboost._trees.XGBoostForest" if host.name == "xgboost" else "lightgbm._format.LightGBMForest"
+    # LightGBM's walk leaves labels in the scores, and those are still read.
+    monkeypatch.setattr(f"screening_plugins.{forest}.find_leaves", lambda *_: None)
     assert_array_equal(host.margins(host.fit(X, y, rule, task="multiclass"), X), host.margins(quick, X))
 
 

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from screening_plugins.core import _rules
 from screening_plugins.core._losses import Loss
-from screening_plugins.core._sampling import cutoff, round_key
+from screening_plugins.hosts._forest import Forest
 from screening_plugins.native import _hosts
 
 # From margins to (gradients, hessians), all in the hosts' shape: (n_rows,) or (n_rows, n_outputs).
@@ -48,27 +47,27 @@ class TrainingRows:
         cluster: Cluster,
     ) -> None:
         self.margins, self.n_threads, self.cluster = margins, n_threads, cluster
-        self._objective = objective
-        n_rows = margins.shape[1]
+        self._loss = objective.loss if isinstance(objective, BuiltInObjective) else objective
+        n_outputs, n_rows = margins.shape
         y = weights = positions = None
         if isinstance(objective, BuiltInObjective):
             y = np.ascontiguousarray(objective.y, np.float32)
             if objective.weights is not None:
                 weights = np.ascontiguousarray(np.broadcast_to(objective.weights, y.shape), np.float32)
-            self._objective = BuiltInObjective(objective.loss, y, weights)
         counted = np.ones(n_rows, bool) if sample_weights is None else sample_weights > 0
         first = cluster.count_before(int(counted.sum()))
         if not counted.all():
             positions = np.where(counted, first + np.cumsum(counted) - 1, -1)
-        gradients, hessians = np.zeros((2, *margins.shape), np.float32)
-        self._arrays = _hosts.RowArrays(margins, y, weights, positions, first, gradients, hessians, counted)
+        self._derivatives = np.zeros((2, n_outputs, n_rows), np.float32)
+        self._struct = _hosts.Struct(
+            "rows", n_rows, n_outputs, margins, y, weights, positions, first, *self._derivatives, counted
+        )
 
     def compute_gradients(self) -> None:
-        if isinstance(self._objective, BuiltInObjective):
-            _hosts.fill_gradients(self._arrays, self._objective.loss, self.n_threads)
+        if isinstance(self._loss, Loss):
+            _hosts.fill_gradients(self._struct, self._loss, self.n_threads)
             return
-        derivatives = self._objective(host_shaped(self.margins))
-        for target, values in zip((self._arrays.gradients, self._arrays.hessians), derivatives, strict=True):
+        for target, values in zip(self._derivatives, self._loss(host_shaped(self.margins)), strict=True):
             if np.size(values) != target.size:
                 raise ValueError(
                     f"The objective returned shape {np.shape(values)} for margins of shape {target.T.shape}."
@@ -77,24 +76,18 @@ class TrainingRows:
 
     def gradient_size(self) -> float:
         """The square root of the gain that a split of pure noise would show."""
-        gradients, hessians = self._arrays.gradients.ravel(), self._arrays.hessians
+        gradients, hessians = self._derivatives.reshape(2, -1)
         local = [np.einsum("i,i", gradients, gradients, dtype=float), hessians.sum(dtype=float)]
         squares, hessian = self.cluster.total(np.array(local))
         return math.sqrt(squares / hessian) if hessian > 0 else 0.0
 
     def draw_bag(self, seed: int, round_index: int, rate: float, scale: float = 1) -> np.ndarray:
         """Return the gradients, times `scale`, and the hessians to grow on: zero outside the bag."""
-        return _hosts.draw_bag(
-            self._arrays, round_key(seed, round_index), cutoff(rate), scale, self.n_threads
-        )
+        return _hosts.draw_bag(self._struct, seed, round_index, rate, scale, self.n_threads)
 
-    def leaf_sums(self, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
-        """This worker's part of a proposal's sums, at the leaves."""
-        held, bag = _hosts.leaf_sums(self._arrays, output, leaves, n_nodes, self.n_threads).transpose(1, 0, 2)
-        sums = np.empty((n_nodes, _rules.N_SUMS))
-        sums[:, [_rules.COUNT, _rules.GRADIENT, _rules.HESSIAN, _rules.SQUARES]] = bag
-        sums[:, [_rules.HELD_GRADIENT, _rules.HELD_HESSIAN]] = held[:, 1:3]
-        return sums
+    def leaf_sums(self, forest: Forest, leaves: np.ndarray) -> np.ndarray:
+        """The proposals' sums at their leaves, over all workers: one exchange, however many the trees."""
+        return self.cluster.total(_hosts.leaf_sums(self._struct, forest.struct, leaves, self.n_threads))
 
 
 def host_shaped(margins: np.ndarray) -> np.ndarray:

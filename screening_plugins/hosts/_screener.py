@@ -1,23 +1,15 @@
 """One round of screening, whichever host grew its trees."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
 
 from screening_plugins.core import _rules
 from screening_plugins.core._history import RoundRecord, round_record
 from screening_plugins.core._params import LearnedScreening, ScreeningParams
+from screening_plugins.hosts._forest import Decision, Forest
 from screening_plugins.hosts._rows import TrainingRows
-from screening_plugins.hosts._trees import GrownTree, add_trees
-from screening_plugins.native import _core
+from screening_plugins.native import _hosts
 
 LITERAL_RULE = "ScreeningCallback(ScreeningParams(standardize=False))"
-
-
-class Decision(NamedTuple):
-    keep: np.ndarray  # True at the splits that stay
-    step: np.ndarray  # what each node adds to a margin after screening
 
 
 def refuse(setting: str, reason: str, way_out: str) -> ValueError:
@@ -67,62 +59,35 @@ class Screener:
         n_candidates = 1 + int(np.maximum(bin_counts - 1, 0).sum())
         self._rule = _rules.Rule.start(self.params, n_candidates, hard=monotone, l2=l2)
 
-    def screen_trees(self, trees: Sequence[GrownTree]) -> list[Decision]:
+    def screen_trees(self, forest: Forest, hessian: np.ndarray) -> Decision:
         """A round of the literal rule, which needs only what the host recorded."""
-        sums = [np.zeros((len(grown.tree), _rules.N_SUMS)) for grown in trees]
-        for grown, node_sums in zip(trees, sums, strict=True):
-            node_sums[:, _rules.HESSIAN] = grown.hessian
-        return self._decide(trees, sums, learning_rate=1, share=1)
+        sums = np.zeros((len(hessian), _rules.N_SUMS))
+        sums[:, _rules.HESSIAN] = hessian
+        return self._decide(forest, sums, learning_rate=1)
 
     def screen_rows(
-        self,
-        trees: Sequence[GrownTree],
-        leaves: Sequence[np.ndarray],
-        rows: TrainingRows,
-        learning_rate: float,
-    ) -> list[Decision]:
-        """A round of a rule that reads rows: sum them by node, decide, and add the result to the margins."""
-        local = [
-            rows.leaf_sums(grown.output, at, len(grown.tree)) for grown, at in zip(trees, leaves, strict=True)
-        ]
-        # One exchange a round, whatever the number of trees.
-        totals = rows.cluster.total(np.concatenate(local))
-        if not np.isfinite(totals).all():
-            raise ValueError(
-                f"The gradients of round {self.round_index} are not finite. Check the labels, weights and "
-                "objective, or lower the learning rate."
-            )
-        sums = np.split(totals, np.cumsum([len(part) for part in local[:-1]], dtype=int))
-        for grown, node_sums in zip(trees, sums, strict=True):
-            _core.sum_up(grown.tree, node_sums)
-        decisions = self._decide(trees, sums, learning_rate, share=len(rows.margins) / len(trees))
-        add_trees(rows.margins, trees, leaves, [decision.step for decision in decisions], rows.n_threads)
-        return decisions
+        self, forest: Forest, leaves: np.ndarray, rows: TrainingRows, learning_rate: float
+    ) -> Decision:
+        """A round of a rule that reads rows: sum them by leaf, decide, and add the result to the margins."""
+        sums = rows.leaf_sums(forest, leaves)
+        if not np.isfinite(sums).all():
+            raise self.divergence()
+        decision = self._decide(forest, sums, learning_rate)
+        forest.add_to(rows.margins, leaves, decision, rows.n_threads)
+        return decision
 
-    def _decide(
-        self, trees: Sequence[GrownTree], sums: Sequence[np.ndarray], learning_rate: float, share: float
-    ) -> list[Decision]:
-        """`share` is below 1 when several parallel trees divide an output's step among them."""
-        decisions, evidence = [], np.zeros(_rules.EVIDENCE_SIZE)
-        for grown, node_sums in zip(trees, sums, strict=True):
-            value = grown.step / (learning_rate * share or 1)
-            proposal = _rules.Proposal(grown.tree, grown.gain, value, node_sums)
-            verdict = _rules.Verdict(*_core.screen(self._rule, proposal, learning_rate))
-            # A node that the rule leaves alone keeps the host's very bits.
-            step = np.where(verdict.output == value * learning_rate, grown.step, verdict.output * share)
-            decisions.append(Decision(verdict.keep, step))
-            evidence += verdict.evidence
-        proposed = sum(len(grown.tree) // 2 for grown in trees)
-        kept = sum(np.count_nonzero(decision.keep) for decision in decisions)
-        threshold, width = self._rule.state[[_rules.THRESHOLD, _rules.WIDTH]]
-        self.history.append(round_record(self.round_index, proposed, int(kept), threshold, width, self.fold))
-        _core.step(self._rule, evidence)
+    def divergence(self) -> ValueError:
+        return ValueError(
+            f"The gradients or leaves of round {self.round_index} are not finite. Check the labels, weights "
+            "and objective, or lower the learning rate."
+        )
+
+    def _decide(self, forest: Forest, sums: np.ndarray, learning_rate: float) -> Decision:
+        threshold, width = self._rule.state.item(_rules.THRESHOLD), self._rule.state.item(_rules.WIDTH)
+        decision = Decision(*_hosts.screen(self._rule, forest.struct, sums, learning_rate))
+        kept = int(np.count_nonzero(decision.keep))
+        self.history.append(
+            round_record(self.round_index, forest.n_splits, kept, threshold, width, self.fold)
+        )
         self.round_index += 1
-        return decisions
-
-
-def changes_nothing(trees: Sequence[GrownTree], decisions: Sequence[Decision]) -> bool:
-    """Whether the host's own running scores are already the screened ones."""
-    return all(
-        np.array_equal(grown.step, decision.step) for grown, decision in zip(trees, decisions, strict=True)
-    )
+        return decision

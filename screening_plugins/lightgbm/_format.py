@@ -5,103 +5,121 @@ LightGBM numbers splits and leaves apart. Here the splits come first, then the l
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain, count, pairwise
+from typing import TypeVar
 
 import numpy as np
 
-from screening_plugins.core._tree import LEAF, Tree
+from screening_plugins.core._tree import LEAF
 from screening_plugins.hosts._callback import HISTORY_KEY
-from screening_plugins.hosts._screener import Decision
-from screening_plugins.hosts._trees import GrownTree
+from screening_plugins.hosts._forest import Decision, Forest
+
+T = TypeVar("T")
 
 CATEGORICAL = 1  # a bit of decision_type
 SPLIT_FIELDS = ("split_feature", "split_gain", "threshold", "decision_type")
 END_OF_PARAMETERS = "\nend of parameters"
+# Stands for a round in which the host found no split, and so kept no tree.
+EMPTY_TREE = "num_leaves=1\nleaf_value=0\nshrinkage=1\n"
 
 
-def _numbers(words: Sequence[str], dtype: type = float) -> np.ndarray:
-    return np.array(words, dtype)
+class _Tree:
+    """One tree's text. Most of its words are copied and never read."""
 
+    def __init__(self, text: str) -> None:
+        self._fields = dict(line.split("=") for line in text.splitlines())
+        self.n_splits = int(self._fields["num_leaves"]) - 1
+        self.left, self.right = self._children("left_child"), self._children("right_child")
 
-@dataclass(frozen=True)
-class LightGBMTree(GrownTree):
-    fields: dict[str, list[str]]
+    def words(self, name: str) -> list[str]:
+        return self._fields.get(name, "").split()
 
-    def screened(self, decision: Decision, bias: float = 0) -> str:
-        tree, origin = self.tree.pruned(decision.keep)
-        is_split = decision.keep[origin]
-        splits, leaves = origin[is_split].tolist(), origin[~is_split].tolist()
-        numbers = np.where(is_split, np.cumsum(is_split) - 1, -np.cumsum(~is_split))
-        fields: dict[str, Iterable[object]] = {
-            name: [self.fields[name][node] for node in splits] for name in SPLIT_FIELDS
-        }
-        fields["left_child"] = numbers[tree.left[is_split]].tolist()
-        fields["right_child"] = numbers[tree.right[is_split]].tolist()
-        for kind, nodes in ("leaf", leaves), ("internal", splits):
-            # The host too writes all the digits of a leaf's value, and six of a split's.
-            style = "%.17g" if kind == "leaf" else "%g"
-            fields[f"{kind}_value"] = [style % value for value in (decision.step[nodes] + bias).tolist()]
-            for name in "weight", "count":
-                column = self.fields[f"internal_{name}"] + self.fields[f"leaf_{name}"]
-                fields[f"{kind}_{name}"] = [column[node] for node in nodes]
-        fields |= {"is_linear": [0], "shrinkage": [1] if bias else self.fields["shrinkage"]}
-        fields = {"num_leaves": [len(leaves)], "num_cat": [0]} | fields | self._categories(splits)
-        return "".join(f"{name}={' '.join(map(str, values))}\n" for name, values in fields.items())
+    def node_words(self, name: str) -> list[str]:
+        """The value, weight or count of each node. A tree without splits may leave these empty."""
+        return self.words(f"internal_{name}") + self.words(f"leaf_{name}") or ["0"]
 
-    def _categories(self, splits: list[int]) -> dict[str, Iterable[object]]:
-        """The bit sets of the categorical splits that stay. Such a split's threshold is its set's number."""
-        if "cat_boundaries" not in self.fields:
-            return {}
-        bounds = list(map(int, self.fields["cat_boundaries"]))
+    def _children(self, name: str) -> list[int]:
+        nodes = [child if child >= 0 else self.n_splits + ~child for child in map(int, self.words(name))]
+        return nodes + [LEAF] * (self.n_splits + 1)
+
+    def screened(self, keep: list[bool], step: list[float], has_bias: bool) -> str:
+        splits = [node for node in range(self.n_splits) if keep[node]]
+        left, right = _pick(self.left, splits), _pick(self.right, splits)
+        leaves = sorted(set(left + right or [0]).difference(splits))
+        numbers = dict(zip(splits + leaves, map(str, chain(range(len(splits)), count(-1, -1))), strict=False))
+        weights, counts = self.node_words("weight"), self.node_words("count")
+        fields = {"num_leaves": [str(len(leaves))], "num_cat": ["0"]}
+        fields |= {name: _pick(self.words(name), splits) for name in SPLIT_FIELDS}
+        fields["left_child"] = [numbers[node] for node in left]
+        fields["right_child"] = [numbers[node] for node in right]
+        # The host too writes all the digits of a leaf's value, and six of a split's.
+        for kind, nodes, style in ("leaf", leaves, "%.17g"), ("internal", splits, "%g"):
+            fields[f"{kind}_value"] = [style % step[node] for node in nodes]
+            fields[f"{kind}_weight"], fields[f"{kind}_count"] = _pick(weights, nodes), _pick(counts, nodes)
+        if "cat_boundaries" in self._fields:
+            self._keep_categories(fields)
+        fields |= {"is_linear": ["0"], "shrinkage": ["1"] if has_bias else self.words("shrinkage")}
+        return "".join([f"{name}={' '.join(words)}\n" for name, words in fields.items()])
+
+    def _keep_categories(self, fields: dict[str, list[str]]) -> None:
+        """Add the bit sets of the categorical splits that stay. Their thresholds number the sets."""
+        bounds, bits = list(map(int, self.words("cat_boundaries"))), self.words("cat_threshold")
+        thresholds = fields["threshold"]
         sets: list[list[str]] = []
-        thresholds = [self.fields["threshold"][node] for node in splits]
-        for place, node in enumerate(splits):
-            if int(self.fields["decision_type"][node]) & CATEGORICAL:
+        for place, kind in enumerate(fields["decision_type"]):
+            if int(kind) & CATEGORICAL:
                 number, thresholds[place] = int(thresholds[place]), str(len(sets))
-                sets.append(self.fields["cat_threshold"][bounds[number] : bounds[number + 1]])
-        if not sets:
-            return {}
-        return {
-            "num_cat": [len(sets)],
-            "threshold": thresholds,
-            "cat_boundaries": [0, *accumulate(map(len, sets))],
-            "cat_threshold": [word for words in sets for word in words],
-        }
+                sets.append(bits[bounds[number] : bounds[number + 1]])
+        if sets:
+            fields["num_cat"] = [str(len(sets))]
+            fields["cat_boundaries"] = list(map(str, accumulate(map(len, sets), initial=0)))
+            fields["cat_threshold"] = list(chain(*sets))
 
 
-def read_tree(text: str, output: int) -> LightGBMTree:
-    fields = {name: values.split() for name, _, values in (line.partition("=") for line in text.splitlines())}
-    n_leaves = int(fields["num_leaves"][0])
-    for name in "leaf_weight", "leaf_count":
-        fields[name] = fields[name] or ["0"]  # left empty in a tree without splits
-    sides = np.full((2, 2 * n_leaves - 1), LEAF, np.int32)
-    children = _numbers(fields["left_child"] + fields["right_child"], np.int32).reshape(2, -1)
-    sides[:, : n_leaves - 1] = np.where(children < 0, n_leaves - 1 + ~children, children)
-    gain = np.append(_numbers(fields["split_gain"]), np.zeros(n_leaves))
-    hessian, step = (
-        _numbers(fields[f"internal_{name}"] + fields[f"leaf_{name}"]) for name in ("weight", "value")
-    )
-    return LightGBMTree(Tree(*sides), output, gain, hessian, step, fields)
+def _pick(items: Sequence[T], places: list[int]) -> list[T]:
+    return [items[place] for place in places]
 
 
-def empty_tree(output: int) -> LightGBMTree:
-    """Stands for a round in which the host found no split, and so kept no tree."""
-    blank = [*SPLIT_FIELDS, "left_child", "right_child", "leaf_weight", "leaf_count"]
-    blank += ["internal_value", "internal_weight", "internal_count"]
-    return read_tree("\n".join(("num_leaves=1", "leaf_value=0", "shrinkage=1", *blank)), output)
+def _numbers(lists: Iterable[list[str]]) -> np.ndarray:
+    return np.fromiter(map(float, chain(*lists)), float)
 
 
-def restore_digits(trees: Sequence[LightGBMTree], dump: str) -> None:
-    """The text has six digits of a split's value, too few if it becomes a leaf. The dump has all."""
-    dump = dump[dump.rindex('"tree_info":') :]
-    numbers = re.findall(r'"split_index":(\d+)', dump)
-    values = re.findall(r'"internal_value":([^,]+)', dump)
-    start = 0
-    for grown in trees:
-        stop = start + len(grown.tree) // 2
-        grown.step[_numbers(numbers[start:stop], int)] = _numbers(values[start:stop])
-        start = stop
+class LightGBMForest(Forest):
+    def __init__(self, texts: Sequence[str]) -> None:
+        self._trees = trees = list(map(_Tree, texts))
+        starts = list(accumulate((len(tree.left) for tree in trees), initial=0))
+        children = np.fromiter(
+            chain(*(tree.left for tree in trees), *(tree.right for tree in trees)), np.int32
+        )
+        gain = np.zeros(starts[-1])
+        gain[children[: len(gain)] != LEAF] = _numbers(tree.words("split_gain") for tree in trees)
+        super().__init__(len(trees), starts, children.reshape(2, -1), gain, self._column("value"))
+
+    def _column(self, name: str) -> np.ndarray:
+        return _numbers(tree.node_words(name) for tree in self._trees)
+
+    def hessian(self) -> np.ndarray:
+        return self._column("weight")
+
+    def at_leaves(self, values: np.ndarray) -> list[np.ndarray]:
+        """For each tree, its leaves' part of an array over the nodes."""
+        return [values[(start + stop) // 2 : stop] for start, stop in pairwise(self.starts)]
+
+    def restore_digits(self, dump: str) -> None:
+        """The text has six digits of a split's value, too few if it becomes a leaf. The dump has all."""
+        dump = dump[dump.rindex('"tree_info":') :]
+        roots = np.repeat(self.starts[:-1], [tree.n_splits for tree in self._trees])
+        places = np.array(re.findall(r'"split_index":(\d+)', dump), int)
+        self.step[roots + places] = _numbers([re.findall(r'"internal_value":([^,]+)', dump)])
+
+    def screened(self, decision: Decision, bias: np.ndarray | None = None) -> list[str]:
+        """Each tree's text after screening, with its output's `bias` added to every node."""
+        step = decision.step if bias is None else decision.step + np.repeat(bias, np.diff(self.starts))
+        keeps, steps = decision.keep.tolist(), step.tolist()
+        return [
+            tree.screened(keeps[start:stop], steps[start:stop], bias is not None)
+            for tree, (start, stop) in zip(self._trees, pairwise(self.starts), strict=True)
+        ]
 
 
 def tree_texts(model: str) -> list[str]:

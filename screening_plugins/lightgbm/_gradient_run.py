@@ -9,10 +9,10 @@ import lightgbm
 import numpy as np
 
 from screening_plugins.core._rules import bag_rate
+from screening_plugins.hosts._forest import Forest
 from screening_plugins.hosts._rows import Cluster, CustomObjective, TrainingRows
 from screening_plugins.hosts._screener import Screener
-from screening_plugins.hosts._trees import add_trees, can_tell_apart, find_leaves
-from screening_plugins.lightgbm._format import LightGBMTree
+from screening_plugins.lightgbm._format import LightGBMForest
 from screening_plugins.lightgbm._run import Objective, Run, count_bins, datasets
 from screening_plugins.lightgbm._scorer import Scorer
 
@@ -35,20 +35,19 @@ class GradientRun(Run):
         self._scorer = Scorer(settings)
         self._host.set_parameters(objective="none")
         self._host.stop_sampling_rows()
-        self._scores = [
-            self._host.read_scores(index, np.empty((self.n_outputs, dataset.num_data())))
-            for index, dataset in enumerate(datasets(booster))
-        ]
-        self._largest_score = max(float(np.abs(scores).max()) for scores in self._scores)
+        self._shapes = [(self.n_outputs, dataset.num_data()) for dataset in datasets(booster)]
+        self._scores = self._host.read_scores(self._shapes)
 
         labels: Any = train_set.get_field("label")
         weights: Any = train_set.get_field("weight")
         # The base score goes into the first round's trees.
-        self._bias = np.zeros(self.n_outputs)
+        self._bias: np.ndarray | None = None
         is_first = not self.trees and train_set.get_field("init_score") is None
         if is_first and settings["objective"] != "custom" and settings["boost_from_average"] == "1":
             self._bias = settings.base_scores(labels, weights)
-        self._margins = [scores + self._bias[:, None] for scores in self._scores]
+        self._margins = [
+            scores + (0 if self._bias is None else self._bias[:, None]) for scores in self._scores
+        ]
 
         loss = (
             settings.built_in_objective(labels, weights)
@@ -63,39 +62,35 @@ class GradientRun(Run):
         rows.compute_gradients()
         rate = bag_rate(self.screener.params, self.settings.subsample)
         n_rounds = self._host.count_rounds()
-        self._host.grow(*rows.draw_bag(seed, self.screener.round_index, rate))
-        trees = self._new_trees(n_rounds)
-        leaves = self._find_leaves(trees)
-        decisions = self.screener.screen_rows(trees, leaves[0], rows, float(self.settings["learning_rate"]))
+        self._host.grow(rows.draw_bag(seed, self.screener.round_index, rate))
+        forest = self._new_forest(n_rounds)
+        leaves = self._read_leaves(forest) or self._label_leaves(forest)
+        decision = self.screener.screen_rows(forest, leaves[0], rows, float(self.settings["learning_rate"]))
         for margins, row_leaves in zip(self._margins[1:], leaves[1:], strict=True):
-            add_trees(margins, trees, row_leaves, [decision.step for decision in decisions], rows.n_threads)
-        self.trees += map(LightGBMTree.screened, trees, decisions, self._bias)
-        self._bias = np.zeros(self.n_outputs)
+            forest.add_to(margins, row_leaves, decision, rows.n_threads)
+        self.trees += forest.screened(decision, self._bias)
+        self._bias = None
 
-    def _find_leaves(self, trees: list[LightGBMTree]) -> list[list[np.ndarray]]:
-        """For each dataset and tree, each row's leaf."""
-        steps = [tree.step[tree.leaves] for tree in trees]
-        if not all(can_tell_apart(values, self._largest_score, np.float64) for values in steps):
-            # Retracting the round walks its trees, and can leave evenly spaced labels in the scores.
-            labels = [np.arange(len(values)) * self._spacing(values) for values in steps]
-            self._host.retract_round([values - label for values, label in zip(steps, labels, strict=True)])
-            steps = labels
-        self._largest_score += max(np.abs(values).max() for values in steps)
-        found = []
-        for index, before in enumerate(self._scores):
-            self._scores[index] = self._host.read_scores(index, np.empty_like(before))
-            changes = np.subtract(self._scores[index], before, out=before)
-            found.append(
-                [
-                    find_leaves(changes[tree.output], values, tree.leaves, self._rows.n_threads)
-                    for tree, values in zip(trees, steps, strict=True)
-                ]
-            )
+    def _read_leaves(self, forest: Forest) -> list[np.ndarray] | None:
+        """The leaves of each dataset's rows, if the changes in their scores tell."""
+        scores, found = self._host.read_scores(self._shapes), []
+        for before, after in zip(self._scores, scores, strict=True):
+            if (leaves := forest.find_leaves(before, after, self._rows.n_threads)) is None:
+                return None
+            found.append(leaves)
+        self._scores = scores
         return found
 
-    def _spacing(self, steps: np.ndarray) -> float:
-        """Far above rounding, and above the 1e-35 under which LightGBM takes a leaf's value for zero."""
-        return max((self._largest_score + np.abs(steps).max()) * 2.0**-40, 1e-30)
+    def _label_leaves(self, forest: LightGBMForest) -> list[np.ndarray]:
+        """Retracting the round walks its trees, and can leave evenly spaced labels in the scores."""
+        largest = max(np.abs(values).max() for values in (forest.step, *self._scores))
+        # Far above rounding, and above the 1e-35 under which LightGBM takes a leaf's value for zero.
+        labels = np.arange(len(forest.step)) * max(largest * 2.0**-40, 1e-30)
+        labelled = Forest(forest.n_outputs, forest.starts, forest.children, forest.gain, labels)
+        self._host.retract_round(forest.at_leaves(forest.step - labels))
+        if (leaves := self._read_leaves(labelled)) is None:
+            raise self.screener.divergence()
+        return leaves
 
     def reread_settings(self) -> None:
         super().reread_settings()

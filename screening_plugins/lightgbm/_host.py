@@ -77,16 +77,16 @@ class Host:
         self.set_parameters()
         self.set_parameters(bagging_freq=0)
 
-    def grow(self, gradients: np.ndarray, hessians: np.ndarray) -> None:
-        """From C-ordered float32 arrays of shape (n_outputs, n_rows)."""
-        self._call(
-            "UpdateOneIterCustom", _address(gradients), _address(hessians), ctypes.byref(ctypes.c_int())
-        )
+    def grow(self, derivatives: np.ndarray) -> None:
+        """From C-ordered float32 gradients and hessians, together of shape (2, n_outputs, n_rows)."""
+        self._call("UpdateOneIterCustom", *map(_address, derivatives), ctypes.byref(ctypes.c_int()))
 
-    def read_scores(self, dataset_index: int, scores: np.ndarray) -> np.ndarray:
-        """Copy a dataset's running scores. They are raw margins only while the booster has no objective."""
-        self._call("GetPredict", dataset_index, ctypes.byref(ctypes.c_int64()), _address(scores))
-        return scores
+    def read_scores(self, shapes: list[tuple[int, int]]) -> list[np.ndarray]:
+        """Copy each dataset's running scores. They are raw only while the booster has no objective."""
+        copies = list(map(np.empty, shapes))
+        for dataset_index, scores in enumerate(copies):
+            self._call("GetPredict", dataset_index, ctypes.byref(ctypes.c_int64()), _address(scores))
+        return copies
 
     def retract_round(self, excess: list[np.ndarray]) -> None:
         """Drop the last round, and lower the running scores by `excess`, an array of leaves for each tree."""

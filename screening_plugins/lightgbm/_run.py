@@ -13,7 +13,7 @@ import numpy as np
 
 from screening_plugins.core._sampling import round_key
 from screening_plugins.hosts._callback import encode_history
-from screening_plugins.hosts._screener import Screener, changes_nothing
+from screening_plugins.hosts._screener import Screener
 from screening_plugins.lightgbm import _format
 from screening_plugins.lightgbm._host import Host, evaluate_scores
 from screening_plugins.lightgbm._settings import Settings
@@ -58,16 +58,15 @@ class Run(ABC):
         history = encode_history(self.screener.params, self.screener.own_history)
         return _format.write_model(self._template, self.trees, history)
 
-    def _new_trees(self, n_rounds_before: int) -> list[_format.LightGBMTree]:
+    def _new_forest(self, n_rounds_before: int) -> _format.LightGBMForest:
         """The trees of the round just grown."""
         if self._host.count_rounds() == n_rounds_before:
-            return [_format.empty_tree(output) for output in range(self.n_outputs)]
-        texts = _format.tree_texts(self._host.text(n_rounds_before, 1))
-        trees = [_format.read_tree(text, output) for output, text in enumerate(texts)]
+            return _format.LightGBMForest([_format.EMPTY_TREE] * self.n_outputs)
+        forest = _format.LightGBMForest(_format.tree_texts(self._host.text(n_rounds_before, 1)))
         # The learned rule shrinks by far more than the missing digits, so it need not pay for them.
         if not self.screener.learns:
-            _format.restore_digits(trees, self._host.text(n_rounds_before, 1, "DumpModel"))
-        return trees
+            forest.restore_digits(self._host.text(n_rounds_before, 1, "DumpModel"))
+        return forest
 
 
 def datasets(booster: lightgbm.Booster) -> list[lightgbm.Dataset]:
@@ -91,16 +90,15 @@ class LiteralRun(Run):
             self._schedule_bag()
         n_rounds = self._host.count_rounds()
         lightgbm.Booster.update(booster, fobj=self._objective)
-        trees = self._new_trees(n_rounds)
-        decisions = self.screener.screen_trees(trees)
-        self.trees += [tree.screened(decision) for tree, decision in zip(trees, decisions, strict=True)]
-        if changes_nothing(trees, decisions):
+        forest = self._new_forest(n_rounds)
+        decision = self.screener.screen_trees(forest, forest.hessian())
+        self.trees += forest.screened(decision)
+        if forest.is_unchanged_by(decision):
             return
         if n_rounds == 0:
             # A booster left without trees would add its base score again. Any tree prevents that.
             self._host.prepend(self._host.text())
-        pairs = zip(trees, decisions, strict=True)
-        self._host.retract_round([(tree.step - decision.step)[tree.leaves] for tree, decision in pairs])
+        self._host.retract_round(forest.at_leaves(forest.step - decision.step))
         self._has_retracted = True
 
     def _schedule_bag(self) -> None:
@@ -125,5 +123,4 @@ class LiteralRun(Run):
 
     def margins(self, booster: lightgbm.Booster) -> list[np.ndarray]:
         self._host.set_parameters(objective="none")
-        shapes = [(self.n_outputs, dataset.num_data()) for dataset in datasets(booster)]
-        return [self._host.read_scores(index, np.empty(shape)) for index, shape in enumerate(shapes)]
+        return self._host.read_scores([(self.n_outputs, data.num_data()) for data in datasets(booster)])

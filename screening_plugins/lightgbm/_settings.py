@@ -120,7 +120,7 @@ class Settings(dict[str, str]):
         return BuiltInObjective(loss, y, weights)
 
     def base_scores(self, labels: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        """The constants that LightGBM starts from. They ignore class weights, and softmax's are not centred."""
+        """What LightGBM starts from. It ignores class weights, and does not centre softmax's."""
         loss, targets, _ = self.built_in_objective(labels, weights)
         scores = np.concatenate([loss.base_score(y.astype(float), weights) for y in targets])
         return special.log_softmax(scores) if isinstance(loss, _losses.Softmax) else scores

@@ -1,86 +1,78 @@
-"""Wrappers for the callbacks' passes over the rows. hosts/api.h describes each."""
+"""Wrappers for the callbacks' share of a round. hosts/api.h describes each."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from screening_plugins.native._binding import ffi, lib
-from screening_plugins.native._common import pointer, thread_pool
-from screening_plugins.native._core import loss_struct
+from screening_plugins.native._common import pointer
+from screening_plugins.native._core import loss_struct, rule_struct
 
 if TYPE_CHECKING:
     from screening_plugins.core._losses import Loss
-
-# A chunk takes longer than starting a thread. Chunks do not depend on the thread count, so sums do not.
-CHUNK_ROWS, MAX_CHUNKS = 2**17, 64
+    from screening_plugins.core._rules import Rule
 
 
-class RowArrays(NamedTuple):
-    margins: np.ndarray
-    y: np.ndarray | None
-    weights: np.ndarray | None
-    positions: np.ndarray | None
-    first_position: int
-    gradients: np.ndarray
-    hessians: np.ndarray
-    in_bag: np.ndarray
+class Struct:
+    """A C struct, which keeps alive the arrays that it points into."""
+
+    def __init__(self, name: str, *fields: int | np.ndarray | None) -> None:
+        self._fields = [field if isinstance(field, int) else pointer(field) for field in fields]
+        self.address: Any = ffi.new(f"sp_host_{name} *", self._fields)
 
 
-def _struct(rows: RowArrays) -> Any:
-    fields = (field if isinstance(field, int) else pointer(field) for field in rows)
-    return ffi.new("sp_host_rows *", (*rows.margins.shape[::-1], *fields))
+def _count_nodes(forest: Struct) -> int:
+    return forest.address.starts[forest.address.n_trees]
 
 
-def _count_chunks(n_rows: int) -> int:
-    return min(max(n_rows // CHUNK_ROWS, 1), MAX_CHUNKS)
-
-
-def _run(function: Callable[..., None], n_rows: int, n_threads: int, *arguments: object) -> None:
-    n_chunks = _count_chunks(n_rows)
-    with thread_pool(min(n_threads, n_chunks)) as pool:
-        function(pool, n_chunks, *arguments)
-
-
-def fill_gradients(rows: RowArrays, loss: Loss, n_threads: int) -> None:
+def fill_gradients(rows: Struct, loss: Loss, n_threads: int) -> None:
     scratch = np.empty((n_threads, 2, loss.n_outputs, lib.SP_HOST_BLOCK))
-    _run(
-        lib.sp_host_gradients, len(rows.in_bag), n_threads, _struct(rows), loss_struct(loss), pointer(scratch)
+    lib.sp_host_gradients(n_threads, rows.address, loss_struct(loss), pointer(scratch))
+
+
+def draw_bag(
+    rows: Struct, seed: int, round_index: int, rate: float, scale: float, n_threads: int
+) -> np.ndarray:
+    derivatives = np.empty((2, rows.address.n_outputs, rows.address.n_rows), np.float32)
+    lib.sp_host_draw_bag(
+        n_threads, rows.address, seed % 2**32, round_index, rate, scale, pointer(derivatives)
     )
-
-
-def draw_bag(rows: RowArrays, key: int, cutoff: int, scale: float, n_threads: int) -> np.ndarray:
-    derivatives = np.empty((2, *rows.margins.shape), np.float32)
-    arguments = _struct(rows), key, cutoff, scale, *map(pointer, derivatives)
-    _run(lib.sp_host_draw_bag, len(rows.in_bag), n_threads, *arguments)
     return derivatives
 
 
-def nearest_leaves(changes: np.ndarray, steps: np.ndarray, nodes: np.ndarray, n_threads: int) -> np.ndarray:
-    """For each change, the node of the nearest step. Steps are sorted."""
-    bounds = np.append(steps[:-1] / 2 + steps[1:] / 2, np.inf)
-    n_rows, leaves = len(changes), np.empty(len(changes), np.int32)
-    table = len(nodes), pointer(bounds), pointer(nodes)
-    _run(lib.sp_host_find_leaves, n_rows, n_threads, n_rows, pointer(changes), *table, pointer(leaves))
-    return leaves
+def find_leaves(
+    forest: Struct, before: np.ndarray, after: np.ndarray, scale: float, n_threads: int
+) -> np.ndarray | None:
+    """The scores are (n_outputs, n_rows), alike in type and layout: float32 or float64, in either order."""
+    output_stride, row_stride = (stride // before.itemsize for stride in before.strides)
+    layout = before.shape[1], row_stride, output_stride, before.dtype == np.float64
+    scores = Struct("scores", *layout, before.ravel("K"), after.ravel("K"))
+    leaves, scratch = np.empty(before.shape, np.int32), np.empty((_count_nodes(forest), 3))
+    arguments = forest.address, scores.address, scale, pointer(scratch), pointer(leaves)
+    return leaves if lib.sp_host_find_leaves(n_threads, *arguments) else None
 
 
-def leaf_sums(rows: RowArrays, output: int, leaves: np.ndarray, n_nodes: int, n_threads: int) -> np.ndarray:
-    """Count, g, h and g^2 for each node, out of the bag and in it: shaped (n_nodes, 2, 4)."""
-    sums = np.zeros((_count_chunks(len(leaves)), n_nodes, 2, lib.SP_HOST_SUMS))
-    arguments = _struct(rows), output, pointer(leaves), n_nodes, pointer(sums)
-    _run(lib.sp_host_leaf_sums, len(leaves), n_threads, *arguments)
-    return sums.sum(axis=0)
+def leaf_sums(rows: Struct, forest: Struct, leaves: np.ndarray, n_threads: int) -> np.ndarray:
+    sums = np.empty((_count_nodes(forest), lib.SP_N_SUMS))
+    scratch = np.zeros((lib.sp_host_count_chunks(leaves.shape[1]), len(sums), 2, lib.SP_HOST_SUMS))
+    lib.sp_host_leaf_sums(n_threads, rows.address, forest.address, *map(pointer, (leaves, scratch, sums)))
+    return sums
 
 
-def add_outputs(margins: np.ndarray, leaves: np.ndarray, outputs: np.ndarray, n_threads: int) -> None:
-    """`margins += outputs[leaves]`."""
-    _run(
-        lib.sp_host_add_outputs,
-        len(leaves),
-        n_threads,
-        len(leaves),
-        *map(pointer, (leaves, outputs, margins)),
+def screen(
+    rule: Rule, forest: Struct, sums: np.ndarray, learning_rate: float
+) -> tuple[np.ndarray, np.ndarray]:
+    keep, step = np.empty(len(sums), bool), np.empty(len(sums))
+    buffers = map(pointer, (np.empty((len(sums), lib.SP_SCRATCH_PER_NODE + 2)), keep, step))
+    lib.sp_host_screen(rule_struct(rule), forest.address, pointer(sums), learning_rate, *buffers)
+    return keep, step
+
+
+def add_steps(
+    forest: Struct, step: np.ndarray, leaves: np.ndarray, margins: np.ndarray, n_threads: int
+) -> None:
+    lib.sp_host_add_steps(
+        n_threads, forest.address, pointer(step), leaves.shape[1], pointer(leaves), pointer(margins)
     )

@@ -52,10 +52,11 @@ class ScreenedBooster(xgboost.Booster):
     ) -> str:
         built_in, custom = [f"[{iteration}]"], []
         for matrix, name in evals:
-            line, predictions = self.run.evaluate(
-                matrix, name, iteration, feval is not None and not output_margin
-            )
-            built_in += line.split("\t")[1:]
+            with self.run.evaluator(matrix) as evaluator:
+                built_in += evaluator.eval_set([(matrix, name)], iteration).split("\t")[1:]
+                predictions = (
+                    None if feval is None else evaluator.predict(matrix, output_margin=output_margin)
+                )
             if feval is not None:
                 results = feval(predictions, matrix)
                 results = results if isinstance(results, list) else [results]

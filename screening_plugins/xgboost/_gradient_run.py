@@ -11,14 +11,17 @@ from xgboost import collective
 from screening_plugins.core._rules import bag_rate
 from screening_plugins.core._sampling import round_key
 from screening_plugins.hosts._rows import BuiltInObjective, Cluster, CustomObjective, TrainingRows
-from screening_plugins.xgboost._format import Model, XGBoostTree, load
-from screening_plugins.xgboost._margins import predict_margins
+from screening_plugins.xgboost._format import Model, saved_round
+from screening_plugins.xgboost._host import boost, load, predict_margins
 from screening_plugins.xgboost._run import Objective, Run, call_objective
+from screening_plugins.xgboost._trees import XGBoostForest
 
 # XGBoost makes no split that gains under 1e-6, and keeps gains in single precision.
 SAFE_GRADIENT_SIZES = 2.0**-5, 2.0**40
-# Within these, two leaves become one in the grower's single-precision scores in about 1 round of 100.
-MAX_KEPT_ROUNDS, PAIRS_TOLD_APART = 16, 2**16
+# Within this, two leaves become one in the grower's single-precision scores in about 1 round of 100.
+PAIRS_TOLD_APART = 2**16
+# Reading a round saves every tree that the grower holds.
+MAX_HELD_TREES = 16
 
 
 class Collective(Cluster):
@@ -36,6 +39,7 @@ class Collective(Cluster):
 class GradientRun(Run):
     _rows: TrainingRows | None = None
     _scores: np.ndarray | None = None  # the grower's own, unscreened; None if it is to be emptied
+    _n_held = 0  # rounds in the grower
 
     def set_param(self, *arguments: Any) -> None:
         super().set_param(*arguments)
@@ -46,41 +50,44 @@ class GradientRun(Run):
             self._rows = self._start(matrix, objective)
         else:
             self._rows.compute_gradients()
-        settings, round_index = self.settings, self.screener.round_index
+        rows, settings = self._rows, self.settings
         rate = bag_rate(self.screener.params, float(settings.tree["subsample"]))
-        gradients, hessians = self._rows.draw_bag(settings.seed, round_index, rate, self._scale)
-
         before = self._empty_grower(matrix, rate) if self._scores is None else self._scores
-        self._grower.boost(matrix, iteration, grad=gradients.T, hess=hessians.T)
-        del gradients, hessians  # makes room for the scores and leaves
-        trees = self._model.last_round(self._grower, settings.learning_rate, self._scale)
+        derivatives = rows.draw_bag(settings.seed, self.screener.round_index, rate, self._scale)
+        boost(self._grower, matrix, iteration, derivatives)
+        del derivatives  # makes room for the scores and leaves
+        self._n_held += 1
+
+        forest = self._model.last_round(self._grower, settings.learning_rate, self._scale)
         after = predict_margins(self._grower, matrix)
-        leaves = self._cached_leaves(trees, before, after, self._scale)
-        self._scores = after if leaves and self._may_keep_trees(trees) else None
-        leaves = leaves or self._walked_leaves(trees, matrix)
-        self._append(trees, self.screener.screen_rows(trees, leaves, self._rows, settings.learning_rate))
+        leaves = forest.find_leaves(before.T, after.T, rows.n_threads, self._scale)
+        self._scores = after if leaves is not None and self._may_keep_trees(forest) else None
+        if leaves is None:
+            leaves = self._walked_leaves(forest, matrix)
+        self.rounds.append(forest, self.screener.screen_rows(forest, leaves, rows, settings.learning_rate))
 
     def _empty_grower(self, matrix: xgboost.DMatrix, rate: float) -> np.ndarray:
         """Drop the grower's trees, and return its scores: zero, or the matrix's base margin."""
         load(self._grower, self._empty_model, self.settings.for_given_gradients(self._scale, rate))
         # With a seed of its own, the columns that it samples do not depend on what other boosters drew.
         self._grower.set_param({"seed": round_key(self.settings.seed, self.screener.round_index)})
+        self._n_held = 0
         # This also makes the cache that the host adds new leaves to, with no walk.
         return predict_margins(self._grower, matrix)
 
-    def _may_keep_trees(self, trees: list[XGBoostTree]) -> bool:
-        """Emptying the grower costs a third of a small round, but old trees blur the scores of new leaves."""
-        n_pairs = sum(len(tree.leaves) ** 2 for tree in trees)
-        n_rounds = self._grower.num_boosted_rounds()
+    def _may_keep_trees(self, forest: XGBoostForest) -> bool:
+        """Emptying the grower costs as much as a small round, but old trees blur the scores of new leaves."""
+        n_pairs = (forest.n_splits + forest.n_trees) ** 2 / forest.n_trees
+        limit = min(MAX_HELD_TREES / forest.n_trees, PAIRS_TOLD_APART / n_pairs)
         # An emptied grower shares a seed with the other workers, so all must be emptied together.
-        return n_rounds < min(MAX_KEPT_ROUNDS, PAIRS_TOLD_APART / n_pairs) and not collective.is_distributed()
+        return self._n_held < limit and not collective.is_distributed()
 
     def _start(self, matrix: xgboost.DMatrix, objective: Objective | None) -> TrainingRows:
         """Prepare the grower, and return the rows with their first gradients."""
         if objective is None:
             self.settings.check_objective(reads_rows=True)
         self._rehearse(matrix, objective is not None)
-        self._grower, self._empty_model = self._host.copy(), self._model.at_zero_margin().write([])
+        self._grower, self._empty_model = self._host.copy(), self._model.for_growing()
         self.screener.describe_features(
             self._count_bins(matrix), self.settings.monotone, self.settings.plain_l2
         )
@@ -122,12 +129,9 @@ class GradientRun(Run):
             return edges - (np.array(matrix.feature_types or "q") != "c")
         return np.full(matrix.num_col(), min(matrix.num_row(), int(self.settings.tree["max_bin"])))
 
-    def _walked_leaves(self, trees: list[XGBoostTree], matrix: xgboost.DMatrix) -> list[np.ndarray]:
+    def _walked_leaves(self, forest: XGBoostForest, matrix: xgboost.DMatrix) -> np.ndarray:
         # Not a slice of the grower: on 3.2 a slice forgets how to recode categories.
-        model = self._model.write([[tree.as_grown() for tree in trees]])
-        newest = load(self._evaluator, model, self.settings.text)
-        nodes = newest.predict(matrix, pred_leaf=True).reshape(matrix.num_row(), len(trees)).T
-        return [
-            np.searchsorted(tree.host_nodes, column.astype(int)).astype(np.int32)
-            for tree, column in zip(trees, nodes, strict=True)
-        ]
+        model = self._model.write([saved_round(forest.trees, forest.n_outputs)])
+        self._loaded_rounds = None
+        nodes = load(self._evaluator, model, self.settings.text).predict(matrix, pred_leaf=True)
+        return np.array(nodes.reshape(matrix.num_row(), forest.n_trees).T, np.int32, order="C")

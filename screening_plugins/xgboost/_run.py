@@ -5,17 +5,17 @@ ones and their margins are kept here.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import xgboost
 
 from screening_plugins.hosts._rows import host_shaped
-from screening_plugins.hosts._screener import Decision, Screener, changes_nothing
-from screening_plugins.hosts._trees import add_trees, can_tell_apart, find_leaves
-from screening_plugins.xgboost._format import Model, Round, XGBoostTree, load
-from screening_plugins.xgboost._margins import base_margin, predict_margins
+from screening_plugins.hosts._screener import Screener
+from screening_plugins.xgboost._format import Model
+from screening_plugins.xgboost._host import base_margin, load, predict_margins
 from screening_plugins.xgboost._settings import Settings
 
 Objective = Callable[..., tuple[Any, Any]]
@@ -28,8 +28,9 @@ class Run(ABC):
         self.settings.check(screener.reads_rows)
         # Always copy(): on 3.2 a new Booster() would reseed the sampler that all boosters share.
         self._host, self._evaluator = booster.copy(), booster.copy()
+        self._loaded_rounds: tuple[int, int] | None = None  # those in the evaluator
         self._model = Model(booster)
-        self.rounds: list[Round] = list(self._model.rounds())
+        self.rounds = self._model.rounds()
         # For each matrix: its margins, and the number of rounds that they include.
         self._margins: dict[xgboost.DMatrix, tuple[np.ndarray, int]] = {}
 
@@ -41,52 +42,29 @@ class Run(ABC):
         self._host.set_param(*arguments)
         self.settings = Settings(self._host)
         self.settings.check(self.screener.reads_rows)
+        self._loaded_rounds = None
 
     def booster(self) -> xgboost.Booster:
         """A plain booster of the rounds so far."""
-        return load(self._host.copy(), self._model.write(self.rounds), self._host.save_config())
+        return load(self._host.copy(), self._model.write(self.rounds.since(0)), self._host.save_config())
 
     def margins(self, matrix: xgboost.DMatrix) -> np.ndarray:
-        """The margins of the rounds so far. Only the trees that the matrix has not met are walked."""
-        margins, n_included = self._margins.get(matrix, (None, 0))
-        if margins is None or n_included < len(self.rounds):
-            self._load_evaluator(n_included)
-            with base_margin(matrix, margins):
-                margins = predict_margins(self._evaluator, matrix)
-            self._margins[matrix] = margins, len(self.rounds)
-        return margins
+        """The margins of the rounds so far."""
+        if matrix not in self._margins or self._margins[matrix][1] < len(self.rounds):
+            with self.evaluator(matrix):
+                pass
+        return self._margins[matrix][0]
 
-    def evaluate(
-        self, matrix: xgboost.DMatrix, name: str, iteration: int, transform: bool
-    ) -> tuple[str, np.ndarray]:
-        """The host's line of metrics for a matrix, and its margins, or its predictions if `transform`."""
+    @contextmanager
+    def evaluator(self, matrix: xgboost.DMatrix) -> Iterator[xgboost.Booster]:
+        """A booster that predicts as the screened model on this matrix, and walks only trees new to it."""
         margins, n_included = self._margins.get(matrix, (None, 0))
-        self._load_evaluator(n_included)
+        if self._loaded_rounds != (wanted := (n_included, len(self.rounds))):
+            load(self._evaluator, self._model.write(self.rounds.since(n_included)), self.settings.text)
+            self._loaded_rounds = wanted
         with base_margin(matrix, margins):
-            line = self._evaluator.eval_set([(matrix, name)], iteration)
             self._margins[matrix] = predict_margins(self._evaluator, matrix), len(self.rounds)
-            return line, self._evaluator.predict(matrix, output_margin=not transform)
-
-    def _load_evaluator(self, first_round: int) -> None:
-        load(self._evaluator, self._model.write(self.rounds[first_round:]), self.settings.text)
-
-    def _append(self, trees: list[XGBoostTree], decisions: list[Decision]) -> None:
-        self.rounds.append([tree.screened(decision) for tree, decision in zip(trees, decisions, strict=True)])
-
-    def _cached_leaves(
-        self, trees: list[XGBoostTree], before: np.ndarray, after: np.ndarray, scale: float = 1
-    ) -> list[np.ndarray] | None:
-        """Each row's leaf in each tree, from the host's margins around the round, if they tell."""
-        if len(trees) != self._model.n_outputs or not len(before):
-            return None
-        largest, leaves = max(float(before.max()), -float(before.min())), []
-        for tree in trees:
-            steps = tree.step[tree.leaves] * scale
-            if not can_tell_apart(steps, largest, np.float32):
-                return None
-            changes = np.subtract(after[:, tree.output], before[:, tree.output], dtype=float)
-            leaves.append(find_leaves(changes, steps, tree.leaves, self.settings.n_threads))
-        return leaves
+            yield self._evaluator
 
 
 def call_objective(objective: Objective, margins: np.ndarray, matrix: xgboost.DMatrix) -> tuple[Any, Any]:
@@ -120,10 +98,10 @@ class LiteralRun(Run):
         newest = host if self._has_rejected else host[len(self.rounds)]
         if self.screener.round_index == self.screener.first_round:
             self._model = Model(host)  # now with the base score and categories that the host has found
-        trees = self._model.last_round(newest, self.settings.learning_rate)
-        decisions = self.screener.screen_trees(trees)
-        self._append(trees, decisions)
-        if changes_nothing(trees, decisions):
+        forest = self._model.last_round(newest, self.settings.learning_rate)
+        decision = self.screener.screen_trees(forest, forest.hessian())
+        self.rounds.append(forest, decision)
+        if forest.is_unchanged_by(decision):
             self._margins[matrix] = after, len(self.rounds)
             return
         if not self._has_rejected:
@@ -131,9 +109,10 @@ class LiteralRun(Run):
             # From 3.4 this seeds by the rounds that the host holds, and it will now hold none.
             host.set_param({"seed_per_iteration": False})
         # Failing this, `margins` walks the screened trees.
-        if before is not None and (leaves := self._cached_leaves(trees, before, after)):
-            margins, steps = np.array(before.T, float, order="C"), [decision.step for decision in decisions]
-            add_trees(margins, trees, leaves, steps, self.settings.n_threads)
+        n_threads = self.settings.n_threads
+        if before is not None and (leaves := forest.find_leaves(before.T, after.T, n_threads)) is not None:
+            margins = np.array(before.T, float, order="C")
+            forest.add_to(margins, leaves, decision, n_threads)
             self._margins[matrix] = np.array(margins.T, np.float32, order="C"), len(self.rounds)
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-_NUMBERS = {b"i": "i1", b"U": "u1", b"I": ">i2", b"l": ">i4", b"L": ">i8", b"d": ">f4", b"D": ">f8"}
-_DTYPES = {marker: np.dtype(code) for marker, code in _NUMBERS.items()}
-_MARKERS = {dtype: marker for marker, dtype in _DTYPES.items()}
-_LENGTH = struct.Struct(">cq")  # XGBoost writes every length as an "L"
+_NUMBERS = {"i": "i1", "U": "u1", "I": ">i2", "l": ">i4", "L": ">i8", "d": ">f4", "D": ">f8"}
+_DTYPES = {ord(marker): np.dtype(code) for marker, code in _NUMBERS.items()}
+_OPENINGS = {dtype: b"[$%c#L" % marker for marker, dtype in _DTYPES.items()}
+_INTEGER = struct.Struct(">q")  # XGBoost writes every length as one, after an "L"
 
 
 class Encoded(bytes):
@@ -20,60 +20,51 @@ class Encoded(bytes):
 
 def decode(data: bytes, start: int = 0) -> tuple[Any, int]:
     """The value at `start`, and where it ends. Typed arrays are big-endian views of `data`."""
-    marker, start = data[start : start + 1], start + 1
-    if marker == b"{":
-        members = {}
-        while data[start] != ord("}"):
+    if data.startswith(b"[$", start):  # then a type, "#L" and the length
+        array = np.frombuffer(
+            data, _DTYPES[data[start + 2]], *_INTEGER.unpack_from(data, start + 5), start + 13
+        )
+        return array, start + 13 + array.nbytes
+    if data.startswith(b"S", start):
+        return _decode_text(data, start + 1)
+    if data.startswith(b"{", start):
+        members, start = {}, start + 1
+        while not data.startswith(b"}", start):
             name, start = _decode_text(data, start)
             members[name], start = decode(data, start)
         return members, start + 1
-    if marker == b"[":
-        return _decode_array(data, start)
-    if marker == b"S":
-        return _decode_text(data, start)
-    return np.frombuffer(data, _DTYPES[marker], 1, start)[0], start + _DTYPES[marker].itemsize
-
-
-def _decode_length(data: bytes, start: int) -> tuple[int, int]:
-    return _LENGTH.unpack_from(data, start)[1], start + _LENGTH.size
+    if data.startswith(b"[#L", start):
+        items, (length,), start = [], _INTEGER.unpack_from(data, start + 3), start + 11
+        for _ in range(length):
+            item, start = decode(data, start)
+            items.append(item)
+        return items, start
+    dtype = _DTYPES[data[start]]
+    return np.frombuffer(data, dtype, 1, start + 1).item(), start + 1 + dtype.itemsize
 
 
 def _decode_text(data: bytes, start: int) -> tuple[str, int]:
-    length, start = _decode_length(data, start)
-    return data[start : start + length].decode(), start + length
-
-
-def _decode_array(data: bytes, start: int) -> tuple[Any, int]:
-    """An array opens with "$", its type, "#" and its length, or with only the last two."""
-    if data[start] == ord("$"):
-        dtype = _DTYPES[data[start + 1 : start + 2]]
-        length, start = _decode_length(data, start + 3)
-        return np.frombuffer(data, dtype, length, start), start + length * dtype.itemsize
-    length, start = _decode_length(data, start + 1)
-    items = []
-    for _ in range(length):
-        item, start = decode(data, start)
-        items.append(item)
-    return items, start
+    stop = start + 9 + _INTEGER.unpack_from(data, start + 1)[0]
+    return data[start + 9 : stop].decode(), stop
 
 
 def encode(value: Any) -> bytes:
     """Arrays must be big-endian, as `decode` gives them."""
     if isinstance(value, np.ndarray):
-        return b"[$" + _MARKERS[value.dtype] + b"#" + _LENGTH.pack(b"L", len(value)) + value.tobytes()
+        return _OPENINGS[value.dtype] + _INTEGER.pack(len(value)) + value.tobytes()
+    if isinstance(value, str):
+        return b"S" + _encode_text(value)
     if isinstance(value, Encoded):
         return value
     if isinstance(value, dict):
         return b"{" + b"".join([_encode_text(name) + encode(member) for name, member in value.items()]) + b"}"
     if isinstance(value, list):
-        return b"[#" + _LENGTH.pack(b"L", len(value)) + b"".join(map(encode, value))
-    if isinstance(value, str):
-        return b"S" + _encode_text(value)
-    if isinstance(value, int | np.integer):
-        return _LENGTH.pack(b"L", value)
+        return b"[#L" + _INTEGER.pack(len(value)) + b"".join(map(encode, value))
+    if isinstance(value, int):
+        return b"L" + _INTEGER.pack(value)
     return struct.pack(">cf", b"d", value)
 
 
 def _encode_text(text: str) -> bytes:
     data = text.encode()
-    return _LENGTH.pack(b"L", len(data)) + data
+    return b"L" + _INTEGER.pack(len(data)) + data

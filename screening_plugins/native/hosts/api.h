@@ -1,10 +1,11 @@
 #ifndef SP_HOSTS_API_H
 #define SP_HOSTS_API_H
-#include "common/api.h"
+#include <stdbool.h>
+
 #include "core/api.h"
 
-/* The work on every row that a screened round adds to the host's. Two-dimensional arrays have one row
- * for each output, and the rows of the table are cut into `n_chunks` tasks. */
+/* What a screened round adds to the host's own work. Two-dimensional arrays have one row for each output,
+ * but `leaves` has one for each tree: the node, counted from the tree's root, that each row fell in. */
 
 typedef struct {
     int64_t n_rows;
@@ -17,28 +18,52 @@ typedef struct {
     uint8_t *in_bag;
 } sp_host_rows;
 
+/* A round's trees, end to end, those of one output side by side. */
+typedef struct {
+    int n_trees, n_outputs;
+    const int32_t *starts;       /* each tree's root, then the number of nodes */
+    const int32_t *left, *right; /* counted from the tree's root */
+    const double *gain;
+    const double *step; /* what a node would add to a margin as a leaf, learning rate included */
+} sp_host_forest;
+
+/* A host's running scores on both sides of a round. The strides count elements. */
+typedef struct {
+    int64_t n_rows, row_stride, output_stride;
+    bool is_double; /* otherwise float */
+    const void *before, *after;
+} sp_host_scores;
+
 enum { SP_HOST_BLOCK = 256, SP_HOST_SUMS = 4 };
+
+/* The rows are cut into this many tasks at any thread count, so sums do not depend on it. */
+int sp_host_count_chunks(int64_t n_rows);
 
 /* Fills gradients and hessians. If the loss has fewer outputs than the rows, it applies to each target
  * in turn. `scratch` holds 2 * SP_HOST_BLOCK * loss->n_outputs doubles a thread. */
-void sp_host_gradients(sp_pool *pool, int n_chunks, const sp_host_rows *rows, const sp_loss *loss,
-                       double *scratch);
+void sp_host_gradients(int n_threads, const sp_host_rows *rows, const sp_loss *loss, double *scratch);
 
-/* Draws the bag, and writes what the host grows on: gradients times `scale`, and hessians, both zero
+/* Draws the bag, and writes what the host grows on: gradients times `scale`, then hessians, both zero
  * outside the bag. */
-void sp_host_draw_bag(sp_pool *pool, int n_chunks, const sp_host_rows *rows, uint32_t key, uint64_t cutoff,
-                      float scale, float *bag_gradients, float *bag_hessians);
+void sp_host_draw_bag(int n_threads, const sp_host_rows *rows, uint32_t seed, uint32_t round, double rate,
+                      float scale, float *derivatives);
 
-/* Gives each row the node whose step is nearest to the row's change. The `n_leaves` nodes are sorted by
- * step; `bounds` holds the midpoints between their steps, then infinity. */
-void sp_host_find_leaves(sp_pool *pool, int n_chunks, int64_t n_rows, const double *changes, int32_t n_leaves,
-                         const double *bounds, const int32_t *nodes, int32_t *leaves);
+/* Names each row's leaf by the change in its score, which is a leaf's step times `scale`. There must be one
+ * tree an output. Returns false if rounding leaves any doubt. `scratch` holds 3 doubles a node. */
+bool sp_host_find_leaves(int n_threads, const sp_host_forest *forest, const sp_host_scores *scores, double scale,
+                         double *scratch, int32_t *leaves);
 
-/* Adds (count, g, h, g * g) of one output to sums[chunk][leaf][in_bag]. */
-void sp_host_leaf_sums(sp_pool *pool, int n_chunks, const sp_host_rows *rows, int output, const int32_t *leaves,
-                       int32_t n_nodes, double *sums);
+/* Fills the leaves' rows of a proposal's sums. `scratch` holds 2 * SP_HOST_SUMS zeros a node and chunk. */
+void sp_host_leaf_sums(int n_threads, const sp_host_rows *rows, const sp_host_forest *forest, const int32_t *leaves,
+                       double *scratch, double *sums);
 
-void sp_host_add_outputs(sp_pool *pool, int n_chunks, int64_t n_rows, const int32_t *leaves,
-                         const double *outputs, double *margins);
+/* Screens each tree and ends the rule's round. Unless the rule is the literal one, `sums` need only be
+ * filled at the leaves. `scratch` holds SP_SCRATCH_PER_NODE + 2 doubles a node. */
+void sp_host_screen(const sp_rule *rule, const sp_host_forest *forest, double *sums, double learning_rate,
+                    double *scratch, uint8_t *keep, double *step);
+
+/* Adds to each row's margins the `step` of its leaves. */
+void sp_host_add_steps(int n_threads, const sp_host_forest *forest, const double *step, int64_t n_rows,
+                       const int32_t *leaves, double *margins);
 
 #endif
