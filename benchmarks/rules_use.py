@@ -14,14 +14,21 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks._planted import planted_rules
 from benchmarks._publish import publish
-from benchmarks._tables import load_split, table_names
+from benchmarks._tables import CHOOSE, TEST_SHARE, load_split, load_table, table_names
 from screening_plugins import ConjunctionFeatures, RuleClassifier, RuleRegressor
 from screening_plugins.compare._sample import Sample
 
 QUIET = {"thread_count": 1, "verbose": 0, "allow_writing_files": False}
 # Validation fits CatBoost seven times a table, so it gets a quicker CatBoost and fewer rows, on both sides.
 QUICK = {"iterations": 150, "learning_rate": 0.1, "border_count": 32, "one_hot_max_size": 64}
-VALIDATION_ROWS, RULEFIT_ROWS = 2000, 2000
+VALIDATION_ROWS, RULEFIT_ROWS, TEST_ROWS = 2000, 4000, 8000
+
+
+def sample_split(folder, name, n_train):
+    """Fitting is slow and testing is not, so the test takes many of the rows that training leaves."""
+    table = load_table(folder, name)
+    train, test = table.split(max(len(table) - n_train, round(TEST_SHARE * len(table))), 0)
+    return train, test.take(np.arange(min(len(test), TEST_ROWS)))
 
 
 def predictions(model, sample, X):
@@ -79,7 +86,7 @@ def validated(folder, cached):
     for name in table_names(folder):
         if name == "tic_tac_toe":
             continue
-        train, test = map(with_text_categories, load_split(folder, name, rows=VALIDATION_ROWS))
+        train, test = map(with_text_categories, sample_split(folder, name, VALIDATION_ROWS))
         features = ConjunctionFeatures(validate_with=catboost_for(train, QUICK), n_jobs=1).fit(
             train.X, train.y
         )
@@ -125,7 +132,7 @@ def rulefit(train, test):
 def against_rulefit(folder, cached):
     table = []
     for name in table_names(folder):
-        train, test = load_split(folder, name, rows=RULEFIT_ROWS)
+        train, test = sample_split(folder, name, RULEFIT_ROWS)
         if train.n_classes > 2:
             continue  # RuleFit takes two classes at most.
         model = (RuleClassifier if train.n_classes else RuleRegressor)(max_rules=30, n_jobs=1)
@@ -136,8 +143,13 @@ def against_rulefit(folder, cached):
             | {"seconds": seconds, "RuleFit's seconds": peer_seconds, "time ratio": seconds / peer_seconds}
         )
         print(table[-1], flush=True)
-    means = {key: gmean([row[key] for row in table]) for key in ("loss ratio", "time ratio")}
-    return [*table, {"table": "geometric mean"} | means], ()
+    groups = {"all": table, "the REPORT tables": [row for row in table if row["table"] not in CHOOSE]}
+    means = [
+        {"table": f"geometric mean, {name}"}
+        | {key: gmean([row[key] for row in rows]) for key in ("loss ratio", "time ratio")}
+        for name, rows in groups.items()
+    ]
+    return [*table, *means], ()
 
 
 def main():

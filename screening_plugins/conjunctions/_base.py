@@ -50,7 +50,7 @@ class ConjunctionModel(BaseEstimator):
         "max_rules": [Interval(Integral, 0, MAX_RULES, closed="both")],
         "max_degree": [Interval(Integral, 1, MAX_DEGREE, closed="both")],
         "rules_per_pass": [Interval(Integral, 1, None, closed="left")],
-        "l2": [POSITIVE],
+        "l2": [POSITIVE, None],
         "max_bins": [Interval(Integral, 2, MAX_BINS, closed="both"), None],
         "negations": ["boolean", StrOptions({"auto"})],
         "budget": [Interval(Integral, 1, None, closed="left"), None],

@@ -41,8 +41,9 @@ _SHARED_DOC = """
         methods on the tilted risk, under `sum((1 + degree) * abs(coefficient)) <= radius`.
     rules_per_pass : int, default=5
         For "newton": the most rules taken from one search. Only the first of them is certified.
-    l2 : float, default=1.0
-        For "newton": the ridge on the rules' coefficients.
+    l2 : float, optional
+        For "newton": the ridge on the rules' coefficients. None estimates one for each rule, which shrinks
+        those that do not stand out from the noise.
     temperature : float, optional
         Minimise `temperature * log(mean(exp(loss / temperature)))`. None means the plain loss for "newton",
         and otherwise {temperature}.
@@ -101,7 +102,7 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         solver: str = "newton",
         *,
         rules_per_pass: int = 5,
-        l2: float = 1.0,
+        l2: float | None = None,
         temperature: float | None = None,
         radius: float | None = None,
         max_passes: int = 300,
@@ -263,7 +264,7 @@ class RuleClassifier(ClassifierMixin, _RuleModel):
         solver: str = "newton",
         *,
         rules_per_pass: int = 5,
-        l2: float = 1.0,
+        l2: float | None = None,
         temperature: float | None = None,
         radius: float | None = None,
         max_passes: int = 300,

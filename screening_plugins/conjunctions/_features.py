@@ -50,8 +50,8 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
         `validate_with`; without it, y is classes if it is text, two whole numbers, or up to 30 integers.
     rules_per_pass : int, default=5
         The most rules taken from one search. Only the first of them is certified.
-    l2 : float, default=1.0
-        The ridge on the rules' coefficients.
+    l2 : float or None, default=1.0
+        The ridge on the rules' coefficients. None estimates one for each rule, as the rule models do.
     cv : int or splitter, default=3
         The folds for `validate_with`. A number gives shuffled folds, stratified for a classifier.
     min_gain : float, default=0.02
@@ -101,7 +101,7 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
         *,
         objective: Any = "auto",
         rules_per_pass: int = 5,
-        l2: float = 1.0,
+        l2: float | None = 1.0,
         cv: Any = 3,
         min_gain: float = 0.02,
         max_bins: int | None = None,

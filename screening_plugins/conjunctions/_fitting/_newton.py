@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 from tqdm import tqdm
 
+from screening_plugins.conjunctions._fitting._ridge import Ridge
 from screening_plugins.conjunctions._fitting._risk import Oracle, Pass, Point, Risk, Solution
 from screening_plugins.conjunctions._fitting._sums import Model, Term
 from screening_plugins.core._losses import Softmax
@@ -28,7 +29,7 @@ def fit_newton(
     oracle: Oracle,
     max_rules: int,
     rules_per_pass: int,
-    l2: float,
+    l2: float | None,
     is_free: Callable[[Term], bool] = lambda term: False,
 ) -> Solution:
     """Select up to `max_rules` rules, and up to as many again that `is_free`."""
@@ -36,32 +37,37 @@ def fit_newton(
     def room(model: Model) -> int:
         return max_rules - len(model.terms[1:]) + min(sum(map(is_free, model.terms[1:])), max_rules)
 
-    point = refit(risk, risk.at(risk.zero_model()), l2, _FINE)
+    ridge = Ridge.start(risk, l2)
+    point = _refit(risk, risk.at(risk.zero_model()), ridge, _FINE)
     pool_size = _POOL_SIZE if risk.objective.loss.n_outputs == 1 else _MULTICLASS_POOL_SIZE
+    pool_size = 1 if rules_per_pass == 1 else pool_size
     passes: list[Pass] = []
     score, peak, prunings = 0.0, 0.0, 0
     with tqdm(total=max_rules, unit="rule", disable=None, leave=False, delay=1) as progress:
         while True:
             model = point.model
             if limit := min(rules_per_pass, room(model)):
-                certificate, pool = oracle.newton(point, l2, 1 if rules_per_pass == 1 else pool_size)
+                certificate, pool = oracle.newton(point, ridge.usual, pool_size)
                 passes.append(Pass(model, certificate))
                 score = point.scale * float(certificate.score)
                 peak = max(peak, score)
-                model = model.with_terms(_admit_shortest(risk, point, pool, limit, l2, peak))
+                model = model.with_terms(_admit_shortest(risk, point, pool, limit, ridge.usual, peak))
             if passes and model.terms == point.model.terms and prunings < _MAX_PRUNINGS:
                 n_newest = len(model.terms) - len(passes[-1].model.terms)
-                model, prunings = _prune(risk, point, l2, _OUTDONE_SHARE * score, n_newest), prunings + 1
+                model, prunings = _prune(risk, point, ridge, _OUTDONE_SHARE * score, n_newest), prunings + 1
             if model.terms == point.model.terms:
-                return Solution(refit(risk, point, l2, _FINE).model, passes)
-            point = refit(risk, risk.at(model), l2, _ROUGH)
+                return Solution(_refit(risk, point, ridge, _FINE).model, passes)
+            point = _refit(risk, risk.at(model), ridge, _ROUGH)
+            if not ridge.is_fixed:
+                ridge = ridge.estimated(risk, point)
+                point = _refit(risk, point, ridge, _ROUGH)
             progress.update(max_rules - room(model) - progress.n)
 
 
-def _prune(risk: Risk, point: Point, l2: float, least_worth: float, n_newest: int) -> Model:
+def _prune(risk: Risk, point: Point, ridge: Ridge, least_worth: float, n_newest: int) -> Model:
     """Drop older rules that later ones made idle: those a refit would miss by under `least_worth`."""
     terms, coefficients = list(point.model.terms), point.model.coefficients
-    inverses = _inverse_hessians(risk, point, l2)
+    inverses = ridge.inverse_hessians(risk, point)
     while (n_older := len(terms) - n_newest) > 1:
         worths = (coefficients**2 / np.einsum("kii->ki", inverses))[:, 1:n_older].sum(axis=0)
         idle = 1 + int(worths.argmin())
@@ -138,27 +144,26 @@ def _eliminate(gradient: np.ndarray, gram: np.ndarray, pivot: int, least_pivots:
     gram -= ratios[:, :, None] * gram[:, None, pivot]
 
 
-def refit(risk: Risk, point: Point, l2: float, tolerance: float) -> Point:
-    """Minimise the objective plus a ridge on all but the constant.
+def _refit(risk: Risk, point: Point, ridge: Ridge, tolerance: float) -> Point:
+    """Minimise the objective plus the ridge.
 
     With one output these are Newton steps. With several, the hessian leaves out the terms between outputs
     and is costly, so it is kept for a few steps, and L-BFGS supplies what it lacks.
     """
-    n_outputs, n_terms = point.gradient.shape
-    ridge = np.append(0, np.full(n_terms - 1, l2))
+    n_outputs, penalties = len(point.gradient), ridge.penalties(point)
     history: list[tuple[np.ndarray, np.ndarray]] = []
-    slope = point.gradient + ridge * point.model.coefficients
+    slope = point.gradient + penalties * point.model.coefficients
     for step in range(_MAX_STEPS):
         if n_outputs == 1 or step % 8 == 0:
-            inverses = _inverse_hessians(risk, point, l2)
+            inverses = ridge.inverse_hessians(risk, point)
         direction = -_solve(inverses, history, slope)
         if isinstance(risk.objective.loss, Softmax):
             # Adding the same to every class changes only the ridge, which is least when they sum to zero.
             direction -= direction.mean(axis=0)
-        following = _line_search(risk, point, direction, slope, ridge)
+        following = _line_search(risk, point, direction, slope, penalties)
         if following is None:
             break
-        next_slope = following.gradient + ridge * following.model.coefficients
+        next_slope = following.gradient + penalties * following.model.coefficients
         moved = following.model.coefficients - point.model.coefficients
         if n_outputs > 1 and np.vdot(moved, next_slope - slope) > 0:
             history = [*history[-9:], (moved, next_slope - slope)]
@@ -166,11 +171,6 @@ def refit(risk: Risk, point: Point, l2: float, tolerance: float) -> Point:
         if np.vdot(slope, _solve(inverses, history, slope)) <= tolerance * point.dispersion:
             break
     return point
-
-
-def _inverse_hessians(risk: Risk, point: Point, l2: float) -> np.ndarray:
-    ridge = np.diag(np.append(0, np.full(len(point.model.terms) - 1, l2)))
-    return np.linalg.pinv(risk.curvature(point, point.model.terms) + ridge, hermitian=True)
 
 
 def _solve(
@@ -187,7 +187,7 @@ def _solve(
 
 
 def _line_search(
-    risk: Risk, point: Point, direction: np.ndarray, slope: np.ndarray, ridge: np.ndarray
+    risk: Risk, point: Point, direction: np.ndarray, slope: np.ndarray, penalties: np.ndarray
 ) -> Point | None:
     """Halve the step until it overshoots by little. Custom objectives have no value, so it reads slopes."""
     descent = -np.vdot(slope, direction)
@@ -196,6 +196,6 @@ def _line_search(
         if not descent > 0 or np.array_equal(coefficients, point.model.coefficients):
             break
         trial = risk.try_at(Model(point.model.terms, coefficients))
-        if trial is not None and np.vdot(trial.gradient + ridge * coefficients, direction) <= descent / 2:
+        if trial is not None and np.vdot(trial.gradient + penalties * coefficients, direction) <= descent / 2:
             return trial
     return None

@@ -63,6 +63,11 @@ class Risk:
         other._aim(self.objective._replace(**changes))
         return other
 
+    @property
+    def row_weight(self) -> float:
+        """The weight that counts as one row: 1, unless the weights are shares that average less."""
+        return min(self.weight / self.n_rows, 1.0)
+
     def zero_model(self) -> Model:
         return Model(((),), np.zeros((self.objective.loss.n_outputs, 1)))
 
@@ -101,6 +106,12 @@ class Risk:
     def curvature(self, point: Point, terms: Sequence[Term]) -> np.ndarray:
         """The hessian within each output, shaped (n_outputs, n_terms, n_terms)."""
         return point.scale * self.blocks.sum(Block.curvature, point.probe, terms)
+
+    def noise(self, point: Point) -> float:
+        """The Newton score that a rule chosen blindly gets by chance: squared gradients over hessians."""
+        step = exact_step(self.n_rows * max(self.blocks.gather(Block.largest_square, point.probe)))
+        squares, hessians = self.blocks.sum(Block.noise_sums, point.probe, step).sum(axis=1).tolist()
+        return point.scale * self.row_weight * squares / hessians if hessians else 0.0
 
     def confirms(self, claim: Pass) -> bool:
         """Whether the independent checker accepts a certificate, for residuals computed afresh."""

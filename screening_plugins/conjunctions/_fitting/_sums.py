@@ -21,6 +21,7 @@ from screening_plugins.conjunctions._rule import Condition
 from screening_plugins.core._losses import Loss
 from screening_plugins.core._sampling import in_bag
 from screening_plugins.core._tilted import tilt
+from screening_plugins.native import _core as native
 
 Term = tuple[int, ...]  # the indices of a conjunction's gates; () is the constant
 
@@ -79,7 +80,7 @@ class Block:
 
     def __init__(self, rows: Rows, conditions: Sequence[Condition], sparse: bool) -> None:
         self.gates = gate_matrix(rows.table, conditions, sparse)
-        self.y, self.offsets = rows.y, rows.offsets
+        self.y, self.offsets = np.ascontiguousarray(rows.y), rows.offsets
         self.weights, self.held_out = rows.weights, in_bag(0, 1, rows.index, _HELD_OUT_SHARE)
         self._size = rows.__sizeof__()
         self._latest: dict[str, tuple[Any, Any]] = {}
@@ -121,9 +122,20 @@ class Block:
                 gram += (columns * factors) @ columns.T
         return grams
 
+    def largest_square(self, probe: Probe) -> float:
+        return float(self._squares(probe).max())
+
+    def noise_sums(self, probe: Probe, step: float) -> np.ndarray:
+        """For each output, the weighted sums of squared gradients, and of hessians."""
+        return np.array([on_grid(self._squares(probe), step), self._summands(probe)[2]]).sum(axis=2)
+
     def residuals(self, probe: Probe, with_hessians: bool) -> tuple[np.ndarray, np.ndarray | None]:
         _, gradients, hessians = self._summands(probe)
         return gradients, hessians if with_hessians else None
+
+    def _squares(self, probe: Probe) -> np.ndarray:
+        gradients = self._summands(probe)[1]
+        return gradients * np.divide(gradients, self.weights, out=0 * gradients, where=self.weights > 0)
 
     def _weights(self, part: str) -> np.ndarray:
         return self.weights if part == "all" else self.weights * (self.held_out == (part == "held out"))
@@ -133,7 +145,11 @@ class Block:
             loss, margins = probe.objective.loss, self._margins(probe.model)
             # A line search may try a step that overflows; `extremes` then reports it.
             with np.errstate(over="ignore", invalid="ignore"):
-                return loss.values(margins, self.y), *loss.derivatives(margins, self.y)
+                values = loss.values(margins, self.y)
+                if loss.code is None:
+                    return values, *loss.derivatives(margins, self.y)
+            # Unlike NumPy's exp, ours rounds alike on every machine, so certificates verify on any.
+            return values, *native.gradients(loss, margins, self.y)
 
         return self._remembered("plain", probe.key, compute)
 
@@ -157,7 +173,7 @@ class Block:
         margins = np.empty((len(coefficients), len(self.y)))
         for rows, columns in self._chunks(model.terms):
             margins[:, rows] = coefficients @ columns
-        return margins if self.offsets is None else margins + self.offsets
+        return margins if self.offsets is None else np.add(margins, self.offsets, out=margins)
 
     def _sum_over(self, terms: Sequence[Term], summands: np.ndarray) -> np.ndarray:
         sums = np.zeros((len(summands), len(terms)))
