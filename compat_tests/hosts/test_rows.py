@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from compat_tests.hosts._hosts import each_rule
+from compat_tests.hosts._hosts import RULES
+from screening_plugins import ScreeningParams
 from screening_plugins.core import _losses, _rules
 from screening_plugins.core._sampling import in_bag
 from screening_plugins.core._tree import LEAF, Tree
@@ -59,7 +60,7 @@ def test_the_row_passes_equal_numpy_at_any_thread_count(n_rows, loss, weighted):
     assert_allclose(sums[0].T, [np.bincount(nodes.ravel(), term.ravel(), 20) for term in terms], atol=1e-4)
 
 
-@each_rule
+@pytest.mark.parametrize("rule", [RULES["literal"], ScreeningParams(s_r=-3.0), RULES["learned"]])
 def test_a_rounds_verdicts_equal_the_specification(rule):
     generator = np.random.default_rng(0)
     forest = make_forest(2, [generator.normal(size=n_leaves) for n_leaves in (1, 9, 4, 30)])
