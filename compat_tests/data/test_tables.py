@@ -105,7 +105,7 @@ def test_categories_of_zero_weight_rows_do_not_count():
 
 @pytest.mark.parametrize("n_levels", [127, 128, 129, 40_000])
 def test_narrow_codes_hold_every_level(n_levels):
-    table = read_table(one_column([f"{level:05}" for level in range(n_levels)]))
+    table = read_table(one_column([f"n{level:05}" for level in range(n_levels)]))
     assert_array_equal(table.column(0), np.arange(n_levels))
 
 

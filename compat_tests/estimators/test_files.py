@@ -60,6 +60,18 @@ def test_a_loaded_model_equals_the_saved_one(model, target, tmp_path):
         assert_array_equal(fitted.predict(X), model.predict(X), strict=True)
 
 
+def test_a_subclass_with_its_own_arguments_loads_as_its_base(tmp_path):
+    class Shallow(ScreeningRegressor):
+        def __init__(self, levels=2):
+            super().__init__(**QUICK | {"max_depth": levels})
+            self.levels = levels
+
+    X, y = plain()
+    model = Shallow().fit(X, y)
+    model.save(tmp_path / "model.json")
+    assert_array_equal(load(tmp_path / "model.json").fit(X, y).predict(X), model.predict(X))
+
+
 def test_a_custom_objective_predicts_after_loading_but_cannot_refit(tmp_path):
     X, y = plain()
     model = ScreeningRegressor(loss=lambda y, margins: (margins - y, np.ones_like(y)), **QUICK).fit(X, y)

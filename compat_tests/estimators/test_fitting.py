@@ -27,6 +27,13 @@ def test_the_default_fit_stops_by_itself_near_the_noise_floor():
     assert_allclose(model.feature_importances_.sum(), 1)
 
 
+@pytest.mark.parametrize("tree_type", ["oblivious", "non_oblivious"])
+def test_without_shrinkage_importances_are_shares_of_the_variance_explained(tree_type):
+    X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]] * 25)
+    model = ScreeningRegressor(tree_type=tree_type, **QUICK | {"l2_regularization": 0}).fit(X, X @ [1, 2])
+    assert_allclose(model.feature_importances_, [0.2, 0.8], atol=1e-6)
+
+
 def test_a_round_limit_that_comes_first_is_reported():
     with pytest.warns(ConvergenceWarning, match="n_estimators"):
         model = ScreeningRegressor(n_estimators=3).fit(*plain())
@@ -131,6 +138,7 @@ def test_a_bar_shows_off_a_terminal_only_if_asked(progress, capsys):
         ({"n_estimators": 0}, {}, "n_estimators must"),
         ({"l2_regularization": -1}, {}, "l2_regularization must"),
         ({"random_state": -1}, {}, "random_state must"),
+        ({"n_jobs": 2.0}, {}, "n_jobs=2.0"),
         ({"tree_type": "symmetric"}, {}, "tree_type must"),
         ({"params": "learned"}, {}, "params must"),
         ({"loss": "absolute_error"}, {}, "loss must"),
@@ -150,7 +158,7 @@ def test_a_refused_fit_names_its_cause_and_keeps_the_earlier_model(arguments, ex
     before = model.predict(X[:, :2])
     with pytest.raises(ValueError, match=message):
         model.set_params(**arguments).fit(X, y, **extras)
-    assert_array_equal(model.predict(X[:, :2]), before)
+    assert_array_equal(model.set_params(n_jobs=None).predict(X[:, :2]), before)
 
 
 def test_a_fitted_model_holds_no_training_rows():

@@ -37,6 +37,9 @@ def test_every_container_gives_one_model():
         X.astype({"city": object}),
         pl.from_pandas(X),
         pa.table(X),
+        pa.table(pl.from_pandas(X)),
+        pa.table(pl.from_pandas(text)),
+        pa.concat_tables([pa.table(part.astype({"city": "category"})) for part in (text[:3], text[3:])]),
         X.to_numpy(),
         X.to_numpy().tolist(),
     ]
@@ -66,6 +69,30 @@ def test_an_unseen_category_is_treated_as_missing():
     X, y = mixed()
     model = ScreeningRegressor(**QUICK).fit(X, y)
     assert_array_equal(model.predict(X.assign(city="new")), model.predict(X.assign(city=None)))
+
+
+@pytest.mark.parametrize(("before", "after"), [(int, str), (str, int)])
+def test_categories_that_changed_type_are_not_taken_for_unseen_ones(before, after):
+    X, y = mixed()
+    model = ScreeningRegressor(**QUICK).fit(X.assign(shop=X["shop"].cat.rename_categories(before)), y)
+    with pytest.raises(ValueError, match=r"'shop' held .* the same type"):
+        model.predict(X.assign(shop=X["shop"].cat.rename_categories(after)))
+
+
+@pytest.mark.filterwarnings("error")
+def test_numbers_read_as_text_are_pointed_out_unless_they_are_meant_as_categories():
+    X, y = plain()
+    X = pd.DataFrame({"charge": [" ", *map(str, X[1:, 0])], "doors": ["2", "4"] * 250})
+    with pytest.warns(UserWarning, match="'charge' holds text"):
+        refit(X, y)
+    refit(X.astype("category"), y)
+    ScreeningRegressor(categorical_features=["charge"], **QUICK).fit(X, y)
+
+
+@pytest.mark.parametrize("X", ["table.csv", {"x": [1, 2]}, np.zeros(2, [("x", float)])])
+def test_what_is_not_a_table_is_named(X):
+    with pytest.raises(TypeError, match=r"not (str|dict|a structured array)"):
+        refit(X, [0, 1])
 
 
 @pytest.mark.parametrize("make", MODELS)
@@ -119,6 +146,7 @@ def test_rows_of_weight_zero_are_as_if_dropped(make):
         (2, [0, np.nan], None, "NaN"),
         (2, [0, np.inf], None, "infinity"),
         (2, [0, 1], [1, -1], "negative"),
+        (2, np.ma.masked_array([0, 1], [False, True]), None, "masked"),
         (0, [], None, "no rows"),
     ],
 )

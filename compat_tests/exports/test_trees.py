@@ -103,6 +103,22 @@ def test_integer_categories_of_a_matrix_are_their_own_codes(host):
     assert_same(margins(export(model, host), host, X), model.predict(X), host)
 
 
+@pytest.mark.parametrize("host", ["xgboost", "lightgbm"])
+def test_a_frames_numbered_categories_are_asked_for_as_categories(host):
+    X, y = mixed()
+    model = ScreeningRegressor(**QUICK, categorical_features=["shop"]).fit(X.astype({"shop": int}), y)
+    with pytest.warns(UserWarning, match=r"\['shop'\] in a frame and with a categorical type"):
+        exported = export(model, host)
+    assert_same(margins(exported, host, X), model.predict(X), host)
+
+
+@pytest.mark.parametrize(("n_classes", "objective"), [(2, "binary"), (3, "multiclass")])
+def test_lightgbm_knows_the_objective_by_which_it_refits(n_classes, objective):
+    X, y = plain()
+    exported = export(ScreeningClassifier(**QUICK).fit(X, labels(y, n_classes)), "lightgbm")
+    assert pickle.loads(pickle.dumps(exported)).params["objective"] == objective
+
+
 @each_host
 def test_thresholds_and_their_neighbours_go_the_same_way(host):
     X, y = plain()

@@ -71,6 +71,20 @@ def warn_about_conversions(schema: Schema, host: str, as_text: set[int]) -> None
     )
 
 
+def warn_about_numbered_categories(schema: Schema, host: str) -> None:
+    """XGBoost and LightGBM would take such a column's numbers for codes, without a word."""
+    numbered = [
+        column
+        for column, values in schema.categories.items()
+        if column not in schema.declared and any(type(value) is not str for value in values)
+    ]
+    warn_about_columns(
+        schema,
+        () if values_are_codes(schema) else numbered,
+        f"{host} must be given {{columns}} in a frame and with a categorical type, not as plain numbers.",
+    )
+
+
 def warn_about_float32(model: Ensemble, host: str) -> None:
     warn_about_columns(
         model.schema,

@@ -43,11 +43,12 @@ def export(model: Ensemble) -> Any:
     grids = _grids(model, missing_above)
     tests = {test for _, grid in grids for test in grid.tests}
     features, splits = _features(schema, tests, missing_above)
+    trees, bias = _without_constants(grids, model.base_margin)
     document = {
         "features_info": features,
-        "model_info": _model_info(model),
-        "oblivious_trees": [_tree(grid, splits, output, n_outputs) for output, grid in grids],
-        "scale_and_bias": [1, model.base_margin.tolist()],
+        "model_info": _model_info(model, max(len(grid.tests) for _, grid in trees)),
+        "oblivious_trees": [_tree(grid, splits, output, n_outputs) for output, grid in trees],
+        "scale_and_bias": [1, bias.tolist()],
     }
     return _load(document, "CatBoostRegressor" if model.classes is None else "CatBoostClassifier")
 
@@ -66,6 +67,18 @@ def _grids(model: Ensemble, missing_above: set[int]) -> list[tuple[int, Grid]]:
             )
         grids += [(index % n_outputs, part) for part in _levels.with_single_categories(grid)]
     return grids
+
+
+def _without_constants(
+    grids: list[tuple[int, Grid]], base_margin: np.ndarray
+) -> tuple[list[tuple[int, Grid]], np.ndarray]:
+    """The shap package cannot read a tree without splits, so those join the bias, if any other remains."""
+    trees, bias = [(output, grid) for output, grid in grids if grid.tests], base_margin.copy()
+    if not trees:
+        return grids, bias
+    for output, grid in grids:
+        bias[output] += 0 if grid.tests else grid.values
+    return trees, bias
 
 
 def _features(
@@ -130,13 +143,13 @@ def _tree(grid: Grid, splits: dict[Test, dict[str, Any]], output: int, n_outputs
     }
 
 
-def _model_info(model: Ensemble) -> dict[str, Any]:
+def _model_info(model: Ensemble, depth: int) -> dict[str, Any]:
     name, parameter = _LOSSES[model.loss.name]
     settings = {parameter: str(model.loss.parameter)} if parameter else {}
     # The library reads the first spelling, and the Python classes choose their link by the second.
     flat = {"loss_function": f"{name}:{parameter}={model.loss.parameter}" if parameter else name}
     params = {"loss_function": {"type": name, "params": settings}, "flat_params": flat}
-    info: dict[str, Any] = {"params": params}
+    info: dict[str, Any] = {"params": params | {"tree_learner_options": {"depth": depth}}}
     if model.classes is not None:
         labels = model.classes.tolist()
         info["class_params"] = {

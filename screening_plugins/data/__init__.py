@@ -1,6 +1,6 @@
 """Internal: any frame or matrix to checked columns, and columns to bins."""
 
-from screening_plugins.data._reading import count_rows, fit_table, read_like, read_table, record_features
+from screening_plugins.data._reading import count_rows, read_like, read_table, record_features
 from screening_plugins.data._schema import Schema
 from screening_plugins.data._table import Table
 from screening_plugins.data._targets import (
@@ -21,7 +21,6 @@ __all__ = [
     "classes_to_json",
     "count_rows",
     "encode_labels",
-    "fit_table",
     "read_labels",
     "read_like",
     "read_offsets",

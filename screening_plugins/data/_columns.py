@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import get_pandas, is_pandas_series
+from narwhals.dependencies import get_pandas, is_pandas_series, is_pyarrow_chunked_array
 
 from screening_plugins.data._schema import Category
 
@@ -53,6 +53,11 @@ def _series_levels(series: nw.Series[Any]) -> Levels:
     if is_pandas_series(native):
         codes, distinct = native.factorize()
         return _levels(codes, distinct.tolist())
+    if is_pyarrow_chunked_array(native):  # narwhals cannot recode string views, which polars hands to Arrow
+        encoded = native.dictionary_encode().combine_chunks()
+        indices, distinct = encoded.indices.cast("int32").fill_null(-1), encoded.dictionary.to_pylist()
+        values = [value for value in distinct if value is not None]
+        return _levels(_positions([*distinct, None], values)[indices.to_numpy()], values)
     dtype = series.dtype
     listed = dtype.categories if isinstance(dtype, nw.Enum) else series.unique().to_list()
     values = [value for value in listed if value is not None]
@@ -159,7 +164,21 @@ def encode(raw: RawColumn, categories: tuple[Category, ...], name: str) -> np.nd
             "numbers. Pass the values, not their codes."
         )
     # The appended entry is the one that code -1 selects.
-    return _positions([*levels.values, None], categories)[levels.codes]
+    positions = _positions([*levels.values, None], categories)
+    if levels.values and (positions < 0).all():
+        _check_not_retyped(levels.values, categories, name)
+    return positions[levels.codes]
+
+
+def _check_not_retyped(values: list[Category], categories: tuple[Category, ...], name: str) -> None:
+    """A trip through a file can turn 7 into "7", which would make every category an unseen one."""
+    by_text = {str(category): category for category in categories}
+    for value in values:
+        if str(value) in by_text:
+            raise ValueError(
+                f"Column {name!r} held categories such as {by_text[str(value)]!r} at fit time, but now holds "
+                f"{value!r}. Give them the same type."
+            )
 
 
 def as_numbers(raw: RawColumn, expected_time: str | None, name: str) -> np.ndarray:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import numbers
+import re
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +16,9 @@ import scipy.sparse
 from screening_plugins.data import _columns
 from screening_plugins.data._schema import Label, Schema
 from screening_plugins.data._table import Table, exact_float_type
+
+_NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
+_FEW_CATEGORIES = 32
 
 
 @dataclass
@@ -69,10 +74,12 @@ def read_table(X: Any, *, weights: np.ndarray | None = None, categorical: Any = 
         raw = source.column(index, name)
         if index in declared or isinstance(raw, _columns.Levels):
             raw = _columns.as_levels(raw)
+            if index not in declared and not raw.declared:
+                _warn_about_numbers_as_text(raw, name)
             schema.categories[index] = _columns.seen_categories(raw, counted)
             if raw.rendered:
                 schema.rendered.add(index)
-            if raw.declared and tuple(raw.values) != schema.categories[index]:
+            if raw.declared:
                 schema.declared[index] = tuple(dict.fromkeys(raw.values))
         elif time := _columns.time_kind(raw):
             schema.times[index] = time
@@ -92,13 +99,6 @@ def read_like(X: Any, schema: Schema, owner: str = "the model") -> Table:
     return Table(schema, source.shape[0], stored=stored)
 
 
-def fit_table(estimator: Any, X: Any, *, weights: np.ndarray | None = None, categorical: Any = None) -> Table:
-    """`read_table`, also recording the columns on an estimator."""
-    table = read_table(X, weights=weights, categorical=categorical)
-    record_features(estimator, table.schema)
-    return table
-
-
 def record_features(estimator: Any, schema: Schema) -> None:
     """Set `n_features_in_` and `feature_names_in_` as scikit-learn does."""
     estimator.n_features_in_ = schema.n_columns
@@ -106,6 +106,19 @@ def record_features(estimator: Any, schema: Schema) -> None:
         estimator.feature_names_in_ = np.array(schema.names, dtype=object)
     else:
         vars(estimator).pop("feature_names_in_", None)
+
+
+def _warn_about_numbers_as_text(levels: _columns.Levels, name: str) -> None:
+    """One blank cell is enough to make a library read a column of amounts as text."""
+    values = levels.values[:: len(levels.values) // 1000 + 1]
+    n_numbers = sum(bool(_NUMBER.fullmatch(str(value))) for value in values)
+    if n_numbers > max(_FEW_CATEGORIES, 0.9 * len(values)):
+        warnings.warn(
+            f"Column {name!r} holds text, so its {len(levels.values):,} values are taken as unordered "
+            "categories, though they look like numbers. Convert it to numbers, or list it among the "
+            "categorical features.",
+            stacklevel=4,
+        )
 
 
 def _conform(raw: _columns.RawColumn, schema: Schema, index: int) -> np.ndarray:
@@ -161,6 +174,9 @@ def _as_array(X: Any) -> np.ndarray:
     if isinstance(X, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(X), np.nan if X.dtype.kind in "biuf" else None, X.data)  # type: ignore[arg-type]
     array = np.asarray(X)
+    if array.dtype.names or (array.ndim == 0 and array.dtype.kind in "OU"):
+        kind = "a structured array" if array.dtype.names else type(X).__name__
+        raise TypeError(f"X must be a data frame, a matrix or a list of rows, not {kind}.")
     if array.dtype.kind in "US" and isinstance(X, list | tuple):
         # NumPy has turned the numbers that stand beside text into text.
         return np.array(X, dtype=object)

@@ -33,7 +33,7 @@ class Schema:
     rendered : set
         The categorical columns whose values, such as intervals, are known only by their text.
     declared : dict
-        The categories that a column's type listed, where they differ from `categories`. For exports.
+        The categories that each column of a categorical type listed, in its order. For exports.
     """
 
     n_columns: int

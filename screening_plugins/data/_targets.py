@@ -132,6 +132,8 @@ def distinct_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
 def on_host(values: Any, name: str) -> np.ndarray:
     if scipy.sparse.issparse(values):
         raise TypeError(f"{name} must be dense, but is sparse.")
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries. Drop those rows.")
     if is_on_device(values):
         values = values.detach().cpu() if hasattr(values, "detach") else values.get()
     return np.asarray(values)

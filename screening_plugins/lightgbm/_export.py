@@ -13,6 +13,7 @@ import numpy as np
 from screening_plugins._export import _inputs
 from screening_plugins._export._ensemble import Ensemble, FlatNode
 from screening_plugins.core._extras import require
+from screening_plugins.core._losses import Loss
 from screening_plugins.data import Schema
 
 # Bits of a split's decision_type.
@@ -29,11 +30,13 @@ _OBJECTIVES = {
     "tweedie": "tweedie",
     "pseudo_huber": "huber",  # LightGBM's nearest loss; it has the same link
 }
+_LOSS_PARAMETERS = {"tweedie": "tweedie_variance_power", "pseudo_huber": "alpha"}
 
 
 def export(model: Ensemble) -> Any:
     lightgbm, schema, n_outputs = require("lightgbm"), model.schema, model.loss.n_outputs
     _inputs.warn_about_conversions(schema, "LightGBM", set())
+    _inputs.warn_about_numbered_categories(schema, "LightGBM")
     codes = _inputs.host_codes(schema)
     header = {
         "version": ["v4"],
@@ -54,8 +57,17 @@ def export(model: Ensemble) -> Any:
     # LightGBM recodes a pandas frame's categorical columns, in order, to these lists.
     in_order = list(_inputs.host_categories(schema).values())
     categories = json.dumps(None if _inputs.values_are_codes(schema) else in_order)
-    text = f"tree\n{_lines(header)}\n{''.join(trees)}end of trees\n\npandas_categorical:{categories}\n"
-    return lightgbm.Booster(model_str=text)
+    text = f"tree\n{_lines(header)}\n{''.join(trees)}end of trees\n\n{_parameters(model.loss)}\n"
+    return lightgbm.Booster(model_str=f"{text}pandas_categorical:{categories}\n")
+
+
+def _parameters(loss: Loss) -> str:
+    """`refit` and the shap package read the objective here, and not in the header."""
+    parameters: dict[str, Any] = {"objective": _OBJECTIVES[loss.name].split()[0], "num_class": loss.n_outputs}
+    if name := _LOSS_PARAMETERS.get(loss.name):
+        parameters[name] = loss.parameter
+    lines = "".join(f"[{name}: {value}]\n" for name, value in parameters.items())
+    return f"parameters:\n{lines}\nend of parameters\n"
 
 
 def _names(schema: Schema) -> list[str]:

@@ -27,8 +27,8 @@ def count_threads(n_jobs: int | None) -> int:
     if n_jobs is None:
         limit = os.environ.get("OMP_NUM_THREADS", "")
         return max(int(limit), 1) if limit.isdecimal() else cpu_count()
-    if n_jobs == 0:
-        raise ValueError("n_jobs=0 has no meaning: give a thread count, or None or -1 for every core.")
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, int | np.integer) or n_jobs == 0:
+        raise ValueError(f"n_jobs={n_jobs!r} has no meaning: give a count, or None or -1 for every core.")
     return min(n_jobs, cpu_count() * 4) if n_jobs > 0 else max(cpu_count() + 1 + n_jobs, 1)
 
 

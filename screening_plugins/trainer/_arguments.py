@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import asdict
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from screening_plugins.core._files import checked_value
 from screening_plugins.core._params import LearnedScreening, ScreeningParams
 
 
-def arguments_to_json(estimator: Any) -> dict[str, Any]:
-    return {name: _encode(value) for name, value in estimator.get_params(deep=False).items()}
+def arguments_to_json(estimator: Any, loaded_as: type) -> dict[str, Any]:
+    """Only those of the class that `load` will make, as a user's subclass may have others."""
+    return {name: _encode(getattr(estimator, name)) for name in signature(loaded_as).parameters}
 
 
 def arguments_from_json(content: dict[str, Any]) -> dict[str, Any]:
@@ -34,7 +36,7 @@ def _encode(value: Any) -> Any:
     if isinstance(value, Collection):
         return [_encode(item) for item in value]
     if isinstance(value, ConjunctionFeatures):
-        return {"type": "ConjunctionFeatures", "arguments": arguments_to_json(value)}
+        return {"type": "ConjunctionFeatures", "arguments": arguments_to_json(value, ConjunctionFeatures)}
     return f"<{getattr(value, '__name__', type(value).__name__)}, which was not saved>"
 
 

@@ -15,8 +15,14 @@ from screening_plugins.trainer._forest import NO_SET, Forest
 
 def importances(fitted: Fitted) -> np.ndarray:
     trees, n_columns = fitted.forest.trees, fitted.schema.n_columns
+    splits = np.flatnonzero(trees.left != LEAF)
+    left = trees.left[splits] + np.repeat(trees.offsets[:-1], np.diff(trees.offsets))[splits]
+    # The raw gain would count in full a split that screening shrank to nearly nothing.
+    moved = sum(
+        trees.hessian[side] * (trees.value[side] - trees.value[splits]) ** 2 for side in (left, left + 1)
+    )
     gains = np.zeros(len(fitted.forest.bins))
-    np.add.at(gains, trees.feature, np.where(trees.left == LEAF, 0, trees.gain))
+    np.add.at(gains, trees.feature[splits], moved)
     for rule, gain in zip(fitted.rules, gains[n_columns:], strict=True):
         np.add.at(gains, [condition.column for condition in rule.conditions], gain / len(rule.conditions))
     return gains[:n_columns] / (gains[:n_columns].sum() or 1)

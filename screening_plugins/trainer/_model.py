@@ -52,7 +52,7 @@ class BoostedModel(ExportMixin, BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the kept splits' gain. A conjunction's gain goes to its columns."""
+        """Each column's share of the gain that screening let through. A conjunction's goes to its columns."""
         return _describing.importances(self._checked_fit())
 
     def kept_fraction(self) -> float:
@@ -83,7 +83,8 @@ class BoostedModel(ExportMixin, BaseEstimator):
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, atomically. `screening_plugins.load` opens it."""
         content = self._checked_fit().to_json()
-        write_document(path, self._kind, content | {"arguments": arguments_to_json(self)})
+        loaded_as = next(base for base in type(self).__mro__ if "_kind" in vars(base))
+        write_document(path, self._kind, content | {"arguments": arguments_to_json(self, loaded_as)})
 
     @classmethod
     def _from_json(cls, content: dict[str, Any]) -> Self:

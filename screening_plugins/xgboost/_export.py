@@ -36,6 +36,7 @@ _OBJECTIVES = {
 def export(model: Ensemble) -> Any:
     xgboost, schema = require("xgboost"), model.schema
     _inputs.warn_about_conversions(schema, "XGBoost", _inputs.untyped_columns(schema))
+    _inputs.warn_about_numbered_categories(schema, "XGBoost")
     _inputs.warn_about_float32(model, "XGBoost")
     if model.traits.stored_missing:
         warnings.warn(
