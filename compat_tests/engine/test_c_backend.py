@@ -99,12 +99,17 @@ def test_thread_count_changes_nothing(seed):
 
 
 @pytest.mark.parametrize("oblivious", [False, True])
-def test_nodes_too_large_for_packed_cells_are_summed_exactly(oblivious):
+@pytest.mark.parametrize("kind", ["flags", "mixed"])
+def test_nodes_too_large_for_packed_cells_are_summed_exactly(kind, oblivious):
     rng = np.random.default_rng(0)
-    X = (rng.random((600_000, 2)) < 0.02).astype(np.float32)
+    X = (rng.random((600_000, 12 if kind == "flags" else 3), np.float32) < 0.02).astype(np.float32)
     y = np.where(X[:, 0], -1.0, 1.0) + X[:, 1] / 4
     # Weights just under a power of two make the rounded hessians as large as they can be.
     settings = {"weights": np.full(len(y), 2 - 1e-12), "n_rounds": 1, "max_depth": 2, "oblivious": oblivious}
+    if kind == "mixed":
+        X[:, 1:] = rng.choice([0, 1, 2, 3, 4, 5, np.nan], (len(y), 2))
+        y += np.isin(X[:, 1], [1, 4]) / 2 + 3 * (X[:, 2] < 3)
+        settings |= {"categorical": [1], "split_sample": 0.5}
     assert_same_fit(fit(X, y, **settings), fit(X, y, backend=NumpyBackend(), **settings))
 
 
@@ -158,12 +163,20 @@ def test_an_interrupt_ends_a_fit_that_would_take_hours():
     assert time.monotonic() - started < 60
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(12))
 def test_mostly_constant_columns_follow_the_specification(seed):
     rng = np.random.default_rng(seed)
-    shape = 5000, 41
-    X = np.where(rng.random(shape) < 0.04, rng.integers(-3, 90, shape), rng.choice([0, 5, np.nan], shape[1]))
-    y = (np.nan_to_num(X, nan=1) % 3) @ rng.normal(size=shape[1])
-    train = Dataset(read_table(X, categorical=[2, 33]), y)
-    arguments = train, _losses.SquaredError(), random_settings(rng, n_rounds=1, max_depth=4, screening=None)
+    shape = 1500, 20
+    rare = np.where(
+        rng.random(shape) < 0.04, rng.integers(-3, 90, shape), rng.choice([0, 5, np.nan], shape[1])
+    )
+    flags = rng.random((1500, 270 if seed == 0 else 30)) < rng.choice(
+        [0.003, 0.05, 0.5, 0.95], 270 if seed == 0 else 30
+    )
+    X = np.hstack([rare, flags, flags[:, :3], rare[:, :2] > 5])  # copies tie, across kinds of tile too
+    y = (np.nan_to_num(X, nan=1) % 3) @ rng.normal(size=X.shape[1])
+    order = rng.permutation(X.shape[1])
+    train = Dataset(read_table(X[:, order], categorical=np.flatnonzero(order % 19 == 2)), y)
+    settings = random_settings(rng, n_rounds=1, max_depth=4, screening=None, max_bins=255)
+    arguments = train, _losses.SquaredError(), settings
     assert_same_fit(boost(CBackend(1 + seed % 3), *arguments), boost(NumpyBackend(), *arguments))

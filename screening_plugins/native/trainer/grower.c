@@ -7,16 +7,15 @@
 #include "core/hash.h"
 
 static const int64_t HISTOGRAM_BUDGET = 256 << 20; /* bytes kept for subtraction, over all growers */
-enum { MIN_BLOCK_WIDTH = 4, SMALLEST_PIECE = MIN_PIECE_ROWS / 2 };
+enum { SMALLEST_PIECE = MIN_PIECE_ROWS / 2 };
 
 /* Each array of a grower, with its length. */
-#define GROWER_ARRAYS(X)                                                                                       \
-    X(derivatives, n_rows) X(rows, n_rows) X(feature_order, n_features) X(feature_ranks, n_features)           \
-    X(blocks, n_features / MIN_BLOCK_WIDTH + n_features / TILE_WIDTH + 1) X(nodes, n_nodes)                    \
-    X(spans, n_nodes * data->n_stripes) X(builds, n_nodes) X(pieces, n_rows / SMALLEST_PIECE + 1)                  \
-    X(root_counts, n_bins) X(left, n_nodes) X(right, n_nodes) X(origin, n_nodes) X(gain, n_nodes)           \
-    X(value, n_nodes) X(sums, n_nodes * SP_N_SUMS) X(outputs, n_nodes) X(rho, n_nodes) X(keep, n_nodes)        \
-    X(rule_scratch, n_nodes * SP_SCRATCH_PER_NODE)
+#define GROWER_ARRAYS(X)                                                                                        \
+    X(derivatives, n_rows) X(rows, n_rows) X(feature_order, n_features) X(feature_ranks, n_features + 1)        \
+    X(block_features, n_features) X(blocks, n_features) X(nodes, n_nodes) X(spans, n_nodes * data->n_stripes)   \
+    X(builds, n_nodes) X(pieces, n_rows / SMALLEST_PIECE + 1) X(root_counts, n_bins) X(left, n_nodes)           \
+    X(right, n_nodes) X(origin, n_nodes) X(gain, n_nodes) X(value, n_nodes) X(sums, n_nodes * SP_N_SUMS)        \
+    X(outputs, n_nodes) X(rho, n_nodes) X(keep, n_nodes) X(rule_scratch, n_nodes * SP_SCRATCH_PER_NODE)
 
 /* `tree` starts as zeros, and must be freed whether or not this succeeds. */
 bool sp_grower_init(grower *tree, training_rows *data, sp_pool *pool, workspace *workspaces, int n_growers) {
@@ -24,8 +23,7 @@ bool sp_grower_init(grower *tree, training_rows *data, sp_pool *pool, workspace 
     const int64_t n_rows = job->n_rows, n_features = job->bins->n_features, n_nodes = job->max_nodes;
     const int64_t n_bins = first_bin(job->bins, job->bins->n_features);
     tree->data = data, tree->job = job, tree->settings = &job->settings, tree->pool = pool, tree->workspaces = workspaces;
-    tree->mean_bins = (double)n_bins / (double)n_features;
-    tree->max_histograms = larger(HISTOGRAM_BUDGET / n_growers / (3 * n_bins * (int64_t)sizeof(double)), 1);
+    tree->max_histograms = larger(HISTOGRAM_BUDGET / n_growers / (int64_t)sp_histogram_bytes(tree), 1);
     for (int lock = 0; lock < N_LOCKS; lock++) pthread_mutex_init(tree->locks + lock, NULL);
 #define ALLOCATE(name, length) \
     if (!(tree->name = calloc((size_t)(length), sizeof *tree->name))) return false;
@@ -36,43 +34,13 @@ bool sp_grower_init(grower *tree, training_rows *data, sp_pool *pool, workspace 
 void sp_grower_free(grower *tree) {
     if (!tree->data) return;
     while (tree->free_histograms) {
-        double *histogram = tree->free_histograms;
+        cell *histogram = tree->free_histograms;
         memcpy(&tree->free_histograms, histogram, sizeof histogram);
         free(histogram);
     }
     for (int lock = 0; lock < N_LOCKS; lock++) pthread_mutex_destroy(tree->locks + lock);
 #define FREE(name, length) free(tree->name);
     GROWER_ARRAYS(FREE)
-}
-
-/* ---- Features ---- */
-
-static int ascending(const void *a, const void *b) {
-    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
-}
-
-/* Without sampling, every order gives the same trees, so none is drawn. */
-static void rank_features(grower *tree) {
-    const uint32_t n_features = (uint32_t)tree->job->bins->n_features, key = sp_draw(tree->key, 0);
-    for (uint32_t feature = 0; feature < n_features; feature++)
-        tree->feature_order[feature] = (uint64_t)sp_draw(key, feature) << 32 | feature;
-    if ((uint32_t)tree->settings->columns_per_node < n_features)
-        qsort(tree->feature_order, n_features, sizeof *tree->feature_order, ascending);
-    for (uint32_t rank = 0; rank < n_features; rank++) tree->feature_ranks[(uint32_t)tree->feature_order[rank]] = (int32_t)rank;
-}
-
-/* Threads share an oblivious level by features alone, so its blocks may have to be narrow. */
-static void group_features(grower *tree) {
-    const int64_t share = ceiling_ratio(tree->settings->columns_per_tree, sp_pool_size(tree->pool) * MIN_BLOCK_WIDTH);
-    const int64_t width = tree->settings->oblivious ? share * MIN_BLOCK_WIDTH : TILE_WIDTH;
-    feature_block *block = NULL;
-    tree->n_blocks = 0;
-    for (int32_t feature = 0; feature < tree->job->bins->n_features; feature++) {
-        if (tree->feature_ranks[feature] >= tree->settings->columns_per_tree) continue;
-        if (!block || block->n_features == width || block->features[0] / TILE_WIDTH != feature / TILE_WIDTH)
-            block = tree->blocks + tree->n_blocks++, block->n_features = 0;
-        block->features[block->n_features++] = feature;
-    }
 }
 
 /* ---- Growing ---- */
@@ -90,12 +58,13 @@ static void start_tree(grower *tree, const double largest[2]) {
     sp_round_derivatives(tree);
     const double *root = tree->root;
     tree->dispersion = root[SP_HESSIAN] ? root[SP_SQUARES] / root[SP_HESSIAN] : 0;
-    tree->nodes[0] = (tree_node){.n_rows = (int32_t)root[SP_COUNT], .place = 1, .hessian = root[SP_HESSIAN]};
+    const totals *bag = &span_of(tree, 0, 0)->sums;
+    tree->nodes[0] = (tree_node){.n_rows = (int32_t)bag->count, .place = 1,
+                                 .total = full_cell_of(bag->gradient, bag->hessian, bag->count)};
     tree->level_begin = 0, tree->n_nodes = 1, tree->left[0] = tree->right[0] = LEAF;
     tree->n_passing = 0;
     tree->n_candidates = 0;
-    rank_features(tree);
-    group_features(tree);
+    sp_choose_features(tree);
 }
 
 static void prepare_level(grower *tree) {
@@ -103,7 +72,9 @@ static void prepare_level(grower *tree) {
     for (tree_node *node = tree->nodes + tree->level_begin; node < tree->nodes + tree->n_nodes; node++) {
         node->key = sp_draw(tree->key, settings->oblivious ? tree->nodes[tree->level_begin].place : node->place);
         node->window = (int32_t)(node->key % (uint32_t)settings->columns_per_tree);
-        node->searched = node->n_rows >= 2 * settings->min_samples_leaf && node->hessian >= 2 * tree->min_hessian;
+        const bool has_total = !settings->oblivious || tree->depth == 0;
+        const bool light = has_total && (double)hessian_of(node->total) * tree->hessian_unit < 2 * tree->min_hessian;
+        node->searched = node->n_rows >= 2 * settings->min_samples_leaf && !light;
     }
 }
 
@@ -116,10 +87,9 @@ static void split_level(grower *tree) {
             continue;
         }
         tree->left[index] = next, tree->right[index] = next + 1;
-        const double hessians[] = {node->best.left_hessian, node->hessian - node->best.left_hessian};
+        const full_cell sides[] = {node->best.left, without(node->total, node->best.left)};
         for (uint32_t side = 0; side < 2; side++, next++) {
-            tree->nodes[next] = (tree_node){.place = 2 * node->place + side,
-                                            .hessian = tree->settings->oblivious ? INFINITY : hessians[side]};
+            tree->nodes[next] = (tree_node){.place = 2 * node->place + side, .total = sides[side]};
             tree->left[next] = tree->right[next] = LEAF;
         }
     }

@@ -2,7 +2,7 @@
  *
  * Rows are cut into stripes of consecutive rows, and each stripe keeps its own rows sorted by node. So a
  * thread can partition, sum or update a stripe alone, within its cache. Bins are held twice: by feature for
- * partitioning, and by row, in tiles of TILE_WIDTH features, for histograms. */
+ * partitioning, and by row, in tiles, for histograms. */
 #ifndef SP_GROWER_H
 #define SP_GROWER_H
 #include <pthread.h>
@@ -10,39 +10,23 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "common/pool.h"
-#include "trainer/api.h"
+#include "trainer/candidates.h"
 
-enum { LEAF = -1, N_BINS = 256, TILE_WIDTH = 32, CHUNK_ROWS = 1024, MIN_PIECE_ROWS = 2048, N_LOCKS = 16 };
-enum { MISSING_RIGHT, MISSING_LEFT };
+enum { LEAF = -1, CHUNK_ROWS = 1024, MIN_PIECE_ROWS = 2048, N_LOCKS = 16, SQUARE_BITS = 26 };
 enum { IN_BAG, HELD };
 
-/* A cell is (gradient, hessian << COUNT_BITS | count), so that one vector addition updates all three.
- * That leaves room for MAX_CELL_ROWS rows. */
-enum { COUNT_BITS = 19, MAX_CELL_ROWS = 1 << (COUNT_BITS - 1), SQUARE_BITS = 26 };
-typedef uint64_t cell __attribute__((vector_size(16)));
-
-/* Features' cells lie a little over 4 KiB apart, or their low bins would compete for the same cache sets. */
-enum { CELL_STRIDE = N_BINS + 4 };
-
 typedef struct {
-    int32_t gradient, hessian;
-} rounded;
-
-/* Running sums over one feature's bins, the missing bin first. They are exact, so they subtract exactly. */
-typedef struct {
-    int size;
-    double *gradient, *hessian, *count;
-    const uint8_t *bin; /* each position's, if bins were skipped or reordered; otherwise NULL */
-} running_sums;
-
-typedef struct {
-    double gain, left_hessian;
+    double gain;
     int32_t feature;
     uint8_t split_bin;
     bool missing_left;
     uint8_t set[N_BINS / 8];
+    full_cell left; /* not found for an oblivious level */
 } split;
+
+typedef struct {
+    double gradient, hessian, count;
+} sum;
 
 /* Sums in units. The squares are split in two, as one integer could overflow. */
 typedef struct {
@@ -61,8 +45,8 @@ typedef struct {
     uint32_t key;      /* of its random choices */
     int32_t window;    /* the rank of its first feature */
     bool searched;     /* it is large enough to split */
-    double hessian;    /* infinite in an oblivious tree, whose search does not find it */
-    double *histogram; /* every feature's running sums, or NULL if they are not kept */
+    cell *histogram;   /* every feature's cells, or NULL if they are not kept */
+    full_cell total;   /* in an oblivious tree, known only at the root */
     split best;
 } tree_node;
 
@@ -77,36 +61,37 @@ typedef struct {
     int32_t build, begin, end;
 } piece;
 
-/* Some of the tree's features, all in one tile, in ascending order. */
+/* Some features of one tile, in ascending order. */
 typedef struct {
-    int n_features;
-    int32_t features[TILE_WIDTH];
+    const tile *part;
+    int32_t n_features;
+    const int32_t *features;
 } feature_block;
 
-/* One thread's scratch space. The cells are zero between uses. */
+/* One thread's scratch space. */
 typedef struct {
-    _Alignas(64) cell cells[TILE_WIDTH][CELL_STRIDE];
+    _Alignas(64) cell cells[TILE_CELLS + LIST_PADDING]; /* zero between uses */
+    uint8_t slots[DENSE_WIDTH];                         /* by place: which CELL_STRIDE cells a dense feature has */
     cell chunk_values[CHUNK_ROWS];
     const uint8_t *chunk_bins[CHUNK_ROWS];
-    double sums[3 * N_BINS];
-    double level_gains[TILE_WIDTH][2][N_BINS];
+    uint16_t chunk_entries[2][CHUNK_ROWS + TILE_CELLS + ENTRY_RUN]; /* each one's cell, and its row in the chunk */
+    int32_t tried[TILE_CELLS];
+    candidate_list list;
+    double level_gains[2][TILE_CELLS + LIST_PADDING];
     int32_t *spare_rows;
 } workspace;
 
-/* TILE_WIDTH features, row by row. If nearly all of its cells hold their feature's commonest bin, a tile keeps
- * only a bit for each of the others. */
+/* A node's cells for a block of features: in a kept histogram, or else in scratch space. */
 typedef struct {
-    int32_t first_feature, width;
-    uint8_t *bins;      /* NULL in a sparse tile */
-    uint32_t *uncommon; /* NULL in a dense tile */
-} tile;
+    workspace *space;
+    cell_array cells;      /* from the tile's first */
+    const uint8_t *slots; /* NULL unless these are a dense tile's scratch cells */
+} block_cells;
 
 /* What is the same for all trees of a round. */
 typedef struct {
     const sp_training_job *job;
-    int32_t n_tiles;
-    tile *tiles;
-    uint8_t *commonest_bins;
+    tiling layout;
     int32_t n_stripes, stripe_rows;
     uint8_t *in_bag;
     int32_t *bag_rows, *bag_sizes; /* by stripe: its rows, those in the bag first, and how many those are */
@@ -135,19 +120,19 @@ typedef struct {
     int32_t *rows;
 
     uint64_t *feature_order;
-    int32_t *feature_ranks, n_blocks;
+    int32_t *feature_ranks, *block_features, n_blocks;
     feature_block *blocks;
-    double mean_bins;
+    double row_cost, tried_row_cost, cell_cost; /* see subtraction_pays */
 
     int32_t depth, level_begin, n_nodes, n_builds, n_pieces;
     tree_node *nodes;
     span *spans; /* node by node, and within a node by stripe */
     build *builds;
     piece *pieces;
-    double *root_counts; /* running counts, from which an oblivious level takes its thresholds */
+    int32_t *root_counts; /* running counts, from which an oblivious level takes its thresholds */
     _Atomic int64_t n_passing, n_candidates;
 
-    double *free_histograms; /* each begins with a pointer to the next */
+    cell *free_histograms; /* each begins with a pointer to the next */
     int64_t n_histograms, max_histograms;
 
     int32_t *left, *right, *origin;
@@ -179,8 +164,29 @@ static inline int count_bins(const sp_bins *bins, int32_t feature) {
     return (int)(first_bin(bins, feature + 1) - first_bin(bins, feature));
 }
 
-static inline running_sums sums_at(double *memory, int size) {
-    return (running_sums){size, memory, memory + size, memory + 2 * size, NULL};
+static inline sum sum_of(const grower *tree, full_cell sums) {
+    return (sum){(double)gradient_of(sums) * tree->gradient_unit, (double)hessian_of(sums) * tree->hessian_unit,
+                 (double)count_of(sums)};
+}
+
+static inline const feature_layout *layout_of(const grower *tree, int32_t feature) {
+    return tree->data->layout.features + feature;
+}
+
+static inline cell_array cells_of(block_cells all, const feature_layout *own) {
+    return cells_from(all.cells, all.slots ? all.slots[own->place] * CELL_STRIDE : own->cell);
+}
+
+/* Features are searched in any order, and the lowest wins a tie. */
+static inline bool beats(double gain, int32_t feature, const split *best) {
+    return gain > best->gain || (gain == best->gain && feature < best->feature);
+}
+
+/* A node tries a circular window of the tree's features, in the order of their ranks. */
+static inline bool tries(const grower *tree, const tree_node *node, int32_t feature) {
+    const int32_t rank = tree->feature_ranks[feature], n_ranks = tree->settings->columns_per_tree;
+    const int32_t distance = rank - node->window + (rank < node->window ? n_ranks : 0);
+    return (rank < n_ranks) & (distance < tree->settings->columns_per_node);
 }
 
 static inline int32_t stripe_begin(const training_rows *data, int64_t stripe) {
@@ -191,26 +197,33 @@ static inline span *span_of(const grower *tree, int64_t node, int64_t stripe) {
     return tree->spans + node * tree->data->n_stripes + stripe;
 }
 
-/* tiles.c */
-bool sp_allocate_tiles(training_rows *data);
-void sp_fill_tiles(training_rows *data, sp_pool *pool);
-void sp_free_tiles(training_rows *data);
+/* features.c */
+void sp_choose_features(grower *tree);
+feature_block sp_tried_features(const grower *tree, workspace *space, int32_t node, const feature_block *block);
 
 /* histogram.c */
-void sp_fill_cells(const grower *tree, workspace *space, const feature_block *block, int32_t node, int32_t begin,
-                   int32_t end);
-void sp_drain_cells(const grower *tree, cell *cells, running_sums sums);
-running_sums sp_drain_filled_cells(const grower *tree, workspace *space, cell *cells, int32_t feature,
-                                   int32_t n_rows, uint8_t *bins);
-void sp_add_sums(running_sums target, running_sums other, double sign);
+block_cells sp_fill_cells(const grower *tree, workspace *space, const feature_block *block, int32_t node, int32_t begin,
+                          int32_t end);
+void sp_add_cells(const grower *tree, const feature_block *block, block_cells target, block_cells other, int how);
+void sp_clear_cells(const grower *tree, const feature_block *block, block_cells scratch);
+enum { ADD, SUBTRACT, COPY };
+
+/* candidates.c */
+int sp_first_tried(const grower *tree, uint32_t node_key, int32_t feature, int lowest, int highest);
+void sp_list_feature(const grower *tree, int32_t node, int32_t feature, cell_array cells, candidate_list *list);
+void sp_list_flags(const grower *tree, int32_t node, const tile *part, int32_t first, cell_array cells,
+                   candidate_list *list);
+void sp_list_every_bin(int32_t feature, const feature_layout *own, cell_array cells, candidate_list *list);
 
 /* splitting.c */
-void sp_search_feature(grower *tree, int32_t node, int32_t feature, running_sums sums, split *best);
-void sp_add_level_gains(const grower *tree, int32_t feature, running_sums sums, double gains[2][N_BINS]);
-void sp_search_level_gains(const grower *tree, int32_t feature, double gains[2][N_BINS], split *best);
+void sp_search_block(grower *tree, int32_t node, const feature_block *block, block_cells cells, split *best);
+void sp_keep_root_counts(const grower *tree, const feature_block *block, block_cells cells);
+void sp_add_level_gains(const grower *tree, int32_t node, const feature_block *block, block_cells cells);
+void sp_search_level_gains(const grower *tree, workspace *space, const feature_block *block, split *best);
 double sp_level_gain(const grower *tree, const double *node, const double *left);
 
 /* level.c */
+size_t sp_histogram_bytes(const grower *tree);
 void sp_search_level(grower *tree);
 void sp_release_histogram(grower *tree, int32_t node);
 

@@ -4,26 +4,28 @@
 
 #include "trainer/grower.h"
 
-enum { PIECES_PER_THREAD = 2, MIN_SKIPPED_BINS = 32 };
+enum { PIECES_PER_THREAD = 2 };
 
 /* ---- Kept histograms ---- */
 
-static size_t histogram_bytes(const grower *tree) {
-    return 3 * (size_t)first_bin(tree->job->bins, tree->job->bins->n_features) * sizeof(double);
+/* Searches read a little past the last cell. */
+size_t sp_histogram_bytes(const grower *tree) {
+    const size_t n_planes = tree->job->n_rows > MAX_CELL_ROWS ? 2 : 1;
+    return (n_planes * (size_t)tree->data->layout.n_cells + LIST_PADDING) * sizeof(cell);
 }
 
-static double *take_histogram(grower *tree) {
-    double *histogram = tree->free_histograms;
+static cell *take_histogram(grower *tree) {
+    cell *histogram = tree->free_histograms;
     if (histogram)
         memcpy(&tree->free_histograms, histogram, sizeof histogram);
-    else if (!(histogram = malloc(histogram_bytes(tree))))
+    else if (!(histogram = aligned_alloc(LINE_CELLS * sizeof(cell), sp_histogram_bytes(tree))))
         tree->data->status = SP_TRAINER_NO_MEMORY;
     tree->n_histograms += histogram != NULL;
     return histogram;
 }
 
 void sp_release_histogram(grower *tree, int32_t node) {
-    double *histogram = tree->nodes[node].histogram;
+    cell *histogram = tree->nodes[node].histogram;
     if (!histogram) return;
     memcpy(histogram, &tree->free_histograms, sizeof histogram);
     tree->free_histograms = histogram;
@@ -31,23 +33,17 @@ void sp_release_histogram(grower *tree, int32_t node) {
     tree->n_histograms--;
 }
 
-/* Where a feature's running sums go: in the node's histogram, or else in scratch space. */
-static running_sums sums_of(const grower *tree, workspace *space, double *histogram, int32_t feature) {
-    const sp_bins *bins = tree->job->bins;
-    return sums_at(histogram ? histogram + 3 * first_bin(bins, feature) : space->sums, count_bins(bins, feature));
+static block_cells kept_cells(const grower *tree, workspace *space, int32_t node, const feature_block *block) {
+    cell *packed = tree->nodes[node].histogram + block->part->first_cell;
+    const bool wide = tree->nodes[node].n_rows > MAX_CELL_ROWS;
+    return (block_cells){space, {{packed, wide ? packed + tree->data->layout.n_cells : NULL}}, NULL};
 }
 
 /* ---- The plan ---- */
 
-/* Subtraction reads fewer rows, but handles every bin of every feature, sampled or not. Costs are per
- * feature, in units of adding one row to one cell. */
+/* Subtraction reads only the smaller child's rows, but for every feature, tried or not, and moves every cell. */
 static bool subtraction_pays(const grower *tree, double small_rows, double large_rows) {
-    const double share = (double)tree->settings->columns_per_node / tree->settings->columns_per_tree;
-    const double bins = tree->mean_bins, rows[] = {small_rows, large_rows};
-    double direct = 0;
-    for (int side = 0; side < 2; side++)
-        direct += rows[side] + (tree->settings->oblivious || bins < 1.5 * rows[side] ? 3 * bins : 4.5 * rows[side]);
-    return small_rows + bins * (2.8 + 3 * share) < 1.15 * share * direct;
+    return small_rows * tree->row_cost + tree->cell_cost < (small_rows + large_rows) * tree->tried_row_cost;
 }
 
 static bool worth_keeping(const grower *tree, const tree_node *node) {
@@ -98,7 +94,7 @@ static void plan_pieces(grower *tree) {
         tree_node *node = tree->nodes + tree->builds[i].node;
         if (node->n_rows <= piece_rows) continue;
         if (!node->histogram && !(node->histogram = take_histogram(tree))) return;
-        memset(node->histogram, 0, histogram_bytes(tree));
+        memset(node->histogram, 0, sp_histogram_bytes(tree));
         tree->builds[i].in_pieces = true;
         const int64_t n = ceiling_ratio(node->n_rows, piece_rows);
         for (int64_t k = 0; k < n; k++)
@@ -108,19 +104,8 @@ static void plan_pieces(grower *tree) {
 
 /* ---- The work ---- */
 
-static bool tries(const grower *tree, const tree_node *node, int32_t feature) {
-    const int32_t distance = tree->feature_ranks[feature] - node->window;
-    return distance + (distance < 0 ? tree->settings->columns_per_tree : 0) < tree->settings->columns_per_node;
-}
-
-static feature_block features_to_build(const grower *tree, const build *task, const feature_block *block) {
-    feature_block chosen;
-    chosen.n_features = 0;
-    for (int k = 0; k < block->n_features; k++) {
-        chosen.features[chosen.n_features] = block->features[k];
-        chosen.n_features += task->all_features | tries(tree, tree->nodes + task->node, block->features[k]);
-    }
-    return chosen;
+static feature_block features_to_build(const grower *tree, workspace *space, const build *task, const feature_block *all) {
+    return task->all_features || all->part->kind != DENSE ? *all : sp_tried_features(tree, space, task->node, all);
 }
 
 static void build_piece(void *context, int64_t index, int thread) {
@@ -128,85 +113,56 @@ static void build_piece(void *context, int64_t index, int thread) {
     workspace *space = tree->workspaces + thread;
     const piece *part = tree->pieces + index / tree->n_blocks;
     const build *task = tree->builds + part->build;
-    const feature_block block = features_to_build(tree, task, tree->blocks + index % tree->n_blocks);
+    const feature_block block = features_to_build(tree, space, task, tree->blocks + index % tree->n_blocks);
     if (!block.n_features || tree->data->status) return;
-    sp_fill_cells(tree, space, &block, task->node, part->begin, part->end);
-    for (int k = 0; k < block.n_features; k++) {
-        const running_sums sums = sums_of(tree, space, NULL, block.features[k]);
-        pthread_mutex_t *lock = tree->locks + block.features[k] % N_LOCKS;
-        sp_drain_cells(tree, space->cells[k], sums);
-        pthread_mutex_lock(lock);
-        sp_add_sums(sums_of(tree, space, tree->nodes[task->node].histogram, block.features[k]), sums, 1);
-        pthread_mutex_unlock(lock);
-    }
+    const block_cells filled = sp_fill_cells(tree, space, &block, task->node, part->begin, part->end);
+    pthread_mutex_t *lock = tree->locks + index % tree->n_blocks % N_LOCKS;
+    pthread_mutex_lock(lock);
+    sp_add_cells(tree, &block, kept_cells(tree, space, task->node, &block), filled, ADD);
+    pthread_mutex_unlock(lock);
+    sp_clear_cells(tree, &block, filled);
 }
 
-/* A block's features come in order, but blocks end in any order, hence the comparison of features. */
 static void offer(grower *tree, int32_t node, const split *found) {
     if (!(found->gain > 0)) return;
     split *best = &tree->nodes[node].best;
     pthread_mutex_lock(tree->locks + node % N_LOCKS);
-    if (found->gain > best->gain || (found->gain == best->gain && found->feature < best->feature)) *best = *found;
+    if (beats(found->gain, found->feature, best)) *best = *found;
     pthread_mutex_unlock(tree->locks + node % N_LOCKS);
 }
 
 static bool shares_one_split(const grower *tree) { return tree->settings->oblivious && tree->depth > 0; }
 
-/* Whether too few rows lie outside the feature's commonest bin to make a leaf. */
-static bool is_nearly_constant(const grower *tree, int32_t feature, running_sums sums) {
-    if (sums.bin) return false;
-    const int bin = tree->data->commonest_bins[feature];
-    const double inside = sums.count[bin] - (bin ? sums.count[bin - 1] : 0);
-    return sums.count[sums.size - 1] - inside < tree->settings->min_samples_leaf;
-}
-
-static void search(grower *tree, workspace *space, int32_t node, int32_t feature, running_sums sums, split *best) {
-    if (node == 0 && tree->settings->oblivious)
-        memcpy(tree->root_counts + first_bin(tree->job->bins, feature), sums.count, (size_t)sums.size * sizeof(double));
-    if (!tree->nodes[node].searched || !tries(tree, tree->nodes + node, feature)) return;
-    if (is_nearly_constant(tree, feature, sums)) return;
-    if (shares_one_split(tree))
-        sp_add_level_gains(tree, feature, sums, space->level_gains[feature % TILE_WIDTH]);
-    else
-        sp_search_feature(tree, node, feature, sums, best);
-}
-
-/* The running sums of the k-th feature that was just added to the cells. */
-static running_sums drain(const grower *tree, workspace *space, const build *task, int k, int32_t feature, uint8_t *bins) {
-    const tree_node *node = tree->nodes + task->node;
-    const running_sums sums = sums_of(tree, space, node->histogram, feature);
-    if (task->in_pieces) return sums;
-    const bool needs_every_bin = task->all_features || task->node == 0 || tree->settings->oblivious ||
-                                 tree->job->bins->categorical[feature] || !tree->data->tiles[feature / TILE_WIDTH].bins;
-    if (!needs_every_bin && node->n_rows < sums.size - MIN_SKIPPED_BINS)
-        return sp_drain_filled_cells(tree, space, space->cells[k], feature, node->n_rows, bins);
-    sp_drain_cells(tree, space->cells[k], sums);
-    return sums;
-}
-
-/* Each feature is drained, subtracted and searched in one go, while its sums are in the cache. */
-static void build_and_search(grower *tree, workspace *space, const build *task, const feature_block *all) {
-    const feature_block block = features_to_build(tree, task, all);
-    if (!block.n_features || tree->data->status) return;
-    if (!task->in_pieces) sp_fill_cells(tree, space, &block, task->node, 0, tree->nodes[task->node].n_rows);
-    split best = {0}, sibling_best = {0};
-    for (int k = 0; k < block.n_features; k++) {
-        const int32_t feature = block.features[k], sibling = task->sibling;
-        uint8_t bins[N_BINS];
-        const running_sums sums = drain(tree, space, task, k, feature, bins);
-        if (sibling == LEAF) {
-            search(tree, space, task->node, feature, sums, &best);
-            continue;
-        }
-        const running_sums rest = sums_of(tree, space, tree->nodes[sibling].histogram, feature);
-        sp_add_sums(rest, sums, -1);
-        /* An oblivious level adds its nodes' gains from left to right. */
-        if (sibling < task->node) search(tree, space, sibling, feature, rest, &sibling_best);
-        search(tree, space, task->node, feature, sums, &best);
-        if (sibling > task->node) search(tree, space, sibling, feature, rest, &sibling_best);
+static void search(grower *tree, int32_t node, const feature_block *block, block_cells cells) {
+    if (node == 0 && tree->settings->oblivious) sp_keep_root_counts(tree, block, cells);
+    if (!tree->nodes[node].searched) return;
+    if (shares_one_split(tree)) {
+        sp_add_level_gains(tree, node, block, cells);
+        return;
     }
-    offer(tree, task->node, &best);
-    offer(tree, task->sibling, &sibling_best);
+    split best = {0};
+    sp_search_block(tree, node, block, cells, &best);
+    offer(tree, node, &best);
+}
+
+static void build_and_search(grower *tree, workspace *space, const build *task, const feature_block *all) {
+    const feature_block block = features_to_build(tree, space, task, all);
+    if (!block.n_features || tree->data->status) return;
+    const int32_t node = task->node, sibling = task->sibling;
+    const block_cells cells = task->in_pieces ? kept_cells(tree, space, node, &block)
+                                              : sp_fill_cells(tree, space, &block, node, 0, tree->nodes[node].n_rows);
+    if (!task->in_pieces && tree->nodes[node].histogram)
+        sp_add_cells(tree, &block, kept_cells(tree, space, node, &block), cells, COPY);
+    if (sibling == LEAF) {
+        search(tree, node, &block, cells);
+    } else {
+        const block_cells rest = kept_cells(tree, space, sibling, &block);
+        sp_add_cells(tree, &block, rest, cells, SUBTRACT);
+        /* An oblivious level adds its nodes' gains from left to right. */
+        search(tree, smaller(node, sibling), &block, node < sibling ? cells : rest);
+        search(tree, larger(node, sibling), &block, node < sibling ? rest : cells);
+    }
+    if (!task->in_pieces) sp_clear_cells(tree, &block, cells);
 }
 
 static void search_one_build(void *context, int64_t index, int thread) {
@@ -219,12 +175,11 @@ static void search_all_builds(void *context, int64_t index, int thread) {
     grower *tree = context;
     workspace *space = tree->workspaces + thread;
     const feature_block *block = tree->blocks + index;
-    for (int k = 0; k < block->n_features; k++)
-        memset(space->level_gains[block->features[k] % TILE_WIDTH], 0, sizeof *space->level_gains);
+    for (int direction = MISSING_RIGHT; direction <= MISSING_LEFT; direction++)
+        memset(space->level_gains[direction], 0, (size_t)block->part->n_cells * sizeof(double));
     for (int32_t i = 0; i < tree->n_builds; i++) build_and_search(tree, space, tree->builds + i, block);
     split best = {0};
-    for (int k = 0; k < block->n_features && !tree->data->status; k++)
-        sp_search_level_gains(tree, block->features[k], space->level_gains[block->features[k] % TILE_WIDTH], &best);
+    sp_search_level_gains(tree, space, block, &best);
     offer(tree, tree->level_begin, &best);
 }
 

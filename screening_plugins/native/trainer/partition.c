@@ -2,24 +2,70 @@
 
 #include <string.h>
 
+#include "common/vector.h"
+
+/* Counted from 1, the missing bin wraps round to 255, so one comparison serves both directions. */
+static uint8_t lowest_bin_left(const sp_test *test) { return !test->missing_left; }
+static int n_bins_left(const sp_test *test) { return test->split_bin + test->missing_left; }
+
 /* Each row is written to both sides and only one side advances, since a branch could not be predicted. */
-static inline int32_t partition(const sp_test *test, bool by_set, int32_t *rows, int32_t n_rows,
-                                int32_t *restrict spare) {
-    const uint8_t *column = test->column, *set = test->set;
-    /* Counted from 1, the missing bin wraps round to 255, so one comparison serves both directions. */
-    const uint8_t lowest = !test->missing_left;
-    const uint32_t n_bins_left = test->split_bin + test->missing_left;
+static inline int32_t separate(const sp_test *test, bool by_set, int32_t *rows, int32_t n_rows,
+                               int32_t *restrict right) {
+    const uint8_t *column = test->column, *set = test->set, lowest = lowest_bin_left(test);
+    const int n_bins = n_bins_left(test);
     int64_t n_left = 0;
     for (int64_t i = 0; i < n_rows; i++) {
         const int32_t row = rows[i];
         const uint8_t bin = column[row];
-        rows[n_left] = spare[i - n_left] = row;
-        n_left += by_set ? set[bin / 8] >> bin % 8 & 1 : (uint8_t)(bin - lowest) < n_bins_left;
+        rows[n_left] = right[i - n_left] = row;
+        n_left += by_set ? set[bin / 8] >> bin % 8 & 1 : (uint8_t)(bin - lowest) < n_bins;
     }
-    memcpy(rows + n_left, spare, (size_t)(n_rows - n_left) * sizeof *rows);
     return (int32_t)n_left;
 }
 
+#ifdef SP_AVX512
+#include <immintrin.h>
+
+/* Returns which of 16 bins go left. */
+SP_AVX512 static inline __mmask16 test_bins(const sp_test *test, __m512i bins) {
+    if (!test->set)
+        return _mm512_cmplt_epu32_mask(_mm512_sub_epi32(bins, _mm512_set1_epi32(lowest_bin_left(test))),
+                                       _mm512_set1_epi32(n_bins_left(test)));
+    const __m512i words = _mm512_permutexvar_epi32(_mm512_srli_epi32(bins, 5), _mm512_maskz_loadu_epi32(0xFF, test->set));
+    return _mm512_test_epi32_mask(_mm512_rorv_epi32(words, bins), _mm512_set1_epi32(1));
+}
+
+/* Bins are fetched one by one, since a gather instruction is slower once it misses the first cache. */
+SP_AVX512 static int32_t separate_by_16(const sp_test test, int32_t *rows, int32_t n_rows, int32_t *right) {
+    enum { AT_ONCE = 512 };
+    int64_t n_left = 0;
+    for (int64_t first = 0; first < n_rows; first += AT_ONCE) {
+        const int64_t end = n_rows - first < AT_ONCE ? n_rows : first + AT_ONCE;
+        uint8_t bins[AT_ONCE];
+#pragma GCC unroll 8
+        for (int64_t i = first; i < end; i++) bins[i - first] = test.column[rows[i]];
+        for (int64_t i = first; i < end; i += 16) {
+            const __mmask16 live = end - i < 16 ? (1 << (end - i)) - 1 : 0xFFFF;
+            const __mmask16 left = live & test_bins(&test, _mm512_cvtepu8_epi32(_mm_loadu_si128((__m128i *)(bins + i - first))));
+            const __m512i some = _mm512_maskz_loadu_epi32(live, rows + i);
+            _mm512_mask_storeu_epi32(rows + n_left, live, _mm512_mask_compress_epi32(some, left, some));
+            _mm512_mask_storeu_epi32(right + i - n_left, live, _mm512_mask_compress_epi32(some, ~left, some));
+            n_left += __builtin_popcount(left);
+        }
+    }
+    return (int32_t)n_left;
+}
+#endif
+
+static int32_t separate_rows(const sp_test *test, int32_t *rows, int32_t n_rows, int32_t *right) {
+#ifdef SP_AVX512
+    if (SP_HAS_AVX512) return separate_by_16(*test, rows, n_rows, right);
+#endif
+    return test->set ? separate(test, true, rows, n_rows, right) : separate(test, false, rows, n_rows, right);
+}
+
 int32_t sp_partition(const sp_test *test, int32_t *rows, int32_t n_rows, int32_t *spare) {
-    return test->set ? partition(test, true, rows, n_rows, spare) : partition(test, false, rows, n_rows, spare);
+    const int32_t n_left = separate_rows(test, rows, n_rows, spare);
+    memcpy(rows + n_left, spare, (size_t)(n_rows - n_left) * sizeof *rows);
+    return n_left;
 }

@@ -1,71 +1,72 @@
-/* The best split of one feature: the copy of trainer/_numpy_splitting.py. */
+/* Scores candidate splits and picks the best: the copy of `Scorer` in trainer/_numpy_splitting.py. */
 #include <math.h>
 
 #include "common/vector.h"
-#include "core/hash.h"
 #include "trainer/grower.h"
 
-typedef struct {
-    double gradient, hessian, count;
-} sum;
+enum { VECTOR = 8 };
 
 /* All that the gain of a candidate needs, besides its left side. */
 typedef struct {
     sum node;
-    double l2, min_count, min_hessian, bar;
+    double l2, min_count, min_hessian, bar, gradient_zero, hessian_zero;
 } scorer;
 
-/* Room for running sums that were thinned, reordered or taken apart. */
-typedef struct {
-    double sums[3 * N_BINS];
-    uint8_t bins[N_BINS];
-} rearranged;
-
-typedef struct {
-    int direction, position;
-} choice;
-
-static sum sum_at(running_sums sums, int position) {
-    return (sum){sums.gradient[position], sums.hessian[position], sums.count[position]};
-}
-
-static void put(running_sums sums, int position, sum value) {
-    sums.gradient[position] = value.gradient, sums.hessian[position] = value.hessian, sums.count[position] = value.count;
-}
-
-static sum plus(sum a, sum b) { return (sum){a.gradient + b.gradient, a.hessian + b.hessian, a.count + b.count}; }
 static sum minus(sum a, sum b) { return (sum){a.gradient - b.gradient, a.hessian - b.hessian, a.count - b.count}; }
 
-static scorer scorer_for(const grower *tree, sum node, int n_levels) {
+static scorer scorer_for(const grower *tree, sum node) {
     const sp_tree_settings *settings = tree->settings;
-    const double penalty = settings->category_penalty * tree->dispersion * (double)larger(n_levels - 2, 0);
     const double parent = node.gradient * node.gradient / (node.hessian + settings->l2);
-    return (scorer){node, settings->l2, settings->min_samples_leaf, tree->min_hessian,
-                    parent * settings->parent_margin + penalty};
+    return (scorer){node, settings->l2, settings->min_samples_leaf, tree->min_hessian, parent * settings->parent_margin,
+                    WHOLE_NUMBERS * tree->gradient_unit, WHOLE_NUMBERS * tree->hessian_unit};
 }
 
-static inline double gain_of(const scorer *by, sum left, double if_too_small) {
+static inline double gain_of(const scorer *by, sum left, double penalty, double if_too_small) {
     const sum right = minus(by->node, left);
     const double left_weight = left.hessian + by->l2, right_weight = right.hessian + by->l2;
     const double score = (left.gradient * left.gradient * right_weight + right.gradient * right.gradient * left_weight) /
                          (left_weight * right_weight);
     const double count = left.count < right.count ? left.count : right.count;
     const double hessian = left.hessian < right.hessian ? left.hessian : right.hessian;
-    return (count >= by->min_count) & (hessian >= by->min_hessian) ? score - by->bar : if_too_small;
+    return (count >= by->min_count) & (hessian >= by->min_hessian) ? score - (by->bar + penalty) : if_too_small;
 }
 
-/* Returns the highest gain, or 0. Positive doubles order as their bits do, whose maximum can be vectorised. */
-SP_VECTORIZED static double find_gains(scorer by, running_sums sums, sum without, double *restrict gains) {
-    int64_t highest = 0;
-    for (int i = 0; i < sums.size; i++) {
-        gains[i] = gain_of(&by, minus(sum_at(sums, i), without), -INFINITY);
-        highest = larger(highest, bits_of(gains[i]));
+/* What `sum_of` makes of a packed cell, by steps that any vector unit has. */
+static inline sum unpacked(const scorer *by, uint64_t gradient, uint64_t rest) {
+    return (sum){from_bits(bits_of(by->gradient_zero) + gradient) - by->gradient_zero,
+                 from_bits(bits_of(by->hessian_zero) + (rest >> COUNT_BITS)) - by->hessian_zero,
+                 from_bits(bits_of(WHOLE_NUMBERS) + (rest & COUNT_MASK)) - WHOLE_NUMBERS};
+}
+
+/* Fills up the last vector with candidates that send nothing left, and returns the length with them. */
+static inline int64_t pad(candidate_list *list, cell nothing) {
+    for (int i = 0; i < VECTOR; i++) list->left[PACKED][list->size + i] = nothing;
+    return (list->size + VECTOR - 1) & -VECTOR;
+}
+
+/* ---- One node ---- */
+
+/* Returns the first candidate of the highest gain, or -1 if none is positive. Positive doubles order as their
+ * bits do, whose maximum can be vectorised. */
+SP_VECTORIZED static int64_t find_gains(const grower *tree, scorer by, cell_array left, candidate_list *restrict list) {
+    const int64_t size = left.planes[WIDE] ? list->size : pad(list, (cell){0, 0});
+    const uint64_t *packed = (const uint64_t *)list->left[PACKED];
+    int64_t highest = 0, first = size;
+    if (left.planes[WIDE])
+        for (int64_t i = 0; i < size; i++) {
+            list->gains[i] = gain_of(&by, sum_of(tree, cell_at(left, i)), list->penalties[i], -INFINITY);
+            highest = larger(highest, bits_of(list->gains[i]));
+        }
+    else
+        for (int64_t i = 0; i < size; i++) {
+            list->gains[i] = gain_of(&by, unpacked(&by, packed[2 * i], packed[2 * i + 1]), list->penalties[i], -INFINITY);
+            highest = larger(highest, bits_of(list->gains[i]));
+        }
+    for (int64_t i = 0; i < size; i++) {
+        first = smaller(first, bits_of(list->gains[i]) == highest ? i : size);
+        list->penalties[i] = 0;
     }
-    return from_bits((uint64_t)highest);
-}
-
-SP_VECTORIZED static void add_gains(scorer by, running_sums sums, sum without, double *restrict gains) {
-    for (int i = 0; i < sums.size; i++) gains[i] += gain_of(&by, minus(sum_at(sums, i), without), 0);
+    return highest ? first : -1;
 }
 
 static void as_rule_sums(sum value, double *sums) {
@@ -73,229 +74,178 @@ static void as_rule_sums(sum value, double *sums) {
 }
 
 /* Unless it standardises, a rule's score rises with the gain alone, so most verdicts follow from earlier ones. */
-static void count_root_candidates(grower *tree, const scorer *by, running_sums sums, sum without, const double *gains,
-                                  int first) {
+static void count_root_candidates(grower *tree, sum root, cell_array sums, const candidate_list *list) {
     const sp_rule *rule = tree->job->rule;
     double highest_failed = -INFINITY, lowest_passed = INFINITY, left[SP_N_SUMS] = {0}, right[SP_N_SUMS] = {0};
     int n_passing = 0, n_candidates = 0;
-    for (int i = first; i < sums.size; i++) {
-        n_candidates += gains[i] > -INFINITY;
-        n_passing += gains[i] >= lowest_passed;
-        if (gains[i] <= highest_failed || gains[i] >= lowest_passed) continue;
-        as_rule_sums(minus(sum_at(sums, i), without), left);
-        as_rule_sums(minus(by->node, minus(sum_at(sums, i), without)), right);
-        const bool passes = sp_root_score(rule, gains[i], tree->root, left, right) > rule->state[SP_THRESHOLD];
+    for (int i = 0; i < list->size; i++) {
+        const double gain = list->gains[i];
+        n_candidates += gain > -INFINITY;
+        n_passing += gain >= lowest_passed;
+        if ((gain <= highest_failed) | (gain >= lowest_passed)) continue;
+        as_rule_sums(sum_of(tree, cell_at(sums, i)), left);
+        as_rule_sums(minus(root, sum_of(tree, cell_at(sums, i))), right);
+        const bool passes = sp_root_score(rule, gain, tree->root, left, right) > rule->state[SP_THRESHOLD];
         n_passing += passes;
-        if (rule->kind != SP_STANDARDIZED) *(passes ? &lowest_passed : &highest_failed) = gains[i];
+        if (rule->kind != SP_STANDARDIZED) *(passes ? &lowest_passed : &highest_failed) = gain;
     }
     tree->n_passing += n_passing;
     tree->n_candidates += n_candidates;
 }
 
-/* Returns the first position, from `first` on, that beats the best split so far; or -1. */
-static int scan(grower *tree, int32_t node, const scorer *by, running_sums sums, sum without, int first, split *best) {
-    double gains[N_BINS];
-    const running_sums rest = {sums.size - first, sums.gradient + first, sums.hessian + first, sums.count + first};
-    const double highest = find_gains(*by, rest, without, gains + first);
-    if (node == 0) count_root_candidates(tree, by, sums, without, gains, first);
-    if (highest <= best->gain) return -1;
-    int position = first;
-    while (gains[position] != highest) position++;
-    best->gain = highest;
-    best->left_hessian = sums.hessian[position] - without.hessian;
-    return position;
+static void flip(split *by, int bin) { by->set[bin / 8] ^= (uint8_t)(1 << bin % 8); }
+
+static split one_level(double gain, int32_t feature, int bin) {
+    split found = {gain, feature, .missing_left = bin == 0};
+    flip(&found, bin);
+    return found;
 }
 
-/* Positions 1 to p go left, and position 0 goes either way. */
-static choice scan_in_order(grower *tree, int32_t node, running_sums sums, int n_levels, split *best) {
-    const scorer by = scorer_for(tree, sum_at(sums, sums.size - 1), n_levels);
-    const int right = scan(tree, node, &by, sums, sum_at(sums, 0), 1, best);
-    const int left = sums.count[0] ? scan(tree, node, &by, sums, (sum){0}, 1, best) : -1;
-    return left < 0 ? (choice){MISSING_RIGHT, right} : (choice){MISSING_LEFT, left};
+/* Rows are counted as `n_left` without the missing ones. If there are none, they will follow the larger side. */
+static bool missing_goes_left(int direction, int64_t n_left, int64_t n_missing, int64_t n_rows) {
+    return n_missing ? direction == MISSING_LEFT : 2 * n_left > n_rows;
 }
 
-static bool missing_goes_left(const double *counts, int size, choice chosen) {
-    return counts[0] ? chosen.direction == MISSING_LEFT : 2 * counts[chosen.position] > counts[size - 1];
+static split at_threshold(const grower *tree, double gain, int32_t feature, int direction, int bin, int64_t n_left,
+                          int64_t n_missing, int64_t n_rows) {
+    const int split_bin = n_left + n_missing == n_rows ? layout_of(tree, feature)->size - 1 : bin;
+    return (split){gain, feature, (uint8_t)split_bin, missing_goes_left(direction, n_left, n_missing, n_rows)};
 }
 
-/* ---- Thresholds ---- */
-
-static int bin_at(running_sums sums, int position) { return sums.bin ? sums.bin[position] : position; }
-
-static int first_reaching(const double *counts, int size, double count) {
-    int at = 0;
-    for (; size > 1; size -= size / 2) at += counts[at + size / 2 - 1] < count ? size / 2 : 0;
-    return at;
+static split describe(const grower *tree, int64_t n_rows, const candidate_list *list, const candidate_run *run,
+                      int position, full_cell left) {
+    const double gain = list->gains[run->first + position];
+    const int64_t n_left = count_of(left) - (run->direction == MISSING_LEFT ? run->n_missing : 0);
+    const int bin = bin_of(list, run, position);
+    if (run->direction == ONE_LEVEL) return one_level(gain, run->feature, bin);
+    if (!layout_of(tree, run->feature)->categorical)
+        return at_threshold(tree, gain, run->feature, run->direction, bin, n_left, run->n_missing, n_rows);
+    split found = {gain, run->feature, .missing_left = missing_goes_left(run->direction, n_left, run->n_missing, n_rows)};
+    memset(found.set, found.missing_left ? 0xFF : 0, sizeof found.set);
+    for (int i = 0; i < run->size; i++)
+        if ((i <= position) != found.missing_left) flip(&found, bin_of(list, run, i));
+    return found;
 }
 
-/* The lowest bin that a node tries as a threshold; the others follow at the stride. */
-static int first_tried(const grower *tree, uint32_t node_key, int32_t feature, running_sums sums) {
-    const double missing = sums.count[0], all = sums.count[sums.size - 1];
-    uint32_t lowest = 0, highest = 0;
-    if (all > missing) {
-        lowest = (uint32_t)bin_at(sums, sums.bin ? 1 : first_reaching(sums.count, sums.size, missing + 1));
-        highest = (uint32_t)bin_at(sums, sums.bin ? sums.size - 1 : first_reaching(sums.count, sums.size, all));
+/* Replaces `best` if the list has a better split, and empties the list. */
+static void score_list(grower *tree, int32_t node, const scorer *by, block_cells cells, split *best) {
+    candidate_list *list = &cells.space->list;
+    const cell_array left = left_sums(list, cells.cells);
+    const int64_t winner = find_gains(tree, *by, left, list);
+    if (node == 0) count_root_candidates(tree, by->node, left, list);
+    if (winner >= 0 && list->gains[winner] >= best->gain) {
+        const candidate_run *run = list->runs;
+        while (winner >= run->first + run->size) run++;
+        if (beats(list->gains[winner], run->feature, best)) {
+            *best = describe(tree, tree->nodes[node].n_rows, list, run, (int)winner - run->first, cell_at(left, winner));
+            best->left = cell_at(left, winner);
+        }
     }
-    const uint32_t stride = (uint32_t)tree->settings->stride;
-    const uint32_t anchor = lowest + sp_draw(node_key, (uint32_t)feature) % (uint32_t)larger(highest - lowest, 1);
-    return (int)((anchor + stride - 1) % stride + 1);
+    list->size = list->n_runs = 0;
 }
 
-/* Keeps bin 0, the thresholds that are tried, and the total. */
-static running_sums thin(const grower *tree, int32_t node, int32_t feature, running_sums sums, rearranged *room) {
-    const int stride = tree->settings->stride, first = first_tried(tree, tree->nodes[node].key, feature, sums);
-    running_sums kept = sums_at(room->sums, N_BINS);
-    put(kept, 0, sum_at(sums, 0));
-    int size = 1;
-    if (sums.bin) {
-        const uint32_t inverse = (1u << 20) / (uint32_t)stride + 1; /* divides exactly, for numbers this small */
-        for (int i = 1; i < sums.size - 1; i++) {
-            const int tried = first + stride * (int)((uint32_t)(sums.bin[i] - first + stride - 1) * inverse >> 20);
-            put(kept, size, sum_at(sums, i));
-            room->bins[size] = (uint8_t)tried;
-            size += tried < sums.bin[i + 1];
+/* Replaces `best` if one of the block's features that the node tries has a better split. */
+void sp_search_block(grower *tree, int32_t node, const feature_block *block, block_cells cells, split *best) {
+    const scorer by = scorer_for(tree, sum_of(tree, tree->nodes[node].total));
+    candidate_list *list = &cells.space->list;
+    list->size = list->n_runs = 0;
+    if (block->part->kind == FLAGS) {
+        for (int32_t first = 0; first < block->part->n_features; first += N_BINS) {
+            sp_list_flags(tree, node, block->part, first, cells.cells, list);
+            if (list->size >= FULL_LIST) score_list(tree, node, &by, cells, best);
         }
     } else {
-        for (int bin = first; bin < sums.size - 1; bin += stride) {
-            put(kept, size, sum_at(sums, bin));
-            room->bins[size++] = (uint8_t)bin;
+        const feature_block tried = sp_tried_features(tree, cells.space, node, block);
+        for (int32_t k = 0; k < tried.n_features; k++) {
+            sp_list_feature(tree, node, tried.features[k], cells_of(cells, layout_of(tree, tried.features[k])), list);
+            if (list->size >= FULL_LIST) score_list(tree, node, &by, cells, best);
         }
     }
-    put(kept, size, sum_at(sums, sums.size - 1));
-    kept.size = size + 1, kept.bin = room->bins;
-    return kept;
-}
-
-static void set_threshold(const grower *tree, int32_t feature, running_sums sums, choice chosen, split *best) {
-    const bool all_values_left = sums.count[chosen.position] == sums.count[sums.size - 1];
-    best->feature = feature;
-    best->split_bin = (uint8_t)(all_values_left ? count_bins(tree->job->bins, feature) - 1 : bin_at(sums, chosen.position));
-    best->missing_left = missing_goes_left(sums.count, sums.size, chosen);
-}
-
-static void search_thresholds(grower *tree, int32_t node, int32_t feature, running_sums sums, split *best) {
-    rearranged room;
-    if (tree->settings->stride > 1) sums = thin(tree, node, feature, sums, &room);
-    const choice chosen = scan_in_order(tree, node, sums, 0, best);
-    if (chosen.position >= 0) set_threshold(tree, feature, sums, chosen, best);
-}
-
-/* ---- Categories ---- */
-
-static running_sums take_apart(running_sums sums, rearranged *room) {
-    const running_sums single = sums_at(room->sums, sums.size);
-    put(single, 0, sum_at(sums, 0));
-    for (int bin = 1; bin < sums.size; bin++) put(single, bin, minus(sum_at(sums, bin), sum_at(sums, bin - 1)));
-    return single;
-}
-
-static void set_one_level(int32_t feature, int bin, split *best) {
-    best->feature = feature, best->split_bin = 0, best->missing_left = bin == 0;
-    memset(best->set, 0, sizeof best->set);
-    best->set[bin / 8] = (uint8_t)(1 << bin % 8);
-}
-
-static void search_one_against_rest(grower *tree, int32_t node, int32_t feature, running_sums sums, split *best) {
-    rearranged room;
-    const scorer by = scorer_for(tree, sum_at(sums, sums.size - 1), 0);
-    const int bin = scan(tree, node, &by, take_apart(sums, &room), (sum){0}, 0, best);
-    if (bin >= 0) set_one_level(feature, bin, best);
-}
-
-/* A stable sort by counting, for each key, those that come before it: quadratic, but it never branches. */
-SP_VECTORIZED static void sort_levels(int n_levels, const double *means, const uint8_t *levels, uint8_t *sorted) {
-    for (int i = 0; i < n_levels; i++) {
-        int64_t rank = 0;
-        for (int64_t j = 0; j < n_levels; j++) rank += (means[j] < means[i]) | ((means[j] == means[i]) & (j < i));
-        sorted[rank] = levels[i];
-    }
-}
-
-static running_sums order_levels(const grower *tree, running_sums sums, rearranged *room) {
-    const sum node = sum_at(sums, sums.size - 1);
-    const double smoothing = tree->settings->category_smoothing, pull = smoothing * (node.gradient / node.hessian);
-    double means[N_BINS];
-    uint8_t levels[N_BINS];
-    int n_levels = 0;
-    for (int bin = 1; bin < sums.size; bin++) {
-        const sum level = minus(sum_at(sums, bin), sum_at(sums, bin - 1));
-        means[n_levels] = (level.gradient + pull) / (level.hessian + smoothing);
-        levels[n_levels] = (uint8_t)bin;
-        n_levels += (level.count >= tree->settings->min_category_rows) & (level.hessian > 0);
-    }
-    if (n_levels) sort_levels(n_levels, means, levels, room->bins + 1);
-    running_sums ordered = sums_at(room->sums, n_levels + 1);
-    sum running = node; /* what is left when every level is taken off is the pool */
-    for (int position = n_levels; position > 0; position--) {
-        put(ordered, position, running);
-        running = plus(minus(running, sum_at(sums, room->bins[position])), sum_at(sums, room->bins[position] - 1));
-    }
-    put(ordered, 0, running);
-    ordered.bin = room->bins;
-    return ordered;
-}
-
-static void search_sorted_levels(grower *tree, int32_t node, int32_t feature, running_sums sums, split *best) {
-    rearranged room;
-    sums = order_levels(tree, sums, &room);
-    const choice chosen = scan_in_order(tree, node, sums, sums.size - 1, best);
-    if (chosen.position < 0) return;
-    best->feature = feature, best->split_bin = 0;
-    best->missing_left = missing_goes_left(sums.count, sums.size, chosen);
-    memset(best->set, best->missing_left ? 0xFF : 0, sizeof best->set);
-    for (int position = 1; position < sums.size; position++)
-        if ((position <= chosen.position) != best->missing_left)
-            best->set[sums.bin[position] / 8] ^= (uint8_t)(1 << sums.bin[position] % 8);
-}
-
-/* Replaces `best` if the feature has a better split. The node's hessian must be positive. */
-void sp_search_feature(grower *tree, int32_t node, int32_t feature, running_sums sums, split *best) {
-    if (!tree->job->bins->categorical[feature])
-        search_thresholds(tree, node, feature, sums, best);
-    else if (tree->settings->oblivious || sums.size - 1 <= tree->settings->max_onehot)
-        search_one_against_rest(tree, node, feature, sums, best);
-    else
-        search_sorted_levels(tree, node, feature, sums, best);
+    if (list->size) score_list(tree, node, &by, cells, best);
 }
 
 /* ---- Oblivious levels ---- */
 
-static running_sums root_counts(const grower *tree, int32_t feature) {
-    const sp_bins *bins = tree->job->bins;
-    return (running_sums){.size = count_bins(bins, feature), .count = tree->root_counts + first_bin(bins, feature)};
+static int32_t *root_counts(const grower *tree, int32_t feature) {
+    return tree->root_counts + first_bin(tree->job->bins, feature);
 }
 
-void sp_add_level_gains(const grower *tree, int32_t feature, running_sums sums, double gains[2][N_BINS]) {
-    const scorer by = scorer_for(tree, sum_at(sums, sums.size - 1), 0);
-    if (tree->job->bins->categorical[feature]) {
-        rearranged room;
-        add_gains(by, take_apart(sums, &room), (sum){0}, gains[MISSING_RIGHT]);
-        return;
+void sp_keep_root_counts(const grower *tree, const feature_block *block, block_cells cells) {
+    for (int32_t k = 0; k < block->n_features; k++) {
+        const feature_layout *own = layout_of(tree, block->features[k]);
+        const cell_array bins = cells_of(cells, own);
+        int32_t *counts = root_counts(tree, block->features[k]), running = 0;
+        for (int bin = 0; bin < own->size; bin++) counts[bin] = running += (int32_t)count_of(cell_at(bins, bin));
     }
-    add_gains(by, sums, sum_at(sums, 0), gains[MISSING_RIGHT]);
-    if (root_counts(tree, feature).count[0]) add_gains(by, sums, (sum){0}, gains[MISSING_LEFT]);
 }
 
-void sp_search_level_gains(const grower *tree, int32_t feature, double gains[2][N_BINS], split *best) {
-    const running_sums root = root_counts(tree, feature);
-    if (tree->job->bins->categorical[feature]) {
-        for (int bin = 0; bin < root.size; bin++)
-            if (gains[MISSING_RIGHT][bin] > best->gain)
-                best->gain = gains[MISSING_RIGHT][bin], set_one_level(feature, bin, best);
+/* Adds the gains of the list's candidates, each with `also` on its left. */
+SP_VECTORIZED static void add_gains(const grower *tree, scorer by, cell_array left, full_cell also, candidate_list *list,
+                                    double *restrict gains) {
+    if (left.planes[WIDE]) {
+        for (int64_t i = 0; i < list->size; i++) gains[i] += gain_of(&by, sum_of(tree, with(cell_at(left, i), also)), 0, 0);
         return;
     }
-    const int first = first_tried(tree, tree->nodes[tree->level_begin].key, feature, root), last = root.size - 1;
-    for (int direction = MISSING_RIGHT; direction <= (root.count[0] > 0); direction++)
+    const uint64_t *packed = (const uint64_t *)list->left[PACKED];
+    const uint64_t gradient = also.planes[PACKED][0], rest = also.planes[PACKED][1];
+    const int64_t size = pad(list, -also.planes[PACKED]);
+    for (int64_t i = 0; i < size; i++)
+        gains[i] += gain_of(&by, unpacked(&by, packed[2 * i] + gradient, packed[2 * i + 1] + rest), 0, 0);
+}
+
+void sp_add_level_gains(const grower *tree, int32_t node, const feature_block *block, block_cells cells) {
+    const feature_block tried = sp_tried_features(tree, cells.space, node, block);
+    candidate_list *list = &cells.space->list;
+    const cell_array left = left_sums(list, cells.cells);
+    full_cell total = {0};
+    scorer by = {0};
+    for (int32_t k = 0; k < tried.n_features; k++) {
+        const int32_t feature = tried.features[k];
+        const feature_layout *own = layout_of(tree, feature);
+        const cell_array bins = cells_of(cells, own);
+        if (k == 0) {
+            for (int bin = 0; bin < own->size; bin++) total = with(total, cell_at(bins, bin));
+            by = scorer_for(tree, sum_of(tree, total));
+        }
+        if (count_of(total) - count_of(cell_at(bins, own->commonest)) < tree->settings->min_samples_leaf) continue;
+        sp_list_every_bin(feature, own, bins, list);
+        const int first = own->cell + bin_of(list, list->runs, 0);
+        add_gains(tree, by, left, (full_cell){0}, list, cells.space->level_gains[MISSING_RIGHT] + first);
+        if (!own->categorical && root_counts(tree, feature)[0])
+            add_gains(tree, by, left, cell_at(bins, 0), list, cells.space->level_gains[MISSING_LEFT] + first);
+    }
+}
+
+static void search_level_thresholds(const grower *tree, const workspace *space, int32_t feature, split *best) {
+    const feature_layout *own = layout_of(tree, feature);
+    const int32_t *counts = root_counts(tree, feature);
+    const int last = own->size - 1;
+    int lowest = 1, highest = last;
+    while (lowest < last && counts[lowest] == counts[0]) lowest++;
+    while (highest > lowest && counts[highest - 1] == counts[last]) highest--;
+    const int first = sp_first_tried(tree, tree->nodes[tree->level_begin].key, feature, lowest, highest);
+    for (int direction = MISSING_RIGHT; direction <= (counts[0] > 0); direction++)
         for (int step = first, bin = 0; bin < last; step += tree->settings->stride) {
             bin = (int)smaller(step, last);
-            if (gains[direction][bin] <= best->gain) continue;
-            best->gain = gains[direction][bin];
-            set_threshold(tree, feature, root, (choice){direction, bin}, best);
+            const double gain = space->level_gains[direction][own->cell + bin];
+            if (gain > best->gain)
+                *best = at_threshold(tree, gain, feature, direction, bin, counts[bin] - counts[0], counts[0], counts[last]);
         }
+}
+
+void sp_search_level_gains(const grower *tree, workspace *space, const feature_block *block, split *best) {
+    const feature_block tried = sp_tried_features(tree, space, tree->level_begin, block);
+    for (int32_t k = 0; k < tried.n_features; k++) {
+        const feature_layout *own = layout_of(tree, tried.features[k]);
+        const double *gains = space->level_gains[MISSING_RIGHT] + own->cell;
+        if (!own->categorical) search_level_thresholds(tree, space, tried.features[k], best);
+        for (int bin = 0; bin < own->size && own->categorical; bin++)
+            if (gains[bin] > best->gain) *best = one_level(gains[bin], tried.features[k], bin);
+    }
 }
 
 /* One node's share of its level's gain, from rows of a proposal's sums. */
 double sp_level_gain(const grower *tree, const double *node, const double *left) {
-    const scorer by = scorer_for(tree, (sum){node[SP_GRADIENT], node[SP_HESSIAN], node[SP_COUNT]}, 0);
-    return gain_of(&by, (sum){left[SP_GRADIENT], left[SP_HESSIAN], left[SP_COUNT]}, 0);
+    const scorer by = scorer_for(tree, (sum){node[SP_GRADIENT], node[SP_HESSIAN], node[SP_COUNT]});
+    return gain_of(&by, (sum){left[SP_GRADIENT], left[SP_HESSIAN], left[SP_COUNT]}, 0, 0);
 }

@@ -6,6 +6,7 @@
 #include "common/vector.h"
 #include "core/hash.h"
 #include "trainer/grower.h"
+#include "trainer/partition.h"
 
 enum { STRIPE_ROWS = 1 << 15, MIN_STRIPE_ROWS = 1024, BLOCK_ROWS = 512, SMALL_TABLE_CELLS = 1 << 20 };
 
@@ -36,7 +37,7 @@ static bool allocate_rows(training_rows *data) {
     data->in_bag = malloc(n_rows);
     data->bag_rows = malloc(n_rows * sizeof *data->bag_rows);
     data->bag_sizes = malloc((size_t)data->n_stripes * sizeof *data->bag_sizes);
-    return data->in_bag && data->bag_rows && data->bag_sizes && sp_allocate_tiles(data);
+    return data->in_bag && data->bag_rows && data->bag_sizes;
 }
 
 static bool allocate_workers(sp_trainer *trainer) {
@@ -66,11 +67,14 @@ sp_trainer *sp_trainer_create(const sp_training_job *job, sp_pool *pool) {
     const bool by_output = job->n_outputs >= 4 * n_threads || (small && job->n_outputs > 1);
     trainer->pool = pool, trainer->data.job = job, trainer->n_growers = by_output ? n_threads : 1;
     cut_stripes(&trainer->data, by_output ? 1 : n_threads);
-    if (!allocate_rows(&trainer->data) || !allocate_workers(trainer)) {
-        sp_trainer_destroy(trainer);
-        return NULL;
-    }
+    trainer->data.layout = (tiling){.job = job, .status = &trainer->data.status};
     return trainer;
+}
+
+/* This takes a while on a large table, so it belongs to the first run, which can be cancelled. */
+static void set_up(sp_trainer *trainer) {
+    if (!sp_lay_tiles(&trainer->data.layout, trainer->pool) || !allocate_rows(&trainer->data) || !allocate_workers(trainer))
+        trainer->data.status = SP_TRAINER_NO_MEMORY;
 }
 
 void sp_trainer_destroy(sp_trainer *trainer) {
@@ -78,7 +82,7 @@ void sp_trainer_destroy(sp_trainer *trainer) {
     for (int thread = 0; trainer->workspaces && thread < sp_pool_size(trainer->pool); thread++)
         free(trainer->workspaces[thread].spare_rows);
     free(trainer->growers), free(trainer->workspaces), free(trainer->largest), free(trainer->figures);
-    sp_free_tiles(&trainer->data);
+    sp_free_tiles(&trainer->data.layout);
     free(trainer->data.in_bag), free(trainer->data.bag_rows), free(trainer->data.bag_sizes);
     free(trainer);
 }
@@ -87,11 +91,10 @@ void sp_trainer_cancel(sp_trainer *trainer) { trainer->data.status = SP_TRAINER_
 
 /* ---- One round ---- */
 
-SP_VECTORIZED static int32_t draw_flags(uint32_t key, uint64_t cutoff, int32_t begin, int32_t end, uint8_t *in_bag) {
+SP_VECTORIZED static void draw_flags(uint32_t key, uint64_t cutoff, int32_t begin, int32_t end, uint8_t *restrict in_bag,
+                                     int32_t *restrict rows) {
     const uint32_t highest = (uint32_t)(cutoff - 1), any = cutoff > 0;
-    int32_t n_drawn = 0;
-    for (int32_t row = begin; row < end; row++) n_drawn += in_bag[row] = (sp_draw(key, (uint32_t)row) <= highest) & any;
-    return n_drawn;
+    for (int32_t row = begin; row < end; row++) in_bag[row] = (sp_draw(key, (uint32_t)row) <= highest) & any, rows[row] = row;
 }
 
 static void draw_bag(void *context, int64_t stripe, int thread) {
@@ -100,13 +103,9 @@ static void draw_bag(void *context, int64_t stripe, int thread) {
     const sp_tree_settings *settings = &data->job->settings;
     const int32_t begin = stripe_begin(data, stripe), end = stripe_begin(data, stripe + 1);
     const uint32_t key = sp_round_key(settings->seed, trainer->round);
-    data->bag_sizes[stripe] = draw_flags(key, sp_cutoff(settings->bag_rate), begin, end, data->in_bag);
-    int64_t next_in_bag = begin, next_held = begin + data->bag_sizes[stripe];
-    for (int32_t row = begin; row < end; row++) {
-        const int64_t drawn = data->in_bag[row];
-        data->bag_rows[next_held + ((next_in_bag - next_held) & -drawn)] = row;
-        next_in_bag += drawn, next_held += 1 - drawn;
-    }
+    draw_flags(key, sp_cutoff(settings->bag_rate), begin, end, data->in_bag, data->bag_rows);
+    const sp_test drawn = {.column = data->in_bag, .split_bin = true};
+    data->bag_sizes[stripe] = sp_partition(&drawn, data->bag_rows + begin, end - begin, trainer->workspaces[thread].spare_rows);
 }
 
 /* Magnitudes order as their bits do, and NaN comes last. */
@@ -180,7 +179,6 @@ static void end_round(sp_trainer *trainer, sp_tree_batch *batch) {
 static void run_round(sp_trainer *trainer, sp_tree_batch *batch) {
     const sp_training_job *job = trainer->data.job;
     sp_pool *pool = trainer->pool;
-    if (trainer->round == 0) sp_fill_tiles(&trainer->data, pool);
     if (trainer->round == 0 || job->settings.bag_rate < 1) sp_pool_run(pool, draw_bag, trainer, trainer->data.n_stripes);
     memset(trainer->largest, 0, (size_t)sp_pool_size(pool) * (size_t)job->n_outputs * 2 * sizeof *trainer->largest);
     sp_pool_run(pool, find_derivatives, trainer, ceiling_ratio(job->n_rows, rows_per_task(trainer)));
@@ -198,6 +196,7 @@ int sp_trainer_run(sp_trainer *trainer, sp_tree_batch *batch, double seconds) {
     const sp_training_job *job = trainer->data.job;
     const double deadline = now() + seconds;
     batch->n_rounds = 0, batch->offsets[0] = 0;
+    if (!trainer->growers && !trainer->data.status) set_up(trainer);
     while (batch->n_rounds < batch->max_rounds && !trainer->data.status && !job->rule->state[SP_FINISHED]) {
         const int64_t used = batch->offsets[(int64_t)batch->n_rounds * job->n_outputs];
         if (used + (int64_t)job->n_outputs * job->max_nodes > batch->max_nodes) break;
