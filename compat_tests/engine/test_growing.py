@@ -96,7 +96,7 @@ def test_a_tree_uses_only_its_share_of_the_columns():
 
 
 def test_a_few_wild_targets_do_not_round_the_others_away():
-    X = np.random.default_rng(0).normal(size=(2000, 2))
+    X = np.random.default_rng(0).choice([-2.0, -1, 1, 2], (2000, 2))
     y = np.sign(X[:, 0])
     X[:2, 1], y[:2] = [-99, 99], [-1e6, 1e6]
     X[2:, 1] = 0
