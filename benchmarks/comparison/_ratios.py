@@ -14,8 +14,9 @@ def paired_ratios(results: pd.DataFrame, contender: str, reference: str, figure:
     return (top / bottom).dropna().groupby("table").agg(gmean)
 
 
-def mean_ratio(ratios: pd.Series) -> float | None:
-    return float(gmean(ratios)) if len(ratios) else None
+def mean_ratio(ratios: pd.Series) -> float:
+    """NaN if there are no tables."""
+    return float(gmean(ratios)) if len(ratios) else np.nan
 
 
 def interval(ratios: pd.Series) -> tuple[float, float]:

@@ -100,3 +100,13 @@ def test_a_target_is_met_missed_or_not_run():
     losses = {"trainer": 1.01, "catboost/default": 1.0, "lightgbm/tuned": 1.0}
     tables = _report.make_tables(rows(*[(name, "adult", 0, 100, loss) for name, loss in losses.items()]))
     assert [row["Result"] for row in tables["targets"][:3]] == ["**missed**", "met", "not run"]
+
+
+def test_a_callback_target_names_the_cases_that_miss_it():
+    losses = {"d6": 0.9, "d3": 0.99, "d10": 0.9}
+    results = rows(
+        *[(f"xgboost/screening/{depth}", "adult", 0, 100, loss) for depth, loss in losses.items()],
+        *[(f"xgboost/early/{depth}", "adult", 0, 100, 1.0) for depth in losses],
+    )
+    by_measure = {row["Measure"]: row["Result"] for row in _report.make_tables(results)["targets"]}
+    assert by_measure["Loss to early stopping"].startswith("**missed**: XGBoost, depth 3. not run: LightGBM")
