@@ -78,7 +78,7 @@ def test_only_the_learned_rule_looks_below_a_weak_split(params, n_kept):
 
 
 @pytest.mark.parametrize("params", PARAMS, ids=repr)
-@pytest.mark.parametrize(("hard", "l2"), [(False, None), (False, 1.0), (True, 1.0)])
+@pytest.mark.parametrize(("hard", "l2"), [(False, None), (False, 0.0), (False, 3.0), (True, 1.0)])
 @pytest.mark.parametrize("oblivious", [False, True])
 def test_c_rule_matches_numpy_round_after_round(params, hard, l2, oblivious):
     rng = np.random.default_rng(1)

@@ -136,7 +136,7 @@ def screen(rule: Rule, proposal: Proposal, learning_rate: float) -> Verdict:
     output, evidence = outputs(proposal.value), np.zeros(EVIDENCE_SIZE)
     if rule.kind == LEARNED and _dispersion(proposal.sums[0]) * rule.log_candidates > 0:
         evidence = _evidence(rule, proposal, score, output, learning_rate)
-    return Verdict(keep, outputs(_refitted(proposal, rule.lam)) if rule.refit else output, rho, evidence)
+    return Verdict(keep, outputs(_refitted(rule, proposal)) if rule.refit else output, rho, evidence)
 
 
 def step(rule: Rule, evidence: np.ndarray) -> None:
@@ -228,8 +228,9 @@ def _with_ancestors(tree: Tree, passes: np.ndarray) -> np.ndarray:
     return keep
 
 
-def _refitted(proposal: Proposal, l2: float) -> np.ndarray:
-    sums = proposal.sums
+def _refitted(rule: Rule, proposal: Proposal) -> np.ndarray:
+    """Newton values over all rows. With no penalty at all, a leaf of one class would grow ever surer."""
+    sums, l2 = proposal.sums, max(rule.lam, min(rule.state[_learning.FIRST_HESSIAN], 1))
     weight = sums[:, HESSIAN] + sums[:, HELD_HESSIAN] + l2
     usable = (sums[:, HESSIAN] > 0) & (weight > 0)
     return np.divide(

@@ -12,8 +12,9 @@ def default_settings(n_rows: int, n_columns: int, n_classes: int, *, stops_itsel
     return {
         "n_rounds": 10_000 if stops_itself else 200,
         "learning_rate": 0.05,
-        "max_depth": 8,
-        "min_samples_leaf": 5 if n_rows >= 200 else 1,
-        "colsample_bynode": 0.4 if n_columns > 4 else 1.0,
+        "max_depth": 10,
+        "min_samples_leaf": 2 if n_rows >= 200 else 1,
+        "colsample_bynode": 0.6 if n_columns > 4 else 1.0,
+        "category_penalty": 1.5,
         "l2": 1.0,
     }

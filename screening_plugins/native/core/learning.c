@@ -9,7 +9,7 @@ static const double STEP_PER_TIME = 0.5, SETTLING_TIME = 0.7;
 static const double MOMENTUM_DECAY = 0.9, VARIANCE_DECAY = 0.99;
 static const double LOWEST[] = {-3, -4}, HIGHEST[] = {5, 4};
 static const double MAX_STRETCH = 8, QUIET_MASS = 0.05, PATIENCE = 10;
-static const double SOLVED = 1e-14, SATURATED_ROWS = 2, SATURATED_DISPERSION = 0.1;
+static const double SOLVED = 1e-14, SATURATED_ROWS = 5, SATURATED_DISPERSION = 0.1;
 
 static void track_progress(double *state, const double *evidence) {
     if (state[SP_ROUNDS]++ == 0) {
