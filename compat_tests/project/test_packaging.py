@@ -49,7 +49,7 @@ assert catboost.CatBoostClassifier(10, verbose=0).fit(pool).score(pool) > 0.9
 """,
     "dask": """
 import dask.array as da, distributed
-with distributed.Client(n_workers=1, processes=False, host="127.0.0.1", dashboard_address=None):
+with distributed.Client(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None):
     features = sp.ConjunctionFeatures(2).fit(da.from_array(X, (150, 3)), da.from_array(y, 150))
 assert features.rules_ == sp.ConjunctionFeatures(2).fit(X, y).rules_
 """,
@@ -134,9 +134,11 @@ def test_a_missing_extra_names_its_install_command(user, wheel, extra):
 
 @pytest.mark.parametrize("form", ["wheel", "sdist", "git"])
 def test_each_form_runs_the_command(user, wheel, sdist, form):
-    source = {"wheel": wheel.as_uri(), "sdist": sdist.as_uri(), "git": f"git+{ROOT.as_uri()}@HEAD"}[form]
+    source = {"wheel": wheel.as_uri(), "sdist": sdist.as_uri(), "git": f"git+{user.home.as_uri()}/clone"}[
+        form
+    ]
     user.install(source, "compare")
-    options = ["--only", "screening", "--json", f"{form}.json", "--report", f"{form}.html"]
+    options = ["--only", "screening", "--folds", "2", "--json", f"{form}.json", "--report", f"{form}.html"]
     run(user.bin / "screening-plugins", "compare", *options, cwd=user.home)
     figures = json.loads((user.home / f"{form}.json").read_text(encoding="utf-8"))
     assert {"XGBoost screening", "LightGBM screening"} <= {row["name"] for row in figures["contenders"]}
