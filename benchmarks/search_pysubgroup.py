@@ -1,4 +1,7 @@
-"""One exact degree-3 query against pysubgroup, on the same gates and score: CPU time on one thread."""
+"""One exact degree-3 query against pysubgroup, on the same gates and score: CPU time on one thread.
+
+pysubgroup pins NumPy 1 but runs on NumPy 2, so install it with `--no-deps`, beside statsmodels and numba.
+"""
 
 import argparse
 import math
@@ -116,6 +119,8 @@ def main() -> None:
     parser.add_argument("--data", help="a folder with adult.parquet; by default it is fetched from OpenML")
     _, sample = load_table(parser.parse_args().data, "adult").split(N_ROWS, 0)
     gates = np.ascontiguousarray(table_gates(sample, max_bins=4).by_gate().T)
+    # Untimed, so that numba has compiled pysubgroup's loops.
+    compare(gates[:, ::20], np.cos(np.arange(N_ROWS)), None)
     table = [
         {"score": score, "residuals": name} | compare(gates, residuals, hessians)
         for name, residuals in first_and_late_residuals(sample).items()

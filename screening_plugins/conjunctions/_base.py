@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
@@ -53,7 +55,7 @@ class ConjunctionModel(BaseEstimator):
         "l2": [POSITIVE, None],
         "max_bins": [Interval(Integral, 2, MAX_BINS, closed="both"), None],
         "negations": ["boolean", StrOptions({"auto"})],
-        "budget": [Interval(Integral, 1, None, closed="left"), None],
+        "budget": [Interval(Real, 0, np.inf, closed="right"), None],
         "n_jobs": [Integral, None],
     }
     _kind: ClassVar[str]
@@ -62,7 +64,7 @@ class ConjunctionModel(BaseEstimator):
     max_bins: int | None
     negations: bool | str
     categorical_features: Any
-    budget: int | None
+    budget: float | None
     n_jobs: int | None
 
     def __sklearn_tags__(self) -> Tags:
@@ -86,7 +88,7 @@ class ConjunctionModel(BaseEstimator):
             )
         gates = choose_gates(problem, self.max_bins, self.negations)
         blocks = problem.rows.map(Block, gates.conditions, gates.sparse and problem.rows.takes_sparse_gates)
-        oracle = Oracle(blocks, self.max_degree, self.budget, self.n_jobs)
+        oracle = Oracle(blocks, len(gates.conditions), self.max_degree, self.budget, self.n_jobs)
         return Prepared(problem, gates, Risk(blocks, problem.n_rows, objective), oracle)
 
     def _read(
@@ -102,6 +104,10 @@ class ConjunctionModel(BaseEstimator):
 
     def _summarise(self, prepared: Prepared, solution: Solution) -> Fitted:
         problem, gates, risk, _ = prepared
+        if not solution.model.terms[1:] and not all(found.optimal for _, found in solution.passes):
+            warnings.warn(
+                "The search spent its budget before it found a rule.", ConvergenceWarning, stacklevel=3
+            )
         supports = risk.weight_sums(solution.model.terms) / risk.weight
         temperature = risk.objective.temperature
         return Fitted(
@@ -137,7 +143,7 @@ class ConjunctionModel(BaseEstimator):
         -------
         bool
             Whether every certificate holds and every rule marked `certified` won an exact search. False
-            for other data.
+            for other data, unless the fit made no search.
         """
         if is_dask(X):
             raise TypeError("verify runs on one machine. Pass the computed X and y.")

@@ -60,8 +60,9 @@ _SHARED_DOC = """
         or wide and mostly zero.
     categorical_features : sequence of names or indices, optional
         Numeric columns to treat as categories. Text and categorical columns always are.
-    budget : int, optional
-        The work allowed in one search, in units of about a nanosecond. None scales with the rows.
+    budget : number, optional
+        The work allowed in one search, in units of about a nanosecond. None scales with the rows, and
+        `math.inf` lifts it.
     n_jobs : int, optional
         Threads for the search; None means every core. The model does not depend on it.
 
@@ -110,7 +111,7 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         max_bins: int | None = None,
         negations: bool | str = "auto",
         categorical_features: Any = None,
-        budget: int | None = None,
+        budget: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.max_rules, self.max_degree, self.solver = max_rules, max_degree, solver
@@ -273,7 +274,7 @@ class RuleClassifier(ClassifierMixin, _RuleModel):
         max_bins: int | None = None,
         negations: bool | str = "auto",
         categorical_features: Any = None,
-        budget: int | None = None,
+        budget: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import narwhals.stable.v2 as nw
@@ -63,8 +63,9 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
         or wide and mostly zero.
     categorical_features : sequence of names or indices, optional
         Numeric columns to treat as categories. Text and categorical columns always are.
-    budget : int, optional
-        The work allowed in one search, in units of about a nanosecond. None scales with the rows.
+    budget : number, optional
+        The work allowed in one search, in units of about a nanosecond. None scales with the rows, and
+        `math.inf` lifts it.
     n_jobs : int, optional
         Threads for the search; None means every core. The rules do not depend on it.
 
@@ -107,7 +108,7 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
         max_bins: int | None = None,
         negations: bool | str = "auto",
         categorical_features: Any = None,
-        budget: int | None = None,
+        budget: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.max_rules, self.max_degree = max_rules, max_degree
@@ -250,7 +251,7 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
         # Files hold no code, so they hold no estimator, splitter or function.
         content["parameters"] |= {
             "validate_with": None,
-            "cv": self.cv if isinstance(self.cv, int) else None,
+            "cv": self.cv if isinstance(self.cv, Integral) else None,
             "objective": _UNSAVED if callable(objective) else objective,
         }
         return content | {"validation": self.validation_ and asdict(self.validation_)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,7 +45,7 @@ def validate(features: Any, X: Any, y: Any, weights: np.ndarray | None, base_mar
     estimator = features.validate_with
     X, y, base_margin = indexable(X, np.asarray(y).ravel(), base_margin)
     counted = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
-    selector = clone(features).set_params(validate_with=None, objective=features._settled_objective())
+    selector = copy(features).set_params(validate_with=None, objective=features._settled_objective())
     if is_classifier(estimator):
         metric = "log loss" if hasattr(estimator, "predict_proba") else "error rate"
     else:
@@ -69,9 +70,9 @@ def validate(features: Any, X: Any, y: Any, weights: np.ndarray | None, base_mar
 
 def _folds(cv: Any, stratify: bool, y: np.ndarray, counted: np.ndarray) -> list[tuple[np.ndarray, ...]]:
     """Row indices, without the rows of weight zero."""
-    if isinstance(cv, int | np.integer):
+    if cv is None or isinstance(cv, int | np.integer):
         # Shuffled, because tables are often sorted.
-        splitter = (StratifiedKFold if stratify else KFold)(cv, shuffle=True, random_state=0)
+        splitter = (StratifiedKFold if stratify else KFold)(cv or 5, shuffle=True, random_state=0)
         return [(counted[train], counted[test]) for train, test in splitter.split(counted, y[counted])]
     return [tuple(np.intersect1d(rows, counted) for rows in fold) for fold in check_cv(cv).split(y, y)]
 

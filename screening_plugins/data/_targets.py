@@ -37,15 +37,15 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
-def read_offsets(offset: Any, n_rows: int, n_outputs: int) -> np.ndarray | None:
+def read_offsets(offset: Any, n_rows: int, n_outputs: int, name: str = "offset") -> np.ndarray | None:
     """Margins to start from, given with one row a sample, as float64 of shape (n_outputs, n_rows)."""
     if offset is None:
         return None
-    offsets = on_host(offset, "offset")
+    offsets = on_host(offset, name)
     expected = (n_rows,) if n_outputs == 1 else (n_rows, n_outputs)
     if offsets.shape not in (expected, (n_rows, n_outputs)):
-        raise ValueError(f"offset must have shape {expected}, but has shape {offsets.shape}.")
-    return np.ascontiguousarray(_finite(offsets.ravel(), "offset").reshape(n_rows, n_outputs).T)
+        raise ValueError(f"{name} must have shape {expected}, but has shape {offsets.shape}.")
+    return np.ascontiguousarray(_finite(offsets.ravel(), name).reshape(n_rows, n_outputs).T)
 
 
 def read_labels(y: Any, n_rows: int, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -37,8 +37,12 @@ def fit_newton(
     def room(model: Model) -> int:
         return max_rules - len(model.terms[1:]) + min(sum(map(is_free, model.terms[1:])), max_rules)
 
-    ridge = Ridge.start(risk, l2)
-    point = _refit(risk, risk.at(risk.zero_model()), ridge, _FINE)
+    ridge, point = Ridge(risk.row_weight if l2 is None else float(l2)), risk.at(risk.zero_model())
+    if not risk.curvature(point, point.model.terms).any():
+        raise ValueError(
+            "The objective's hessians are all zero. Return positive ones, such as 1 in every row."
+        )
+    point = _refit(risk, point, ridge, _FINE)
     pool_size = _POOL_SIZE if risk.objective.loss.n_outputs == 1 else _MULTICLASS_POOL_SIZE
     pool_size = 1 if rules_per_pass == 1 else pool_size
     passes: list[Pass] = []
@@ -58,8 +62,8 @@ def fit_newton(
             if model.terms == point.model.terms:
                 return Solution(_refit(risk, point, ridge, _FINE).model, passes)
             point = _refit(risk, risk.at(model), ridge, _ROUGH)
-            if not ridge.is_fixed:
-                ridge = ridge.estimated(risk, point)
+            if l2 is None:
+                ridge = ridge.estimated(risk, point, oracle.n_candidates)
                 point = _refit(risk, point, ridge, _ROUGH)
             progress.update(max_rules - room(model) - progress.n)
 

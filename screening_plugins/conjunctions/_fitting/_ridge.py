@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -10,9 +11,9 @@ import numpy as np
 from screening_plugins.conjunctions._fitting._risk import Point, Risk
 from screening_plugins.conjunctions._fitting._sums import Term
 
-# A rule is the best of millions, so chance alone gives it a score of many times the noise. This factor, and
-# the next, were chosen on the CHOOSE tables of benchmarks/_tables.py.
-_SELECTION_FACTOR = 12
+# The best of m candidates scores a multiple of log(m) times the noise by chance alone. This multiple, and the
+# next constant, were chosen on the CHOOSE tables of benchmarks/_tables.py.
+_LUCK = 0.8
 # How much the average rule counts in each rule's estimate, beside the rule itself.
 _POOLING = 0.3
 _LEAST = 0.01
@@ -23,12 +24,7 @@ class Ridge:
     """`usual` is the penalty of the search, and of every rule that has none of its `own`."""
 
     usual: float
-    is_fixed: bool
     own: Mapping[Term, float] = field(default_factory=dict)
-
-    @classmethod
-    def start(cls, risk: Risk, l2: float | None) -> Ridge:
-        return cls(risk.row_weight, False) if l2 is None else cls(float(l2), True)
 
     def penalties(self, point: Point) -> np.ndarray:
         """One for each term; the constant is free."""
@@ -38,7 +34,7 @@ class Ridge:
         hessians = risk.curvature(point, point.model.terms) + np.diag(self.penalties(point))
         return np.linalg.pinv(hessians, hermitian=True)
 
-    def estimated(self, risk: Risk, point: Point) -> Ridge:
+    def estimated(self, risk: Risk, point: Point, n_candidates: int) -> Ridge:
         """MacKay's update: the noise, times a coefficient's degrees of freedom, over its square.
 
         Rules that stand out from the noise are then hardly shrunk, and the others nearly to nothing.
@@ -50,6 +46,6 @@ class Ridge:
         freedoms = (1 - self.penalties(point) * variances)[:, 1:].sum(axis=0)
         # The first entry, of the average rule alone, is what a new rule gets.
         freedoms, squares = (np.append(0, each) + _POOLING * each.mean() for each in (freedoms, squares))
-        penalties = _SELECTION_FACTOR * risk.noise(point) * freedoms / squares
+        penalties = _LUCK * math.log(n_candidates) * risk.noise(point) * freedoms / squares
         usual, *own = penalties.clip(_LEAST * risk.row_weight, risk.weight / _LEAST).tolist()
-        return Ridge(usual, False, dict(zip(point.model.terms[1:], own, strict=True)))
+        return Ridge(usual, dict(zip(point.model.terms[1:], own, strict=True)))

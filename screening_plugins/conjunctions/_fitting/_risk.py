@@ -126,7 +126,10 @@ class Risk:
 class Oracle:
     """Finds the conjunction that best fits a point's residuals."""
 
-    def __init__(self, blocks: Blocks, degree: int, budget: int | None, n_jobs: int | None) -> None:
+    def __init__(
+        self, blocks: Blocks, n_gates: int, degree: int, budget: float | None, n_jobs: int | None
+    ) -> None:
+        self.n_candidates = sum(math.comb(n_gates, size) for size in range(degree + 1))
         self._blocks, self._budget = blocks, budget
         self._search: Callable[..., Any] = blocks.map(attrgetter("gates")).open_search(degree, n_jobs)
 

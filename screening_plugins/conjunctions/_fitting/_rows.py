@@ -141,6 +141,8 @@ def _describe(given: Given, task: str) -> _Description:
 
 def _are_amounts(y: Any, task: str) -> bool:
     values = np.asarray(y)
+    if values.dtype == object:
+        values = np.array(values.tolist())
     if values.dtype.kind not in "biuf":
         return False
     if task == "custom":
@@ -182,7 +184,7 @@ def _conform(given: Given, schema: Schema, classes: np.ndarray | None, n_outputs
         labels = np.asarray(given.y).reshape(n_rows)[counted]
         y = data.encode_labels(labels, len(labels), classes).astype(np.float64)
     weights = np.ones(n_rows) if given.weights is None else given.weights
-    offsets = data.read_offsets(given.base_margin, n_rows, n_outputs)
+    offsets = data.read_offsets(given.base_margin, n_rows, n_outputs, "base_margin")
     if len(y) < n_rows:
         table, weights = table.take(counted), weights[counted]
         offsets = None if offsets is None else offsets[:, counted]
