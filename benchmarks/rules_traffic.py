@@ -19,7 +19,7 @@ def megabytes_sent(client):
 def measure(client, frame, max_rules, max_degree):
     before = megabytes_sent(client)
     features = ConjunctionFeatures(max_rules, max_degree).fit(frame.drop(columns="target"), frame.target)
-    return megabytes_sent(client) - before, len(features.certificates_)
+    return megabytes_sent(client) - before, features.certificates_
 
 
 def main():
@@ -35,8 +35,10 @@ def main():
             setup, _ = measure(client, frame, 0, 3)
             rows.append({"rows": n_rows, "MB before the first pass": setup})
             for degree in (2, 3):
-                total, n_passes = measure(client, frame, 5, degree)
-                rows[-1][f"MB a pass, degree {degree}"] = (total - setup) / n_passes
+                total, certificates = measure(client, frame, 5, degree)
+                rows[-1][f"MB a pass, degree {degree}"] = (total - setup) / len(certificates)
+            alone = ConjunctionFeatures(5, 3).fit(table.X, table.y)
+            rows[-1]["certificates equal one machine's"] = certificates == alone.certificates_
     publish("rules_traffic", rows, "python -m benchmarks.rules_traffic --data DIR")
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import time
-import tracemalloc
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from screening_plugins import ConjunctionFeatures, RuleClassifier
 from screening_plugins.compare._sample import Sample
 from screening_plugins.conjunctions._checker._verify import check
 from screening_plugins.conjunctions._fitting._gate_matrix import gate_matrix
-from screening_plugins.conjunctions._matrix import CodedGates, Gates
+from screening_plugins.conjunctions._matrix import Gates
 from screening_plugins.conjunctions._search._searcher import Searcher
 from screening_plugins.data import read_table
 
@@ -40,38 +39,18 @@ def logistic_derivatives(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return residuals, np.abs(residuals) * (1 - np.abs(residuals))
 
 
-def time_query(
-    gates: Gates, gradients: np.ndarray, hessians: np.ndarray, is_checked: bool
-) -> dict[str, object]:
+def time_query(gates: Gates, gradients: np.ndarray, hessians: np.ndarray) -> dict[str, object]:
     start = time.process_time()
     found, _ = Searcher(gates, 3, n_jobs=1).search(gradients, hessians, pool_size=POOL_SIZE)
     searched = time.process_time()
-    row = {
+    assert check(found, gates, gradients, hessians)
+    return {
         "rows": gates.n_rows,
         "gates": gates.n_gates,
         "optimal": found.optimal,
         "search s": searched - start,
+        "check s": time.process_time() - searched,
     }
-    if is_checked:
-        assert check(found, gates, gradients, hessians)
-        row["check s"] = time.process_time() - searched
-    return row
-
-
-def resample(
-    gates: CodedGates, residuals: np.ndarray, n_rows: int
-) -> tuple[CodedGates, np.ndarray, np.ndarray]:
-    rows = np.random.default_rng(0).integers(gates.n_rows, size=n_rows)
-    return CodedGates(gates.codes[:, rows], gates.members), *logistic_derivatives(residuals[rows])
-
-
-def peak_megabytes(gates: Gates, gradients: np.ndarray, hessians: np.ndarray) -> float:
-    """The histogram engine takes all its memory from NumPy, which reports to tracemalloc."""
-    tracemalloc.start()
-    Searcher(gates, 3, n_jobs=1).search(gradients, hessians, pool_size=POOL_SIZE)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
 
 
 def main() -> None:
@@ -80,13 +59,9 @@ def main() -> None:
     folder, table = parser.parse_args().data, []
     for name in TABLES:
         sample = load_table(folder, name)
-        gates, residuals = table_gates(sample), first_and_late_residuals(sample)["after 30 rules"]
-        problems = {name: (gates, *logistic_derivatives(residuals))}
-        if name == "adult":
-            problems |= {f"adult, {n:,} drawn": resample(gates, residuals, n) for n in (100_000, 1_000_000)}
-        for label, problem in problems.items():
-            row = {"table": label, "columns": sample.X.shape[1]} | time_query(*problem, label == name)
-            table.append(row | {"search MB": peak_megabytes(*problem)})
+        derivatives = logistic_derivatives(first_and_late_residuals(sample)["after 30 rules"])
+        figures = time_query(table_gates(sample), *derivatives)
+        table.append({"table": name, "columns": sample.X.shape[1]} | figures)
     publish("search_tables", table, COMMAND)
 
 

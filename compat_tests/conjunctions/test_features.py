@@ -11,6 +11,7 @@ import pytest
 from scipy.special import expit
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.datasets import load_iris
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import KFold
 
@@ -138,12 +139,36 @@ def test_a_custom_objective_selects_as_the_loss_it_copies():
 
 @pytest.mark.parametrize(
     ("objective", "cause"),
-    [(lambda y, z: (z[1:], z[1:]), "shape"), (lambda y, z: (z * np.nan, z + 1), "NaN"), ("gamma", "y > 0")],
+    [
+        (lambda y, z: (z[1:], z[1:]), "shape"),
+        (lambda y, z: (z * np.nan, z + 1), "NaN"),
+        ("gamma", "y > 0"),
+        (lambda y, z: (np.sign(z - y), 0 * z), "all zero"),
+    ],
 )
 def test_an_unusable_objective_is_refused(objective, cause):
     X, _, y = mixed_table(50)
     with pytest.raises(ValueError, match=cause):
         ConjunctionFeatures(objective=objective).fit(X, y)
+
+
+def test_a_budget_too_small_for_any_rule_is_warned_about():
+    X = flags()
+    with pytest.warns(ConvergenceWarning, match="budget"):
+        assert not ConjunctionFeatures(budget=1).fit(X, X[:, 0]).rules_
+    assert ConjunctionFeatures(budget=np.inf).fit(X, X[:, 0] & X[:, 1]).rules_[0].certified
+
+
+def test_numbers_held_as_objects_are_amounts():
+    X, logit, _ = mixed_table(200)
+    y = logit + 0.5
+    assert ConjunctionFeatures(2).fit(X, y.astype(object)).rules_ == ConjunctionFeatures(2).fit(X, y).rules_
+
+
+def test_validation_takes_folds_from_a_generator():
+    X = flags()
+    features = ConjunctionFeatures(2, validate_with=LogisticRegression(), cv=KFold(2).split(X))
+    assert features.fit(X, X[:, 0] ^ X[:, 1]).validation_.kept
 
 
 def test_a_named_loss_gives_its_own_coefficients():

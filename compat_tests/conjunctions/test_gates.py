@@ -175,6 +175,12 @@ def test_sparse_input_stays_sparse_and_gives_the_dense_rules():
     assert features.verify(X, y)
 
 
+def test_empty_sparse_columns_cost_nothing():
+    X = scipy.sparse.coo_array(flags())
+    hashed = scipy.sparse.coo_array((X.data, (X.row, 150_000 * X.col)), (400, 2**20))
+    assert texts(ConjunctionFeatures().fit(hashed, flags()[:, 1] & flags()[:, 2])) == ["x150000 and x300000"]
+
+
 def test_negations_of_sparse_input_are_the_dense_ones():
     X = flags()
     y = X[:, 0] & ~X[:, 1]

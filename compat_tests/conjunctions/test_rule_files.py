@@ -82,6 +82,7 @@ def test_an_edited_file_is_refused_or_usable(model, method, tmp_path):
         try:
             loaded = load(tmp_path / "edited.json")
             assert len(getattr(loaded, method)(X)) == len(X) and loaded.summary()
+            assert loaded.verify(X, y) in (True, False)
         except ValueError:
             refused += 1
     assert refused > 100

@@ -36,6 +36,26 @@ def test_newton_coefficients_are_the_ridge_solution(n_classes):
         assert model.predict_proba(X) == pytest.approx(peer.predict_proba(rule_columns(model, X)), abs=1e-3)
 
 
+def test_the_estimated_ridge_shrinks_noise_and_spares_signal():
+    random = np.random.default_rng(0)
+    X = flags(3400, 12)
+    truth = 2.0 * (X[:, 0] & X[:, 1] & X[:, 2])
+    y = truth + random.normal(size=len(X))
+    estimated, fixed = (RuleRegressor(l2=l2).fit(X[:400], y[:400]) for l2 in (None, 1))
+    errors = [np.mean((model.predict(X[400:]) - truth[400:]) ** 2) for model in (estimated, fixed)]
+    assert errors[0] < errors[1] / 4
+    assert (texts(estimated)[0], estimated.rules_[0].coefficient) == (
+        "x0 and x1 and x2",
+        pytest.approx(2, 0.2),
+    )
+
+
+def test_weights_that_are_shares_give_the_unweighted_model():
+    X, _, y = mixed_table()
+    plain, shares = (RuleClassifier(6).fit(X, y, weights) for weights in (None, np.full(len(y), 2.0**-10)))
+    assert shares.predict_proba(X) == pytest.approx(plain.predict_proba(X), abs=1e-6)
+
+
 def tilted_risk(margins, y, temperature):
     """Margins have one column a class, or one for the second of two."""
     margins = np.column_stack([0 * margins, margins]) if margins.shape[1] == 1 else margins

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -55,6 +56,7 @@ class ConjunctionModel(BaseEstimator):
         "l2": [POSITIVE, None],
         "max_bins": [Interval(Integral, 2, MAX_BINS, closed="both"), None],
         "negations": ["boolean", StrOptions({"auto"})],
+        "categorical_features": [Iterable, None],
         "budget": [Interval(Real, 0, np.inf, closed="right"), None],
         "n_jobs": [Integral, None],
     }

@@ -75,7 +75,7 @@ class Fitted:
             Condition._from_json(gate, schema) for gate in checked_value(content["gates"], "gates", list)
         ]
         temperature = checked_value(content["temperature"], "temperature", float, type(None))
-        if temperature is not None and not 0 < temperature < np.inf:
+        if temperature is not None and not 1e-300 < temperature < np.inf:
             raise ValueError("the temperature must be positive")
         model = _model_from_json(content["model"], len(gates), None)
         passes = [

@@ -50,12 +50,13 @@ def choose_gates(problem: Problem, max_bins: int | None, negations: bool | str) 
     schema, n_rows = problem.schema, problem.n_rows
     if schema.n_columns > MAX_GATES:
         raise ValueError(f"X has {schema.n_columns:,} columns, and the limit is {MAX_GATES:,} gates.")
-    by_block = problem.rows.gather(_propose, min(_SAMPLED_ROWS / n_rows, 1.0))
+    columns = np.unique(np.concatenate(problem.rows.gather(_stored_columns))).tolist()
+    by_block = problem.rows.gather(_propose, columns, min(_SAMPLED_ROWS / n_rows, 1.0))
     proposed = [_merge_proposals(parts) for parts in zip(*by_block, strict=True)]
-    by_block = problem.rows.gather(_count, proposed)
+    by_block = problem.rows.gather(_count, columns, proposed)
     censuses = [_merge_censuses(parts) for parts in zip(*by_block, strict=True)]
 
-    zeros = sum(census.zeros for column, census in enumerate(censuses) if not schema.is_categorical(column))
+    zeros = sum(census.zeros for census in censuses)
     mostly_zero = (
         schema.n_columns > _WIDE_COLUMNS and zeros >= (1 - _SPARSE_SHARE) * n_rows * schema.n_columns
     )
@@ -63,7 +64,7 @@ def choose_gates(problem: Problem, max_bins: int | None, negations: bool | str) 
     n_bins = max_bins or _affordable_bins(schema.n_columns)
 
     conditions, two_valued = [], set()
-    for column, (values, census) in enumerate(zip(proposed, censuses, strict=True)):
+    for column, values, census in zip(columns, proposed, censuses, strict=True):
         has_missing = 0 < census.present < n_rows
         choose = _category_gates if schema.is_categorical(column) else _threshold_gates
         conditions += choose(schema, column, values, census, n_bins, sparse, has_missing)
@@ -86,6 +87,12 @@ def _is_sparse(rows: Rows) -> bool:
     return rows.table.sparse is not None
 
 
+def _stored_columns(rows: Rows) -> np.ndarray:
+    """A hashed text matrix has a million columns, nearly all of them empty."""
+    table = rows.table
+    return np.arange(table.n_columns) if table.sparse is None else np.flatnonzero(np.diff(table.csc.indptr))
+
+
 def stored_entries(table: Table, column: int) -> tuple[np.ndarray | slice, np.ndarray]:
     """The rows and values that a column stores. In the other rows it is zero."""
     if table.sparse is None:
@@ -98,10 +105,10 @@ def _present(values: np.ndarray, is_categorical: bool) -> np.ndarray:
     return values[values >= 0 if is_categorical else ~np.isnan(values)].astype(np.float64)
 
 
-def _propose(rows: Rows, rate: float) -> list[_Proposal]:
+def _propose(rows: Rows, columns: list[int], rate: float) -> list[_Proposal]:
     table, sampled_rows = rows.table, in_bag(0, 0, rows.index, rate)
     proposals = []
-    for column in range(table.n_columns):
+    for column in columns:
         where, values = stored_entries(table, column)
         is_categorical = table.schema.is_categorical(column)
         distinct = np.unique(_present(values, is_categorical))
@@ -120,17 +127,17 @@ def _merge_proposals(parts: tuple[_Proposal, ...]) -> np.ndarray:
     return np.unique(np.concatenate([part.sampled for part in parts]))
 
 
-def _count(rows: Rows, proposed: list[np.ndarray]) -> list[_Census]:
+def _count(rows: Rows, columns: list[int], proposed: list[np.ndarray]) -> list[_Census]:
     table, censuses = rows.table, []
-    for column, values in enumerate(proposed):
-        _, stored = stored_entries(table, column)
-        ordered = np.sort(_present(stored, table.schema.is_categorical(column)))
+    for column, values in zip(columns, proposed, strict=True):
+        (_, stored), is_categorical = stored_entries(table, column), table.schema.is_categorical(column)
+        ordered = np.sort(_present(stored, is_categorical))
         unstored = table.n_rows - len(stored)
         at_most = np.searchsorted(ordered, values, "right")
         following = np.append(ordered, np.inf)[at_most]
         if unstored:
             following = np.where(values < 0, np.minimum(following, 0), following)
-        zeros = unstored + int((ordered == 0).sum())
+        zeros = 0 if is_categorical else unstored + int((ordered == 0).sum())
         censuses.append(
             _Census(at_most + unstored * (values >= 0), following, len(ordered) + unstored, zeros)
         )
