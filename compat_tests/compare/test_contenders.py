@@ -104,6 +104,14 @@ def test_only_a_paired_difference_beyond_the_noise_is_a_gain(change, outcome, he
     assert (verdict["outcome"], verdict["headline"]) == (outcome, headline)
 
 
+def test_a_host_that_improves_is_named_though_another_is_as_good():
+    plain, strong, ours = results(**{"Slow plain": 1.2 * BASE, "Strong": BASE, "ours": BASE})
+    ours.entry = ours.entry._replace(rival="Slow plain")
+    verdict = judge([plain, strong, ours])
+    assert verdict["headline"] == "No gain here over Strong, but Slow did improve."
+    assert verdict["details"][0].startswith("ours has 16.7% lower loss than Slow plain, beyond the noise")
+
+
 def test_the_noise_is_the_paired_t_interval_widened_for_shared_rows():
     other = BASE + np.random.default_rng(0).normal(size=5)
     low, high = stats.ttest_rel(other, BASE).confidence_interval()

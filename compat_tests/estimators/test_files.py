@@ -146,11 +146,14 @@ def test_edits_under_a_valid_checksum_are_refused_or_harmless(arguments, tmp_pat
         mutate(edited, rng)
         _files.write_document(path, kind, edited)
         try:
-            probabilities = load(path).predict_proba(X)
+            model = load(path)
+            probabilities = model.predict_proba(X)
         except ValueError:
             refused += 1
         else:
             assert probabilities.shape == (60, 3)
+            assert model.feature_importances_.shape == (4,)
+            assert len(set(map(len, model.node_diagnostics().values()))) == 1
     assert 125 < refused < 250
 
 

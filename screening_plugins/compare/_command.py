@@ -14,6 +14,7 @@ from joblib import cpu_count
 from rich.console import Console
 
 from screening_plugins.core._extras import require
+from screening_plugins.native._common import count_threads
 
 from ._contenders import CONTENDERS, TUNED, Entry
 from ._file import InputError
@@ -97,7 +98,7 @@ def compare(
     except (ValueError, ModuleNotFoundError) as error:
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(2) from error
-    settings = Settings(threads or cpu_count(only_physical_cores=True))
+    settings = Settings(threads or min(count_threads(None), cpu_count(only_physical_cores=True)))
     print_problem(console, problem, folds)
     results = run_contenders(entries, problem.sample, splits, settings, minutes)
     interrupted = len(results) < len(entries)

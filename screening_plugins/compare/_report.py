@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 import matplotlib
 import pandas as pd
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
@@ -32,6 +33,14 @@ def as_svg(figure: Figure) -> str:
     return "<svg" + text.getvalue().partition("<svg")[2]
 
 
+def _label_plainly(axis: Axis) -> None:
+    """Mark a logarithmic axis with 0.1, 0.2, 0.5 and not with powers of ten."""
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 1000 else (1,)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
+
+
 @matplotlib.rc_context(STYLE)
 def loss_against_time(points: list[dict[str, Any]], time_label: str, loss_label: str) -> str:
     """Points are numbered by rank and named in the legend, since names beside them would collide."""
@@ -45,10 +54,7 @@ def loss_against_time(points: list[dict[str, Any]], time_label: str, loss_label:
         )
         axes.text(*place, str(rank), color="white", size=8, weight="bold", ha="center", va="center_baseline")
     axes.set(xscale="log", xlabel=time_label, ylabel=loss_label)
-    low, high = axes.get_xlim()
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 1000 else (1,)))
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.xaxis.set_minor_formatter(NullFormatter())
+    _label_plainly(axes.xaxis)
     figure.legend(loc="outside right upper", frameon=False, markerscale=0.6)
     return as_svg(figure)
 
@@ -62,7 +68,8 @@ def _by_round(contenders: list[dict[str, Any]]) -> str:
         recent = history[["kept", "proposed"]].rolling(5, min_periods=1).sum()
         thresholds.plot(history["round"], history["threshold"], label=figures["name"])
         acceptance.plot(history["round"], recent["kept"] / recent["proposed"].clip(lower=1))
-    thresholds.set(xlabel="Round", ylabel="Learned threshold", ylim=(0, None))
+    thresholds.set(xlabel="Round", ylabel="Learned threshold", yscale="log")
+    _label_plainly(thresholds.yaxis)
     acceptance.set(xlabel="Round", ylabel="Splits accepted, last 5 rounds", ylim=(0, 1.02))
     acceptance.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside upper center", ncols=3, frameon=False)

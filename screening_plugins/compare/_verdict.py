@@ -55,12 +55,17 @@ def judge(finished: Sequence[Result]) -> dict[str, object]:
     best, best_other = ours[0], next(iter(others.values()))
     outcome = difference(best.losses, best_other.losses).outcome
     reason = _sentence(best, best_other)
-    details = [
-        _sentence(result, others[result.entry.rival]) for result in ours if result.entry.rival in others
+    pairs = [(result, others[result.entry.rival]) for result in ours if result.entry.rival in others]
+    improved = [
+        rival.entry.name.split()[0]
+        for result, rival in pairs
+        if difference(result.losses, rival.losses).outcome == "gain"
     ]
-    return {
-        "outcome": outcome,
-        "headline": f"A gain here: use {best.entry.name}." if outcome == "gain" else "No gain here.",
-        "reason": reason,
-        "details": [sentence for sentence in details if sentence != reason],
-    }
+    if outcome == "gain":
+        headline = f"A gain here: use {best.entry.name}."
+    elif improved:
+        headline = f"No gain here over {best_other.entry.name}, but {' and '.join(improved)} did improve."
+    else:
+        headline = "No gain here."
+    details = [sentence for pair in pairs if (sentence := _sentence(*pair)) != reason]
+    return {"outcome": outcome, "headline": headline, "reason": reason, "details": details}
