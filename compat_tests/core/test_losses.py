@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.optimize import minimize
@@ -37,7 +39,7 @@ def test_derivatives_match_finite_differences(loss):
         np.testing.assert_allclose(hessians[output], (above - 2 * here + below) / 1e-8, atol=1e-4)
 
 
-@pytest.mark.parametrize("loss", CASES, ids=repr)
+@pytest.mark.parametrize("loss", CASES + [replace(loss, bounded=True) for loss in CASES], ids=repr)
 @pytest.mark.parametrize("spread", [1, 50])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_c_gradients_match_numpy(loss, spread, weighted):

@@ -138,8 +138,9 @@ class XGBoost(Host):
         return model.best_iteration
 
     def schedule(self, rates):
-        """XGBoost's scheduler sets a round's rate after the round before."""
-        return self.library.callback.LearningRateScheduler([*rates[1:], 1])
+        """Before 3.5, XGBoost's scheduler sets a round's rate after the round before."""
+        late = self.library.__version__ < "3.5"
+        return self.library.callback.LearningRateScheduler([*rates[1:], 1] if late else list(rates))
 
     def fit_estimator(self, kind, X, y, rule, fit=None, **params):
         estimator = getattr(self.library, f"XGB{kind}")

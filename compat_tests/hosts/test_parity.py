@@ -157,7 +157,10 @@ def reference_problem(host, task):
         if task == "binary":
             return special.expit(margins) - y, special.expit(margins) * special.expit(-margins)
         p = special.softmax(margins, axis=0)
-        return p - (y == np.arange(3)[:, None]), p * (1 - p) * (2 if host.name == "xgboost" else 1.5)
+        g = p - (y == np.arange(3)[:, None])
+        if host.name == "lightgbm":
+            return g, 1.5 * p * (1 - p)
+        return g, 2 * p * (1 - p) if host.library.__version__ < "3.5" else np.abs(g)
 
     offsets = generator.normal(scale=0.1, size=(3 if task == "multiclass" else 1, len(X)))
     return X, y, derivatives, offsets.astype(np.float32).astype(float)

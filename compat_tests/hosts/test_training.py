@@ -355,14 +355,12 @@ def test_xgboosts_ways_of_growing(xgb, rule, params):
 def test_xgboost_matches_categories_by_value(xgb, rule):
     X, y = awkward_table("categorical")
     recoded = X.assign(few=X["few"].cat.reorder_categories(list("zxy")))
-    first = xgb.fit(X, y, rule, 2)
-    assert_array_equal(xgb.predict(first, recoded), xgb.predict(first, X))
+    valid, log = {"same": xgb.dataset(X, y), "recoded": xgb.dataset(recoded, y)}, {}
     # Clamped leaves tie, so the trees have to be walked.
-    params = xgb.params(max_delta_step=0.05)
-    models = [
-        xgb.train(params, xgb.dataset(rows, y), 3, [xgb.callback(rule)], start=first) for rows in (X, recoded)
-    ]
-    assert_array_equal(*(xgb.predict(model, X) for model in models))
+    params = xgb.params(max_delta_step=0.5, max_depth=5)
+    model = xgb.train(params, xgb.dataset(X, y), 6, [xgb.callback(rule)], valid, log)
+    assert_array_equal(xgb.predict(model, recoded), xgb.predict(model, X))
+    assert log["same"] == log["recoded"] and model.get_score()["few"] > 0
 
 
 @pytest.mark.parametrize("objective", ["survival:cox", "survival:aft"])

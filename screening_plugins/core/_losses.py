@@ -26,7 +26,7 @@ class Loss(ABC):
     """A loss that is a weighted sum over rows.
 
     `hessian_scale` is the damping that hosts apply: 2 (XGBoost) or K / (K - 1) (LightGBM) for softmax,
-    and exp(max_delta_step) for Poisson.
+    and exp(max_delta_step) for Poisson. `bounded` selects `bounded_hessians`; only the callbacks set it.
     """
 
     name: ClassVar[str]
@@ -34,6 +34,7 @@ class Loss(ABC):
     n_outputs: int = 1
     parameter: float = 1.0
     hessian_scale: float = 1.0
+    bounded: bool = False
 
     @abstractmethod
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -43,6 +44,10 @@ class Loss(ABC):
     def derivatives(self, margins: np.ndarray, y: np.ndarray) -> Derivatives:
         """The first and second derivatives of `values`, shaped like the margins."""
 
+    def bounded_hessians(self, gradients: np.ndarray, hessians: np.ndarray) -> np.ndarray:
+        """What XGBoost uses from 3.5 in place of the second derivatives, so that no leaf's step is wild."""
+        return hessians
+
     def inverse_link(self, margins: np.ndarray) -> np.ndarray:
         return margins
 
@@ -51,6 +56,8 @@ class Loss(ABC):
 
     def gradients(self, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> Derivatives:
         gradients, hessians = self.derivatives(margins, y)
+        if self.bounded:
+            hessians = self.bounded_hessians(gradients, hessians)
         hessians = hessians * self.hessian_scale
         return (gradients, hessians) if weights is None else (gradients * weights, hessians * weights)
 
@@ -125,6 +132,9 @@ class Softmax(Loss):
         p = self.inverse_link(margins)
         return p - (np.arange(self.n_outputs)[:, None] == y), np.maximum(p * (1 - p), MIN_CURVATURE)
 
+    def bounded_hessians(self, gradients: np.ndarray, hessians: np.ndarray) -> np.ndarray:
+        return np.maximum(np.abs(gradients), MIN_CURVATURE)
+
     def inverse_link(self, margins: np.ndarray) -> np.ndarray:
         return special.softmax(margins, axis=0)
 
@@ -160,6 +170,9 @@ class Poisson(_LogLink):
         rate = _exp(margins)
         return rate - y, rate
 
+    def bounded_hessians(self, gradients: np.ndarray, hessians: np.ndarray) -> np.ndarray:
+        return hessians - gradients / 3
+
 
 class Gamma(_LogLink):
     name, code = "gamma", 4
@@ -170,6 +183,9 @@ class Gamma(_LogLink):
     def derivatives(self, margins: np.ndarray, y: np.ndarray) -> Derivatives:
         ratio = y * _exp(-margins)
         return 1 - ratio, ratio
+
+    def bounded_hessians(self, gradients: np.ndarray, hessians: np.ndarray) -> np.ndarray:
+        return hessians + gradients / 3
 
     def check_targets(self, y: np.ndarray) -> None:
         if y.min() <= 0:
@@ -197,6 +213,9 @@ class Tweedie(_LogLink):
         observed, expected = y * _exp(low * margins), _exp(high * margins)
         return expected - observed, high * expected - low * observed
 
+    def bounded_hessians(self, gradients: np.ndarray, hessians: np.ndarray) -> np.ndarray:
+        return hessians + (2 * self.parameter - 3) * gradients / 3
+
 
 @dataclass(frozen=True, kw_only=True)
 class PseudoHuber(Loss):
@@ -215,6 +234,9 @@ class PseudoHuber(Loss):
         residuals = margins - y
         stretch = np.hypot(1, residuals / self.parameter)
         return residuals / stretch, 1 / stretch**3
+
+    def bounded_hessians(self, gradients: np.ndarray, hessians: np.ndarray) -> np.ndarray:
+        return np.cbrt(hessians)
 
     def _constant(self, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         # The median, since the outliers that this loss is chosen for would drag the mean.

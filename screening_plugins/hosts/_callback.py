@@ -114,18 +114,21 @@ class BaseScreeningCallback(ABC):
         try:
             self._self_test()
         except Exception as error:
+            reason = str(error).partition("\n")[0]  # the hosts append their stack traces
             newest = ".".join(map(str, self._NEWEST_TESTED))
             raise RuntimeError(
-                f"ScreeningCallback failed its self-test on {name} {version} ({error}). Upgrade "
+                f"ScreeningCallback failed its self-test on {name} {version} ({reason}). Upgrade "
                 f'screening-plugins, or install a tested version: pip install "{name}=={newest}.*"'
             ) from error
         type(self)._passed_self_test = True
 
     def _self_test(self) -> None:
-        """Each way of screening must find a step, drop the noise, and log the final model's metric."""
+        """Each way of screening must climb a step at the known pace, drop the noise, and log its metric."""
         generator = np.random.default_rng(0)
         X = generator.normal(size=(400, 4))
-        y = 5 + np.sign(X[:, 0]) + generator.normal(scale=0.1, size=len(X))
+        X[:, 0] = np.sign(X[:, 0])
+        y = 5 + X[:, 0] + generator.normal(scale=0.1, size=len(X))
+        expected = y.mean() + (1 - 0.9**4) * (X[:, 0] - X[:, 0].mean())
         for standardize in (False, True):
             probe = object.__new__(type(self))
             vars(probe).update(vars(self), params=ScreeningParams(s_w=-1.0, s_r=0.0, standardize=standardize))
@@ -134,7 +137,9 @@ class BaseScreeningCallback(ABC):
             if not 0 < kept == n_splits < sum(record["proposed"] for record in probe.history_):
                 raise RuntimeError("the model does not hold the screened trees")
             error = np.sqrt(np.mean((predictions - y) ** 2))
-            if not (np.isclose(error, logged_error, rtol=1e-4) and error < y.std() * 0.9):
+            if not (
+                np.isclose(error, logged_error, rtol=1e-4) and np.allclose(predictions, expected, atol=0.02)
+            ):
                 raise RuntimeError("training did not follow the screened model")
 
     @staticmethod
@@ -149,4 +154,4 @@ class BaseScreeningCallback(ABC):
 
     @abstractmethod
     def _fit_sample(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float, int]:
-        """Train a few rounds. Return the predictions, the last logged RMSE and the model's split count."""
+        """Train 4 rounds at rate 0.1. Return the predictions, the last logged RMSE and the split count."""

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def loss_struct(loss: Loss) -> Any:
-    return ffi.new("sp_loss *", (loss.code, loss.n_outputs, loss.parameter, loss.hessian_scale))
+    return ffi.new("sp_loss *", (loss.code, loss.n_outputs, loss.parameter, loss.hessian_scale, loss.bounded))
 
 
 def rule_struct(rule: Rule) -> Any:

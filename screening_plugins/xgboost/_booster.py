@@ -7,6 +7,10 @@ import xgboost
 
 from screening_plugins.hosts._callback import HISTORY_KEY, encode_history
 from screening_plugins.xgboost._run import Objective, Run
+from screening_plugins.xgboost._settings import RELEASE
+
+# The host logs six decimals of a custom metric, and from 3.5 all.
+METRIC_FORMAT = "f" if RELEASE < (3, 5) else ""
 
 
 class ScreenedBooster(xgboost.Booster):
@@ -60,7 +64,7 @@ class ScreenedBooster(xgboost.Booster):
             if feval is not None:
                 results = feval(predictions, matrix)
                 results = results if isinstance(results, list) else [results]
-                custom += [f"{name}-{metric}:{value:f}" for metric, value in results]
+                custom += [f"{name}-{metric}:{float(value):{METRIC_FORMAT}}" for metric, value in results]
         return "\t".join(built_in + custom)
 
     def num_boosted_rounds(self) -> int:

@@ -47,7 +47,7 @@ class ScreeningCallback(BaseScreeningCallback, xgboost.callback.TrainingCallback
     >>> model = xgboost.XGBRegressor(n_estimators=2000, callbacks=[ScreeningCallback()])  # doctest: +SKIP
     """
 
-    _NEWEST_TESTED = (3, 4)
+    _NEWEST_TESTED = (3, 5)
 
     def before_training(self, model: Any) -> Any:
         """XGBoost's hook: put a stand-in that screens in place of each booster."""
@@ -91,6 +91,8 @@ class ScreeningCallback(BaseScreeningCallback, xgboost.callback.TrainingCallback
     def _fit_sample(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float, int]:
         matrix, log = xgboost.DMatrix(X, y), {}  # type: ignore[var-annotated]
         options: dict[str, Any] = {"evals": [(matrix, "rows")], "evals_result": log, "verbose_eval": False}
-        booster = xgboost.train({"eta": 0.1, "nthread": 1}, matrix, 4, callbacks=[self], **options)
+        booster = xgboost.train(
+            {"eta": 0.1, "lambda": 0, "nthread": 1}, matrix, 4, callbacks=[self], **options
+        )
         n_splits = sum(booster.get_score(importance_type="weight").values())  # type: ignore[arg-type]
         return booster.predict(xgboost.DMatrix(X)), log["rows"]["rmse"][-1], int(n_splits)

@@ -14,7 +14,7 @@ import xgboost
 
 from screening_plugins.hosts._rows import host_shaped
 from screening_plugins.hosts._screener import Screener
-from screening_plugins.xgboost._format import Model
+from screening_plugins.xgboost._format import Model, Rounds
 from screening_plugins.xgboost._host import base_margin, load, predict_margins
 from screening_plugins.xgboost._settings import Settings
 
@@ -22,6 +22,8 @@ Objective = Callable[..., tuple[Any, Any]]
 
 
 class Run(ABC):
+    _model: Model  # from the first round on: only then has the host found its base score and categories
+
     def __init__(self, booster: xgboost.Booster, screener: Screener) -> None:
         self.screener = screener
         self.settings = Settings(booster)
@@ -29,8 +31,7 @@ class Run(ABC):
         # Always copy(): on 3.2 a new Booster() would reseed the sampler that all boosters share.
         self._host, self._evaluator = booster.copy(), booster.copy()
         self._loaded_rounds: tuple[int, int] | None = None  # those in the evaluator
-        self._model = Model(booster)
-        self.rounds = self._model.rounds()
+        self.rounds = Model(booster).rounds() if booster.num_boosted_rounds() else Rounds([])
         # For each matrix: its margins, and the number of rounds that they include.
         self._margins: dict[xgboost.DMatrix, tuple[np.ndarray, int]] = {}
 
@@ -46,6 +47,8 @@ class Run(ABC):
 
     def booster(self) -> xgboost.Booster:
         """A plain booster of the rounds so far."""
+        if self.screener.round_index == self.screener.first_round:
+            return self._host.copy()
         return load(self._host.copy(), self._model.write(self.rounds.since(0)), self._host.save_config())
 
     def margins(self, matrix: xgboost.DMatrix) -> np.ndarray:
@@ -97,7 +100,7 @@ class LiteralRun(Run):
         # Saving takes time for each tree held, so a host that holds them all gives up a slice.
         newest = host if self._has_rejected else host[len(self.rounds)]
         if self.screener.round_index == self.screener.first_round:
-            self._model = Model(host)  # now with the base score and categories that the host has found
+            self._model = Model(host)
         forest = self._model.last_round(newest, self.settings.learning_rate)
         decision = self.screener.screen_trees(forest, forest.hessian())
         self.rounds.append(forest, decision)

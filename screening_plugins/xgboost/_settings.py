@@ -6,6 +6,7 @@ Everything is read from `save_config`, where the host has already resolved alias
 import json
 import math
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from screening_plugins.hosts._rows import BuiltInObjective
 from screening_plugins.hosts._screener import refuse, refuse_unless_literal
 from screening_plugins.native._common import count_threads
 
+RELEASE = release(xgboost.__version__)
 # Before 3.4 these replace each leaf by a quantile of its residuals once the tree is grown.
 LEAF_REFRESHING = ("reg:absoluteerror", "reg:quantileerror")
 LOGISTIC = ("binary:logistic", "binary:logitraw", "reg:logistic")
@@ -85,7 +87,7 @@ class Settings:
     def check_objective(self, reads_rows: bool) -> None:
         """Refuse a built-in objective. This does not apply when a custom one replaces it."""
         name = self._objective["name"]
-        if name in LEAF_REFRESHING and release(xgboost.__version__) < (3, 4):
+        if name in LEAF_REFRESHING and RELEASE < (3, 4):
             reason = "this XGBoost refits the leaves after it grows a tree"
             raise refuse(f"objective='{name}'", reason, "Use 'reg:pseudohubererror'")
         if reads_rows and self._loss() is None:
@@ -96,6 +98,8 @@ class Settings:
         """`labels` has a row for each target."""
         loss = self._loss()
         assert loss is not None, "check_objective comes first"
+        if RELEASE >= (3, 5):
+            loss = replace(loss, hessian_scale=1, bounded=True)
         if (positive_weight := self._parameter("scale_pos_weight", 1)) != 1:
             weights = np.where(labels == 1, np.float32(positive_weight), 1) * (
                 1 if weights is None else weights

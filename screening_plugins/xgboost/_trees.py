@@ -49,7 +49,7 @@ def screened(rounds: Sequence[tuple[XGBoostForest, Decision]]) -> list[Fields]:
     rate = np.repeat([forest.rate or 1 for forest in forests], [len(forest.step) for forest in forests])
     columns = {
         "loss_changes": np.concatenate([forest.gain for forest in forests]) * keep,
-        "base_weights": np.where(keep, step / rate, step),
+        "base_weights": step / rate,
         "split_conditions": np.where(keep, _column(trees, "split_conditions"), step),
     }
     return _pruned(trees, keep, columns)

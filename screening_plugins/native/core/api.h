@@ -9,6 +9,7 @@ enum { SP_SQUARED_ERROR, SP_LOGISTIC, SP_SOFTMAX, SP_POISSON, SP_GAMMA, SP_TWEED
 typedef struct {
     int code, n_outputs;
     double parameter, hessian_scale;
+    int bounded;
 } sp_loss;
 
 /* Weighted derivatives of `n_rows` consecutive rows; `weights` may be NULL. Output k's margins start at

@@ -103,6 +103,18 @@ SP_VECTORIZED static void softmax(int n_classes, int64_t n, const double *restri
         }
 }
 
+SP_VECTORIZED static void bound_hessians(int code, double parameter, int64_t n, const double *restrict g,
+                                         double *restrict h) {
+    if (code == SP_SOFTMAX) {
+        for (int64_t i = 0; i < n; i++) h[i] = larger(fabs(g[i]), MIN_CURVATURE);
+    } else if (code == SP_PSEUDO_HUBER) {
+        for (int64_t i = 0; i < n; i++) h[i] = cbrt(h[i]);
+    } else if (code == SP_POISSON || code == SP_GAMMA || code == SP_TWEEDIE) {
+        const double power = code == SP_POISSON ? 1 : code == SP_GAMMA ? 2 : parameter;
+        for (int64_t i = 0; i < n; i++) h[i] += (2 * power - 3) * g[i] / 3;
+    }
+}
+
 SP_VECTORIZED static void weigh(int64_t n, double hessian_scale, const double *restrict weights,
                                 double *restrict g, double *restrict h) {
     if (hessian_scale != 1)
@@ -124,8 +136,10 @@ void sp_gradients(const sp_loss *loss, int64_t n_rows, const double *margins, in
             softmax(loss->n_outputs, n, margins + first, margin_stride, y + first, g, h, result_stride);
         else
             one_output(loss->code, loss->parameter, n, margins + first, y + first, g, h);
-        for (int k = 0; k < loss->n_outputs; k++)
-            weigh(n, loss->hessian_scale, weights ? weights + first : NULL, g + k * result_stride,
-                  h + k * result_stride);
+        for (int k = 0; k < loss->n_outputs; k++) {
+            const int64_t place = k * result_stride;
+            if (loss->bounded) bound_hessians(loss->code, loss->parameter, n, g + place, h + place);
+            weigh(n, loss->hessian_scale, weights ? weights + first : NULL, g + place, h + place);
+        }
     }
 }
