@@ -19,8 +19,8 @@ from compat_tests.hosts._hosts import (
     short_runs,
 )
 from screening_plugins import LearnedScreening, ScreeningParams
+from screening_plugins._hosts._forest import Forest
 from screening_plugins.core._rules import BAG_RATE
-from screening_plugins.hosts._forest import Forest
 
 pytestmark = short_runs
 STANDARDIZED_ZERO = ScreeningParams(s_r=-np.inf)

@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from compat_tests.hosts._hosts import RULES
 from screening_plugins import ScreeningParams
+from screening_plugins._hosts._forest import Decision, Forest
+from screening_plugins._hosts._rows import BuiltInObjective, Cluster, TrainingRows
 from screening_plugins.core import _losses, _rules
 from screening_plugins.core._sampling import in_bag
 from screening_plugins.core._tree import LEAF, Tree
-from screening_plugins.hosts._forest import Decision, Forest
-from screening_plugins.hosts._rows import BuiltInObjective, Cluster, TrainingRows
 from screening_plugins.native import _hosts
 
 pytestmark = pytest.mark.native

@@ -10,7 +10,7 @@ LAYERS = [
     {"native"},
     {"core"},
     {"data"},
-    {"hosts", "_export"},
+    {"_hosts", "_export"},
     {"conjunctions"},
     {"trainer"},
     {"xgboost", "lightgbm", "catboost", "triton_backend", "_load"},

@@ -8,8 +8,8 @@ import lightgbm
 import numpy as np
 from lightgbm.callback import CallbackEnv, EarlyStopException
 
+from screening_plugins._hosts._callback import BaseScreeningCallback
 from screening_plugins.core._params import LearnedScreening, ScreeningParams
-from screening_plugins.hosts._callback import BaseScreeningCallback
 from screening_plugins.lightgbm._booster import ScreenedBooster
 from screening_plugins.lightgbm._format import read_history
 from screening_plugins.lightgbm._gradient_run import GradientRun

@@ -8,10 +8,10 @@ from typing import Any
 import lightgbm
 import numpy as np
 
+from screening_plugins._hosts._forest import Forest
+from screening_plugins._hosts._rows import Cluster, CustomObjective, TrainingRows
+from screening_plugins._hosts._screener import Screener
 from screening_plugins.core._rules import bag_rate
-from screening_plugins.hosts._forest import Forest
-from screening_plugins.hosts._rows import Cluster, CustomObjective, TrainingRows
-from screening_plugins.hosts._screener import Screener
 from screening_plugins.lightgbm._format import LightGBMForest
 from screening_plugins.lightgbm._run import Objective, Run, count_bins, datasets
 from screening_plugins.lightgbm._scorer import Scorer

@@ -8,7 +8,7 @@ import lightgbm
 import numpy as np
 from lightgbm.basic import _LIB, _safe_call
 
-from screening_plugins.hosts._callback import loop_variables
+from screening_plugins._hosts._callback import loop_variables
 
 _FIRST_BUFFER_SIZE = 2**15
 

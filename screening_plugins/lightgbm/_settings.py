@@ -9,9 +9,9 @@ import re
 import numpy as np
 from scipy import special
 
+from screening_plugins._hosts._rows import BuiltInObjective
+from screening_plugins._hosts._screener import refuse, refuse_unless_literal
 from screening_plugins.core import _losses
-from screening_plugins.hosts._rows import BuiltInObjective
-from screening_plugins.hosts._screener import refuse, refuse_unless_literal
 from screening_plugins.native._common import count_threads
 
 # These replace each leaf by a quantile of its residuals once the tree is grown.

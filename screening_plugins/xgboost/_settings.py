@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import xgboost
 
+from screening_plugins._hosts._callback import release
+from screening_plugins._hosts._rows import BuiltInObjective
+from screening_plugins._hosts._screener import refuse, refuse_unless_literal
 from screening_plugins.core import _losses
-from screening_plugins.hosts._callback import release
-from screening_plugins.hosts._rows import BuiltInObjective
-from screening_plugins.hosts._screener import refuse, refuse_unless_literal
 from screening_plugins.native._common import count_threads
 
 RELEASE = release(xgboost.__version__)

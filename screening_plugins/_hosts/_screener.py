@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from screening_plugins._hosts._forest import Decision, Forest
+from screening_plugins._hosts._rows import TrainingRows
 from screening_plugins.core import _rules
 from screening_plugins.core._history import RoundRecord, round_record
 from screening_plugins.core._params import LearnedScreening, ScreeningParams
-from screening_plugins.hosts._forest import Decision, Forest
-from screening_plugins.hosts._rows import TrainingRows
 from screening_plugins.native import _hosts
 
 LITERAL_RULE = "ScreeningCallback(ScreeningParams(standardize=False))"

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from screening_plugins._hosts._forest import Forest
 from screening_plugins.core._losses import Loss
-from screening_plugins.hosts._forest import Forest
 from screening_plugins.native import _hosts
 
 # From margins to (gradients, hessians), all in the hosts' shape: (n_rows,) or (n_rows, n_outputs).

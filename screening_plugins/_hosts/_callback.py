@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from screening_plugins._hosts._screener import Screener, refuse
 from screening_plugins.core._history import RoundRecord, kept_fraction, warn_round_limit
 from screening_plugins.core._params import LearnedScreening, ScreeningParams, check_screening
-from screening_plugins.hosts._screener import Screener, refuse
 
 HISTORY_KEY = "screening_history"
 
