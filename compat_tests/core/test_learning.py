@@ -1,0 +1,64 @@
+"""What the learned rule is for, seen through whole fits."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from compat_tests.core.test_rules import propose
+from screening_plugins import LearnedScreening, ScreeningClassifier, ScreeningRegressor
+from screening_plugins.core import _rules as rules
+from screening_plugins.core._tree import Tree
+
+
+def noisy_line(n_rows, noise, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 5))
+    return X, X[:, 0] + noise * rng.normal(size=n_rows)
+
+
+def test_score_is_welchs_statistic_in_large_nodes():
+    rng = np.random.default_rng(0)
+    leaf = np.repeat([1, 2], [4000, 16_000])
+    g = rng.normal(np.where(leaf == 1, 0.15, 0), np.where(leaf == 1, 3.0, 1.0))
+    stump = Tree(np.int32([1, -1, -1]), np.int32([2, -1, -1]))
+    score = rules._scores(
+        rules.Rule.start(LearnedScreening(), 100), propose(stump, leaf, g, np.ones_like(g), leaf > 0)
+    )
+    welch = stats.ttest_ind(g[leaf == 1], g[leaf == 2], equal_var=False).statistic
+    assert score[0] == pytest.approx(welch**2 / np.log(100), rel=0.005)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pure_noise_gives_nearly_a_constant(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(2000, 20)), rng.normal(size=2000)
+    model = ScreeningRegressor().fit(X, y)
+    assert model.n_rounds_ <= 30
+    assert model.predict(rng.normal(size=(2000, 20))).std() < 0.05
+
+
+def test_halving_the_rate_about_doubles_the_rounds():
+    X, y = noisy_line(2000, 1.0)
+    fast, slow = (ScreeningRegressor(learning_rate=rate).fit(X, y).n_rounds_ for rate in (0.04, 0.02))
+    assert 1.5 < slow / fast < 2.7
+
+
+def test_the_units_of_the_target_do_not_matter():
+    X, y = noisy_line(1000, 0.5)
+    plain, scaled = (ScreeningRegressor().fit(X, y * scale) for scale in (1, 2.0**-40))
+    assert scaled.n_rounds_ == plain.n_rounds_
+    np.testing.assert_allclose(scaled.predict(X) * 2.0**40, plain.predict(X), atol=1e-6)
+
+
+def test_it_stops_near_the_noise_floor():
+    (X, y), (X_new, _) = noisy_line(3000, 1.0), noisy_line(3000, 1.0, seed=1)
+    error = ScreeningRegressor().fit(X, y).predict(X_new) - X_new[:, 0]
+    assert np.mean(error**2) < 0.05
+
+
+def test_parted_classes_end_training_before_the_model_is_certain():
+    X, y = noisy_line(1000, 0.0)
+    X[:, 0] = np.sign(X[:, 0])
+    model = ScreeningClassifier().fit(X, y > 0)
+    assert model.n_rounds_ < 1000
+    assert 0.99 < model.predict_proba(X).max(axis=1).min() < 1 - 1e-6
