@@ -1,4 +1,4 @@
-"""Adding a round's trees to the margins, and finding the largest derivatives that the next round will round."""
+"""Adding a round's trees to the margins, and finding the largest derivatives of the next round."""
 
 import triton
 import triton.language as tl

@@ -12,15 +12,19 @@ from triton_backend._layout import N_BINS
 from triton_backend._transfer import row_blocks, to_device
 
 _BLOCK = 256
+# A feature's 255 edges as a search tree in heap order. The first steps of all lanes then share a cache line.
+_HEAP_ORDER = np.concatenate(
+    [[255], *(np.arange((128 >> level) - 1, 255, 256 >> level) for level in range(8))]
+)
 
 
 @triton.jit
 def _find_bin(values: tl.tensor, edges: tl.tensor, is_categorical: tl.tensor) -> tl.tensor:
-    below = tl.zeros(values.shape, tl.int32)
-    for level in tl.static_range(8):
-        below += tl.where(tl.load(edges + below + ((128 >> level) - 1)) < values, 128 >> level, 0)
-    edge = tl.load(edges + below)
-    return tl.where(tl.where(is_categorical, edge == values, values <= edge), below + 1, 0)
+    node, above = tl.full(values.shape, 1, tl.int32), tl.full(values.shape, float("nan"), tl.float64)
+    for _ in tl.static_range(8):
+        edge = tl.load(edges + node)
+        node, above = 2 * node + (edge < values).to(tl.int32), tl.where(edge < values, above, edge)
+    return tl.where(tl.where(is_categorical, values == above, values <= above), node - (N_BINS - 1), 0)
 
 
 @kernel
@@ -29,11 +33,13 @@ def binning_kernel(
     edges: tl.tensor,
     categorical: tl.tensor,
     words: tl.tensor,
+    columns: tl.tensor,
     n_rows: tl.int64,
     n_features: tl.int32,
     n_words: tl.int32,
     row_stride: tl.int64,
     feature_stride: tl.int64,
+    column_stride: tl.int64,
     BLOCK: tl.constexpr,
 ) -> None:
     # Lanes take rows, so that a warp searches the edges of one feature at a time.
@@ -44,6 +50,8 @@ def binning_kernel(
         values = tl.load(matrix + rows * row_stride + feature * feature_stride, valid).to(tl.float64)
         found = _find_bin(values, edges + feature * N_BINS, tl.load(categorical + feature) != 0)
         word |= found.to(tl.int64) << (feature % 8 * 8)
+        if columns is not None:
+            tl.store(columns + feature * column_stride + rows, found, valid)
     tl.store(words + rows * n_words + word_index, word, valid)
 
 
@@ -55,21 +63,27 @@ def empty_words(n_rows: int, n_features: int, device: torch.device) -> torch.Ten
     )
 
 
+def upload_bins(bins: Bins, table: Table, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each feature's edges, and whether it is categorical. The padding, NaN, is below no value."""
+    edges = np.full((len(bins), N_BINS.value), np.nan)
+    edges[np.arange(N_BINS.value) < np.diff(bins.offsets)[:, None]] = bins.edges
+    if table.device is not None:  # it holds the categories themselves, which ascend like their codes
+        for feature, categories in table.schema.categories.items():
+            codes = bins.edges_of(feature).astype(np.intp)
+            edges[feature, : len(codes)] = np.array(categories, np.float64)[codes]
+    return to_device(edges[:, _HEAP_ORDER], device), to_device(bins.categorical.view(np.uint8), device)
+
+
 def bin_matrix(
-    matrix: torch.Tensor, edges: torch.Tensor, categorical: torch.Tensor, words: torch.Tensor
+    matrix: torch.Tensor, bins: tuple[torch.Tensor, ...], words: torch.Tensor, columns: torch.Tensor | None
 ) -> Launch:
-    arguments = matrix, edges, categorical, words, *matrix.shape, words.shape[1], *matrix.stride(), _BLOCK
+    """`columns`, shaped like the matrix and stored column by column, gets a second copy of the bins."""
+    strides = *matrix.stride(), 0 if columns is None else columns.stride(1)
+    arguments = matrix, *bins, words, columns, *matrix.shape, words.shape[1], *strides, _BLOCK
     return Launch(binning_kernel, (triton.cdiv(len(matrix), _BLOCK) * words.shape[1], 1, 1), arguments)
 
 
-def upload_bins(bins: Bins, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each feature's edges, padded with infinity, and whether it is categorical."""
-    edges = np.full((len(bins), N_BINS.value), np.inf)
-    edges[np.arange(N_BINS.value) < np.diff(bins.offsets)[:, None]] = bins.edges
-    return to_device(edges, device), to_device(bins.categorical.view(np.uint8), device)
-
-
-def bin_rows(bins: Bins, table: Table, words: torch.Tensor) -> None:
-    edges, categorical = upload_bins(bins, words.device)
+def bin_rows(bins: Bins, table: Table, words: torch.Tensor, columns: torch.Tensor | None) -> None:
+    uploaded = upload_bins(bins, table, words.device)
     for rows, matrix in row_blocks(table, words.device):
-        bin_matrix(matrix, edges, categorical, words[rows]).run()
+        bin_matrix(matrix, uploaded, words[rows], None if columns is None else columns[rows]).run()

@@ -10,7 +10,6 @@ import triton.language as tl
 from triton_backend import _layout as layout
 from triton_backend._layout import N_BINS
 
-KEPT_ROOT = tl.constexpr(3)  # the slot that holds the root's histogram once it has been searched
 _CHUNK = tl.constexpr(16)
 
 

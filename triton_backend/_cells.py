@@ -11,10 +11,8 @@ import triton.language as tl
 
 from triton_backend._launch import INTERPRETED, TRITON_SCRATCH_BYTES
 
-N_FEW = 1024
 _IN_SHARED_MEMORY = tl.constexpr(not INTERPRETED)
 _FIRST_BYTE = tl.constexpr(TRITON_SCRATCH_BYTES)
-_DECLARE = tl.constexpr(f"{{ .shared .align 4 .b32 few[{N_FEW}]; mov.u32 $0, few; }}")
 _ADD = tl.constexpr("atom.shared.add.u32 $0, [$1], $2;")
 _ADD_IF = tl.constexpr("{ .reg .pred p; setp.ne.u32 p, $3, 0; @p atom.shared.add.u32 $0, [$1], $2; }")
 _TAKE_IF = tl.constexpr("{ .reg .pred p; setp.ne.u32 p, $2, 0; @p atom.shared.exch.b32 $0, [$1], 0; }")
@@ -25,16 +23,21 @@ def stand_in(n_cells: int) -> torch.Tensor | None:
     return torch.empty(n_cells, dtype=torch.uint32) if INTERPRETED else None
 
 
+@triton.constexpr_function
+def _declaration(n_cells: int) -> str:
+    return f"{{ .shared .align 4 .b32 few[{n_cells}]; mov.u32 $0, few; }}"
+
+
 @triton.jit
 def _ptx(code: tl.constexpr, constraints: tl.constexpr, operands: tl.tuple) -> tl.tensor:
     return tl.inline_asm_elementwise(code, constraints, operands, dtype=tl.uint32, is_pure=False, pack=1)
 
 
 @triton.jit
-def open_few(array: tl.tensor) -> tl.tensor:
-    """N_FEW cells, declared on the spot."""
+def open_few(array: tl.tensor, N_CELLS: tl.constexpr) -> tl.tensor:
+    """Cells that are declared on the spot: with Triton's own scratch, at most 48 KiB."""
     if _IN_SHARED_MEMORY:
-        return _ptx(_DECLARE, "=r,r", [tl.program_id(0)]).to(tl.int32)
+        return _ptx(_declaration(N_CELLS), "=r,r", [tl.program_id(0)]).to(tl.int32)
     else:
         return array
 
@@ -58,13 +61,11 @@ def add(cells: tl.tensor, index: tl.tensor, values: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def count(cells: tl.tensor, index: tl.tensor, mask: tl.tensor) -> tl.tensor:
-    """Add one where the mask is set, and there return what the cell held before."""
-    ones = tl.full(index.shape, 1, tl.uint32)
+def add_where(cells: tl.tensor, index: tl.tensor, values: tl.tensor, mask: tl.tensor) -> tl.tensor:
     if _IN_SHARED_MEMORY:
-        return _ptx(_ADD_IF, "=r,r,r,r", [cells + index * 4, ones, mask.to(tl.int32)])
+        return _ptx(_ADD_IF, "=r,r,r,r", [cells + index * 4, values, mask.to(tl.int32)])
     else:
-        return tl.atomic_add(cells + index, ones, mask=mask)
+        return tl.atomic_add(cells + index, values, mask=mask)
 
 
 @triton.jit

@@ -1,4 +1,4 @@
-"""Each node's split: the best feature's candidate becomes a set of bins, two children and room in the list."""
+"""Each node's split: the best candidate becomes a set of bins, two children and room in the list."""
 
 import triton
 import triton.language as tl
@@ -83,10 +83,10 @@ def choose_kernel(
         kind, n_bins = tl.load(features + 2 * feature), tl.load(features + 2 * feature + 1)
         first_slot = layout.histogram_of(histograms, output, 0, feature, n_places, n_features)
         slot_stride = n_features.to(tl.int64) * layout.HISTOGRAM_SIZE
-        histogram = candidates.load_histogram(first_slot, slot_stride, routes, place, candidates.KEPT_ROOT)
+        histogram = candidates.load_histogram(first_slot, slot_stride, routes, place, layout.KEPT_ROOT)
         positions, level_counts = bins, histogram[0]
         if all_gains is not None:
-            level_counts = tl.load(first_slot + candidates.KEPT_ROOT * slot_stride + bins)
+            level_counts = tl.load(first_slot + layout.KEPT_ROOT * slot_stride + bins)
             gain = tl.load(all_gains + (own_entries + feature) * 2 * N_BINS + candidate)
         if SORTS:  # noqa: SIM102 (the outer test is made when compiling)
             if kind == layout.SORTED_LEVELS:
@@ -99,7 +99,9 @@ def choose_kernel(
         tl.store(node + layout.SPLIT_BIN, split_bin.to(tl.int64))
         n_left, n_right = _make_children(tree, place, histogram, goes_left)
         route, n_listed = (feature + 1) << 1 | (n_right < n_left).to(tl.int32), tl.minimum(n_left, n_right)
-        start = tl.atomic_add(layout.node_of(tree, 1 << depth) + layout.LEVEL_ROWS, n_listed, sem="relaxed")
+        if n_listed > 0:
+            list_size = layout.node_of(tree, 1 << depth) + layout.LIST_SIZE
+            start = tl.atomic_add(list_size, n_listed + layout.LIST_GAP, sem="relaxed") + layout.LIST_GAP
     tl.store(routes + place, route)
     tl.store(node + layout.LIST_START, start)
     tl.store(node + layout.LIST_CURSOR, start)

@@ -1,4 +1,4 @@
-"""Bin edges, found on the device: the copy of `data._bins.find_bins`. Only the edges come back to the host."""
+"""Bin edges, found on the device: the copy of `data._bins.find_bins`. Only the edges reach the host."""
 
 import numpy as np
 import torch
@@ -6,42 +6,39 @@ import torch
 from screening_plugins.data import _bins
 from screening_plugins.data._bins import Bins
 from screening_plugins.data._table import Table
+from triton_backend._cuts import cut_sample
 from triton_backend._extremes import scan_extremes
-from triton_backend._transfer import as_matrix, row_blocks, to_device
+from triton_backend._layout import N_BINS
+from triton_backend._transfer import as_floats, as_matrix, row_blocks, to_device
 
-_SORTED_CELLS = 2**21  # at a time, as choosing cuts takes some 50 bytes a cell
+_SORTED_FEATURES = 64  # at a time, as sorting takes some 30 bytes a cell
 
 
 def find_bins(table: Table, max_bins: int, device: torch.device) -> Bins:
     if table.sparse is not None:
         return _bins.find_bins(table, max_bins)  # its sample would be dense
-    sample = _sample(table, device)
-    step = max(_SORTED_CELLS // len(sample), 1)
-    edges = [found for columns in sample.T.split(step) for found in _numeric_edges(columns, max_bins)]
+    # Adding 0.0 turns -0.0 into it.
+    padded = _numeric_edges(_sample(table, device), max_bins).cpu().numpy() + 0.0
+    edges = [row[~np.isnan(row)] for row in padded]
     for feature in table.schema.categories:
-        edges[feature] = _bins.category_edges(table.column(feature), max_bins)
-    return Bins.from_edges(
-        edges, [table.schema.is_categorical(feature) for feature in range(table.n_columns)]
-    )
+        edges[feature] = _bins.frequent_codes(_count_categories(table, feature, device), max_bins)
+    return Bins.from_edges(edges, [table.schema.is_categorical(feature) for feature in range(len(edges))])
 
 
 def _sample(table: Table, device: torch.device) -> torch.Tensor:
     """The sampled rows as floats; and if rows are left out, each column's extremes."""
     if table.n_rows <= _bins.SAMPLE_ROWS:
-        return _as_floats(as_matrix(table, device))
+        return as_floats(as_matrix(table, device))
+    extremes = _column_extremes(table, device)  # the card scans while the host draws the rows
     rows = _bins.sample_rows(table.n_rows)
     if table.device is None:
         sample = as_matrix(table.take(rows), device)
     else:
-        sample = _as_floats(as_matrix(table, device)[to_device(rows, device)])
-    return torch.cat([sample, column_extremes(table, device).to(sample.dtype)])
+        sample = as_floats(as_matrix(table, device)[to_device(rows, device)])
+    return torch.cat([sample, extremes.to(sample.dtype)])
 
 
-def _as_floats(matrix: torch.Tensor) -> torch.Tensor:
-    return matrix.float() if matrix.element_size() < 4 or matrix.dtype == torch.float32 else matrix.double()
-
-
-def column_extremes(table: Table, device: torch.device) -> torch.Tensor:
+def _column_extremes(table: Table, device: torch.device) -> torch.Tensor:
     """The least values in one row and the greatest in another, with NaN for a column that has none."""
     found = []
     for _, matrix in row_blocks(table, device):
@@ -52,41 +49,19 @@ def column_extremes(table: Table, device: torch.device) -> torch.Tensor:
     return torch.where(least <= -negated, torch.stack([least, -negated]), torch.nan)
 
 
-def _numeric_edges(columns: torch.Tensor, max_bins: int) -> list[np.ndarray]:
-    """Each distinct value's figures stand at every one of its copies, so that all columns have one shape."""
-    is_missing = columns.isnan()
-    n_present = (~is_missing).sum(1, keepdim=True, dtype=torch.int32)
-    values = columns.masked_fill(is_missing, torch.inf).contiguous().sort(1).values
-    position = torch.arange(1, values.shape[1] + 1, dtype=torch.int32, device=values.device)
-    through = torch.searchsorted(values, values, right=True, out_int32=True).minimum(n_present)
-    counts = (through - torch.searchsorted(values, values, out_int32=True)) * (position <= n_present)
-    ends = ((position == through) & (position < n_present))[:, :-1]
-    few_values = ends.sum(1, keepdim=True) < max_bins
-    column, end = (
-        (ends & (few_values | _choose_cuts(counts, position == through, ends, max_bins))).nonzero().T
-    )
-    found = (
-        torch.stack([column, values[column, end].double(), values[column, end + 1].double()]).cpu().numpy()
-    )
-    stops = np.searchsorted(found[0], np.arange(len(values)), "right")
-    edges = np.insert(_bins.between(found[1], found[2]), stops, np.inf)
-    return np.split(edges, stops[:-1] + np.arange(1, len(stops)))
+def _numeric_edges(sample: torch.Tensor, max_bins: int) -> torch.Tensor:
+    """A row for each feature, padded with NaN."""
+    edges = torch.full((sample.shape[1], N_BINS.value), torch.nan, dtype=torch.float64, device=sample.device)
+    for columns, some in zip(sample.T.split(_SORTED_FEATURES), edges.split(_SORTED_FEATURES), strict=True):
+        # A radix sort would put a NaN whose sign bit is set first.
+        values = columns.nan_to_num(torch.nan, torch.inf, -torch.inf).contiguous().sort(1).values
+        cut_sample(values, max_bins, some).run()
+    return edges
 
 
-def _choose_cuts(
-    counts: torch.Tensor, is_last: torch.Tensor, ends: torch.Tensor, max_bins: int
-) -> torch.Tensor:
-    """Whether to cut after each position, if it ends a value. `is_last` marks each value's last copy."""
-    heavy = torch.zeros_like(is_last)
-    for _ in range(_bins.HEAVY_PASSES):
-        spare_bins = max_bins - 2 * (heavy & is_last).sum(1, keepdim=True)
-        light_rows = ((counts > 0) & ~heavy).sum(1, keepdim=True)
-        heavy |= counts > (2 * light_rows // spare_bins.clamp(min=1)).int()
-    forced = (heavy[:, :-1] | heavy[:, 1:]) & ends
-    light = counts * ~heavy
-    # Only a value's first copy adds to the total, so that all of its copies fall in one quantile.
-    is_first = torch.nn.functional.pad(ends, (1, 0), value=True)
-    running = (light * is_first).cumsum(1, dtype=torch.int32)
-    shares = (max_bins - forced.sum(1, keepdim=True)).int()
-    quantile = (2 * running - light) * shares // (2 * running[:, -1:]).clamp(min=1)
-    return forced | (quantile[:, 1:] != quantile[:, :-1])
+def _count_categories(table: Table, feature: int, device: torch.device) -> np.ndarray:
+    if table.device is None:
+        codes = table.column(feature)
+        return np.bincount(codes[codes >= 0])
+    values = as_floats(as_matrix(table, device)[:, feature])
+    return values[~values.isnan()].unique(return_counts=True)[1].cpu().numpy()

@@ -12,18 +12,16 @@ from triton_backend._workspace import Workspace
 _BLOCK = 512
 _PROGRAMS_A_PROCESSOR = 8
 _MIN_PEAK, _MAX_PEAK = tl.constexpr(2.0**MIN_EXPONENT), tl.constexpr(MAX_GRADIENT)
-_ROUNDER = tl.constexpr(
-    1.5 * 2.0**52
-)  # adding it rounds half to even, and leaves the integer in the low bits
+# Adding this rounds half to even, and leaves the integer in the low bits.
+_ROUNDER = tl.constexpr(1.5 * 2.0**52)
 
 
 @triton.jit
 def _unit(peak: tl.tensor, settings: tl.tensor) -> tl.tensor:
     """The least power of two that leaves the peak under 2^bits of it."""
     exponent = layout.at_least(layout.load_float(peak), _MIN_PEAK).to(tl.int64, bitcast=True) >> 52
-    return ((exponent + 1 - tl.load(settings + layout.UNIT_BITS).to(tl.int64)) << 52).to(
-        tl.float64, bitcast=True
-    )
+    exponent += 1 - tl.load(settings + layout.UNIT_BITS).to(tl.int64)
+    return (exponent << 52).to(tl.float64, bitcast=True)
 
 
 @triton.jit

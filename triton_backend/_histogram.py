@@ -1,8 +1,8 @@
 """Histograms of a level's listed rows, summed in shared memory.
 
-A program takes 32 features and an equal share of the list, whichever nodes that covers. Each (bin, feature) has
-three 32-bit cells: the low words of the gradient and hessian sums, and a tally that holds the count and the
-carries out of those two. So exact 64-bit sums cost three atomic additions a value.
+A program takes 32 features and an equal share of the list, whichever nodes that covers. Each (bin, feature)
+has three 32-bit cells: the low words of the gradient and hessian sums, and a tally that holds the count and
+the carries out of those two. So exact 64-bit sums cost three atomic additions a value.
 """
 
 import triton
@@ -15,8 +15,9 @@ from triton_backend._workspace import Growth
 
 _LANES = tl.constexpr(1024)
 _PLANE = tl.constexpr(256 * 32)
-# A tally has 14 bits of count, then 9 of gradient carries, then 9 of hessian carries. A cell gains at most 256
-# rows a step. Emptying it every 32 steps if it has 8,192 keeps it under 2^14 rows, and so under 2^9 carries.
+_NO_NODE = tl.constexpr(2**62)
+# A tally has 14 bits of count, then 9 of gradient carries, then 9 of hessian carries. A cell gains at most
+# 256 rows a step. Emptying it every 32 steps if it has 8,192 keeps it under 2^14 rows and 2^9 carries.
 _GRADIENT_CARRY, _HESSIAN_CARRY = tl.constexpr(14), tl.constexpr(23)
 _STEPS_BETWEEN_FLUSHES, _HALF_FULL = tl.constexpr(32), tl.constexpr(8192)
 
@@ -25,7 +26,7 @@ _STEPS_BETWEEN_FLUSHES, _HALF_FULL = tl.constexpr(32), tl.constexpr(8192)
 def _add_word(cells: tl.tensor, word: tl.tensor, pair: tl.tensor) -> None:
     """Add each lane's row to the bins of the eight features in its word.
 
-    Every four lanes start at a different byte. A warp then touches each of the 32 banks once, whatever the bins.
+    Every four lanes start at a new byte, so a warp touches each of the 32 banks once, whatever the bins.
     """
     gradient, hessian, in_bag = layout.unpack_pair(pair)
     gradient, hessian = gradient * in_bag, hessian * in_bag
@@ -54,8 +55,9 @@ def _flush(
     # Four lanes take neighbouring bins, which fill one sector of device memory.
     column = (lane >> 2) & 31
     feature = column & (width - 1)
-    for first_bin in range(0, layout.N_BINS, _LANES // 32):
-        bins = first_bin + (lane >> 7) * 4 + (lane & 3)
+    for turn in range(layout.N_BINS // 32):
+        # Programs start at different bins, since atomics on one address wait for each other.
+        bins = (turn + tl.program_id(1)) % (layout.N_BINS // 32) * 32 + (lane >> 7) * 4 + (lane & 3)
         index = bins * 32 + column
         count = (_cells.read(cells, index) & (2 * _HALF_FULL - 1)).to(tl.int64)
         moves = count >= least_count
@@ -91,6 +93,7 @@ def histogram_kernel(
     histograms: tl.tensor,
     stand_in: tl.tensor,
     row_capacity: tl.int64,
+    list_capacity: tl.int64,
     n_words: tl.int32,
     n_features: tl.int32,
     n_places: tl.int32,
@@ -100,17 +103,15 @@ def histogram_kernel(
     group, share, output = tl.program_id(0), tl.program_id(1), tl.program_id(2)
     tree, first_parent = layout.tree_of(trees, output, n_places), (1 << depth) >> 1
     parents = first_parent + tl.arange(0, PARENTS)
-    in_level = parents < (1 << depth)
-    starts = tl.load(layout.node_of(tree, parents) + layout.LIST_START, mask=in_level, other=0)
-    stops = tl.load(layout.node_of(tree, parents) + layout.LIST_STOP, mask=in_level, other=0)
-    n_listed = tl.load(layout.node_of(tree, first_parent) + layout.LEVEL_ROWS)
+    stops = tl.load(layout.node_of(tree, parents) + layout.LIST_STOP, mask=parents < (1 << depth), other=0)
+    n_listed = tl.load(layout.node_of(tree, first_parent) + layout.LIST_SIZE)
 
     # A row of fewer than four words leaves lanes for further rows, which get cells of their own.
     lane, row_words = tl.arange(0, _LANES), tl.minimum(n_words, 4)
     step, lane_row = _LANES // row_words, lane // row_words
     words += group * 4 + lane % row_words
     pairs += output * row_capacity
-    listed += output * (row_capacity // 2)
+    listed += output * list_capacity
     share_size = tl.cdiv(tl.cdiv(n_listed, step), tl.num_programs(1)) * step
     position = share * share_size
     end = tl.minimum(position + share_size, n_listed)
@@ -120,9 +121,10 @@ def histogram_kernel(
         _cells.write(cells, first_cell + lane, tl.zeros([_LANES], tl.uint32))
     tl.debug_barrier()
     while position < end:
-        holds = (starts <= position) & (position < stops)
-        found = tl.max(tl.where(holds, stops << 32 | parents, 0))
-        parent, stop = found.to(tl.int32), tl.minimum(found >> 32, end)
+        # The first node whose rows end after this position.
+        parent = tl.min(tl.where(position < stops, stops << 16 | parents, _NO_NODE)).to(tl.int32) & 0xFFFF
+        position = tl.maximum(position, tl.load(layout.node_of(tree, parent) + layout.LIST_START))
+        stop = tl.minimum(tl.load(layout.node_of(tree, parent) + layout.LIST_STOP), end)
         histogram = layout.histogram_of(histograms, output, 2 * parent, group * 32, n_places, n_features)
         # Loads run ahead of the additions: the list by two steps, and the rows by one.
         rows = _listed_rows(listed, position + lane_row, stop, depth)
@@ -146,7 +148,7 @@ def build_histograms(growth: Growth, depth: int) -> Launch:
     n_groups, n_cells = triton.cdiv(n_words, 4), 3 * _PLANE.value
     n_shares = _count_shares(n_groups * growth.n_outputs, count_processors(growth.words.device))
     arrays = growth.words, growth.pairs, growth.listed, growth.trees, growth.histograms
-    sizes = growth.row_capacity, n_words, growth.n_features, growth.n_places, depth
+    sizes = growth.row_capacity, growth.listed.shape[1], n_words, growth.n_features, growth.n_places, depth
     arguments = *arrays, _cells.stand_in(n_cells), *sizes, _LANES.value
     return Launch(histogram_kernel, (n_groups, n_shares, growth.n_outputs), arguments, 32, 4 * n_cells)
 

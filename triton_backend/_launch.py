@@ -11,10 +11,23 @@ import torch
 import triton
 import triton.language as tl
 
+from screening_plugins.core import _learning, _rules
+from triton_backend import _layout
+
 INTERPRETED = bool(triton.knobs.runtime.interpret)
 TRITON_SCRATCH_BYTES = 2048  # the start of dynamic shared memory is left to Triton's own reductions
 _INTERPRETED_PROCESSORS = 2
-_RESERVING = threading.Lock()
+_LOADED: dict[tuple, Any] = {}
+_RESERVING, _CAPTURING = threading.Lock(), threading.Lock()
+
+
+class _Kernel(triton.JITFunction):
+    @property
+    def cache_key(self) -> str:
+        """Triton's key overlooks a constant read as `module.NAME`, so an upgrade would run stale code."""
+        modules = _layout, _rules, _learning
+        constants = [item for module in modules for item in vars(module).items() if item[0].isupper()]
+        return super().cache_key + repr(constants)
 
 
 def kernel(function: Callable[..., None]) -> Any:
@@ -23,9 +36,11 @@ def kernel(function: Callable[..., None]) -> Any:
     Alignment is hidden too. Loads then stay one to a lane, like the gathers that they feed, and values do not
     have to change lanes in between.
     """
+    if INTERPRETED:
+        return triton.jit(function)
     parameters = inspect.signature(function).parameters.values()
     variables = [parameter.name for parameter in parameters if parameter.annotation is not tl.constexpr]
-    return triton.jit(function, do_not_specialize=variables, do_not_specialize_on_alignment=variables)
+    return _Kernel(function, do_not_specialize=variables, do_not_specialize_on_alignment=variables)
 
 
 @cache
@@ -49,21 +64,35 @@ class Launch(NamedTuple):
         # A fused multiply-add rounds once where the CPU rounds twice, and would change near-tied splits.
         return {"num_warps": self.n_warps, "num_stages": 1, "enable_fp_fusion": False}
 
+    @property
+    def variant(self) -> tuple:
+        """All that the compiled code depends on. Sizes are not part of it."""
+        kinds = (
+            value if parameter.is_constexpr else getattr(value, "dtype", None)
+            for parameter, value in zip(self.kernel.params, self.arguments, strict=True)
+        )
+        return self.kernel.fn, self.n_warps, *kinds
+
     def run(self) -> None:
         if INTERPRETED:
             self.kernel[self.grid](*self.arguments)
         else:
-            self.load()(*self.arguments)
+            self.load(torch.cuda.current_device())[self.grid](*self.arguments)
 
-    def load(self) -> Callable[..., None]:
-        """Compile the kernel if that is still to do, and put it on the current card."""
-        compiled = self.kernel.warmup(*self.arguments, grid=self.grid, **self.options)
-        if self.shared_bytes:
-            _reserve_shared_memory(compiled, TRITON_SCRATCH_BYTES + self.shared_bytes)
-        return compiled[self.grid]
+    def load(self, card: int) -> Any:
+        """Compile the kernel and put it on the card, unless that is done."""
+        key = card, self.variant
+        if key not in _LOADED:
+            with torch.cuda.device(card):
+                compiled = self.kernel.warmup(*self.arguments, grid=self.grid, **self.options)
+                if self.shared_bytes:
+                    reserve_shared_memory(compiled, TRITON_SCRATCH_BYTES + self.shared_bytes)
+                compiled[self.grid]  # Triton loads the code on first being given a grid
+            _LOADED[key] = compiled
+        return _LOADED[key]
 
 
-def _reserve_shared_memory(compiled: Any, n_bytes: int) -> None:
+def reserve_shared_memory(compiled: Any, n_bytes: int) -> None:
     """Triton has no public way to ask for shared memory, and PTX can declare only 48 KiB before sm_90."""
     with _RESERVING:
         if compiled.metadata.shared == n_bytes:
@@ -79,9 +108,9 @@ def record(launches: Sequence[Launch]) -> Callable[[], None]:
     """Return a function that runs the launches in order. On a card it replays one CUDA graph."""
     if INTERPRETED:
         return lambda: _run_each(launches)
-    load_together(launches)
+    _load_together(launches, torch.cuda.current_device())
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.stream(torch.cuda.Stream()):
+    with _CAPTURING, torch.cuda.stream(torch.cuda.Stream()):
         graph.capture_begin(capture_error_mode="thread_local")
         try:
             _run_each(launches)
@@ -90,17 +119,12 @@ def record(launches: Sequence[Launch]) -> Callable[[], None]:
     return graph.replay
 
 
-def load_together(launches: Sequence[Launch]) -> None:
+def _load_together(launches: Sequence[Launch], card: int) -> None:
     """Compile in threads, so that a first fit waits for the slowest kernel instead of for all."""
-    device = torch.cuda.current_device()
-
-    def load(launch: Launch) -> None:
-        with torch.cuda.device(device):
-            launch.load()
-
-    distinct = {launch.kernel: launch for launch in launches}
-    with ThreadPoolExecutor(len(distinct)) as pool:
-        list(pool.map(load, distinct.values()))
+    distinct = {launch.variant: launch for launch in launches}
+    missing = [launch for variant, launch in distinct.items() if (card, variant) not in _LOADED]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda launch: launch.load(card), missing))
 
 
 def _run_each(launches: Sequence[Launch]) -> None:

@@ -1,8 +1,8 @@
 """Where the kernels of a round keep what they tell each other.
 
-A growing tree is a heap: the root is at place 1, and the children of place p are at 2p and 2p + 1. Each output
-has one row of `trees`: a header, and then a record for each place. All of it is int64; floats are stored as
-their bits. Gradients and hessians are counted in their units, which are powers of two.
+A growing tree is a heap: the root is at place 1, and the children of place p are at 2p and 2p + 1. Each
+output has one row of `trees`: a header, and then a record for each place. All of it is int64; floats are
+stored as their bits. Gradients and hessians are counted in their units, which are powers of two.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,9 @@ MAX_DEPTH = 12
 N_BINS = tl.constexpr(256)
 SET_WORDS = tl.constexpr(8)  # a split is the set of bins that go left, a bit each
 HISTOGRAM_SIZE = tl.constexpr(3 * N_BINS.value)  # one feature's counts, then gradients, then hessians
+KEPT_ROOT = tl.constexpr(3)  # the slot that holds the root's histogram once it has been searched
 RECORD_SIZE = tl.constexpr(16)
+LEAF_SIZE = tl.constexpr(4)  # the squares' high and low halves, and the held-out gradient and hessian
 GRADIENT_BITS = tl.constexpr(_backend.GRADIENT_BITS)
 GRADIENT_LIMIT = tl.constexpr(2**_backend.GRADIENT_BITS)
 
@@ -29,14 +31,16 @@ GRADIENT_LIMIT = tl.constexpr(2**_backend.GRADIENT_BITS)
 OUT_OF_BAG = tl.constexpr(2 << MAX_DEPTH)
 
 # A tree's header. The peaks are the largest derivatives, and the squares are those of the bag's gradients.
-KEY, GRADIENT_PEAK, HESSIAN_PEAK, GRADIENT_UNIT, HESSIAN_UNIT, HIGH_SQUARES, LOW_SQUARES, *_more = numbered(
-    10
-)
-N_PASSING, N_CANDIDATES, N_PROPOSED = _more
+KEY, GRADIENT_PEAK, HESSIAN_PEAK, GRADIENT_UNIT, HESSIAN_UNIT, *_more = numbered(10)
+HIGH_SQUARES, LOW_SQUARES, N_PASSING, N_CANDIDATES, N_PROPOSED = _more
 
 # A node's record. The bag's rows in its smaller child are listed from LIST_START on; a level's first record
-# counts those of the whole level. Place 0 stands for a parent of the root, and lists every training row.
-COUNT, GRADIENT, HESSIAN, GAIN, SPLIT_BIN, LIST_START, LIST_STOP, LIST_CURSOR, LEVEL_ROWS = numbered(9)
+# has the size of the whole list. Place 0 stands for a parent of the root, and lists every training row.
+COUNT, GRADIENT, HESSIAN, GAIN, SPLIT_BIN, LIST_START, LIST_STOP, LIST_CURSOR, LIST_SIZE = numbered(9)
+
+# Programs take equal shares of the list, and flush their cells once for each node in their share. This many
+# unused positions before each node's rows stand for that work.
+LIST_GAP = tl.constexpr(2048)
 
 # The float64 vector `settings`. Thresholds are data, so that no setting needs a kernel of its own.
 SETTINGS = (
@@ -48,7 +52,7 @@ LEARNING_RATE, L2, MIN_SAMPLES_LEAF, MIN_HESSIAN, STRIDE, COLUMNS_PER_TREE, *_mo
 COLUMNS_PER_NODE, MIN_CATEGORY_ROWS, CATEGORY_SMOOTHING, CATEGORY_PENALTY, SEED, *_more = _more
 BAG_CUTOFF, UNIT_BITS, LOSS_PARAMETER, HESSIAN_SCALE, LAM, LOG_CANDIDATES = _more
 
-# What the host reads of a round: a record for each node, which ends with its set, and the round's figures.
+# What the host reads of a round: these fields of each node, the last being its set; and the round's figures.
 ROLE, FEATURE, KEPT_BIN, KEPT_COUNT, VALUE, KEPT_GAIN, RHO, KEPT_HESSIAN, SET = numbered(9)
 RESULT_SIZE = tl.constexpr(SET.value + SET_WORDS.value // 2)
 ABSENT, LEAF, SPLIT = numbered(3)
@@ -96,8 +100,17 @@ def join_squares(tree: tl.tensor, high: tl.tensor, low: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def root_squares(tree: tl.tensor) -> tl.tensor:
-    return join_squares(tree, tl.load(tree + HIGH_SQUARES), tl.load(tree + LOW_SQUARES))
+def load_root(tree: tl.tensor) -> tl.tuple:
+    """The root's count, gradient, hessian and squares."""
+    count, gradient, hessian = load_sums(tree, node_of(tree, 1))
+    squares = join_squares(tree, tl.load(tree + HIGH_SQUARES), tl.load(tree + LOW_SQUARES))
+    return count, gradient, hessian, squares
+
+
+@triton.jit
+def first_leaf(place: tl.tensor, max_depth: tl.tensor) -> tl.tensor:
+    """Where in the deepest level a place's leftmost descendant is, or would be: its bits after the first."""
+    return (place.to(tl.float32).to(tl.int32, bitcast=True) & 0x7FFFFF) >> (23 - max_depth)
 
 
 @triton.jit
@@ -122,7 +135,7 @@ def histogram_of(
     n_places: tl.tensor,
     n_features: tl.tensor,
 ) -> tl.tensor:
-    """Slot 2p is built from the rows that place p lists. Slot 2p + 1 keeps the histogram of place p itself."""
+    """Slot 2p is built from the rows that place p lists. Slot 2p + 1 keeps place p's own histogram."""
     slot += output * (n_places // 2 + 2)
     return histograms + (slot.to(tl.int64) * n_features + feature) * HISTOGRAM_SIZE
 

@@ -1,7 +1,8 @@
 """Sending every row one level down, and listing the rows whose histograms the next level builds.
 
-Rows stay where they are, each with its place, so that all passes over them read memory in order. Only the bag's
-rows in the smaller child of each split are listed. Their order varies from run to run; integer sums do not.
+Rows stay where they are, each with its place, so that all passes over them read memory in order. Only the
+bag's rows in the smaller child of each split are listed. Their order varies from run to run; integer sums
+do not.
 """
 
 import triton
@@ -14,6 +15,7 @@ from triton_backend._workspace import ROW_BLOCK, Growth
 
 _N_WARPS = 8
 _THREADS = tl.constexpr(32 * _N_WARPS)
+_N_CELLS = tl.constexpr(2**layout.MAX_DEPTH // 4)  # the nodes of the last level that lists rows
 
 
 @triton.jit
@@ -26,7 +28,7 @@ def _reserve(
         _cells.write(cells, first + lane, tl.zeros([_THREADS], tl.uint32))
     tl.debug_barrier()
     index = tl.where(wanted, places - first_place, 0)
-    rank = _cells.count(cells, index, wanted)
+    rank = _cells.add_where(cells, index, tl.full(index.shape, 1, tl.uint32), wanted)
     tl.debug_barrier()
     for first in range(0, first_place, _THREADS):
         n_rows = _cells.read(cells, first + lane).to(tl.int64)
@@ -47,6 +49,7 @@ def partition_kernel(
     sets: tl.tensor,
     stand_in: tl.tensor,
     row_capacity: tl.int64,
+    list_capacity: tl.int64,
     row_stride: tl.int64,
     feature_stride: tl.int64,
     n_places: tl.int32,
@@ -67,14 +70,14 @@ def partition_kernel(
     if (4 << depth) < n_places:
         wanted = moves & (state < layout.OUT_OF_BAG) & (side == (route & 1))
         tree = layout.tree_of(trees, output, n_places)
-        positions = _reserve(_cells.open_few(stand_in), tree, 1 << depth, place, wanted)
-        tl.store(listed + output * (row_capacity // 2) + positions, rows, mask=wanted)
+        positions = _reserve(_cells.open_few(stand_in, _N_CELLS), tree, 1 << depth, place, wanted)
+        tl.store(listed + output * list_capacity + positions, rows, mask=wanted)
 
 
 def partition_rows(growth: Growth, depth: int) -> Launch:
     arrays = growth.bins, growth.places, growth.listed, growth.trees, growth.routes, growth.sets
-    sizes = growth.row_capacity, *growth.bins.stride(), growth.n_places, depth
-    arguments = *arrays, _cells.stand_in(_cells.N_FEW), *sizes, ROW_BLOCK
+    sizes = growth.row_capacity, growth.listed.shape[1], *growth.bins.stride(), growth.n_places, depth
+    arguments = *arrays, _cells.stand_in(_N_CELLS.value), *sizes, ROW_BLOCK
     return Launch(
         partition_kernel, (growth.row_capacity // ROW_BLOCK, growth.n_outputs, 1), arguments, _N_WARPS
     )

@@ -7,6 +7,7 @@ trainer/_numpy_splitting.py in the same order, so they are equal to the last bit
 import triton
 import triton.language as tl
 
+from screening_plugins.core import _rules
 from screening_plugins.trainer._backend import PARENT_MARGIN
 from triton_backend import _candidates as candidates
 from triton_backend import _layout as layout
@@ -84,13 +85,13 @@ def _screen_candidates(
     gain: tl.tensor,
     usable: tl.tensor,
     left: tl.tuple,
-    root: tl.tuple,
     tree: tl.tensor,
     settings: tl.tensor,
     state: tl.tensor,
     RULE: tl.constexpr,
 ) -> None:
-    passes = usable & rule.root_passes(gain, root, left, layout.root_squares(tree), settings, state, RULE)
+    scores = rule.root_scores(gain, layout.load_root(tree), left, settings, RULE)
+    passes = usable & (scores > tl.load(state + _rules.THRESHOLD))
     counts = tl.sum(passes.to(tl.int32) << 16 | usable.to(tl.int32)).to(tl.int64)
     tl.atomic_add(tree + layout.N_PASSING, counts >> 16, sem="relaxed")
     tl.atomic_add(tree + layout.N_CANDIDATES, counts & 0xFFFF, sem="relaxed")
@@ -124,10 +125,7 @@ def _search(
             present = candidates.by_position(histogram, positions, n_bins)
             has_missing = tl.sum(present[0]) < node[0]
             n_bins = tl.max(positions) + 1
-            root = layout.load_sums(tree, layout.node_of(tree, 1))
-            noise = tl.load(settings + layout.CATEGORY_PENALTY) * rule.dispersion(
-                layout.root_squares(tree), root
-            )
+            noise = tl.load(settings + layout.CATEGORY_PENALTY) * rule.dispersion(layout.load_root(tree))
             penalty = noise * tl.maximum(n_bins - 3, 0).to(tl.float64)
 
     alone = kind == layout.ONE_AGAINST_REST
@@ -144,14 +142,14 @@ def _search(
     )
     missing_right, usable = _gains(left, node, allowed, penalty, tree, settings)
     if place == 1:
-        _screen_candidates(missing_right, usable, left, node, tree, settings, state, RULE)
+        _screen_candidates(missing_right, usable, left, tree, settings, state, RULE)
     missing_left = tl.zeros([N_BINS], tl.float64)
     if has_missing & (kind != layout.ONE_AGAINST_REST):
         missing = rule.other_side(node, (tl.sum(present[0]), tl.sum(present[1]), tl.sum(present[2])))
         left = left[0] + missing[0], left[1] + missing[1], left[2] + missing[2]
         missing_left, usable = _gains(left, node, allowed, penalty, tree, settings)
         if place == 1:
-            _screen_candidates(missing_left, usable, left, node, tree, settings, state, RULE)
+            _screen_candidates(missing_left, usable, left, tree, settings, state, RULE)
     return missing_right, missing_left
 
 
@@ -189,7 +187,7 @@ def search_kernel(
         if all_gains is not None:
             key_place = 1 << depth
             if place > 1:
-                level_counts = tl.load(first_slot + candidates.KEPT_ROOT * slot_stride + tl.arange(0, N_BINS))
+                level_counts = tl.load(first_slot + layout.KEPT_ROOT * slot_stride + tl.arange(0, N_BINS))
         if place == 1:
             tl.debug_barrier()
             _store_histogram(first_slot, (empty, empty, empty))

@@ -1,11 +1,12 @@
 """A fit in progress: one round is recorded once, replayed many times, and read back in batches."""
 
+from collections import deque
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
-from screening_plugins.core._tree import LEAF
-from screening_plugins.trainer._backend import Batch, Job, divergence_error
-from screening_plugins.trainer._forest import NO_SET, NODE_DTYPES, SET_BYTES, Trees
+from screening_plugins.trainer._backend import Batch, Job
 from triton_backend import _layout as layout
 from triton_backend._advance import advance_margins
 from triton_backend._choose import choose_splits
@@ -16,18 +17,13 @@ from triton_backend._launch import Launch, record
 from triton_backend._leaves import sum_leaves
 from triton_backend._partition import partition_rows
 from triton_backend._pool import pool_gains
+from triton_backend._reading import on_host
+from triton_backend._results import read_batch
 from triton_backend._screen import screen_trees
 from triton_backend._search import search_splits
 from triton_backend._step import end_round
-from triton_backend._targets import on_host
-from triton_backend._transfer import to_device
+from triton_backend._transfer import start_download, to_device
 from triton_backend._workspace import Workspace
-
-_RESULT = np.dtype(
-    [(name, np.int64) for name in ("role", "feature", "split_bin", "count")]
-    + [(name, np.float64) for name in ("value", "gain", "rho", "hessian")]
-    + [("set", np.uint8, SET_BYTES)]
-)
 
 
 def plan_round(space: Workspace) -> list[Launch]:
@@ -52,6 +48,7 @@ class TritonSession:
         self.job, self.space, self.n_rounds = job, Workspace(job, device), 0
         if job.loss.code is None:
             self.job = job._replace(train=on_host(job.train), evaluations=list(map(on_host, job.evaluations)))
+        self.started: deque[tuple[int, Callable[[], list[np.ndarray]]]] = deque()
         self.run_round = record(plan_round(self.space))
         advance_margins(self.space).run()  # adds nothing yet, but finds the first round's peaks
         self.total_weights = [
@@ -59,31 +56,24 @@ class TritonSession:
         ]
 
     def run(self, n_rounds: int) -> Batch:
+        """The next batch is started before this one is unpacked, so the card does not wait for the host."""
+        n_rounds -= sum(size for size, _ in self.started)
+        while n_rounds > 0 and len(self.started) < (2 if self.space.given is None else 1):
+            n_rounds -= self._start_batch(n_rounds)
+        results, figures, loss_parts = self.started.popleft()[1]()
+        return read_batch(results, figures, self._losses(loss_parts), self.job.bins.categorical)
+
+    def _start_batch(self, most_rounds: int) -> int:
         space, first = self.space, self.n_rounds % len(self.space.figures)
-        n_rounds = min(n_rounds, len(space.figures) - first)
+        size = min(most_rounds, len(space.figures) - first)
         if space.given is not None:
             self._upload_derivatives()
-        for _ in range(n_rounds):
+        for _ in range(size):
             self.run_round()
-        self.n_rounds += n_rounds
-
-        figures = space.figures[first : first + n_rounds].cpu().numpy().T.copy()
-        finished = np.flatnonzero(figures[layout.FINISHED])
-        n_rounds = finished[0] + 1 if len(finished) else n_rounds
-        figures, slots = figures[:, :n_rounds], slice(first, first + n_rounds)
-        if figures[layout.DIVERGED].any():
-            raise divergence_error()
-        trees = read_trees(space.results[slots].flatten(0, 1), self.job.bins.categorical)
-        return Batch(
-            trees,
-            proposed=figures[layout.PROPOSED].astype(np.int64),
-            kept=(np.diff(trees.offsets) // 2).reshape(n_rounds, -1).sum(axis=1),
-            threshold=figures[layout.THRESHOLD],
-            width=figures[layout.WIDTH],
-            accept_rate=figures[layout.ACCEPT_RATE],
-            losses=self._losses(slots),
-            finished=len(finished) > 0,
-        )
+        self.n_rounds += size
+        by_round = space.results, space.figures, space.loss_parts
+        self.started.append((size, start_download(*(array[first : first + size] for array in by_round))))
+        return size
 
     def _host_margins(self, index: int) -> np.ndarray:
         return self.space.margins[:, self.space.spans[index]].cpu().numpy()
@@ -98,32 +88,10 @@ class TritonSession:
         fields = slice(layout.GRADIENT_PEAK.value, layout.HESSIAN_PEAK.value + 1)
         space.growth.trees[:, 0, fields] = to_device(peaks, space.device)
 
-    def _losses(self, slots: slice) -> np.ndarray:
+    def _losses(self, parts: np.ndarray) -> np.ndarray:
         if self.space.given is None:
-            return self.space.loss_parts[slots].cpu().numpy().sum(axis=2) / self.total_weights
+            return parts.sum(axis=2) / self.total_weights
         numbered = enumerate(self.job.evaluations, 1)
         return np.array(
             [[self.job.loss.mean(self._host_margins(i), data.y, data.weights) for i, data in numbered]]
         )
-
-
-def read_trees(results: torch.Tensor, categorical: np.ndarray) -> Trees:
-    """Heaps of screened nodes to packed trees. A heap's order is already breadth first."""
-    heaps = results.cpu().numpy().view(_RESULT)[..., 0]
-    reached = heaps["role"] != layout.ABSENT.value
-    nodes, sizes = heaps[reached], reached.sum(axis=1)
-    is_split = nodes["role"] == layout.SPLIT.value
-    earlier_splits = np.repeat(np.cumsum(sizes // 2) - sizes // 2, sizes)
-    has_set = is_split & categorical[np.where(is_split, nodes["feature"], 0)]
-    arrays = {
-        "left": np.where(is_split, 2 * (np.cumsum(is_split) - earlier_splits) - 1, LEAF),
-        "missing_left": is_split & nodes["set"][:, 0],
-        "category_set": np.where(has_set, np.cumsum(has_set) - 1, NO_SET),
-        **{name: np.where(is_split, nodes[name], 0) for name in ("feature", "split_bin", "gain", "rho")},
-        **{name: nodes[name] for name in ("value", "count", "hessian")},
-    }
-    return Trees(
-        offsets=np.concatenate([[0], np.cumsum(sizes)]),
-        category_sets=nodes["set"][has_set],
-        **{name: arrays[name].astype(dtype) for name, dtype in NODE_DTYPES.items()},
-    )

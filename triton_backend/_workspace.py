@@ -9,7 +9,7 @@ import numpy as np
 import torch
 import triton
 
-from screening_plugins.core import _rules
+from screening_plugins.core import _learning, _rules
 from screening_plugins.core._sampling import cutoff
 from screening_plugins.trainer._backend import Job
 from triton_backend import _layout as layout
@@ -18,12 +18,13 @@ from triton_backend._losses import GIVEN, SOFTMAX
 from triton_backend._transfer import to_device
 
 ROW_BLOCK = 2048  # arrays with an entry a row are padded to a multiple of this, with rows at place 0
-LEAF_COPIES = 32
 LOSS_PARTS = 256
 _HISTOGRAM_BYTES = 2**30  # outputs grow together as long as their histograms fit in this
+_COPIED_FEATURES, _COPIED_BYTES = 32, 2**28
+_MIN_PLACES = 128  # depths up to 6 share one compiled screening kernel
 _RESULT_BYTES = 2**23
-_MAX_ROUNDS_AT_ONCE, _LEARNED_ROUNDS_AT_ONCE = 128, 32  # rounds past the learned rule's stop are wasted
-_CELL_VISITS_AT_ONCE = 2**35  # about a tenth of a second, after which Python can take Ctrl-C
+_ROUNDS_AT_ONCE = 16  # up to twice as many run past the learned rule's stop, and are wasted
+_CELL_VISITS_AT_ONCE = 2**35  # some 30 ms, after which Python can take Ctrl-C
 
 
 @dataclass(frozen=True)
@@ -97,13 +98,14 @@ class Workspace:
         self.outputs = self._zeros(n_outputs, n_places)
         self.leaf_sums = None
         if job.rule.kind != _rules.LITERAL:
-            self.leaf_sums = self._zeros(n_outputs, LEAF_COPIES, 2, n_places, dtype=torch.int64)
-        self.evidence = self._zeros(n_outputs, _rules.EVIDENCE_SIZE)
+            self.leaf_sums = self._zeros(n_outputs, n_places // 2, layout.LEAF_SIZE.value, dtype=torch.int64)
+        self.evidence = self._zeros(n_outputs, _learning.EVIDENCE_SIZE)
         self.clock = self._zeros(1, dtype=torch.int32)  # rounds ended
 
         # Round r leaves its results in slot r % n_slots.
         n_slots = _count_slots(job, growth)
-        self.results = self._zeros(n_slots, n_outputs, n_places, layout.RESULT_SIZE.value, dtype=torch.int64)
+        heap_shape = layout.RESULT_SIZE.value, max(n_places, _MIN_PLACES)
+        self.results = self._zeros(n_slots, n_outputs, *heap_shape, dtype=torch.int64)
         self.figures = self._zeros(n_slots, layout.N_FIGURES.value)
         self.loss_parts = self._zeros(n_slots, len(job.evaluations), LOSS_PARTS)
 
@@ -116,16 +118,15 @@ class Workspace:
     def _growth(self, job: Job) -> Growth:
         n_outputs, n_features, n_places = job.loss.n_outputs, len(job.bins), 2 << job.settings.max_depth
         capacity = triton.cdiv(self.n_rows, ROW_BLOCK) * ROW_BLOCK
-        words = empty_words(self.n_rows, n_features, self.device)
-        for rows, data in zip(self.spans, [job.train, *job.evaluations], strict=True):
-            bin_rows(job.bins, data.table, words[rows])
+        words, bins = self._bin_rows(job)
         histogram_shape = n_places // 2 + 2, n_features, layout.HISTOGRAM_SIZE.value
         together = int(np.clip(_HISTOGRAM_BYTES // (8 * np.prod(histogram_shape)), 1, n_outputs))
         entries = together, n_places // 4, n_features
+        list_capacity = self.n_train // 2 + layout.LIST_GAP.value * (n_places // 8)
         features = _describe_features(job)
         return Growth(
             words=words,
-            bins=_for_partitioning(words.view(torch.uint8)[:, :n_features]),
+            bins=bins,
             features=to_device(features, self.device),
             settings=to_device(_list_settings(job), self.device),
             state=to_device(job.rule.state.copy(), self.device),
@@ -137,25 +138,31 @@ class Workspace:
             trees=self._empty_trees(n_outputs, n_places),
             routes=self._zeros(n_outputs, n_places, dtype=torch.int32),
             sets=self._zeros(n_outputs, n_places, layout.SET_WORDS.value, dtype=torch.int32),
-            listed=self._zeros(together, capacity // 2, dtype=torch.int32),
+            listed=self._zeros(together, list_capacity, dtype=torch.int32),
             histograms=self._zeros(together, *histogram_shape, dtype=torch.int64),
             best_gains=self._zeros(*entries),
             best_candidates=self._zeros(*entries, dtype=torch.int32),
             all_gains=self._zeros(*entries, 2, layout.N_BINS.value) if job.settings.oblivious else None,
         )
 
+    def _bin_rows(self, job: Job) -> tuple[torch.Tensor, torch.Tensor]:
+        """A level reads one bin of each row, which takes far fewer sectors from columns than from rows.
+
+        A table both large and wide does without that copy: it would double the memory, to save a sixth of
+        the time.
+        """
+        n_features, columns = len(job.bins), None
+        words = empty_words(self.n_rows, n_features, self.device)
+        if n_features <= _COPIED_FEATURES or n_features * self.n_rows <= _COPIED_BYTES:
+            columns = torch.empty((n_features, self.n_rows), dtype=torch.uint8, device=self.device).T
+        for rows, data in zip(self.spans, [job.train, *job.evaluations], strict=True):
+            bin_rows(job.bins, data.table, words[rows], None if columns is None else columns[rows])
+        return words, words.view(torch.uint8)[:, :n_features] if columns is None else columns
+
     def _empty_trees(self, n_outputs: int, n_places: int) -> torch.Tensor:
         trees = self._zeros(n_outputs, 1 + n_places, layout.RECORD_SIZE.value, dtype=torch.int64)
-        trees[:, 1, layout.LIST_STOP.value] = trees[:, 1, layout.LEVEL_ROWS.value] = self.n_train
+        trees[:, 1, layout.LIST_STOP.value] = trees[:, 1, layout.LIST_SIZE.value] = self.n_train
         return trees
-
-
-def _for_partitioning(bins: torch.Tensor) -> torch.Tensor:
-    """A level reads one bin of each row, which takes far fewer sectors from columns than from rows.
-
-    A wide table does without the copy: its histograms take much longer than its partitions in any case.
-    """
-    return bins.T.contiguous().T if 8 < bins.shape[1] <= 64 else bins
 
 
 def _describe_features(job: Job) -> np.ndarray:
@@ -188,5 +195,4 @@ def _count_slots(job: Job, growth: Growth) -> int:
         return 1
     by_time = _CELL_VISITS_AT_ONCE // (8 * growth.words.numel() * growth.n_outputs * growth.max_depth)
     by_memory = _RESULT_BYTES // (8 * layout.RESULT_SIZE.value * growth.n_places * growth.n_outputs)
-    limit = _LEARNED_ROUNDS_AT_ONCE if job.rule.kind == _rules.LEARNED else _MAX_ROUNDS_AT_ONCE
-    return max(min(by_time, by_memory, limit, job.settings.n_rounds), 1)
+    return max(min(by_time, by_memory, _ROUNDS_AT_ONCE, job.settings.n_rounds), 1)

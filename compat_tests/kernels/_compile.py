@@ -10,24 +10,31 @@ from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import mangle_type
 
 from compat_tests.engine._problems import mixed_table
-from screening_plugins.core._losses import Softmax
-from screening_plugins.core._params import LearnedScreening, ScreeningParams
-from screening_plugins.trainer._backend import Dataset, Settings
-from screening_plugins.trainer._boosting import _plan, boost
-from screening_plugins.trainer._numpy_backend import NumpyBackend
-from triton_backend import _binning, _extremes, _launch, _predict, _session, _workspace
+from compat_tests.kernels._jobs import LOSSES, plan
+from screening_plugins import LearnedScreening, ScreeningParams
+from screening_plugins.trainer._backend import Dataset
+from screening_plugins.trainer._numpy_backend import NumpySession
+from triton_backend import _binning, _cuts, _extremes, _launch, _predict, _session, _workspace
+
+# The two architectures take different branches, to cover more in the same time.
+FITS = {
+    80: ("logistic", {"screening": ScreeningParams(), "oblivious": True}),
+    90: ("softmax", {"screening": LearnedScreening()}),
+}
 
 
-def list_launches(loss, settings):
-    table, _ = mixed_table(np.random.default_rng(0), 50, 9)
-    rows, cpu = Dataset(table, np.arange(50.0) % 2, np.ones(50)), torch.device("cpu")
-    job = _plan(NumpyBackend(), rows, loss, settings, [rows])
-    space, matrix = _workspace.Workspace(job, cpu), torch.zeros(50, 9)
-    trees = _predict.upload_trees(boost(NumpyBackend(), rows, loss, Settings(n_rounds=1)).forest.trees, cpu)
+def list_launches(loss_name, settings):
+    (loss, targets), cpu = LOSSES[loss_name], torch.device("cpu")
+    table, y = mixed_table(np.random.default_rng(0), 50, 9)
+    rows = Dataset(table, targets(y), np.ones(50))
+    job, matrix = plan(rows, loss, [rows], **settings), torch.zeros(50, 9)
+    space, trees = _workspace.Workspace(job, cpu), _predict.upload_trees(NumpySession(job).run(1).trees, cpu)
+    bins = _binning.upload_bins(job.bins, table, cpu)
     return [
         *_session.plan_round(space),
         _extremes.scan_extremes(matrix)[0],
-        _binning.bin_matrix(matrix, *_binning.upload_bins(job.bins, cpu), space.growth.words),
+        _cuts.cut_sample(matrix, 255, bins[0]),
+        _binning.bin_matrix(matrix, bins, space.growth.words, space.growth.bins),
         _predict.add_trees(space.growth.words, trees, space.margins),
     ]
 
@@ -42,7 +49,7 @@ def compile_launch(launch, capability):
     source = triton.compiler.ASTSource(launch.kernel, signature, constants)
     compiled = triton.compile(source, GPUTarget("cuda", capability, 32), launch.options)
     if launch.shared_bytes:
-        _launch._reserve_shared_memory(compiled, _launch.TRITON_SCRATCH_BYTES + launch.shared_bytes)
+        _launch.reserve_shared_memory(compiled, _launch.TRITON_SCRATCH_BYTES + launch.shared_bytes)
     return compiled
 
 
@@ -53,19 +60,12 @@ def stand_in_for_a_card():
 
 if __name__ == "__main__":
     stand_in_for_a_card()
-    capability = int(sys.argv[1])
-    # The two architectures take different branches, to cover more in the same time.
-    settings = {
-        80: Settings(screening=ScreeningParams(), oblivious=True),
-        90: Settings(screening=LearnedScreening()),
-    }
-    launches = list_launches(Softmax(n_outputs=2), settings[capability])
-    report = {}
-    for launch in {launch.kernel: launch for launch in launches}.values():
+    capability, report = int(sys.argv[1]), {}
+    for launch in {launch.variant: launch for launch in list_launches(*FITS[capability])}.values():
         compiled = compile_launch(launch, capability)
-        ptx = compiled.asm["ptx"]
         report[compiled.name] = {
-            "shared_adds": ptx.count("atom.shared.add"),
+            "target": compiled.asm["ptx"].split(".target ")[1].split()[0],
+            "shared_adds": compiled.asm["ptx"].count("atom.shared.add"),
             "shared_bytes": compiled.packed_metadata[2],
         }
     print(json.dumps(report))

@@ -8,6 +8,8 @@ from compat_tests.kernels._device import ON_CARD
 # Triton reads the variable when kernels are defined. Other tests must not see it, so it is set only briefly.
 with pytest.MonkeyPatch.context() as patch:
     patch.setenv("TRITON_INTERPRET", str(int(not ON_CARD)))
+    from triton.runtime import interpreter
+
     from triton_backend import TritonBackend
     from triton_backend._launch import INTERPRETED
 
@@ -16,12 +18,21 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name == "kernels":
             item.add_marker(pytest.mark.filterwarnings("ignore:TRITON_INTERPRET is set"))
+            item.add_marker(pytest.mark.filterwarnings("ignore:Training reached its limit"))
 
 
-@pytest.fixture(autouse=True)
-def backend(monkeypatch):
-    monkeypatch.setenv("TRITON_INTERPRET", str(int(not ON_CARD)))
-    backend = TritonBackend()
-    assert (backend.device.type, INTERPRETED) == (("cuda", False) if ON_CARD else ("cpu", True))
-    with np.errstate(all="ignore"):
+def call_without_patching(function, *arguments, call=interpreter.InterpretedFunction.__call__, **keywords):
+    """The interpreter patches the language again at each call in a kernel, which is most of its time."""
+    if function.fn.__module__.startswith("triton_backend"):
+        return function.rewrite()(*arguments, **keywords)
+    return call(function, *arguments, **keywords)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def backend():
+    with pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
+        patch.setenv("TRITON_INTERPRET", str(int(not ON_CARD)))
+        patch.setattr(interpreter.InterpretedFunction, "__call__", call_without_patching)
+        backend = TritonBackend()
+        assert (backend.device.type, INTERPRETED) == (("cuda", False) if ON_CARD else ("cpu", True))
         yield backend

@@ -89,8 +89,11 @@ def find_bins(table: Table, max_bins: int) -> Bins:
 
 
 def category_edges(codes: np.ndarray, max_bins: int) -> np.ndarray:
+    return frequent_codes(np.bincount(codes[codes >= 0]), max_bins)
+
+
+def frequent_codes(counts: np.ndarray, max_bins: int) -> np.ndarray:
     """The most frequent codes, the lower code winning a tie, in ascending order."""
-    counts = np.bincount(codes[codes >= 0])
     return np.sort(np.argsort(-counts, kind="stable")[: min(max_bins, np.count_nonzero(counts))])
 
 

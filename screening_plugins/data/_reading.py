@@ -35,7 +35,8 @@ class _Source:
             return self.read_column(index, name)
         if not isinstance(self.numbers, np.ndarray):
             raise ValueError(
-                "A sparse or GPU matrix cannot have categorical or time columns. Pass a frame or dense array."
+                "A sparse matrix cannot have categorical or time columns, nor can a GPU matrix have text or "
+                "times. Pass a frame or NumPy array."
             )
         return self.numbers[:, index]
 
@@ -65,7 +66,7 @@ def read_table(X: Any, *, weights: np.ndarray | None = None, categorical: Any = 
         return X
     source = _open(X)
     schema = Schema(source.shape[1], source.labels)
-    declared = _declared_columns(categorical, schema)
+    declared = declared_columns(categorical, schema)
     if source.numbers is not None and not declared:
         return _numeric_table(source, schema)
     counted = None if weights is None else weights > 0
@@ -93,7 +94,10 @@ def read_like(X: Any, schema: Schema, owner: str = "the model") -> Table:
         return X
     source = _open(X, min_rows=0)
     schema.check_columns(source.labels, source.shape[1], owner)
-    if source.numbers is not None and not schema.categories and not schema.times:
+    # The GPU backend matches categories itself, as long as they are numbers.
+    has_text = any(isinstance(value, str) for values in schema.categories.values() for value in values[-1:])
+    needs_codes = has_text if is_on_device(X) else schema.categories
+    if source.numbers is not None and not needs_codes and not schema.times:
         return _numeric_table(source, schema)
     stored = [_conform(source.column(index, name), schema, index) for index, name in enumerate(schema.names)]
     return Table(schema, source.shape[0], stored=stored)
@@ -206,7 +210,7 @@ def _plain_labels(labels: list[Any]) -> tuple[Label, ...]:
     return names
 
 
-def _declared_columns(categorical: Iterable[Any] | None, schema: Schema) -> set[int]:
+def declared_columns(categorical: Iterable[Any] | None, schema: Schema) -> set[int]:
     if categorical is None:
         return set()
     entries: list[Any] = [categorical] if isinstance(categorical, str) else list(categorical)

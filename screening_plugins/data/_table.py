@@ -31,6 +31,7 @@ class Table:
     sparse : CSR or CSC array, or None
         Canonical, float32 or float64. An absent entry is 0; a stored NaN is missing.
     device : torch or CuPy matrix, or None
+        A categorical column holds the categories themselves, not their codes.
     """
 
     schema: Schema
@@ -62,7 +63,7 @@ class Table:
         if self.stored is None:
             raise ValueError(
                 "X is in GPU memory, but this step runs on the CPU. Copy X to the host, or train with "
-                "device='cuda'."
+                "device='cuda' and without conjunctions."
             )
         values = self.stored[index]
         dtype = np.int32 if self.schema.is_categorical(index) else exact_float_type(values.dtype)

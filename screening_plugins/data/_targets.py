@@ -126,7 +126,9 @@ def distinct_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
         return classes.astype(str if labels.dtype.kind == "U" else object), order[raw.codes]
     if raw.dtype.kind not in "biu" and (_finite(raw, "y") % 1).any():
         raise ValueError("Unknown label type: y is continuous. Use a regressor, or give class labels.")
-    return np.unique(np.array(labels.tolist()) if labels.dtype == object else labels, return_inverse=True)
+    labels = np.array(labels.tolist()) if labels.dtype == object else labels
+    classes = np.unique(labels)  # several times faster than with return_inverse
+    return classes, np.searchsorted(classes, labels)
 
 
 def on_host(values: Any, name: str) -> np.ndarray:

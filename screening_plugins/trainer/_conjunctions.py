@@ -25,6 +25,11 @@ def fit_conjunctions(
             "conjunctions needs passthrough=True, as the trees also split on X's own columns. To train on "
             "the rules alone, put the transformer before the estimator in a pipeline."
         )
+    if train.table.device is not None:
+        raise ValueError(
+            "X is in GPU memory, but conjunctions are searched on the CPU. Pass X from the host; with "
+            "device='cuda' the trees are still grown on the GPU."
+        )
     schema, features = train.table.schema, clone(template)
     is_classification = link_of(loss).name in ("logistic", "softmax")
     if features.objective == "auto":

@@ -113,7 +113,8 @@ class _ScreeningEstimator(BoostedModel):
         )
 
     def _read_training_rows(self, X: Any, y: np.ndarray, weights: Any, offset: Any, loss: Loss) -> Dataset:
-        table = data.read_table(X, weights=weights, categorical=self.categorical_features)
+        reader = choose_reader(X, self.device)
+        table = reader.read_table(X, weights=weights, categorical=self.categorical_features)
         return Dataset(table, y, weights, data.read_offsets(offset, table.n_rows, loss.n_outputs))
 
     def _read_evaluation(

@@ -1,4 +1,4 @@
-"""Targets, labels and weights beside a table on the device: the twins of the readers in `data`.
+"""A table on the device, and its targets, labels and weights: the twins of the readers in `data`.
 
 They return tensors. Whatever is faulty or unusual goes through the host's reader, so errors are worded once.
 """
@@ -11,20 +11,35 @@ import torch
 
 from screening_plugins import data
 from screening_plugins.core._losses import Loss, PseudoHuber, Softmax
-from screening_plugins.data._reading import is_on_device
+from screening_plugins.data._columns import as_levels, seen_categories
+from screening_plugins.data._reading import declared_columns, is_on_device
 from screening_plugins.data._targets import distinct_labels
 from screening_plugins.trainer._backend import Dataset
-from triton_backend._transfer import as_tensor, to_device
+from triton_backend._card import explaining_memory
+from triton_backend._transfer import as_floats, as_matrix, as_tensor, to_device
 
 
 class DeviceReader:
     def __init__(self, device: torch.device) -> None:
         self.device = device
 
+    @explaining_memory()
+    def read_table(self, X: Any, *, weights: torch.Tensor | None, categorical: Any) -> data.Table:
+        """Of a categorical column, only the distinct values reach the host."""
+        table = data.read_table(X)
+        for index in sorted(declared_columns(categorical, table.schema)):
+            values = as_floats(as_matrix(table, self.device)[:, index])
+            counted = ~values.isnan() if weights is None else ~values.isnan() & (weights > 0)
+            levels = as_levels(values[counted].unique().cpu().numpy())
+            table.schema.categories[index] = seen_categories(levels, None)
+        return table
+
+    @explaining_memory()
     def read_targets(self, y: Any, n_rows: int) -> torch.Tensor:
         values = self._finite_vector(y, n_rows)
         return (to_device(data.read_targets(y, n_rows), self.device) if values is None else values).double()
 
+    @explaining_memory()
     def read_weights(self, sample_weight: Any, n_rows: int) -> torch.Tensor | None:
         values = self._finite_vector(sample_weight, n_rows)
         if values is not None and (weights := values.double()).min() >= 0 and weights.any():
@@ -32,6 +47,7 @@ class DeviceReader:
         checked = data.read_weights(sample_weight, n_rows)
         return None if checked is None else to_device(checked, self.device)
 
+    @explaining_memory()
     def read_labels(
         self, y: Any, n_rows: int, weights: torch.Tensor | None
     ) -> tuple[np.ndarray, torch.Tensor]:
@@ -42,10 +58,12 @@ class DeviceReader:
         classes, positions = data.read_labels(distinct, len(distinct), counted)
         return classes, to_device(positions, self.device)[codes]
 
+    @explaining_memory()
     def encode_labels(self, y: Any, n_rows: int, classes: np.ndarray) -> torch.Tensor:
         distinct, codes = self._distinct(y, n_rows)
         return to_device(data.encode_labels(distinct, len(distinct), classes), self.device)[codes]
 
+    @explaining_memory()
     def weigh_classes(
         self, class_weight: Any, classes: np.ndarray, codes: torch.Tensor, weights: torch.Tensor | None
     ) -> torch.Tensor | None:
@@ -110,7 +128,7 @@ def find_base_margin(train: Dataset, loss: Loss) -> np.ndarray:
 
 
 def _median(y: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
-    """The least value with half of the weight at or below it. A bisection, as `cumsum` varies between runs."""
+    """The least value with half of the weight at or below it. It bisects, as `cumsum` varies between runs."""
     values, order = y.sort(stable=True)
     weights, half = weights[order], weights.sum() / 2
     return values[

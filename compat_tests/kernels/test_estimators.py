@@ -1,0 +1,100 @@
+"""`device="cuda"` as users meet it: every kind of input, and the model that comes back."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from compat_tests.kernels._device import either, on_device
+from screening_plugins import ConjunctionFeatures, ScreeningBooster, ScreeningClassifier, ScreeningRegressor
+
+SMALL = {"n_estimators": either(1, 20), "max_depth": either(2, 5), "min_samples_leaf": 10}
+
+
+def make_rows():
+    rng, n_rows = np.random.default_rng(0), either(200, 5000)
+    X = np.column_stack([rng.normal(size=n_rows), rng.choice([-4, 0.5, 1, 7, 9, 1000, np.nan], n_rows)])
+    return X, X[:, 0] + 2 * np.isin(X[:, 1], [0.5, 9]) + rng.normal(size=n_rows) / 2
+
+
+def assert_same_nodes(actual, expected):
+    for name, column in expected.node_diagnostics().items():
+        assert_allclose(actual.node_diagnostics()[name], column, rtol=1e-6, atol=1e-9, err_msg=name)
+    assert actual.accept_rates() == expected.accept_rates()
+    assert not actual.node_diagnostics()["is_leaf"].all()
+
+
+def test_device_input_with_categories_and_weights_gives_the_hosts_model():
+    X, y = make_rows()
+    weights = np.where(X[:, 1] == 7, 0, 1 + np.arange(len(y)) % 3).astype(np.float32)
+    arguments = {"categorical_features": [1], "loss": "pseudo_huber", **SMALL}
+    expected = ScreeningRegressor(**arguments).fit(X, y, weights, eval_set=[(X, y)])
+    X_card, y_card = on_device(X), on_device(y)
+    actual = ScreeningRegressor(device="cuda", **arguments)
+    actual.fit(X_card, y_card, on_device(weights), eval_set=[(X_card, y_card)])
+    assert_same_nodes(actual, expected)
+    assert_allclose(actual.eval_losses_, expected.eval_losses_, rtol=1e-6)
+    assert_array_equal(actual.predict(X_card), actual.predict(X))
+
+
+@pytest.mark.parametrize(
+    "labels", [np.array([-5, 3]), np.array(["no", "yes", "maybe"])], ids=["device", "text"]
+)
+def test_labels_and_class_weights_beside_a_device_table(labels):
+    X, y = make_rows()
+    y = labels[y.argsort().argsort() ** 2 * len(labels) // len(y) ** 2]
+    given = y if y.dtype.kind == "U" else on_device(y)
+    arguments = {"class_weight": "balanced", "params": "off", **SMALL}
+    expected = ScreeningClassifier(**arguments).fit(X, y, eval_set=[(X, y)])
+    actual = ScreeningClassifier(device="cuda", **arguments)
+    actual.fit(on_device(X), given, eval_set=[(on_device(X), given)])
+    assert_array_equal(actual.classes_, expected.classes_, strict=True)
+    assert_allclose(actual.eval_losses_, expected.eval_losses_, rtol=1e-6)
+    assert_allclose(actual.predict_proba(on_device(X)), expected.predict_proba(X), atol=1e-6)
+
+
+def test_a_frame_with_text_and_conjunctions_gives_the_hosts_model():
+    X, y = make_rows()
+    frame = pd.DataFrame({"size": X[:, 0], "kind": pd.Series(X[:, 1]).map("k{}".format, na_action="ignore")})
+    y += 9 * ((X[:, 0] > 0) & (X[:, 1] == 1))
+    actual, expected = (
+        ScreeningRegressor(conjunctions=ConjunctionFeatures(max_rules=1), device=device, **SMALL).fit(
+            frame, y
+        )
+        for device in ("cuda", "cpu")
+    )
+    assert_same_nodes(actual, expected)
+    assert len(actual.conjunctions_.rules_) == 1
+
+
+def test_a_model_loads_and_predicts_where_torch_is_absent(tmp_path):
+    X, y = make_rows()
+    model = ScreeningBooster(objective="binary", device="cuda", **SMALL).fit(on_device(X), on_device(y > 0))
+    assert_same_nodes(model, ScreeningBooster(objective="binary", **SMALL).fit(X, y > 0))
+    model.save(tmp_path / "model.json")
+    (tmp_path / "model.pickle").write_bytes(pickle.dumps((model, X)))
+    script = """
+import pickle, sys
+from pathlib import Path
+
+class Absent:
+    def find_spec(name, path, target=None):
+        if name in ("torch", "triton"):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+sys.meta_path.insert(0, Absent)
+import screening_plugins
+
+folder = Path(sys.argv[1])
+model, X = pickle.loads((folder / "model.pickle").read_bytes())
+predictions = [one.predict(X) for one in (model, screening_plugins.load(folder / "model.json"))]
+(folder / "predictions.pickle").write_bytes(pickle.dumps(predictions))
+model.fit(X, X[:, 0] > 0)
+"""
+    result = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
+    assert result.stderr.strip().endswith('pip install "screening-plugins[triton]"')
+    assert_array_equal(pickle.loads((tmp_path / "predictions.pickle").read_bytes()), [model.predict(X)] * 2)

@@ -1,0 +1,58 @@
+"""What the rounds leave on the device, as the arrays of a `Batch`."""
+
+import numpy as np
+
+from screening_plugins.core._tree import LEAF
+from screening_plugins.trainer._backend import Batch, divergence_error
+from screening_plugins.trainer._forest import NO_SET, NODE_DTYPES, Trees
+from triton_backend import _layout as layout
+
+
+def read_batch(
+    results: np.ndarray, figures: np.ndarray, losses: np.ndarray, categorical: np.ndarray
+) -> Batch:
+    """The first three have a row for each round. Rounds past the rule's stop are dropped."""
+    finished = np.flatnonzero(figures[:, layout.FINISHED])
+    n_rounds = finished[0] + 1 if len(finished) else len(figures)
+    figures = figures[:n_rounds].T.copy()
+    if figures[layout.DIVERGED].any():
+        raise divergence_error()
+    trees = read_trees(results[:n_rounds].reshape(-1, *results.shape[2:]), categorical)
+    return Batch(
+        trees,
+        proposed=figures[layout.PROPOSED].astype(np.int64),
+        kept=(np.diff(trees.offsets) // 2).reshape(n_rounds, -1).sum(axis=1),
+        threshold=figures[layout.THRESHOLD],
+        width=figures[layout.WIDTH],
+        accept_rate=figures[layout.ACCEPT_RATE],
+        losses=losses[:n_rounds],
+        finished=len(finished) > 0,
+    )
+
+
+def read_trees(heaps: np.ndarray, categorical: np.ndarray) -> Trees:
+    """`heaps` is indexed by tree, field and place. The order of places is already breadth first."""
+    reached = heaps[:, layout.ROLE] != layout.ABSENT.value
+    fields = [heaps[:, field][reached] for field in range(layout.SET.value + 1)]
+    role, feature, split_bin, count, value, gain, rho, hessian, first_word = fields
+    is_split, sizes = role == layout.SPLIT.value, reached.sum(axis=1)
+    earlier_splits = np.repeat(np.cumsum(sizes // 2) - sizes // 2, sizes)
+    has_set = is_split & categorical[feature]
+    arrays = {
+        "left": np.where(is_split, 2 * (np.cumsum(is_split) - earlier_splits) - 1, LEAF),
+        "feature": feature * is_split,
+        "split_bin": split_bin * is_split,
+        "missing_left": first_word & is_split,
+        "category_set": np.where(has_set, np.cumsum(has_set) - 1, NO_SET),
+        "value": value.view(np.float64),
+        "gain": (gain * is_split).view(np.float64),
+        "rho": (rho * is_split).view(np.float64),
+        "count": count,
+        "hessian": hessian.view(np.float64),
+    }
+    tree, place = np.divmod(np.flatnonzero(reached)[has_set], reached.shape[1])
+    return Trees(
+        offsets=np.concatenate([[0], np.cumsum(sizes)]),
+        category_sets=np.ascontiguousarray(heaps[tree, layout.SET.value :, place]).view(np.uint8),
+        **{name: arrays[name].astype(dtype, copy=False) for name, dtype in NODE_DTYPES.items()},
+    )
