@@ -43,9 +43,13 @@ def _newton_values(
 
 
 @triton.jit
-def _refitted(values: tl.tensor, node: tl.tuple, held: tl.tuple, settings: tl.tensor) -> tl.tensor:
-    weight = node[2] + held[1] + tl.load(settings + layout.LAM)
-    return tl.where(node[2] > 0, (node[1] + held[0]) * -1 / weight, values)
+def _refitted(
+    values: tl.tensor, node: tl.tuple, held: tl.tuple, settings: tl.tensor, state: tl.tensor
+) -> tl.tensor:
+    l2 = tl.maximum(
+        tl.load(settings + layout.LAM), layout.at_most(tl.load(state + _learning.FIRST_HESSIAN), 1)
+    )
+    return tl.where(node[2] > 0, (node[1] + held[0]) * -1 / (node[2] + held[1] + l2), values)
 
 
 @triton.jit
@@ -126,7 +130,7 @@ def _store_evidence(
         -tl.sum(by_score) * (tl.load(state + _learning.THRESHOLD) - caution),
     )
     is_live = noise * tl.load(settings + layout.LOG_CANDIDATES) > 0
-    for field in tl.static_range(_learning.EVIDENCE_SIZE):
+    for field in tl.static_range(len(fields)):
         tl.store(evidence + field, tl.where(is_live, fields[field], 0))
 
 
@@ -176,10 +180,8 @@ def screen_kernel(
     rho = (1 - decay) * (1 - decay)
     keep = _kept(score > tl.load(state + _rules.THRESHOLD), is_split, max_depth, RULE)
     reached = valid & ((places == 1) | (heap.of_parent(keep) != 0))
-    values, rate = (
-        _newton_values(node, exists, tree, settings, max_depth),
-        tl.load(settings + layout.LEARNING_RATE),
-    )
+    values = _newton_values(node, exists, tree, settings, max_depth)
+    rate = tl.load(settings + layout.LEARNING_RATE)
     added = _outputs(values, reached, rho, max_depth, RULE) * rate
     if RULE == _rules.LEARNED:
         evidence += output * _learning.EVIDENCE_SIZE
@@ -187,7 +189,7 @@ def screen_kernel(
         _store_evidence(
             evidence, root, score, values, added, held, exists, is_split, settings, state, max_depth
         )
-        added = _outputs(_refitted(values, node, held, settings), reached, rho, max_depth, RULE) * rate
+        added = _outputs(_refitted(values, node, held, settings, state), reached, rho, max_depth, RULE) * rate
     tl.store(outputs + output * n_places + places, added, valid)
 
     role = tl.where(keep != 0, layout.SPLIT, tl.where(reached, layout.LEAF, layout.ABSENT)).to(tl.int64)

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.gpu._measure import N_ROUNDS, SHAPES, classifier, generate, time_warm
 from screening_plugins import LearnedScreening, ScreeningParams
+from screening_plugins.core._rules import BAG_RATE
 
 _FIRST_FIT = """
 import time, torch
@@ -25,20 +26,36 @@ print(time.perf_counter() - start)
 """
 
 
-def costs(folder):
+def rules(folder):
+    """A whole fit's milliseconds, over its rounds."""
     warnings.simplefilter("ignore", ConvergenceWarning)
+    cases = {
+        "no rule": {},
+        "no rule, on the learned rule's bag": {"subsample": BAG_RATE},
+        "fixed rule": {"params": ScreeningParams()},
+        "learned rule": {"params": LearnedScreening()},
+    }
     for shape in SHAPES:
         problem, row = generate(*shape), {}
-        rules = {"no rule": "off", "fixed rule": ScreeningParams(), "learned rule": LearnedScreening()}
-        for name, params in rules.items():
-            seconds, model = time_warm(partial(classifier(params=params).fit, problem.X, problem.y))
-            row[f"ms a round, {name}"] = 1e3 * seconds / model.n_rounds_
-        from_numpy = partial(classifier().fit, problem.X.get(), problem.y.get())
+        for name, changes in cases.items():
+            seconds, model = time_warm(partial(classifier(**changes).fit, problem.X, problem.y))
+            row[name] = round(1e3 * seconds / model.n_rounds_, 3)
+        yield {"table": problem.name, **row}
+
+
+def inputs(folder):
+    for shape in SHAPES:
+        problem = generate(*shape)
+        on_host = problem.X.get(), problem.y.get()
+        seconds, model = time_warm(partial(classifier().fit, problem.X, problem.y))
         yield {
             "table": problem.name,
-            **row,
-            "fit from NumPy, s": time_warm(from_numpy, repeats=1)[0],
-            "predict all rows, s": time_warm(partial(model.decision_function, problem.X))[0],
+            "fit from CuPy": seconds,
+            "fit from NumPy": time_warm(partial(classifier().fit, *on_host), 3)[0],
+            f"fit on {os.cpu_count()} CPU cores": time_warm(
+                partial(classifier(device="cpu").fit, *on_host), 1
+            )[0],
+            "predict from CuPy": time_warm(partial(model.decision_function, problem.X))[0],
         }
 
 
@@ -59,9 +76,8 @@ def _least_bytes(model, n_rows, n_features):
     """What each kernel must move in a round, if it reads and writes every byte just once."""
     nodes = model.node_diagnostics()
     # Siblings are neighbours, and those of the last level get no histogram.
-    built = (
-        nodes["count"][(nodes["depth"] > 0) & (nodes["depth"] < model.max_depth)].reshape(-1, 2).min(axis=1)
-    )
+    is_inner = (nodes["depth"] > 0) & (nodes["depth"] < model.max_depth)
+    built = nodes["count"][is_inner].reshape(-1, 2).min(axis=1)
     n_listed, histogram = built.sum() / N_ROUNDS, n_features * 256 * 24
     n_searched = (nodes["depth"] < model.max_depth).sum() / N_ROUNDS
     return {
@@ -71,7 +87,7 @@ def _least_bytes(model, n_rows, n_features):
         "partition": n_rows * model.max_depth * (2 + 1 + 2) + 4 * n_listed,
         "advance": n_rows * (8 + 8 + 8 + 2),
         "extremes": n_rows * n_features * 4 / N_ROUNDS,
-        "binning": n_rows * n_features * (4 + 1) / N_ROUNDS,
+        "binning": n_rows * n_features * (4 + 2) / N_ROUNDS,
     }
 
 
@@ -84,13 +100,13 @@ def kernels(folder):
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
             model.fit(problem.X, problem.y)
         for event in profile.key_averages():
-            name = event.key.removesuffix("_kernel") if event.key.endswith("_kernel") else "torch and copies"
+            name = event.key.removesuffix("_kernel") if event.key.isidentifier() else "torch and copies"
             times[name] += event.device_time_total / N_ROUNDS
         floors = {
-            name: f" ({1e6 * size / bandwidth:,.0f})" for name, size in _least_bytes(model, *shape).items()
+            name: f" ({1e6 * size / bandwidth:,.1f})" for name, size in _least_bytes(model, *shape).items()
         }
         for name, microseconds in times.most_common():
             rows.setdefault(name, {"kernel": name})[problem.name] = (
-                f"{microseconds:,.0f}{floors.get(name, '')}"
+                f"{microseconds:,.1f}{floors.get(name, '')}"
             )
     yield from rows.values()

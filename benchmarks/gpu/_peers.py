@@ -4,7 +4,6 @@ from functools import partial
 
 import cupy
 import numpy as np
-import pandas as pd
 from sklearn.model_selection import train_test_split
 
 from benchmarks._tables import load_split, load_table
@@ -15,105 +14,117 @@ from benchmarks.gpu._measure import (
     classifier,
     generate,
     peak_megabytes,
-    test_loss,
+    time_once,
     time_warm,
 )
 from screening_plugins import ScreeningBooster
 
+# Test losses of two correct boosters differ by up to 1% on one generated table, so each row averages several.
+N_TABLES = dict(zip(SHAPES, (20, 10, 5, 5), strict=True))
+ADULT_REPEATS = 32
+XGBOOST = {"device": "cuda", "objective": "binary:logistic", "eta": 0.1, "min_child_weight": 1e-3}
+CATBOOST = {
+    "task_type": "GPU",
+    "iterations": N_ROUNDS,
+    "learning_rate": 0.1,
+    "depth": 6,
+    "l2_leaf_reg": 1,
+    "boosting_type": "Plain",
+    "bootstrap_type": "No",
+    "random_strength": 0,
+    "leaf_estimation_iterations": 1,
+    "score_function": "NewtonL2",
+    "gpu_ram_part": 0.2,
+    "verbose": False,
+    "allow_writing_files": False,
+}
 
-def _fit_xgboost(X, y, depth, feature_types):
+
+def _ours(problem, **changes):
+    """Like each peer below: a function that fits, and one from its result to the test probabilities."""
+    model = classifier(categorical_features=problem.categorical, **changes)
+    return partial(model.fit, problem.X, problem.y), lambda model: model.predict_proba(problem.X_test)[:, 1]
+
+
+def _xgboost(problem, max_depth):
     import xgboost
 
-    settings = {
-        "device": "cuda",
-        "objective": "binary:logistic",
-        "eta": 0.1,
-        "max_depth": depth,
-        "min_child_weight": 1e-3,
-    }
-    matrix = xgboost.QuantileDMatrix(X, y, feature_types=feature_types, enable_categorical=True)
-    return xgboost.train(settings, matrix, N_ROUNDS)
+    kinds = ["c" if index in problem.categorical else "q" for index in range(problem.X.shape[1])]
+    options = {"feature_types": kinds, "enable_categorical": True} if problem.categorical else {}
+
+    def fit():
+        matrix = xgboost.QuantileDMatrix(problem.X, problem.y, **options)
+        return xgboost.train(XGBOOST | {"max_depth": max_depth}, matrix, N_ROUNDS)
+
+    return fit, lambda booster: booster.inplace_predict(problem.X_test)
 
 
-def _against_xgboost(problem, depth=6, theirs=None, feature_types=None):
-    """`theirs` is the same problem as XGBoost takes it on the device, where that differs."""
-    theirs = theirs or problem
-    ours = partial(classifier(max_depth=depth).fit, problem.X, problem.y)
-    peer = partial(_fit_xgboost, theirs.X, theirs.y, depth, feature_types)
-    (seconds, model), (peer_seconds, booster) = time_warm(ours), time_warm(peer)
-    return {
-        "table": problem.name,
-        "depth": depth,
-        "seconds": seconds,
-        "XGBoost": peer_seconds,
-        "times faster": round(peer_seconds / seconds, 1),
-        "test loss": test_loss(problem, model.predict_proba(problem.X_test)[:, 1]),
-        "XGBoost's loss": test_loss(problem, booster.inplace_predict(theirs.X_test)),
-        "MB": peak_megabytes(ours),
-        "XGBoost's MB": peak_megabytes(peer),
-    }
-
-
-def _adult(folder, repeats=32):
-    """We read the frame from the host, inside the timed fit. XGBoost is given its codes on the device."""
-    train, test = load_split(folder, "adult", rows=None)
-    X, y = pd.concat([train.X] * repeats, ignore_index=True), np.tile(train.y, repeats)
-
-    def coded(frame):
-        codes = frame.apply(lambda c: c.cat.codes.where(c.notna()) if c.dtype == "category" else c)
-        return cupy.asarray(codes.to_numpy(np.float32), order="C")
-
-    ours = Problem(f"adult repeated, {len(X):,} x {X.shape[1]}, from a frame", X, y, test.X, test.y)
-    theirs = ours._replace(X=coded(X), y=cupy.asarray(y, np.float32), X_test=coded(test.X))
-    return _against_xgboost(ours, 6, theirs, ["c" if dtype == "category" else "q" for dtype in X.dtypes])
-
-
-def xgboost(folder):
-    for shape in SHAPES:
-        yield _against_xgboost(generate(*shape))
-    for shape in SHAPES[1:3]:
-        yield _against_xgboost(generate(*shape), depth=10)
-    yield _against_xgboost(generate(*SHAPES[2], skewed=True))
-    yield _adult(folder)
-
-
-def catboost(folder):
+def _catboost(problem):
     """CatBoost takes no device input, so its pool is quantised before the clock starts."""
     from catboost import CatBoostClassifier, Pool
 
-    settings = {
-        "task_type": "GPU",
-        "iterations": N_ROUNDS,
-        "learning_rate": 0.1,
-        "depth": 6,
-        "l2_leaf_reg": 1,
+    pool = Pool(problem.X.get(), problem.y.get())
+    pool.quantize(border_count=254)
+    fit = partial(CatBoostClassifier(**CATBOOST).fit, pool)
+    return fit, lambda model: model.predict_proba(problem.X_test.get())[:, 1]
+
+
+def _race(problems, ours, peer, peer_name, *, memory=False):
+    """Median seconds and mean test loss over the problems, after one unmeasured fit of the first."""
+    figures, megabytes = ([], []), []
+    for problem in problems:
+        for contender, measured in zip((ours, peer), figures, strict=True):
+            fit, predict = contender(problem)
+            if not measured:
+                fit()
+                megabytes.append(peak_megabytes(fit) if memory else None)
+            seconds, model = time_once(fit)
+            measured.append((seconds, problem.test_loss(predict(model))))
+    seconds, losses = np.median(figures, axis=1)[:, 0].tolist(), np.mean(figures, axis=1)[:, 1].tolist()
+    row = {
+        "table": problem.name,
+        "seconds": seconds[0],
+        peer_name: seconds[1],
+        "times faster": round(seconds[1] / seconds[0], 1),
+        "test loss": losses[0],
+        f"{peer_name}'s loss": losses[1],
     }
-    settings |= {
-        "boosting_type": "Plain",
-        "bootstrap_type": "No",
-        "random_strength": 0,
-        "leaf_estimation_iterations": 1,
-    }
-    settings |= {
-        "score_function": "NewtonL2",
-        "gpu_ram_part": 0.2,
-        "verbose": False,
-        "allow_writing_files": False,
-    }
+    return row | ({"MB": megabytes[0], f"{peer_name}'s MB": megabytes[1]} if memory else {})
+
+
+def _tables(shape, n_tables, **options):
+    return (generate(*shape, seed, **options) for seed in range(n_tables))
+
+
+def _adult(folder, split):
+    """Both boosters are given the categories' codes on the device."""
+    train, test = load_split(folder, "adult", split, rows=None)
+    categorical = tuple(np.flatnonzero(train.X.dtypes == "category").tolist())
+
+    def arrays(rows, repeats):
+        codes = rows.X.apply(lambda one: one.cat.codes.where(one.notna()) if one.dtype == "category" else one)
+        X, y = np.tile(codes.to_numpy(np.float32), (repeats, 1)), np.tile(rows.y, repeats)
+        return cupy.asarray(X, order="C"), cupy.asarray(y, np.float32)
+
+    name = f"adult {ADULT_REPEATS} times, {ADULT_REPEATS * len(train.y):,} x {train.X.shape[1]}"
+    return Problem(name, *arrays(train, ADULT_REPEATS), *arrays(test, 1), categorical)
+
+
+def xgboost(folder):
+    cases = [
+        *((_tables(shape, n_tables), 6) for shape, n_tables in N_TABLES.items()),
+        (_tables(SHAPES[2], 3, skewed=True), 6),
+        ((_adult(folder, split) for split in range(3)), 6),
+        *((_tables(shape, 3), 10) for shape in SHAPES),
+    ]
+    for problems, depth in cases:
+        ours, peer = partial(_ours, max_depth=depth), partial(_xgboost, max_depth=depth)
+        yield {"table": None, "depth": depth} | _race(problems, ours, peer, "XGBoost", memory=True)
+
+
+def catboost(folder):
     for shape in SHAPES:
-        problem = generate(*shape)
-        seconds, model = time_warm(partial(classifier(tree_type="oblivious").fit, problem.X, problem.y))
-        pool = Pool(problem.X.get(), problem.y.get())
-        pool.quantize(border_count=254)
-        peer_seconds, peer = time_warm(partial(CatBoostClassifier(**settings).fit, pool), repeats=1)
-        yield {
-            "table": problem.name,
-            "seconds": seconds,
-            "CatBoost": peer_seconds,
-            "times faster": round(peer_seconds / seconds, 1),
-            "test loss": test_loss(problem, model.predict_proba(problem.X_test)[:, 1]),
-            "CatBoost's loss": test_loss(problem, peer.predict_proba(problem.X_test.get())[:, 1]),
-        }
+        yield _race(_tables(shape, 3), partial(_ours, tree_type="oblivious"), _catboost, "CatBoost")
 
 
 def ibu_boost(folder):
@@ -123,11 +134,16 @@ def ibu_boost(folder):
     table = load_table(folder, "california_housing")
     X, X_test, y, y_test = train_test_split(table.X.to_numpy(float), table.y, test_size=0.2, random_state=0)
     for tree_type in ("oblivious", "non_oblivious"):
-        row = {"trees": tree_type}
-        for name, booster in (("", ScreeningBooster), ("ibu-boost's ", ibu_boost.ScreeningBooster)):
-            model = booster(tree_type=tree_type, device="cuda")
-            row[f"{name}seconds"] = time_warm(partial(model.fit, X, y.astype(np.float32)), 1 if name else 3)[
-                0
-            ]
-            row[f"{name}RMSE"] = float(np.sqrt(np.mean((model.predict(X_test) - y_test) ** 2)))
-        yield row | {"times faster": round(row["ibu-boost's seconds"] / row["seconds"])}
+        ours = ScreeningBooster(tree_type=tree_type, device="cuda")
+        peer = ibu_boost.ScreeningBooster(tree_type=tree_type, device="cuda")
+        seconds = time_warm(partial(ours.fit, X, y))[0]
+        peer_seconds = time_warm(partial(peer.fit, X, y), repeats=1)[0]
+        errors = [float(np.sqrt(np.mean((model.predict(X_test) - y_test) ** 2))) for model in (ours, peer)]
+        yield {
+            "trees": tree_type,
+            "seconds": seconds,
+            "ibu-boost": peer_seconds,
+            "times faster": round(peer_seconds / seconds),
+            "test RMSE": errors[0],
+            "ibu-boost's RMSE": errors[1],
+        }

@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,10 @@ def make_rows():
 
 def assert_same_nodes(actual, expected):
     for name, column in expected.node_diagnostics().items():
-        assert_allclose(actual.node_diagnostics()[name], column, rtol=1e-6, atol=1e-9, err_msg=name)
+        compare = (
+            partial(assert_allclose, rtol=1e-6, atol=1e-9) if column.dtype == float else assert_array_equal
+        )
+        compare(actual.node_diagnostics()[name], column, err_msg=name)
     assert actual.accept_rates() == expected.accept_rates()
     assert not actual.node_diagnostics()["is_leaf"].all()
 
