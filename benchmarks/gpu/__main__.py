@@ -17,9 +17,8 @@ for name in arguments.parts:
     packages = ["torch", "triton", name] if PARTS[name] in PEERS else ["torch", "triton"]
     versions = ", ".join(f"{package} {version(package)}" for package in packages)
     hardware = f"one {torch.cuda.get_device_name()} ({versions})"
-    publish(
-        f"gpu_{name}",
-        list(PARTS[name](arguments.data)),
-        f"python -m benchmarks.gpu {name}",
-        hardware=hardware,
-    )
+    rows = []
+    for row in PARTS[name](arguments.data):
+        print(row, flush=True)
+        rows.append(row)
+    publish(f"gpu_{name}", rows, f"python -m benchmarks.gpu {name}", hardware=hardware)
