@@ -99,7 +99,7 @@ def kernels(folder):
         model = classifier().fit(problem.X, problem.y)
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
             model.fit(problem.X, problem.y)
-        for event in profile.key_averages():
+        for event in (event for event in profile.key_averages() if event.device_time_total):
             name = event.key.removesuffix("_kernel") if event.key.isidentifier() else "torch and copies"
             times[name] += event.device_time_total / N_ROUNDS
         floors = {

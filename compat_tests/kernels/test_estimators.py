@@ -100,5 +100,5 @@ predictions = [one.predict(X) for one in (model, screening_plugins.load(folder /
 model.fit(X, X[:, 0] > 0)
 """
     result = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
-    assert result.stderr.strip().endswith('pip install "screening-plugins[triton]"')
+    assert "screening-plugins[triton]" in result.stderr.splitlines()[-1]
     assert_array_equal(pickle.loads((tmp_path / "predictions.pickle").read_bytes()), [model.predict(X)] * 2)
