@@ -11,12 +11,11 @@ import time
 from sklearn.metrics import log_loss
 
 from benchmarks._publish import RESULTS, publish
-from benchmarks._speed_problem import SHAPES, generate, ours, peers
+from benchmarks._speed_problem import SHAPES, generate, generate_test, ours, peers
 
 COMMAND = "python -m benchmarks.trainer_speed"
 OURS = "screening-plugins"
 TREE_TYPES = ("non_oblivious", "oblivious")
-TEST_ROWS = 100_000
 SHORT_SECONDS, REPEATS = 2.0, 3
 
 
@@ -42,7 +41,7 @@ def measure(name, model, threads, train, test):
 
 def run_case(shape, threads, tree_type):
     n_rows, n_features = SHAPES[shape]
-    train, test = generate(n_rows, n_features, 0), generate(TEST_ROWS, n_features, 1)
+    train, test = generate(n_rows, n_features, 0), generate_test(n_features)
     models = {OURS: ours(tree_type, threads)} | peers(tree_type, threads)
     runs = [measure(name, model, threads, train, test) for name, model in models.items()]
     return {"case": [shape, threads, tree_type], "runs": runs}
