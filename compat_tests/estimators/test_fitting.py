@@ -96,6 +96,18 @@ def test_a_custom_classification_objective_equals_the_built_in_one(n_classes):
     assert_allclose(custom, built_in, atol=1e-6)
 
 
+@pytest.mark.parametrize("unit", [2.0**-30, 2.0**20])
+def test_only_relative_weights_matter(unit):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=300), rng.integers(8, size=300)])
+    y, weights = X[:, 0] + X[:, 1] % 2 + rng.normal(size=300) > 0, np.arange(300) % 4
+    model = ScreeningClassifier(categorical_features=1, learning_rate=0.3, max_depth=3)
+    expected = model.fit(X, y, weights).predict_proba(X)
+    assert np.isnan(model.node_diagnostics()["threshold"][model.node_diagnostics()["feature"] == "x1"]).all()
+    assert model.feature_importances_.min() > 0
+    assert_allclose(model.fit(X, y, weights * unit).predict_proba(X), expected)
+
+
 def test_class_weights_are_row_weights():
     X, y = plain()
     y = labels(y, 3)

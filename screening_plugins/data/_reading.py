@@ -213,7 +213,9 @@ def _plain_labels(labels: list[Any]) -> tuple[Label, ...]:
 def declared_columns(categorical: Iterable[Any] | None, schema: Schema) -> set[int]:
     if categorical is None:
         return set()
-    entries: list[Any] = [categorical] if isinstance(categorical, str) else list(categorical)
+    entries: list[Any] = (
+        list(categorical) if np.iterable(categorical) and not isinstance(categorical, str) else [categorical]
+    )
     if len(entries) == schema.n_columns and all(isinstance(entry, bool | np.bool_) for entry in entries):
         return {index for index, entry in enumerate(entries) if entry}
     columns = set()

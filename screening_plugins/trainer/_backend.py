@@ -93,7 +93,7 @@ class Settings:
 
 
 class Dataset(NamedTuple):
-    """Checked rows. All but the table are C-contiguous float64. Beside a GPU table, y and weights are tensors."""
+    """Checked rows. The arrays are C-contiguous float64; beside a GPU table, y and weights are tensors."""
 
     table: Table
     y: np.ndarray

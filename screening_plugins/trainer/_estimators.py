@@ -24,6 +24,9 @@ from screening_plugins.trainer._objectives import classification_loss, regressio
 
 Objective = Callable[[np.ndarray, np.ndarray], Sequence[np.ndarray]]
 
+# These defaults are sums of hessians. They follow the mean weight, so that only relative weights matter.
+_IN_UNITS_OF_WEIGHT = ("l2", "min_hessian", "category_smoothing")
+
 _SHARED_DOCUMENTATION = """params : LearnedScreening, ScreeningParams or "off", optional
         The screening rule. The default learns its threshold and ends training by itself. With a fixed
         rule or "off", training runs for `n_estimators` rounds or until early stopping.
@@ -141,6 +144,9 @@ class _ScreeningEstimator(BoostedModel):
         stops_itself = isinstance(screening, LearnedScreening) or self.early_stopping_rounds is not None
         n_rows = train.table.n_rows if train.weights is None else int((train.weights > 0).sum())
         chosen = default_settings(n_rows, train.table.n_columns, n_classes, stops_itself=stops_itself)
+        mean_weight = 1 if train.weights is None else float(train.weights.sum()) / n_rows
+        for name in _IN_UNITS_OF_WEIGHT:
+            chosen[name] = chosen.get(name, getattr(Settings, name)) * mean_weight
         for argument, name in self._setting_names.items():
             if getattr(self, argument) not in ("auto", None):
                 chosen[name] = getattr(self, argument)
