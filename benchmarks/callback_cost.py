@@ -100,7 +100,7 @@ def flatness(host, name):
     plain_times, screened_times = np.diff(stamps)[:2000].reshape(-1, 2).T
     ratios = {
         f"ratio at round {label}": round(screened_times[rounds].sum() / plain_times[rounds].sum(), 2)
-        for label, rounds in (("100", slice(50, 150)), ("1,000", slice(900, 1000)))
+        for label, rounds in (("100", slice(50, 150)), ("500", slice(450, 550)), ("1,000", slice(900, 1000)))
     }
     return {"host": host, "rule": name} | ratios
 

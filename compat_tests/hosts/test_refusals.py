@@ -98,6 +98,16 @@ def test_bad_arguments_are_named(host):
             )
 
 
+def test_lightgbm_does_not_ignore_a_callback_among_its_parameters(lgb):
+    X, y = make_table()
+    estimator = lgb.library.LGBMRegressor(callbacks=[lgb.callback()], verbosity=-1)
+    assert str(lgb.callback()) in str(estimator)
+    with pytest.raises(ValueError, match="not to the constructor"):
+        estimator.fit(X, y)
+    with pytest.raises(ValueError, match="in params"):
+        lgb.library.train(lgb.params(callbacks=[lgb.callback()]), lgb.dataset(X, y))
+
+
 def test_a_newer_host_must_pass_the_self_test(host, monkeypatch):
     monkeypatch.setattr(host.library, "__version__", "99.0.0")
     monkeypatch.setattr(host.callback, "_passed_self_test", False)

@@ -123,6 +123,8 @@ def test_missing_history_is_explained(host):
         host.callback().kept_fraction()
     with pytest.raises(ValueError, match="not trained with"):
         host.history(host.fit(*make_table(), False))
+    with pytest.raises(TypeError, match=r"not sklearn.GridSearchCV.*best_estimator_"):
+        host.history(GridSearchCV(None, {}))
 
 
 @each_rule

@@ -40,6 +40,7 @@ def loop_variables(module: ModuleType) -> Mapping[str, Any]:
 class BaseScreeningCallback(ABC):
     """Holds the rule and the latest run's history, and never a booster or data."""
 
+    _MODEL_TYPES: ClassVar[tuple[type, ...]]
     _NEWEST_TESTED: ClassVar[tuple[int, int]]
     _passed_self_test: ClassVar[bool] = False
 
@@ -78,6 +79,12 @@ class BaseScreeningCallback(ABC):
         -------
         ScreeningCallback
         """
+        if not isinstance(model, cls._MODEL_TYPES):
+            kind = f"{type(model).__module__.partition('.')[0]}.{type(model).__name__}"
+            raise TypeError(
+                f"from_model takes a Booster or scikit-learn estimator of {cls._host()[0]}, not {kind}. "
+                "If that wraps one, pass it: search.best_estimator_, say, or pipeline[-1]."
+            )
         stored = cls._stored_history(model)
         if stored is None:
             raise ValueError(

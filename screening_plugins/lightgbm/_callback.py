@@ -13,7 +13,7 @@ from screening_plugins.core._params import LearnedScreening, ScreeningParams
 from screening_plugins.lightgbm._booster import ScreenedBooster
 from screening_plugins.lightgbm._format import read_history
 from screening_plugins.lightgbm._gradient_run import GradientRun
-from screening_plugins.lightgbm._host import Loop, running_loop
+from screening_plugins.lightgbm._host import Loop, is_writing_parameters, running_loop
 from screening_plugins.lightgbm._run import LiteralRun, count_bins
 
 
@@ -43,12 +43,22 @@ class ScreeningCallback(BaseScreeningCallback):
     >>> lightgbm.LGBMRegressor(n_estimators=2000).fit(X, y, callbacks=[ScreeningCallback()])  # doctest: +SKIP
     """
 
+    _MODEL_TYPES = (lightgbm.Booster, lightgbm.LGBMModel)
     _NEWEST_TESTED = (4, 7)
 
     def __init__(self, params: ScreeningParams | LearnedScreening | None = None) -> None:
         # LightGBM reads these two from the instance: run before each round, and before other callbacks.
         self.before_iteration, self.order = True, -1000
         super().__init__(params)
+
+    def __str__(self) -> str:
+        # LightGBM turns a parameter that it does not know into text, and trains on without it.
+        if is_writing_parameters():
+            raise ValueError(
+                "ScreeningCallback was given to LightGBM as a parameter, which would leave the model "
+                "unscreened. Pass callbacks=[...] to fit, train or cv, not to the constructor or in params."
+            )
+        return repr(self)
 
     def __call__(self, env: CallbackEnv) -> None:
         """LightGBM's hook: before the first round, take over each booster and the end of each round."""

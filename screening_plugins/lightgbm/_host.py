@@ -1,12 +1,13 @@
 """Every use of LightGBM that goes beyond its documented Python interface, but for the class swap."""
 
 import ctypes
+import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import lightgbm
 import numpy as np
-from lightgbm.basic import _LIB, _safe_call
+from lightgbm.basic import _LIB, _param_dict_to_str, _safe_call
 
 from screening_plugins._hosts._callback import loop_variables
 
@@ -30,6 +31,11 @@ def running_loop() -> Loop:
         )
     keeps = names.get("keep_training_booster") or names.get("return_cvbooster")
     return Loop(names["callbacks_after_iter"], names["fobj"], bool(keeps))
+
+
+def is_writing_parameters() -> bool:
+    """Whether the caller was called by LightGBM as it turns its parameters into text."""
+    return any(frame.f_code is _param_dict_to_str.__code__ for frame, _ in traceback.walk_stack(None))
 
 
 def set_verbosity(level: str) -> None:

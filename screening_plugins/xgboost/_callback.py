@@ -47,6 +47,7 @@ class ScreeningCallback(BaseScreeningCallback, xgboost.callback.TrainingCallback
     >>> model = xgboost.XGBRegressor(n_estimators=2000, callbacks=[ScreeningCallback()])  # doctest: +SKIP
     """
 
+    _MODEL_TYPES = (xgboost.Booster, xgboost.XGBModel)
     _NEWEST_TESTED = (3, 5)
 
     def before_training(self, model: Any) -> Any:
