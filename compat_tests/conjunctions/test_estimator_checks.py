@@ -5,6 +5,7 @@ from sklearn.utils import estimator_checks
 
 from screening_plugins import ConjunctionFeatures, RuleClassifier, RuleRegressor
 
+pytestmark = pytest.mark.filterwarnings("ignore:The gap is still")  # passes are capped to save time
 FEATURES = ConjunctionFeatures(max_rules=4, max_degree=2)
 MODELS = [
     RuleClassifier(max_rules=6, max_degree=2),

@@ -84,6 +84,15 @@ def test_frames_pass_through_untouched():
     assert np.array_equal(features.transform(pl.from_pandas(X))[:, 4:].to_numpy(), out.iloc[:, 4:])
 
 
+@pytest.mark.parametrize("library", ["polars", "pyarrow"])
+def test_set_output_keeps_the_types_of_another_librarys_frame(library):
+    X, _, y = mixed_table()
+    other = pl.from_pandas(X) if library == "polars" else pl.from_pandas(X).to_arrow()
+    features = ConjunctionFeatures(max_rules=2).set_output(transform="pandas").fit(X, y)
+    pd.testing.assert_frame_equal(features.transform(other), features.transform(X))
+    assert features.set_output(transform="polars").transform(other).dtypes[-2:] == [pl.UInt8] * 2
+
+
 def test_new_names_avoid_the_input_names():
     X = pd.DataFrame(flags(n_columns=3), columns=["rule_0", "rule  0", "c"])
     features = ConjunctionFeatures(max_rules=1).fit(X, X.all(axis=1))
@@ -191,6 +200,15 @@ def test_validation_keeps_columns_that_help():
     features = ConjunctionFeatures(validate_with=LogisticRegression()).fit(X, X[:, 0] ^ X[:, 1])
     assert features.validation_.kept and features.rules_
     assert str(features.validation_).startswith("Kept the rule columns: the held-out log loss")
+
+
+def test_validation_judges_the_rules_beside_the_tables_own_columns():
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    y = 10 * X[:, 0] + 3 * ((X[:, 1] > 0) & (X[:, 2] > 0))
+    beside, alone = (
+        ConjunctionFeatures(20, 2, LinearRegression(), passthrough).fit(X, y) for passthrough in (True, False)
+    )
+    assert alone.validation_ == beside.validation_
 
 
 def test_validation_drops_columns_that_fit_only_the_selections_rows():

@@ -117,6 +117,13 @@ def test_changed_columns_are_named(change, named):
         ConjunctionFeatures(max_rules=2).fit(X, y).transform(change(X))
 
 
+def test_identifiers_give_no_conditions_on_single_rows():
+    X, _, y = mixed_table()
+    names = ["guest"] * 50 + [None] * 50 + [f"user {row}" for row in range(500)]
+    features = ConjunctionFeatures(max_rules=5).fit(X.assign(name=names, key=X.index.astype(str)), y)
+    assert {gate.value for gate in features.gates_ if gate.name in ("name", "key")} == {"guest", None}
+
+
 def test_dates_are_numbers_that_print_as_dates():
     X = pd.DataFrame({"when": pd.date_range("2020-01-01", periods=20)})
     y = X.when > "2020-01-10"

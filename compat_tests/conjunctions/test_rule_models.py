@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from scipy import optimize
 from scipy.special import expit, logsumexp, softmax
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from compat_tests.conjunctions._tables import flags, mixed_table, texts
 from screening_plugins import RuleClassifier, RuleRegressor
 
+pytestmark = pytest.mark.filterwarnings("ignore:The gap is still")  # passes are capped to save time
 FRANK_WOLFE = ["corrective", "pairwise"]
 
 
@@ -164,6 +166,15 @@ def test_several_classes_predict_by_softmax():
     model = RuleClassifier().fit(X, y)
     assert np.array_equal(model.predict(X), y)
     assert model.predict_proba(X) == pytest.approx(softmax(model.decision_function(X), axis=1))
+    assert model.summary().lstrip().startswith("log-odds of a, b, c  support")
+
+
+@pytest.mark.parametrize("solver", FRANK_WOLFE)
+def test_running_out_of_passes_is_warned_about(solver):
+    X, _, y = mixed_table()
+    with pytest.warns(ConvergenceWarning, match="max_passes=3"):
+        model = RuleClassifier(solver=solver, radius=40, max_passes=3).fit(X, y)
+    assert model.gap_ > model.tol
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,11 @@ def test_a_pool_without_rules_trains_plain_catboost():
     )
 
 
+def test_a_pool_refuses_other_transformers():
+    with pytest.raises(TypeError, match="ConjunctionFeatures, not Pipeline"):
+        for_catboost.make_pool(flags(), features=make_pipeline(ConjunctionFeatures()))
+
+
 def test_a_pool_takes_missing_categories_and_flags():
     X, _, y = mixed_table()
     X = X.astype({"city": "category", "member": "boolean"})

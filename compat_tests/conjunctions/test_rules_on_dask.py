@@ -13,6 +13,7 @@ from compat_tests.conjunctions._tables import flags, mixed_table
 from screening_plugins import ConjunctionFeatures, RuleClassifier, RuleRegressor
 
 distributed, da, dd = map(pytest.importorskip, ["distributed", "dask.array", "dask.dataframe"])
+pytestmark = pytest.mark.filterwarnings("ignore:The gap is still")  # passes are capped to save time
 
 
 @pytest.fixture(scope="module")

@@ -46,6 +46,8 @@ def make_pool(
     table = data.read_table(X, categorical=cat_features)
     n_hidden = 0
     if features is not None:
+        if not isinstance(features, ConjunctionFeatures):
+            raise TypeError(f"features must be a ConjunctionFeatures, not {type(features).__name__}.")
         columns = features._rule_columns(features._table(X))
         # Read apart from the rules' table, where an unseen category is missing: CatBoost may know it.
         categorical = {*table.schema.categories, *features._fitted.schema.categories}

@@ -191,7 +191,10 @@ class ConjunctionModel(BaseEstimator):
     def summary(self) -> str:
         """The rules as aligned text, with their coefficients and supports."""
         check_is_fitted(self)
-        lines = [("coefficient", "support", "certified", "rule"), *self._summary_lines()]
+        classes, heading = self._fitted.classes, "coefficient"
+        if classes is not None:
+            heading = f"log-odds of {', '.join(map(str, classes[1:] if len(classes) == 2 else classes))}"
+        lines = [(heading, "support", "certified", "rule"), *self._summary_lines()]
         width = max(len(line[0]) for line in lines)
         return "\n".join(f"{line[0]:>{width}}  {line[1]:>7}  {line[2]:<9}  {line[3]}" for line in lines)
 

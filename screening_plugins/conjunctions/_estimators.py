@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import warnings
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
@@ -168,6 +170,13 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         else:
             radius, start = self.radius * unit, None
         last, gap, n_passes = fit_frank_wolfe(risk, oracle, replace(settings, radius=radius), start)
+        if n_passes >= self.max_passes and gap > settings.tol > 0:
+            warnings.warn(
+                f"The gap is still {gap / unit**2:.3g} at max_passes={self.max_passes}, above "
+                f"tol={self.tol}. Raise max_passes or tol, or lower the radius.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
         self.radius_, self.gap_, self.n_passes_ = radius / unit, gap / unit**2, n_passes
         return Solution(last.model.without_zeros(), [last])
 

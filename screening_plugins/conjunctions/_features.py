@@ -12,6 +12,7 @@ import scipy.sparse
 from sklearn.base import TransformerMixin, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
+from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from screening_plugins import data
@@ -40,8 +41,8 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
     max_degree : int, default=3
         The most conditions in a rule.
     validate_with : estimator, optional
-        Keep the columns only if they lower this estimator's cross-validated loss. Rules are selected afresh
-        inside each fold, so this costs `cv` more selections and twice as many fits of the estimator.
+        Keep the columns only if, beside X's own, they lower this estimator's cross-validated loss. Rules are
+        selected afresh in each fold, so this costs `cv` more selections and twice as many of its fits.
     passthrough : bool, default=True
         Whether X's own columns come first, untouched.
     objective : str or callable, default="auto"
@@ -218,7 +219,10 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
         names = self._rule_names()
         added = nw.from_dict(dict(zip(names, columns, strict=True)), backend=frame.implementation)
         frame = frame.with_columns(added.iter_columns())
-        return (frame if self.passthrough else frame.select(names)).to_native()
+        frame = frame if self.passthrough else frame.select(names)
+        # scikit-learn would convert another library's frame through an array of objects.
+        converters = {"pandas": frame.to_pandas, "polars": frame.to_polars}
+        return converters.get(_get_output_config("transform", self)["dense"], frame.to_native)()
 
     def _rule_names(self, taken: Any = None) -> list[str]:
         """rule_0, rule_1, ...: names that every host accepts, and that no input column has."""

@@ -45,7 +45,8 @@ def validate(features: Any, X: Any, y: Any, weights: np.ndarray | None, base_mar
     estimator = features.validate_with
     X, y, base_margin = indexable(X, np.asarray(y).ravel(), base_margin)
     counted = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
-    selector = copy(features).set_params(validate_with=None, objective=features._settled_objective())
+    objective = features._settled_objective()
+    selector = copy(features).set_params(validate_with=None, passthrough=True, objective=objective)
     if is_classifier(estimator):
         metric = "log loss" if hasattr(estimator, "predict_proba") else "error rate"
     else:

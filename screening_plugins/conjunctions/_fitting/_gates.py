@@ -156,6 +156,9 @@ def _category_gates(
         return []
     counts = np.diff(census.at_most, prepend=0)
     frequent = np.sort(np.argsort(-counts, kind="stable")[: max(2 * n_bins, _MIN_CATEGORIES)])
+    if len(frequent) < len(codes):
+        # In a column of identifiers, such gates would only let a rule shed or pick a single row.
+        frequent = frequent[counts[frequent] > 1]
     # With two categories and nothing missing, each is the other's negation.
     operators = ("==",) if sparse or len(codes) + missing == 2 else ("==", "!=")
     categories = [schema.categories[column][int(code)] for code in codes[frequent]]
