@@ -52,9 +52,6 @@ def inputs(folder):
             "table": problem.name,
             "fit from CuPy": seconds,
             "fit from NumPy": time_warm(partial(classifier().fit, *on_host), 3)[0],
-            f"fit on {os.cpu_count()} CPU cores": time_warm(
-                partial(classifier(device="cpu").fit, *on_host), 1
-            )[0],
             "predict from CuPy": time_warm(partial(model.decision_function, problem.X))[0],
         }
 

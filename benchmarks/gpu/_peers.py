@@ -4,6 +4,7 @@ from functools import partial
 
 import cupy
 import numpy as np
+from scipy import stats
 from sklearn.model_selection import train_test_split
 
 from benchmarks._tables import load_split, load_table
@@ -19,8 +20,8 @@ from benchmarks.gpu._measure import (
 )
 from screening_plugins import ScreeningBooster
 
-# Test losses of two correct boosters differ by up to 1% on one generated table, so each row averages several.
-N_TABLES = dict(zip(SHAPES, (20, 10, 5, 5), strict=True))
+# Chance decides when a booster first finds x0 * x1, so one table's test losses can differ by 1% either way.
+N_TABLES = dict(zip(SHAPES, (30, 20, 10, 30), strict=True))
 ADULT_REPEATS = 32
 XGBOOST = {"device": "cuda", "objective": "binary:logistic", "eta": 0.1, "min_child_weight": 1e-3}
 CATBOOST = {
@@ -80,14 +81,15 @@ def _race(problems, ours, peer, peer_name, *, memory=False):
                 megabytes.append(peak_megabytes(fit) if memory else None)
             seconds, model = time_once(fit)
             measured.append((seconds, problem.test_loss(predict(model))))
-    seconds, losses = np.median(figures, axis=1)[:, 0].tolist(), np.mean(figures, axis=1)[:, 1].tolist()
+    seconds = np.median(figures, axis=1)[:, 0].tolist()
+    gaps = 100 * (np.divide(*figures)[:, 1] - 1)
     row = {
         "table": problem.name,
         "seconds": seconds[0],
         peer_name: seconds[1],
         "times faster": round(seconds[1] / seconds[0], 1),
-        "test loss": losses[0],
-        f"{peer_name}'s loss": losses[1],
+        "test loss": float(np.mean(figures[0], axis=0)[1]),
+        "loss gap, %": f"{gaps.mean():+.2f} ± {stats.sem(gaps):.2f}",
     }
     return row | ({"MB": megabytes[0], f"{peer_name}'s MB": megabytes[1]} if memory else {})
 

@@ -124,11 +124,14 @@ def distinct_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
             raise ValueError("Unknown label type: y mixes text and numbers.")
         classes, order = np.unique(np.array(raw.values, object), return_inverse=True)
         return classes.astype(str if labels.dtype.kind == "U" else object), order[raw.codes]
-    if raw.dtype.kind not in "biu" and (_finite(raw, "y") % 1).any():
+    if raw.dtype.kind not in "biu" and (np.rint(_finite(raw, "y")) != raw).any():
         raise ValueError("Unknown label type: y is continuous. Use a regressor, or give class labels.")
     labels = np.array(labels.tolist()) if labels.dtype == object else labels
-    classes = np.unique(labels)  # several times faster than with return_inverse
-    return classes, np.searchsorted(classes, labels)
+    # With np.unique, this would take as long as a whole fit on a GPU.
+    ordered = np.sort(labels)
+    classes = np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
+    codes = labels == classes[1] if len(classes) == 2 else np.searchsorted(classes, labels)
+    return classes, codes.astype(np.intp, copy=False)
 
 
 def on_host(values: Any, name: str) -> np.ndarray:
