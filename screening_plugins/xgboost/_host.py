@@ -65,5 +65,5 @@ def predict_margins(booster: xgboost.Booster, matrix: xgboost.DMatrix) -> np.nda
         *map(ctypes.byref, (shape, n_dimensions, values)),
     )
     margins = np.empty(shape[: n_dimensions.value], np.float32)
-    ctypes.memmove(margins.ctypes, values, margins.nbytes)
+    ctypes.memmove(margins.ctypes.data, values, margins.nbytes)
     return margins

@@ -21,9 +21,8 @@ class Encoded(bytes):
 def decode(data: bytes, start: int = 0) -> tuple[Any, int]:
     """The value at `start`, and where it ends. Typed arrays are big-endian views of `data`."""
     if data.startswith(b"[$", start):  # then a type, "#L" and the length
-        array = np.frombuffer(
-            data, _DTYPES[data[start + 2]], *_INTEGER.unpack_from(data, start + 5), start + 13
-        )
+        (length,) = _INTEGER.unpack_from(data, start + 5)
+        array = np.frombuffer(data, _DTYPES[data[start + 2]], length, start + 13)
         return array, start + 13 + array.nbytes
     if data.startswith(b"S", start):
         return _decode_text(data, start + 1)
