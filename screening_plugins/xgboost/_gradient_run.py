@@ -133,5 +133,9 @@ class GradientRun(Run):
         # Not a slice of the grower: on 3.2 a slice forgets how to recode categories.
         model = self._model.write([saved_round(forest.trees, forest.n_outputs)])
         self._loaded_rounds = None
-        nodes = load(self._evaluator, model, self.settings.text).predict(matrix, pred_leaf=True)
+        walker = load(self._evaluator, model, self.settings.text)
+        if not isinstance(matrix, xgboost.QuantileDMatrix | xgboost.ExtMemQuantileDMatrix):
+            # On a GPU, 3.4 names wrong leaves for missing values in the last rows of an unbinned matrix.
+            walker.set_param({"device": "cpu"})
+        nodes = walker.predict(matrix, pred_leaf=True)
         return np.array(nodes.reshape(matrix.num_row(), forest.n_trees).T, np.int32, order="C")
