@@ -52,8 +52,9 @@ def _flush(
     """Move the cells of at least `least_count` rows into the histogram of the program's first feature."""
     tl.debug_barrier()
     lane = tl.arange(0, _LANES)
-    # Four lanes take neighbouring bins, which fill one sector of device memory.
-    column = (lane >> 2) & 31
+    # Four lanes take neighbouring bins, which fill one sector of device memory. Where a feature has several
+    # columns of cells, they take different ones, which lie in different banks.
+    column = ((lane >> 2) + (lane & 3) * width) & 31
     feature = column & (width - 1)
     for turn in range(layout.N_BINS // 32):
         # Programs start at different bins, since atomics on one address wait for each other.

@@ -138,8 +138,8 @@ def ibu_boost(folder):
     for tree_type in ("oblivious", "non_oblivious"):
         ours = ScreeningBooster(tree_type=tree_type, device="cuda")
         peer = ibu_boost.ScreeningBooster(tree_type=tree_type, device="cuda")
-        seconds = time_warm(partial(ours.fit, X, y))[0]
-        peer_seconds = time_warm(partial(peer.fit, X, y), repeats=1)[0]
+        seconds = time_warm(partial(ours.fit, X, y), repeats=9)[0]
+        peer_seconds = time_warm(partial(peer.fit, X, y), repeats=3)[0]
         errors = [float(np.sqrt(np.mean((model.predict(X_test) - y_test) ** 2))) for model in (ours, peer)]
         yield {
             "trees": tree_type,

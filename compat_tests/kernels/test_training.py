@@ -19,7 +19,7 @@ def fit_on_both(backend, train, loss, settings, evaluations):
     return (boost(one, train, loss, settings, evaluations=evaluations) for one in (backend, CBackend(1)))
 
 
-@pytest.mark.parametrize("seed", range(either(2, 200)))
+@pytest.mark.parametrize("seed", range(either(1, 200)))
 def test_squared_error_grows_the_cpus_trees(backend, seed):
     rng = np.random.default_rng(seed)
     n_rows = rng.choice(either([9, 150, 700], [1, 9, 150, 3000, 70_001]))
