@@ -81,7 +81,8 @@ class DeviceReader:
 
     def _finite_vector(self, values: Any, n_rows: int) -> torch.Tensor | None:
         is_array = isinstance(values, torch.Tensor) or is_on_device(values)
-        if not (is_array or (type(values) is np.ndarray and values.dtype.kind in "bif")):
+        is_plain = type(values) is np.ndarray and values.dtype.kind in "bif" and values.itemsize <= 8
+        if not (is_array or is_plain):
             return None
         if tuple(values.shape) != (n_rows,):
             return None
