@@ -1,6 +1,7 @@
 """The fitting studies of "Certified Candidate Search": against SGD at equal passes, and time to a gap."""
 
 import time
+from functools import partial
 from itertools import combinations
 from types import SimpleNamespace
 
@@ -18,7 +19,13 @@ from screening_plugins.data import read_table
 
 COMMAND = "python -m benchmarks.rules_paper"
 RADIUS, CAPS, N_SPLITS, MOST_ROWS = 40.0, (20, 50), 5, 600
+# Each method takes the best of four settings on the validation rows.
 STEP_SIZES = np.array([0.003, 0.03, 0.3, 3.0])
+CORRECTIVE_CHOICES = {  # of max_rules and radius
+    "corrective": [(size, RADIUS) for size in (3, 6, 12, 200)],
+    "corrective, own radius": [(200, RADIUS / divisor) for divisor in (8, 4, 2, 1)],
+}
+METHODS = (*CORRECTIVE_CHOICES, "SGD-1", "SGD-32")
 # Held-out tilted risk at 50 passes: corrective, SGD-1, SGD-32.
 PAPER_RISKS = {
     "Linear regression": (0.01116, 0.01212, 0.14507),
@@ -73,6 +80,12 @@ def tilted_risk(margins, y):
     return logsumexp(losses_and_slopes(margins, y)[0], axis=-1) - np.log(len(y))
 
 
+def model_risk(model, X, y):
+    # At temperature 1 the log-odds are twice the fitted margins.
+    margins = model.predict(X) if y.dtype.kind == "f" else model.decision_function(X) / 2
+    return tilted_risk(margins.reshape(len(y), -1), y)
+
+
 def project(weights):
     """The nearest point of the L1 ball."""
     sizes = np.sort(np.abs(weights).ravel())[::-1]
@@ -105,13 +118,17 @@ def one_split(name, split):
         y = (y - y[train].mean()) / y[train].std()
     risks = {}
     for cap in CAPS:
-        settings = {"temperature": 1, "radius": RADIUS, "max_passes": cap, "tol": 0, "max_bins": max_bins}
-        model = (RuleRegressor if is_regression else RuleClassifier)(
-            200, 2, "corrective", negations=name != "Digits", **settings
-        ).fit(X[train], y[train])
-        # At temperature 1 the log-odds are twice the fitted margins.
-        margins = model.predict(X[test]) if is_regression else model.decision_function(X[test]) / 2
-        risks[cap, "corrective"] = tilted_risk(margins.reshape(len(test), -1), y[test])
+        settings = {"temperature": 1, "max_passes": cap, "tol": 0, "max_bins": max_bins}
+        estimator = partial(
+            RuleRegressor if is_regression else RuleClassifier, negations=name != "Digits", **settings
+        )
+        for method, choices in CORRECTIVE_CHOICES.items():
+            models = [
+                estimator(size, 2, "corrective", radius=radius).fit(X[train], y[train])
+                for size, radius in choices
+            ]
+            model = min(models, key=lambda model: model_risk(model, X[validation], y[validation]))
+            risks[cap, method] = model_risk(model, X[test], y[test])
     table = read_table(X)
     terms = [term for degree in range(3) for term in combinations(model.gates_, degree)]
     atoms = np.column_stack([rule_column(term, table) / (1 + len(term)) for term in terms])
@@ -121,29 +138,28 @@ def one_split(name, split):
             if cap in CAPS:
                 best = weights[tilted_risk(atoms[validation] @ weights, y[validation]).argmin()]
                 risks[cap, f"SGD-{batch}"] = tilted_risk(atoms[test] @ best, y[test])
-    methods = ("corrective", "SGD-1", "SGD-32")
     return [
         {"task": name, "split": split, "passes": cap}
-        | {method: float(risks[cap, method]) for method in methods}
+        | {method: float(risks[cap, method]) for method in METHODS}
         for cap in CAPS
     ]
 
 
 def equal_passes():
     raw = [row for name in PAPER_RISKS for split in range(N_SPLITS) for row in one_split(name, split)]
-    table, methods = [], ("corrective", "SGD-1", "SGD-32")
+    table = []
     for name, paper in PAPER_RISKS.items():
         risks = {
             cap: np.array(
-                [[row[m] for m in methods] for row in raw if (row["task"], row["passes"]) == (name, cap)]
+                [[row[m] for m in METHODS] for row in raw if (row["task"], row["passes"]) == (name, cap)]
             )
             for cap in CAPS
         }
-        wins = {cap: int((risks[cap][:, 0] < risks[cap][:, 1:].min(axis=1)).sum()) for cap in CAPS}
+        wins = {cap: (risks[cap][:, :2] < risks[cap][:, 2:].min(axis=1)[:, None]).sum(axis=0) for cap in CAPS}
         table.append(
             {"task": name}
-            | dict(zip(methods, risks[50].mean(axis=0).tolist(), strict=True))
-            | {f"splits won at {cap} passes": f"{wins[cap]} of {N_SPLITS}" for cap in CAPS[::-1]}
+            | dict(zip(METHODS, risks[50].mean(axis=0).tolist(), strict=True))
+            | {f"splits won at {cap} passes": ", ".join(map(str, wins[cap])) for cap in CAPS[::-1]}
             | {"the paper's three": ", ".join(f"{risk:.3g}" for risk in paper)}
         )
     publish("rules_equal_passes", table, COMMAND, raw=raw)
