@@ -87,7 +87,7 @@ def predict(forest: Forest, table: Table, device: torch.device) -> np.ndarray:
     step = max(min(_WALKS_AT_ONCE // max(len(forest.trees), 1), _CELLS_AT_ONCE // table.n_columns), 1)
     margins, first = np.empty((forest.n_outputs, table.n_rows)), 0
     for matrix in (part for _, block in row_blocks(table, device) for part in block.split(step)):
-        words, some = empty_words(*matrix.shape, device), base_margin.repeat(1, len(matrix))
+        words, some = empty_words(len(matrix), table.n_columns, device), base_margin.repeat(1, len(matrix))
         bin_matrix(matrix, bins, words, None).run()
         add_trees(words, trees, some).run()
         torch.from_numpy(margins)[:, first : first + len(matrix)] = some

@@ -75,8 +75,8 @@ class DeviceReader:
             if class_weight == "balanced"
             else np.ones(len(classes))
         )
-        factors = data.weigh_classes(class_weight, classes, np.arange(len(classes)), totals) / totals
-        by_row = to_device(factors, self.device)[codes]
+        weighted: Any = data.weigh_classes(class_weight, classes, np.arange(len(classes)), totals)
+        by_row = to_device(weighted / totals, self.device)[codes]
         return by_row if weights is None else by_row * weights
 
     def _finite_vector(self, values: Any, n_rows: int) -> torch.Tensor | None:
@@ -109,7 +109,8 @@ def _class_totals(codes: torch.Tensor, weights: torch.Tensor | None, n_classes: 
 
 def on_host(rows: Dataset) -> Dataset:
     """For what only NumPy code can read."""
-    y, weights = (as_tensor(part).cpu().numpy() if torch.is_tensor(part) else part for part in rows[1:3])
+    parts: tuple[Any, Any] = rows.y, rows.weights
+    y, weights = (as_tensor(part).cpu().numpy() if torch.is_tensor(part) else part for part in parts)
     return rows._replace(y=y, weights=weights)
 
 
