@@ -70,4 +70,4 @@ def test_base_score_is_the_best_constant_beside_offsets(loss):
 )
 def test_targets_outside_the_domain_are_refused(loss, y):
     with pytest.raises(ValueError, match=loss.name):
-        loss.check_targets(np.array(y, float))
+        loss.check_training_targets(np.array(y, float))

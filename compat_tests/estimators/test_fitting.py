@@ -108,6 +108,32 @@ def test_only_relative_weights_matter(unit):
     assert_allclose(model.fit(X, y, weights * unit).predict_proba(X), expected)
 
 
+@pytest.mark.parametrize("loss", ["poisson", "tweedie", "gamma"])
+def test_targets_in_a_tiny_unit_are_fitted_as_well(loss):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 3))
+    means = np.where(X[:, 0] > 0, 3e-6, 1e-6)
+    model = ScreeningRegressor(loss=loss, learning_rate=0.2, max_depth=3).fit(X, rng.gamma(9, means / 9))
+    assert np.abs(model.predict(X) / means - 1).mean() < 0.1
+
+
+@pytest.mark.parametrize(("loss", "outside"), [("poisson", -1), ("tweedie", -1), ("gamma", 0)])
+def test_evaluation_targets_outside_the_range_of_the_loss_are_refused(loss, outside):
+    X, y = plain()
+    model, held = ScreeningRegressor(loss=loss, **QUICK), (X[:2], [outside, 1])
+    with pytest.raises(ValueError, match=f"In eval_set: The {loss} loss needs y"):
+        model.fit(X, np.exp(y), eval_set=[held])
+    assert np.isfinite(model.fit(X, np.exp(y), eval_set=[(*held, [0, 1])]).eval_losses_).all()
+
+
+def test_counts_that_are_all_zero_can_be_scored_but_not_fitted():
+    X, y = plain()
+    model = ScreeningRegressor(loss="poisson", **QUICK).fit(X, np.exp(y), eval_set=[(X, 0 * y)])
+    assert_allclose(model.eval_losses_[-1], model.predict(X).mean(), rtol=1e-5)
+    with pytest.raises(ValueError, match="all zero"):
+        model.fit(X, 0 * y)
+
+
 def test_class_weights_are_row_weights():
     X, y = plain()
     y = labels(y, 3)

@@ -54,6 +54,14 @@ class Loss(ABC):
     def check_targets(self, y: np.ndarray) -> None:  # noqa: B027 (most losses take any finite target)
         """Raise ValueError for targets outside the loss's domain."""
 
+    def check_training_targets(self, y: np.ndarray) -> None:
+        """Raise ValueError also for targets that can be scored, but not fitted."""
+        self.check_targets(y)
+
+    def hessian_unit(self, y: np.ndarray) -> float:
+        """Below 1 if the targets are in so small a unit that penalties must shrink with their hessians."""
+        return 1.0
+
     def gradients(self, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> Derivatives:
         gradients, hessians = self.derivatives(margins, y)
         if self.bounded:
@@ -153,8 +161,13 @@ class _LogLink(Loss):
         return _exp(margins)
 
     def check_targets(self, y: np.ndarray) -> None:
-        if y.min() < 0 or y.max() == 0:
-            raise ValueError(f"The {self.name} loss needs y >= 0, not all zero; the least y is {y.min()}.")
+        if y.min() < 0:
+            raise ValueError(f"The {self.name} loss needs y >= 0, but the least y is {y.min()}.")
+
+    def check_training_targets(self, y: np.ndarray) -> None:
+        self.check_targets(y)
+        if y.max() == 0:
+            raise ValueError(f"The {self.name} loss cannot be fitted to a y that is all zero.")
 
     def _constant(self, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         return np.log(super()._constant(y, weights))
@@ -172,6 +185,9 @@ class Poisson(_LogLink):
 
     def bounded_hessians(self, gradients: np.ndarray, hessians: np.ndarray) -> np.ndarray:
         return hessians - gradients / 3
+
+    def hessian_unit(self, y: np.ndarray) -> float:
+        return min(float(y.max()), 1.0)  # counts reach 1, however rare they are
 
 
 class Gamma(_LogLink):
@@ -215,6 +231,9 @@ class Tweedie(_LogLink):
 
     def bounded_hessians(self, gradients: np.ndarray, hessians: np.ndarray) -> np.ndarray:
         return hessians + (2 * self.parameter - 3) * gradients / 3
+
+    def hessian_unit(self, y: np.ndarray) -> float:
+        return min(float(y.max()), 1.0) ** (2 - self.parameter)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,8 +24,8 @@ from screening_plugins.trainer._objectives import classification_loss, regressio
 
 Objective = Callable[[np.ndarray, np.ndarray], Sequence[np.ndarray]]
 
-# These defaults are sums of hessians. They follow the mean weight, so that only relative weights matter.
-_IN_UNITS_OF_WEIGHT = ("l2", "min_hessian", "category_smoothing")
+# These defaults follow the mean weight, so that only relative weights matter, and the loss's `hessian_unit`.
+_SUMS_OF_HESSIANS = ("l2", "min_hessian", "category_smoothing")
 
 _SHARED_DOCUMENTATION = """params : LearnedScreening, ScreeningParams or "off", optional
         The screening rule. The default learns its threshold and ends training by itself. With a fixed
@@ -106,7 +106,7 @@ class _ScreeningEstimator(BoostedModel):
     def _fit(
         self, X: Any, train: Dataset, loss: Loss, eval_set: Any, classes: np.ndarray | None = None
     ) -> None:
-        settings = self._resolve_settings(train, 0 if classes is None else len(classes))
+        settings = self._resolve_settings(train, loss, 0 if classes is None else len(classes))
         evaluations = [self._read_evaluation(entry, train, loss, classes) for entry in _entries(eval_set)]
         conjunctions = None
         if self.conjunctions is not None:
@@ -130,14 +130,16 @@ class _ScreeningEstimator(BoostedModel):
             )
         n_rows, reader = data.count_rows(X), choose_reader(X, self.device)
         y = y if classes is None else reader.encode_labels(y, n_rows, classes)
-        return Dataset(
-            data.read_like(X, train.table.schema, type(self).__name__),
-            reader.read_targets(y, n_rows),
-            reader.read_weights(sample_weight, n_rows),
-            data.read_offsets(offset, n_rows, loss.n_outputs),
-        )
+        table = data.read_like(X, train.table.schema, type(self).__name__)
+        targets, weights = reader.read_targets(y, n_rows), reader.read_weights(sample_weight, n_rows)
+        if classes is None:
+            try:
+                loss.check_targets(_counted(targets, weights))
+            except ValueError as error:
+                raise ValueError(f"In eval_set: {error}") from None
+        return Dataset(table, targets, weights, data.read_offsets(offset, n_rows, loss.n_outputs))
 
-    def _resolve_settings(self, train: Dataset, n_classes: int) -> Settings:
+    def _resolve_settings(self, train: Dataset, loss: Loss, n_classes: int) -> Settings:
         if isinstance(self.params, str) and self.params != "off":
             raise ValueError(f"params must be a screening rule, 'off' or None, not {self.params!r}.")
         screening = None if self.params == "off" else check_screening(self.params)
@@ -145,14 +147,19 @@ class _ScreeningEstimator(BoostedModel):
         n_rows = train.table.n_rows if train.weights is None else int((train.weights > 0).sum())
         chosen = default_settings(n_rows, train.table.n_columns, n_classes, stops_itself=stops_itself)
         mean_weight = 1 if train.weights is None else float(train.weights.sum()) / n_rows
-        for name in _IN_UNITS_OF_WEIGHT:
-            chosen[name] = chosen.get(name, getattr(Settings, name)) * mean_weight
+        unit = mean_weight * loss.hessian_unit(_counted(train.y, train.weights))
+        for name in _SUMS_OF_HESSIANS:
+            chosen[name] = chosen.get(name, getattr(Settings, name)) * unit
         for argument, name in self._setting_names.items():
             if getattr(self, argument) not in ("auto", None):
                 chosen[name] = getattr(self, argument)
         return self._settings(
             chosen | {"screening": screening, "early_stopping_rounds": self.early_stopping_rounds}
         )
+
+
+def _counted(targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    return targets if weights is None or weights.all() else targets[weights > 0]
 
 
 def _entries(eval_set: Any) -> list[tuple]:
@@ -204,7 +211,7 @@ class ScreeningRegressor(RegressorMixin, _ScreeningEstimator):
         loss, n_rows = regression_loss(self.loss, self.loss_parameter), data.count_rows(X)
         reader = choose_reader(X, self.device)
         targets, weights = reader.read_targets(y, n_rows), reader.read_weights(sample_weight, n_rows)
-        loss.check_targets(targets if weights is None else targets[weights > 0])
+        loss.check_training_targets(_counted(targets, weights))
         self._fit(X, self._read_training_rows(X, targets, weights, offset, loss), loss, eval_set)
         return self
 

@@ -202,7 +202,7 @@ def _weigh_classes(rows: Rows, factors: np.ndarray) -> Rows:
 def check_targets(problem: Problem, loss: Loss) -> None:
     """Amounts suit a loss if the least and the largest do."""
     if problem.classes is None:
-        loss.check_targets(np.concatenate(problem.rows.gather(_target_range)))
+        loss.check_training_targets(np.concatenate(problem.rows.gather(_target_range)))
 
 
 def _target_range(rows: Rows) -> np.ndarray:
