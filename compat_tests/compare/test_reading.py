@@ -78,6 +78,7 @@ SAVINGS = {
     "totals and a footnote": lambda frame: saved(frame) + "Total,1,2,3\n\nSource: our shops\n",
     "a row of units": lambda frame: saved(frame).replace("\n", "\n,EUR,pieces,\n", 1),
     "no-break spaces": lambda frame: saved(frame).replace(" ", "\u00a0", 1),
+    "detached accents": lambda frame: saved(frame).replace("\u00e3", "a\u0303", 3),
     "thousands spaces": lambda frame: saved(grouped(frame, "\u202f,"), sep=";"),
     "row labels": lambda frame: frame.to_csv(),
 }

@@ -137,7 +137,7 @@ def _read_csv(query: Query, target: str, max_rows: int, notes: list[str]) -> pd.
 
 def _tidy(cells: pd.Series) -> pd.Series:
     """Spreadsheets and web pages put no-break spaces between words and between thousands."""
-    return cells.str.replace("[\u00a0\u202f]", " ", regex=True).str.strip()
+    return cells.str.replace("[\u00a0\u202f]", " ", regex=True).str.strip().str.normalize("NFC")
 
 
 def _check_quotes(frame: pd.DataFrame, header: Header) -> None:
