@@ -143,7 +143,7 @@ def against_rulefit(folder, cached):
             | {"seconds": seconds, "RuleFit's seconds": peer_seconds, "time ratio": seconds / peer_seconds}
         )
         print(table[-1], flush=True)
-    groups = {"all": table, "the REPORT tables": [row for row in table if row["table"] not in CHOOSE]}
+    groups = {"all": table, "the held-out tables": [row for row in table if row["table"] not in CHOOSE]}
     means = [
         {"table": f"geometric mean, {name}"}
         | {key: gmean([row[key] for row in rows]) for key in ("loss ratio", "time ratio")}

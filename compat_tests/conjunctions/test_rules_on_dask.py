@@ -12,20 +12,8 @@ from sklearn.linear_model import Ridge
 from compat_tests.conjunctions._tables import flags, mixed_table
 from screening_plugins import ConjunctionFeatures, RuleClassifier, RuleRegressor
 
-distributed, da, dd = map(pytest.importorskip, ["distributed", "dask.array", "dask.dataframe"])
+da, dd = map(pytest.importorskip, ["dask.array", "dask.dataframe"])
 pytestmark = pytest.mark.filterwarnings("ignore:The gap is still")  # passes are capped to save time
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-    }
-    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
-        yield client
 
 
 def assert_same_fit(model, *arguments):

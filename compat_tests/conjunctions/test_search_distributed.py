@@ -12,19 +12,7 @@ from screening_plugins.conjunctions._search import _columns, _distributed
 from screening_plugins.conjunctions._search._distributed import DistributedSearcher
 from screening_plugins.conjunctions._search._searcher import Searcher
 
-distributed = pytest.importorskip("distributed")
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-    }
-    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
-        yield client
+pytest.importorskip("distributed")
 
 
 def make_problem(n_rows, newton=True):
