@@ -106,7 +106,7 @@ class _ScreeningEstimator(BoostedModel):
     def _fit(
         self, X: Any, train: Dataset, loss: Loss, eval_set: Any, classes: np.ndarray | None = None
     ) -> None:
-        settings = self._resolve_settings(train, loss, 0 if classes is None else len(classes))
+        settings = self._resolve_settings(train, loss)
         evaluations = [self._read_evaluation(entry, train, loss, classes) for entry in _entries(eval_set)]
         conjunctions = None
         if self.conjunctions is not None:
@@ -139,13 +139,13 @@ class _ScreeningEstimator(BoostedModel):
                 raise ValueError(f"In eval_set: {error}") from None
         return Dataset(table, targets, weights, data.read_offsets(offset, n_rows, loss.n_outputs))
 
-    def _resolve_settings(self, train: Dataset, loss: Loss, n_classes: int) -> Settings:
+    def _resolve_settings(self, train: Dataset, loss: Loss) -> Settings:
         if isinstance(self.params, str) and self.params != "off":
             raise ValueError(f"params must be a screening rule, 'off' or None, not {self.params!r}.")
         screening = None if self.params == "off" else check_screening(self.params)
         stops_itself = isinstance(screening, LearnedScreening) or self.early_stopping_rounds is not None
         n_rows = train.table.n_rows if train.weights is None else int((train.weights > 0).sum())
-        chosen = default_settings(n_rows, train.table.n_columns, n_classes, stops_itself=stops_itself)
+        chosen = default_settings(n_rows, train.table.n_columns, stops_itself=stops_itself)
         mean_weight = 1 if train.weights is None else float(train.weights.sum()) / n_rows
         unit = mean_weight * loss.hessian_unit(_counted(train.y, train.weights))
         for name in _SUMS_OF_HESSIANS:

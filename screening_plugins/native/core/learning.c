@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 static const double START_CAUTION = 2, CONVINCING_GAIN = 4;
-static const double STEP_PER_TIME = 0.5, SETTLING_TIME = 0.7;
+static const double STEP_PER_TIME = 0.5, SETTLING_TIME = 2;
 static const double MOMENTUM_DECAY = 0.9, VARIANCE_DECAY = 0.99;
 static const double LOWEST[] = {-3, -4}, HIGHEST[] = {5, 4};
 static const double MAX_STRETCH = 8, QUIET_MASS = 0.05, PATIENCE = 10;
