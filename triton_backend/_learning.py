@@ -59,7 +59,7 @@ def _adam_step(state: tl.tensor, evidence: tl.tensor, size: tl.tensor, AXIS: tl.
 @triton.jit
 def _move_threshold(state: tl.tensor, evidence: tl.tensor) -> tl.tensor:
     age = _get(state, core.PEAK_TIME) / core.SETTLING_TIME
-    size = core.STEP_PER_TIME * _get(evidence, core.RATE) / _get(evidence, core.TREES) / (1 + age * age)
+    size = core.STEP_PER_TIME * _get(evidence, core.RATE) / _get(evidence, core.TREES) / (1 + age)
     state = _adam_step(_adam_step(state, evidence, size, 0), evidence, size, 1)
     conviction = _get(state, core.PEAK_GAIN) / core.CONVINCING_GAIN
     caution = core.START_CAUTION / (1 + conviction * conviction)

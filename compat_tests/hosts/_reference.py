@@ -115,7 +115,7 @@ def learned_rule(state, roots, gradients, hessians, bag, n_candidates, learning_
     t, peak = len(times) - 1, np.argmax(gains)
     m = state["m"] = 0.9 * state.get("m", 0) + 0.1 * slope
     v = state["v"] = 0.99 * state.get("v", 0) + 0.01 * slope**2
-    size = learning.STEP_PER_TIME * learning_rate / (1 + (times[peak] / learning.SETTLING_TIME) ** 2)
+    size = learning.STEP_PER_TIME * learning_rate / (1 + times[peak] / learning.SETTLING_TIME)
     s[:] = np.clip(s - size * m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.99**t)) + 1e-8), [-3, -4], [5, 4])
     state["quiet"] = state.get("quiet", 0) + 1 if mass < learning.QUIET_MASS else 0
     spent = times[-1] >= np.clip(times[peak], 1, learning.MAX_STRETCH) * times[peak]

@@ -16,8 +16,8 @@ TREES, RATE, MASS, HELD_GAIN, ROOT_COUNT, ROOT_HESSIAN, ROOT_SQUARES, ROOT_SCATT
 EVIDENCE_SIZE = 10
 
 START_THRESHOLD, START_WIDTH = 0.4, 0.9
-START_CAUTION, CONVINCING_GAIN = 2.0, 4.0
-STEP_PER_TIME, SETTLING_TIME = 0.5, 2.0
+START_CAUTION, CONVINCING_GAIN = 1.0, 2.0
+STEP_PER_TIME, SETTLING_TIME = 0.5, 0.5
 MOMENTUM_DECAY, VARIANCE_DECAY = 0.9, 0.99
 LOWEST, HIGHEST = (-3.0, -4.0), (5.0, 4.0)
 MAX_STRETCH, QUIET_MASS, PATIENCE = 8.0, 0.05, 10
@@ -58,7 +58,7 @@ def _move_threshold(state: np.ndarray, evidence: np.ndarray) -> None:
     """One Adam step on (ln width, ln(threshold / width)), smaller the longer the trees have been useful."""
     position, momentum, variance = (state[first : first + 2] for first in (POSITION, MOMENTUM, VARIANCE))
     slope = evidence[SLOPE : SLOPE + 2]
-    size = STEP_PER_TIME * evidence[RATE] / evidence[TREES] / (1 + (state[PEAK_TIME] / SETTLING_TIME) ** 2)
+    size = STEP_PER_TIME * evidence[RATE] / evidence[TREES] / (1 + state[PEAK_TIME] / SETTLING_TIME)
     momentum[:] = MOMENTUM_DECAY * momentum + (1 - MOMENTUM_DECAY) * slope
     variance[:] = VARIANCE_DECAY * variance + (1 - VARIANCE_DECAY) * slope**2
     spread = np.sqrt(variance / (1 - VARIANCE_DECAY ** state[ROUNDS])) + 1e-8

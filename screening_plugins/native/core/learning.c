@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdbool.h>
 
-static const double START_CAUTION = 2, CONVINCING_GAIN = 4;
-static const double STEP_PER_TIME = 0.5, SETTLING_TIME = 2;
+static const double START_CAUTION = 1, CONVINCING_GAIN = 2;
+static const double STEP_PER_TIME = 0.5, SETTLING_TIME = 0.5;
 static const double MOMENTUM_DECAY = 0.9, VARIANCE_DECAY = 0.99;
 static const double LOWEST[] = {-3, -4}, HIGHEST[] = {5, 4};
 static const double MAX_STRETCH = 8, QUIET_MASS = 0.05, PATIENCE = 10;
@@ -30,7 +30,7 @@ static void track_progress(double *state, const double *evidence) {
 static void move_threshold(double *state, const double *evidence) {
     double *position = state + SP_POSITION, *momentum = state + SP_MOMENTUM, *variance = state + SP_VARIANCE;
     const double rounds = state[SP_ROUNDS], *slope = evidence + SP_SLOPE, age = state[SP_PEAK_TIME] / SETTLING_TIME;
-    const double size = STEP_PER_TIME * evidence[SP_RATE] / evidence[SP_TREES] / (1 + age * age);
+    const double size = STEP_PER_TIME * evidence[SP_RATE] / evidence[SP_TREES] / (1 + age);
     for (int i = 0; i < 2; i++) {
         momentum[i] = MOMENTUM_DECAY * momentum[i] + (1 - MOMENTUM_DECAY) * slope[i];
         variance[i] = VARIANCE_DECAY * variance[i] + (1 - VARIANCE_DECAY) * slope[i] * slope[i];
