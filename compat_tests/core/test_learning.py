@@ -39,7 +39,12 @@ def test_pure_noise_gives_nearly_a_constant(seed):
 
 def test_halving_the_rate_about_doubles_the_rounds():
     X, y = noisy_line(2000, 1.0)
-    fast, slow = (ScreeningRegressor(learning_rate=rate).fit(X, y).n_rounds_ for rate in (0.04, 0.02))
+    fast, slow = (
+        sum(
+            ScreeningRegressor(learning_rate=rate, random_state=seed).fit(X, y).n_rounds_ for seed in range(8)
+        )
+        for rate in (0.04, 0.02)
+    )
     assert 1.5 < slow / fast < 2.7
 
 
@@ -62,3 +67,13 @@ def test_parted_classes_end_training_before_the_model_is_certain():
     model = ScreeningClassifier().fit(X, y > 0)
     assert model.n_rounds_ < 1000
     assert 0.99 < model.predict_proba(X).max(axis=1).min() < 1 - 1e-6
+
+
+def test_a_long_fit_ends_near_its_best_round():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40_000, 6))
+    y = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + np.abs(X[:, 3]) * X[:, 4] / 2 + rng.normal(size=len(X)) > 0
+    model = ScreeningClassifier(learning_rate=0.1).fit(
+        X[:30_000], y[:30_000], eval_set=[(X[30_000:], y[30_000:])]
+    )
+    assert model.eval_losses_[-1, 0] < 1.015 * model.eval_losses_.min()
