@@ -31,7 +31,7 @@ def test_nullable_columns_give_the_model_of_floats(dtype):
 def test_every_container_gives_one_model():
     X, y = mixed()
     X = X.drop(columns="shop")
-    text = X.astype({"city": "str"})
+    text = X.assign(city=X["city"].astype("str").where(X["city"].notna()))
     spellings = [
         text,
         X.astype({"city": object}),

@@ -66,11 +66,15 @@ def _by_round(contenders: list[dict[str, Any]]) -> str:
     for figures in contenders:
         history = pd.DataFrame(figures["history"])
         recent = history[["kept", "proposed"]].rolling(5, min_periods=1).sum()
-        thresholds.plot(history["round"], history["threshold"], label=figures["name"])
-        acceptance.plot(history["round"], recent["kept"] / recent["proposed"].clip(lower=1))
-    thresholds.set(xlabel="Round", ylabel="Learned threshold", yscale="log")
+        thresholds.plot(history["round"] + 1, history["threshold"], label=figures["name"])
+        acceptance.plot(history["round"] + 1, recent["kept"] / recent["proposed"].clip(lower=1))
+    for axes in (thresholds, acceptance):
+        axes.set(xlabel="Round", xscale="log")  # one contender may run a hundred times as long as another
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    thresholds.set(ylabel="Learned threshold", yscale="log")
     _label_plainly(thresholds.yaxis)
-    acceptance.set(xlabel="Round", ylabel="Splits accepted, last 5 rounds", ylim=(0, 1.02))
+    acceptance.set(ylabel="Splits accepted, last 5 rounds", ylim=(0, 1.02))
     acceptance.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside upper center", ncols=3, frameon=False)
     return as_svg(figure)
