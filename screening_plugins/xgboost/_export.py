@@ -50,7 +50,7 @@ def export(model: Ensemble) -> Any:
     _check_values(trees, model.base_margin)
     version = [int(part) for part in xgboost.__version__.split(".")[:2]]
     forest = {
-        "cats": _categories(schema, counts_characters=version < [3, 4]),
+        "cats": _categories(schema, version),
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(trees))},
         "iteration_indptr": list(range(0, len(trees) + 1, n_outputs)),
         "tree_info": [index % n_outputs for index in range(len(trees))],
@@ -105,12 +105,14 @@ def _features(schema: Schema) -> dict[str, list[str]]:
     }
 
 
-def _categories(schema: Schema, *, counts_characters: bool) -> dict[str, list[Any]]:
+def _categories(schema: Schema, version: list[int]) -> dict[str, list[Any]]:
     """The table by which XGBoost recodes a frame's categories to the model's."""
     if _inputs.values_are_codes(schema) or not schema.categories:
         return {"enc": [], "feature_segments": [], "sorted_idx": []}
     encodings, segments, order, misread = [], [0], [], []
     categories = _inputs.host_categories(schema)
+    # Before 3.5, XGBoost stores and orders the bytes of text as signed.
+    field, byte = ("values", np.int8) if version < [3, 5] else ("utf8_bytes", np.uint8)
     for column in range(schema.n_columns):
         keys: Sequence[Any] = categories.get(column, ())
         if keys and all(type(key) is int for key in keys):
@@ -118,12 +120,11 @@ def _categories(schema: Schema, *, counts_characters: bool) -> dict[str, list[An
         else:
             texts = list(map(str, keys))
             # XGBoost 3.2 cuts a pandas column's UTF-8 bytes by each category's length in characters.
-            lengths = [len(text if counts_characters else text.encode()) for text in texts]
+            lengths = [len(text if version < [3, 4] else text.encode()) for text in texts]
             offsets, joined = list(accumulate(lengths, initial=0)), "".join(texts).encode()
-            # It stores and orders the bytes as signed.
-            signed = np.frombuffer(joined[: offsets[-1]], np.int8).tolist()
-            keys = [signed[start:end] for start, end in pairwise(offsets)]
-            encodings.append({"offsets": offsets if texts else [], "values": signed})
+            stored = np.frombuffer(joined[: offsets[-1]], byte).tolist()
+            keys = [stored[start:end] for start, end in pairwise(offsets)]
+            encodings.append({"offsets": offsets if texts else [], field: stored})
             misread += [column] * (offsets[-1] != len(joined))
         order += sorted(range(len(keys)), key=keys.__getitem__)
         segments.append(len(order))
