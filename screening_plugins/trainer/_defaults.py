@@ -2,7 +2,7 @@
 
 from typing import Any
 
-LEAST_RATE, MOST_RATE, SMALL_TABLE = 0.04, 0.15, 10_000
+LEAST_RATE, MOST_RATE, SMALL_TABLE = 0.05, 0.15, 20_000
 
 
 def default_settings(n_rows: int, n_columns: int, *, stops_itself: bool) -> dict[str, Any]:
@@ -19,5 +19,5 @@ def default_settings(n_rows: int, n_columns: int, *, stops_itself: bool) -> dict
         "min_samples_leaf": 3 if n_rows >= 200 else 1,
         "colsample_bynode": 0.45 if n_columns > 4 else 1.0,
         "category_penalty": 1.5,
-        "l2": 2.0,
+        "l2": 1.0,
     }
