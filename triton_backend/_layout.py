@@ -44,11 +44,11 @@ LIST_GAP = tl.constexpr(2048)
 
 # The float64 vector `settings`. Thresholds are data, so that no setting needs a kernel of its own.
 SETTINGS = (
-    *("learning_rate", "l2", "min_samples_leaf", "min_hessian", "stride", "columns_per_tree"),
+    *("learning_rate", "l2", "min_samples_leaf", "min_hessian", "columns_per_tree"),
     *("columns_per_node", "min_category_rows", "category_smoothing", "category_penalty", "seed"),
     *("bag_cutoff", "gradient_bits", "loss_parameter", "hessian_scale", "lam", "log_candidates"),
 )
-LEARNING_RATE, L2, MIN_SAMPLES_LEAF, MIN_HESSIAN, STRIDE, COLUMNS_PER_TREE, *_more = numbered(len(SETTINGS))
+LEARNING_RATE, L2, MIN_SAMPLES_LEAF, MIN_HESSIAN, COLUMNS_PER_TREE, *_more = numbered(len(SETTINGS))
 COLUMNS_PER_NODE, MIN_CATEGORY_ROWS, CATEGORY_SMOOTHING, CATEGORY_PENALTY, SEED, *_more = _more
 BAG_CUTOFF, UNIT_BITS, LOSS_PARAMETER, HESSIAN_SCALE, LAM, LOG_CANDIDATES = _more
 

@@ -48,17 +48,6 @@ def _is_tried(
 
 
 @triton.jit
-def _on_stride(counts: tl.tensor, n_bins: tl.tensor, stride: tl.tensor, bits: tl.tensor) -> tl.tensor:
-    """Every stride-th threshold, counting from a random one that parts the rows; and the last."""
-    bins = tl.arange(0, N_BINS)
-    filled = (counts > 0) & (bins > 0)
-    highest = tl.max(tl.where(filled, bins, 0))
-    lowest = tl.min(tl.where(filled, bins, highest))
-    anchor = lowest + (bits % tl.maximum(highest - lowest, 1).to(tl.uint32)).to(tl.int32)
-    return ((bins - anchor) % stride == 0) | (bins == n_bins - 1)
-
-
-@triton.jit
 def _gains(
     left: tl.tuple,
     node: tl.tuple,
@@ -102,7 +91,6 @@ def _search(
     histogram: tl.tuple,
     level_counts: tl.tensor,
     description: tl.tensor,
-    bits: tl.tensor,
     place: tl.tensor,
     tree: tl.tensor,
     settings: tl.tensor,
@@ -129,12 +117,7 @@ def _search(
             penalty = noise * tl.maximum(n_bins - 3, 0).to(tl.float64)
 
     alone = kind == layout.ONE_AGAINST_REST
-    allowed, stride = (
-        (bins < n_bins) & (bins >= tl.where(alone, 0, 1)),
-        tl.load(settings + layout.STRIDE).to(tl.int32),
-    )
-    if (kind == layout.THRESHOLDS) & (stride > 1):
-        allowed &= _on_stride(level_counts, n_bins, stride, bits)
+    allowed = (bins < n_bins) & (bins >= tl.where(alone, 0, 1))
     left = (
         tl.where(alone, histogram[0], tl.cumsum(present[0], 0)),
         tl.where(alone, histogram[1], tl.cumsum(present[1], 0)),
@@ -193,12 +176,11 @@ def search_kernel(
             _store_histogram(first_slot, (empty, empty, empty))
         node_key = layout.draw(tl.load(tree + layout.KEY), key_place)
         if _is_tried(feature, n_features, tl.load(tree + layout.KEY), node_key, settings):
-            floats, bits = candidates.as_floats(tree, histogram), layout.draw(node_key, feature)
+            floats = candidates.as_floats(tree, histogram)
             missing_right, missing_left = _search(
                 floats,
                 level_counts.to(tl.int32),
                 features + 2 * feature,
-                bits,
                 place,
                 tree,
                 settings,

@@ -176,7 +176,6 @@ def _describe_features(job: Job) -> np.ndarray:
 def _list_settings(job: Job) -> np.ndarray:
     per_tree, per_node = job.settings.count_columns(len(job.bins))
     values = vars(job.settings) | {
-        "stride": job.settings.stride,
         "columns_per_tree": per_tree,
         "columns_per_node": per_node,
         "bag_cutoff": cutoff(job.settings.bag_rate),

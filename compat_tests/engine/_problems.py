@@ -46,7 +46,6 @@ def random_settings(rng, **fixed):
         "subsample": [1, 1, 0.6],
         "colsample_bytree": [1, 1, 0.7],
         "colsample_bynode": [1, 1, 0.3, 0.8],
-        "split_sample": [1, 1, 0.5, 0.1, 0.001],
         "max_onehot": [0, 4, 255],
         "min_category_rows": [1, 5],
         "category_smoothing": [0, 10],

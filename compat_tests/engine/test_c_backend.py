@@ -109,7 +109,7 @@ def test_nodes_too_large_for_packed_cells_are_summed_exactly(kind, oblivious):
     if kind == "mixed":
         X[:, 1:] = rng.choice([0, 1, 2, 3, 4, 5, np.nan], (len(y), 2))
         y += np.isin(X[:, 1], [1, 4]) / 2 + 3 * (X[:, 2] < 3)
-        settings |= {"categorical": [1], "split_sample": 0.5}
+        settings |= {"categorical": [1]}
     assert_same_fit(fit(X, y, **settings), fit(X, y, backend=NumpyBackend(), **settings))
 
 

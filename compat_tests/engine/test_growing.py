@@ -79,14 +79,6 @@ def test_a_noise_column_of_many_levels_does_not_beat_a_weak_signal():
     assert fit(X, y, categorical=[0], n_rounds=1, category_penalty=0).forest.trees.feature[0] == 0
 
 
-def test_a_tiny_split_sample_still_parts_the_rows_at_random_places():
-    x = np.arange(200.0)
-    forest = fit(x[:, None], x, n_rounds=30, max_depth=1, learning_rate=1e-3, split_sample=1e-9).forest
-    thresholds = forest.thresholds()[forest.trees.offsets[:-1]]
-    assert np.all((thresholds > 0) & (thresholds < 199))
-    assert len(set(thresholds)) > 20
-
-
 def test_a_tree_uses_only_its_share_of_the_columns():
     X = np.random.default_rng(0).normal(size=(1000, 10))
     trees = fit(X, X.sum(axis=1), n_rounds=20, colsample_bytree=0.3).forest.trees
@@ -137,7 +129,6 @@ def test_divergence_is_an_error(backend):
         {"max_depth": 13, "oblivious": True},
         {"max_bins": 256},
         {"n_rounds": 1.5},
-        {"split_sample": 0},
         {"l2": np.nan},
     ],
 )

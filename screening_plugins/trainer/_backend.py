@@ -40,7 +40,6 @@ class Settings:
     subsample: float = 1.0
     colsample_bytree: float = 1.0
     colsample_bynode: float = 1.0  # of the tree's columns; an oblivious level counts as one node
-    split_sample: float = 1.0  # the share of a numeric feature's thresholds that a node tries
     max_onehot: int = 4  # features of at most this many levels are split one against the rest
     min_category_rows: int = 5  # a level with fewer rows in a node goes with the missing values
     category_smoothing: float = 10.0  # the hessian that pulls a level towards its node, for sorting
@@ -58,7 +57,7 @@ class Settings:
             self._check_whole(name, 1, MAX_COUNT)
         if self.early_stopping_rounds is not None:
             self._check_whole("early_stopping_rounds", 1, MAX_COUNT)
-        for name in ("subsample", "colsample_bytree", "colsample_bynode", "split_sample"):
+        for name in ("subsample", "colsample_bytree", "colsample_bynode"):
             self._check_real(name, 1, positive=True)
         for name in ("min_hessian", "l2", "category_smoothing", "category_penalty"):
             self._check_real(name, MAX_GRADIENT)
@@ -80,11 +79,6 @@ class Settings:
     @property
     def bag_rate(self) -> float:
         return bag_rate(self.screening, self.subsample)
-
-    @property
-    def stride(self) -> int:
-        """A node tries every stride-th threshold, counting from one drawn among those that part its rows."""
-        return round(min(1 / self.split_sample, MAX_BINS))
 
     def count_columns(self, n_features: int) -> tuple[int, int]:
         """How many features a tree may use, and how many of those a node tries."""

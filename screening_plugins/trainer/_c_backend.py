@@ -57,7 +57,6 @@ def _c_settings(job: Job) -> dict[str, float]:
     per_tree, per_node = settings.count_columns(len(job.bins))
     return vars(settings) | {
         "bag_rate": settings.bag_rate,
-        "stride": settings.stride,
         "columns_per_tree": per_tree,
         "columns_per_node": per_node,
         "gradient_bits": job.gradient_bits,

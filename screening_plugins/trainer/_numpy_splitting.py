@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from screening_plugins.core._rules import COUNT, GRADIENT, HESSIAN
-from screening_plugins.core._sampling import draw
 from screening_plugins.trainer._backend import PARENT_MARGIN, Settings
 
 MISSING_RIGHT, MISSING_LEFT = range(2)
@@ -71,14 +70,10 @@ class Candidates:
 
 
 class Thresholds(Candidates):
-    def __init__(self, feature: int, histogram: np.ndarray, stride: int, node_key: int) -> None:
+    def __init__(self, feature: int, histogram: np.ndarray) -> None:
         super().__init__(feature, histogram)
         filled = np.flatnonzero(histogram[1:, COUNT]) + 1
-        lowest, self.highest = (int(filled[0]), int(filled[-1])) if len(filled) else (0, 0)
-        anchor = lowest + int(draw(node_key, feature)) % max(self.highest - lowest, 1)
-        tried = (np.arange(len(histogram)) - anchor) % stride == 0
-        tried[-1] = True  # the missing values against all others
-        self.allowed &= tried
+        self.highest = int(filled.max(initial=0))
 
     def split(self, direction: int, position: int) -> Split:
         split_bin = len(self.histogram) - 1 if position >= self.highest else position
@@ -120,12 +115,10 @@ class SortedLevels(Candidates):
         return Split(self.feature, 0, goes_left)
 
 
-def list_candidates(
-    settings: Settings, feature: int, categorical: bool, histogram: np.ndarray, node_key: int
-) -> Candidates:
+def list_candidates(settings: Settings, feature: int, categorical: bool, histogram: np.ndarray) -> Candidates:
     """An oblivious level passes the sum of its nodes' histograms."""
     if not categorical:
-        return Thresholds(feature, histogram, settings.stride, node_key)
+        return Thresholds(feature, histogram)
     if settings.oblivious or len(histogram) - 1 <= settings.max_onehot:
         return OneAgainstRest(feature, histogram)
     return SortedLevels(feature, histogram, settings)

@@ -45,7 +45,7 @@ void sp_add_trees(sp_pool *pool, const sp_trees *trees, int64_t first, int64_t l
 /* ---- Training: the copy of trainer/_numpy_*.py. trainer/_backend.py explains the settings. ---- */
 
 typedef struct {
-    int32_t max_depth, oblivious, max_onehot, stride, columns_per_tree, columns_per_node, gradient_bits;
+    int32_t max_depth, oblivious, max_onehot, columns_per_tree, columns_per_node, gradient_bits;
     uint32_t seed;
     double learning_rate, min_samples_leaf, min_hessian, l2, bag_rate;
     double min_category_rows, category_smoothing, category_penalty;

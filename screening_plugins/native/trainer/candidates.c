@@ -1,7 +1,6 @@
 /* From a feature's cells to its candidate splits, in the order that settles ties: the copy of `Candidates` in
  * trainer/_numpy_splitting.py. An empty bin only repeats the candidate before it, and may be skipped. */
 #include "common/vector.h"
-#include "core/hash.h"
 #include "trainer/grower.h"
 
 enum { MIN_SKIPPING_BINS = 24, SKIPPING_ROWS_PER_BIN = 4 };
@@ -78,33 +77,6 @@ static void repeat_with_missing(candidate_list *list, candidate_run run, full_ce
 
 /* ---- Thresholds ---- */
 
-/* The lowest bin that a node tries as a threshold, given its lowest and highest filled ones. The others follow at
- * the stride. */
-int sp_first_tried(const grower *tree, uint32_t node_key, int32_t feature, int lowest, int highest) {
-    const uint32_t stride = (uint32_t)tree->settings->stride;
-    const uint32_t anchor = (uint32_t)lowest + sp_draw(node_key, (uint32_t)feature) % (uint32_t)larger(highest - lowest, 1);
-    return (int)((anchor + stride - 1) % stride + 1);
-}
-
-/* Keeps, of the list's last run, the thresholds that are tried and the total. */
-static void thin(const grower *tree, int32_t node, cell_array cells, candidate_list *list, candidate_run *run) {
-    int lowest = bin_of(list, run, 0), highest = bin_of(list, run, run->size - 1);
-    while (lowest < highest && !count_of(cell_at(cells, lowest))) lowest++;
-    while (lowest < highest && !count_of(cell_at(cells, highest))) highest--;
-    const int stride = tree->settings->stride, first = sp_first_tried(tree, tree->nodes[node].key, run->feature, lowest, highest);
-    const uint32_t inverse = (1u << 20) / (uint32_t)stride + 1; /* divides exactly, for numbers this small */
-    const candidate_run all = *run;
-    int end = all.first;
-    for (int i = 0; i < all.size; i++) {
-        const int tried = first + stride * (int)((uint32_t)(bin_of(list, &all, i) - first + stride - 1) * inverse >> 20);
-        const bool kept = i + 1 == all.size || tried < bin_of(list, &all, i + 1);
-        for (int plane = 0; plane < count_planes(cells); plane++) list->left[plane][end] = list->left[plane][all.first + i];
-        list->bins[end] = (uint8_t)tried;
-        end += kept;
-    }
-    run->has_bins = true, run->size = (uint16_t)(end - all.first), list->size = end;
-}
-
 /* The root skips nothing, as its candidates are counted. */
 static bool skipping_pays(const grower *tree, int32_t node, const feature_layout *own) {
     const int64_t spread_rows = (int64_t)tree->nodes[node].n_rows * own->n_uncommon;
@@ -124,7 +96,6 @@ static inline void list_thresholds(const grower *tree, int32_t node, int32_t fea
     if (!size) return;
     candidate_run *run = add_run(list, start, size);
     accumulate(list, run, cells);
-    if (tree->settings->stride > 1) thin(tree, node, cells, list, run);
     if (run->n_missing) repeat_with_missing(list, *run, missing, count_planes(cells));
 }
 

@@ -209,7 +209,6 @@ void sp_clear_cells(const grower *tree, const feature_block *block, block_cells 
 enum { ADD, SUBTRACT, COPY };
 
 /* candidates.c */
-int sp_first_tried(const grower *tree, uint32_t node_key, int32_t feature, int lowest, int highest);
 void sp_list_feature(const grower *tree, int32_t node, int32_t feature, cell_array cells, candidate_list *list);
 void sp_list_flags(const grower *tree, int32_t node, const tile *part, int32_t first, cell_array cells,
                    candidate_list *list);

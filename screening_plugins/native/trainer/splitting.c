@@ -220,13 +220,8 @@ static void search_level_thresholds(const grower *tree, const workspace *space, 
     const feature_layout *own = layout_of(tree, feature);
     const int32_t *counts = root_counts(tree, feature);
     const int last = own->size - 1;
-    int lowest = 1, highest = last;
-    while (lowest < last && counts[lowest] == counts[0]) lowest++;
-    while (highest > lowest && counts[highest - 1] == counts[last]) highest--;
-    const int first = sp_first_tried(tree, tree->nodes[tree->level_begin].key, feature, lowest, highest);
     for (int direction = MISSING_RIGHT; direction <= (counts[0] > 0); direction++)
-        for (int step = first, bin = 0; bin < last; step += tree->settings->stride) {
-            bin = (int)smaller(step, last);
+        for (int bin = 1; bin <= last; bin++) {
             const double gain = space->level_gains[direction][own->cell + bin];
             if (gain > best->gain)
                 *best = at_threshold(tree, gain, feature, direction, bin, counts[bin] - counts[0], counts[0], counts[last]);
