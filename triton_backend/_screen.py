@@ -44,12 +44,12 @@ def _newton_values(
 
 @triton.jit
 def _refitted(
-    values: tl.tensor, node: tl.tuple, held: tl.tuple, settings: tl.tensor, state: tl.tensor
+    values: tl.tensor, root: tl.tuple, node: tl.tuple, held: tl.tuple, settings: tl.tensor, state: tl.tensor
 ) -> tl.tensor:
-    l2 = tl.maximum(
-        tl.load(settings + layout.LAM), layout.at_most(tl.load(state + _learning.FIRST_HESSIAN), 1)
-    )
-    return tl.where(node[2] > 0, (node[1] + held[0]) * -1 / (node[2] + held[1] + l2), values)
+    lam = tl.load(settings + layout.LAM)
+    l2 = tl.maximum(lam, layout.at_most(tl.load(state + _learning.FIRST_HESSIAN), 1))
+    pull = (l2 - lam) * root[1] / (root[2] + l2)
+    return tl.where(node[2] > 0, (node[1] + held[0] + pull) * -1 / (node[2] + held[1] + l2), values)
 
 
 @triton.jit
@@ -189,7 +189,8 @@ def screen_kernel(
         _store_evidence(
             evidence, root, score, values, added, held, exists, is_split, settings, state, max_depth
         )
-        added = _outputs(_refitted(values, node, held, settings, state), reached, rho, max_depth, RULE) * rate
+        refitted = _refitted(values, root, node, held, settings, state)
+        added = _outputs(refitted, reached, rho, max_depth, RULE) * rate
     tl.store(outputs + output * n_places + places, added, valid)
 
     role = tl.where(keep != 0, layout.SPLIT, tl.where(reached, layout.LEAF, layout.ABSENT)).to(tl.int64)

@@ -62,10 +62,8 @@ def _callbacks(parts: Parts) -> Iterator[Row]:
 
 def _ablation(sampled: pd.DataFrame) -> Iterator[Row]:
     for defaults, name in ABLATED_DEFAULTS.items():
-        yield {"Defaults": defaults} | {
-            stop: _with_interval(paired_ratios(sampled, name + suffix, REFERENCE))
-            for stop, suffix in ABLATED_STOPS.items()
-        }
+        for stop, suffix in ABLATED_STOPS.items():
+            yield {"Defaults": defaults, "Stop": stop} | _compare(sampled, name + suffix, REFERENCE)
 
 
 def _noise(noise: pd.DataFrame) -> Iterator[Row]:

@@ -55,6 +55,17 @@ def test_the_units_of_the_target_do_not_matter():
     np.testing.assert_allclose(scaled.predict(X) * 2.0**40, plain.predict(X), atol=1e-6)
 
 
+def test_a_far_root_value_does_not_part_equal_leaves():
+    leaf, stump = np.repeat([1, 2], [10, 990]), Tree(np.int32([1, -1, -1]), np.int32([2, -1, -1]))
+    g = np.where(leaf == 1, -1001.0, -1000.0)
+    proposal, rule = (
+        propose(stump, leaf, g, np.ones_like(g), leaf > 0),
+        rules.Rule.start(LearnedScreening(), 9, l2=0),
+    )
+    rules.step(rule, rules.screen(rule, proposal, 1).evidence)
+    np.testing.assert_allclose(rules.screen(rule, proposal, 1).output[1:], [1001, 1000], atol=1)
+
+
 def test_it_stops_near_the_noise_floor():
     (X, y), (X_new, _) = noisy_line(3000, 1.0), noisy_line(3000, 1.0, seed=1)
     error = ScreeningRegressor().fit(X, y).predict(X_new) - X_new[:, 0]

@@ -91,7 +91,8 @@ def welch(node, g, h, bag):
 
 def learned_rule(state, roots, gradients, hessians, bag, n_candidates, learning_rate):
     """Screen one round's trees, update `state` (at first empty), and return whether to stop."""
-    s = state.setdefault("s", np.log([learning.START_WIDTH, learning.START_THRESHOLD / learning.START_WIDTH]))
+    start_width = learning.START_WIDTH * (max(2**DEPTH, learning.SMALL_TREE) / learning.LARGE_TREE) ** 1.5
+    s = state.setdefault("s", np.log([start_width, learning.START_THRESHOLD / learning.START_WIDTH]))
     gains, times = state.setdefault("gains", [0.0]), state.setdefault("times", [0.0])
     caution = learning.START_CAUTION / (1 + (max(gains) / learning.CONVINCING_GAIN) ** 2)
     width, threshold, slope, mass, gain = np.exp(s[0]), np.exp(s.sum()), np.zeros(2), 0, 0

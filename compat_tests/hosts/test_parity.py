@@ -20,6 +20,7 @@ from compat_tests.hosts._hosts import (
 )
 from screening_plugins import LearnedScreening, ScreeningParams
 from screening_plugins._hosts._forest import Forest
+from screening_plugins.core import _learning
 from screening_plugins.core._rules import BAG_RATE
 
 pytestmark = short_runs
@@ -171,7 +172,9 @@ def reference_problem(host, task):
     ("task", "variant"),
     [("regression", "custom"), ("regression", "subsample"), ("binary", "schedule"), ("multiclass", "plain")],
 )
-def test_trees_equal_the_reference(host, rule, task, variant):
+def test_trees_equal_the_reference(host, rule, task, variant, monkeypatch):
+    if variant != "plain":  # from a small tree's start, these runs would reject nothing
+        monkeypatch.setattr(_learning, "SMALL_TREE", _learning.LARGE_TREE)
     X, y, derivatives, offsets = reference_problem(host, task)
     learns, rates = isinstance(rule, LearnedScreening), np.full(20, 0.3)
     params = host.params(task, min_child_weight=_reference.MIN_HESSIAN)
@@ -228,3 +231,11 @@ np.save("found.npy", [host.Booster(model_file=f"{{number}}.json").predict(X) for
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
     assert_allclose(np.load(tmp_path / "found.npy"), [host.predict(model, X) for model in models], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("depth", "leaves", "share"), [(1, 64, 1 / 8), (3, 64, 1 / 8), (0, 8, 1 / 8), (6, 64, 1), (0, 64, 1)]
+)
+def test_small_trees_start_from_a_lower_threshold(host, depth, leaves, share):
+    model = host.fit(*make_table(), LearnedScreening(), 1, max_depth=depth, max_leaves=leaves)
+    assert host.history(model)[0]["threshold"] == pytest.approx(1 + 0.4 * share)

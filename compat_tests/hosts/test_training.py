@@ -305,7 +305,8 @@ def test_monotone_constraints_hold(host, rule):
 def test_scikit_learn_classes(host, kind):
     X, y = make_table("multiclass")
     rule, fit = (RULES["literal"], {"group": [25] * 20}) if kind == "Ranker" else (None, {})
-    estimator = host.fit_estimator(kind, X, y.astype(int), rule, fit, n_estimators=10 if rule else 1000)
+    params = {"n_estimators": 10 if rule else 1000, "max_depth": 6}
+    estimator = host.fit_estimator(kind, X, y.astype(int), rule, fit, **params)
     history = host.history(estimator)
     assert len(history) < 1000 and 0 < host.callback.from_model(estimator).kept_fraction() < 1
     assert np.corrcoef(estimator.predict(X), y)[0, 1] > 0.8

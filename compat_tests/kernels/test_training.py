@@ -36,7 +36,7 @@ def test_other_losses_grow_the_cpus_trees_at_first(backend, name, monkeypatch):
     (loss, targets), rng = LOSSES.get(name, (CustomCauchy(), np.copy)), np.random.default_rng(0)
     table, y = mixed_table(rng, 300, 2)
     train = Dataset(table, targets(y), rng.uniform(0.5, 2, 300))
-    settings = Settings(n_rounds=2, max_depth=2, min_samples_leaf=20, screening=LearnedScreening())
+    settings = Settings(n_rounds=2, max_depth=2, min_samples_leaf=20, l2=0.1, screening=LearnedScreening())
     assert_same_fit(*fit_on_both(backend, train, loss, settings, [train, train._replace(weights=None)]), 1e-6)
 
 

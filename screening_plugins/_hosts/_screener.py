@@ -1,5 +1,8 @@
 """One round of screening, whichever host grew its trees."""
 
+import math
+from typing import Protocol
+
 import numpy as np
 
 from screening_plugins._hosts._forest import Decision, Forest
@@ -21,6 +24,19 @@ def refuse_unless_literal(setting: str, reason: str, alternative: str) -> ValueE
         f"This screening rule cannot be used with {setting}: {reason}. "
         f"{alternative}, or use {LITERAL_RULE}, which reads only the host's trees."
     )
+
+
+class GrowerSettings(Protocol):
+    @property
+    def depth_and_leaves(self) -> tuple[int, int]:
+        """The limits on a tree. One that is not positive is no limit."""
+
+    @property
+    def monotone(self) -> bool: ...
+
+    @property
+    def plain_l2(self) -> float | None:
+        """The L2 penalty, if nothing else shapes a leaf's value."""
 
 
 class Screener:
@@ -54,10 +70,17 @@ class Screener:
     def own_history(self) -> list[RoundRecord]:
         return [record for record in self.history if record["fold"] == self.fold]
 
-    def describe_features(self, bin_counts: np.ndarray, monotone: bool, l2: float | None) -> None:
+    def describe_grower(self, bin_counts: np.ndarray, settings: GrowerSettings) -> None:
         """Tell the rule how the host grows its trees. Call it before the first round."""
         n_candidates = 1 + int(np.maximum(bin_counts - 1, 0).sum())
-        self._rule = _rules.Rule.start(self.params, n_candidates, hard=monotone, l2=l2)
+        depth, leaves = (limit if limit > 0 else math.inf for limit in settings.depth_and_leaves)
+        self._rule = _rules.Rule.start(
+            self.params,
+            n_candidates,
+            max_leaves=min(2 ** min(depth, 64), leaves),
+            hard=settings.monotone,
+            l2=settings.plain_l2,
+        )
 
     def screen_trees(self, forest: Forest, hessian: np.ndarray) -> Decision:
         """A round of the literal rule, which needs only what the host recorded."""

@@ -16,6 +16,7 @@ TREES, RATE, MASS, HELD_GAIN, ROOT_COUNT, ROOT_HESSIAN, ROOT_SQUARES, ROOT_SCATT
 EVIDENCE_SIZE = 10
 
 START_THRESHOLD, START_WIDTH = 0.4, 0.9
+SMALL_TREE, LARGE_TREE = 8, 32  # leaves
 START_CAUTION, CONVINCING_GAIN = 1.0, 2.0
 STEP_PER_TIME, SETTLING_TIME = 0.5, 0.5
 MOMENTUM_DECAY, VARIANCE_DECAY = 0.9, 0.99
@@ -24,11 +25,14 @@ MAX_STRETCH, QUIET_MASS, PATIENCE = 8.0, 0.05, 10
 SOLVED, SATURATED_ROWS, SATURATED_DISPERSION = 1e-14, 5.0, 0.1
 
 
-def start_state() -> np.ndarray:
+def start_state(max_leaves: float) -> np.ndarray:
+    """Small trees fit little noise, so they start at as little as an eighth of the threshold and width."""
+    share = (min(max(max_leaves, SMALL_TREE), LARGE_TREE) / LARGE_TREE) ** 1.5
+    threshold, width = share * START_THRESHOLD, share * START_WIDTH
     state = np.zeros(STATE_SIZE)
-    state[THRESHOLD], state[WIDTH] = START_THRESHOLD + START_CAUTION, START_WIDTH
+    state[THRESHOLD], state[WIDTH] = threshold + START_CAUTION, width
     state[CAUTION] = START_CAUTION
-    state[POSITION : POSITION + 2] = np.log([START_WIDTH, START_THRESHOLD / START_WIDTH])
+    state[POSITION : POSITION + 2] = np.log([width, threshold / width])
     return state
 
 

@@ -59,12 +59,14 @@ class Rule:
         params: ScreeningParams | LearnedScreening,
         n_candidates: int = 1,
         *,
+        max_leaves: float = math.inf,
         hard: bool = False,
         l2: float | None = None,
         oblivious: bool = False,
     ) -> "Rule":
         """`n_candidates` is 1 + the sum over features of (bins - 1).
 
+        `max_leaves` is the most that the grower's settings allow a tree.
         `hard` keeps passing splits whole, since shrinking them could break a monotone constraint.
         `l2` is the grower's L2 penalty, if nothing else shapes its values. The learned rule then works
         them out again over all rows, held-out ones too.
@@ -75,10 +77,8 @@ class Rule:
             state[THRESHOLD], state[WIDTH] = params.threshold, params.tau
             kind = STANDARDIZED if params.standardize else LITERAL
             return cls(kind, state, lam=params.lam, hard=True, oblivious=oblivious)
-        refit = l2 is not None and not hard
-        return cls(
-            LEARNED, _learning.start_state(), l2 or 0.0, math.log(n_candidates), hard, oblivious, refit
-        )
+        state, refit = _learning.start_state(max_leaves), l2 is not None and not hard
+        return cls(LEARNED, state, l2 or 0.0, math.log(n_candidates), hard, oblivious, refit)
 
     @property
     def finished(self) -> bool:
@@ -229,13 +229,16 @@ def _with_ancestors(tree: Tree, passes: np.ndarray) -> np.ndarray:
 
 
 def _refitted(rule: Rule, proposal: Proposal) -> np.ndarray:
-    """Newton values over all rows. With no penalty at all, a leaf of one class would grow ever surer."""
+    """Newton values over all rows. With no penalty at all, a leaf of one class would grow ever surer.
+
+    What is added to the grower's penalty pulls towards the root's value, which may be far from zero.
+    """
     sums, l2 = proposal.sums, max(rule.lam, min(rule.state[_learning.FIRST_HESSIAN], 1))
     weight = sums[:, HESSIAN] + sums[:, HELD_HESSIAN] + l2
     usable = (sums[:, HESSIAN] > 0) & (weight > 0)
-    return np.divide(
-        -(sums[:, GRADIENT] + sums[:, HELD_GRADIENT]), weight, proposal.value.copy(), where=usable
-    )
+    pull = (l2 - rule.lam) * sums[0, GRADIENT] / (sums[0, HESSIAN] + l2) if sums[0, HESSIAN] > 0 else 0.0
+    gradient = sums[:, GRADIENT] + sums[:, HELD_GRADIENT] + pull
+    return np.divide(-gradient, weight, proposal.value.copy(), where=usable)
 
 
 def _evidence(

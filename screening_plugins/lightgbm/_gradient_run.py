@@ -55,7 +55,7 @@ class GradientRun(Run):
             else _bound(objective, train_set)
         )
         self._rows = TrainingRows(self._margins[0], loss, weights, settings.n_threads, Cluster())
-        screener.describe_features(count_bins(train_set), settings.monotone, settings.plain_l2)
+        screener.describe_grower(count_bins(train_set), settings)
 
     def grow(self, booster: lightgbm.Booster) -> None:
         rows, seed = self._rows, int(self.settings["bagging_seed"])

@@ -60,12 +60,15 @@ class Settings(dict[str, str]):
         return count_threads(max(int(self["num_threads"]), 0) or None)
 
     @property
+    def depth_and_leaves(self) -> tuple[int, int]:
+        return int(self["max_depth"]), int(self["num_leaves"])
+
+    @property
     def monotone(self) -> bool:
         return "1" in self["monotone_constraints"]
 
     @property
     def plain_l2(self) -> float | None:
-        """The L2 penalty, if nothing else shapes a leaf's value."""
         shaped = any(float(self[name]) > 0 for name in ("lambda_l1", "max_delta_step", "path_smooth"))
         return None if shaped else float(self["lambda_l2"])
 

@@ -90,6 +90,7 @@ def _plan(
     rule = Rule.start(
         settings.screening or _KEEP_EVERY_SPLIT,
         bins.n_candidates,
+        max_leaves=2**settings.max_depth,
         l2=settings.l2,
         oblivious=settings.oblivious,
     )

@@ -88,9 +88,7 @@ class GradientRun(Run):
             self.settings.check_objective(reads_rows=True)
         self._rehearse(matrix, objective is not None)
         self._grower, self._empty_model = self._host.copy(), self._model.for_growing()
-        self.screener.describe_features(
-            self._count_bins(matrix), self.settings.monotone, self.settings.plain_l2
-        )
+        self.screener.describe_grower(self._count_bins(matrix), self.settings)
 
         n_rows = matrix.num_row()
         margins = np.array(self.margins(matrix).reshape(n_rows, self._model.n_outputs).T, float, order="C")

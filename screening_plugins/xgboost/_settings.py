@@ -45,12 +45,15 @@ class Settings:
         return float(np.float32(self.tree["eta"]))
 
     @property
+    def depth_and_leaves(self) -> tuple[int, int]:
+        return int(self.tree["max_depth"]), int(self.tree["max_leaves"])
+
+    @property
     def monotone(self) -> bool:
         return re.search("[1-9]", self.tree["monotone_constraints"]) is not None
 
     @property
     def plain_l2(self) -> float | None:
-        """The L2 penalty, if nothing else shapes a leaf's value."""
         shaped = any(float(self.tree[name]) for name in ("alpha", "max_delta_step"))
         return None if shaped else float(self.tree["lambda"])
 

@@ -111,11 +111,12 @@ static void find_outputs(const sp_rule *rule, const sp_proposal *tree, const dou
 }
 
 static void refit_values(const sp_rule *rule, const sp_proposal *tree, double *value) {
-    const double l2 = fmax(rule->lam, fmin(rule->state[SP_FIRST_HESSIAN], 1));
+    const double l2 = fmax(rule->lam, fmin(rule->state[SP_FIRST_HESSIAN], 1)), *root = tree->sums;
+    const double pull = root[SP_HESSIAN] > 0 ? (l2 - rule->lam) * root[SP_GRADIENT] / (root[SP_HESSIAN] + l2) : 0;
     for (int32_t node = 0; node < tree->n_nodes; node++) {
         const double *sums = sums_of(tree, node), weight = sums[SP_HESSIAN] + sums[SP_HELD_HESSIAN] + l2;
         const bool usable = sums[SP_HESSIAN] > 0 && weight > 0;
-        value[node] = usable ? -(sums[SP_GRADIENT] + sums[SP_HELD_GRADIENT]) / weight : tree->value[node];
+        value[node] = usable ? -(sums[SP_GRADIENT] + sums[SP_HELD_GRADIENT] + pull) / weight : tree->value[node];
     }
 }
 
