@@ -44,6 +44,14 @@ def _track_progress(state: tl.tensor, evidence: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def _track_hessian(state: tl.tensor, evidence: tl.tensor) -> tl.tensor:
+    mean = _get(evidence, core.ROOT_HESSIAN) / _get(evidence, core.ROOT_COUNT)
+    fell = (_get(state, core.ROUNDS) == 1) | (mean <= core.FALL * _get(state, core.FALLEN_HESSIAN))
+    fallen = _set(_set(state, core.FALLEN_HESSIAN, mean), core.FALLEN_TIME, _get(state, core.TIME))
+    return tl.where(fell, fallen, state)
+
+
+@triton.jit
 def _adam_step(state: tl.tensor, evidence: tl.tensor, size: tl.tensor, AXIS: tl.constexpr) -> tl.tensor:
     slope, n_rounds = _get(evidence, core.SLOPE + AXIS), _get(state, core.ROUNDS)
     momentum = core.MOMENTUM_DECAY * _get(state, core.MOMENTUM + AXIS) + (1 - core.MOMENTUM_DECAY) * slope
@@ -82,15 +90,17 @@ def _time_is_spent(state: tl.tensor) -> tl.tensor:
 def _nothing_is_left(state: tl.tensor, evidence: tl.tensor) -> tl.tensor:
     hessian, squares = _get(evidence, core.ROOT_HESSIAN), _get(evidence, core.ROOT_SQUARES)
     flat = hessian <= core.SATURATED_ROWS * _get(evidence, core.TREES) * _get(state, core.FIRST_HESSIAN)
-    saturated = flat & (squares <= core.SATURATED_DISPERSION * hessian)
-    saturated &= _get(state, core.ROUNDS) >= core.PATIENCE
-    return (squares <= _get(state, core.SOLVED_SQUARES)) | saturated
+    low = _get(state, core.FALLEN_HESSIAN) <= core.STALLED_SHARE * at_most(_get(state, core.FIRST_HESSIAN), 1)
+    stalled = low & (_get(state, core.TIME) >= 2 * _get(state, core.FALLEN_TIME))
+    parted = (squares <= core.SATURATED_DISPERSION * hessian) & (_get(state, core.ROUNDS) >= core.PATIENCE)
+    return (squares <= _get(state, core.SOLVED_SQUARES)) | (parted & (flat | stalled))
 
 
 @triton.jit
 def learn(state: tl.tensor, evidence: tl.tensor) -> tl.tensor:
     """The state after a round."""
     has_trees = _get(evidence, core.TREES) > 0
-    state = tl.where(has_trees, _move_threshold(_track_progress(state, evidence), evidence), state)
+    tracked = _track_hessian(_track_progress(state, evidence), evidence)
+    state = tl.where(has_trees, _move_threshold(tracked, evidence), state)
     finished = ~has_trees | _time_is_spent(state) | _nothing_is_left(state, evidence)
     return _set(state, core.FINISHED, finished.to(tl.float64))

@@ -8,6 +8,7 @@ from compat_tests.core.test_rules import propose
 from screening_plugins import LearnedScreening, ScreeningClassifier, ScreeningRegressor
 from screening_plugins.core import _rules as rules
 from screening_plugins.core._tree import Tree
+from screening_plugins.native import _core as native
 
 
 def noisy_line(n_rows, noise, seed=0):
@@ -78,6 +79,28 @@ def test_parted_classes_end_training_before_the_model_is_certain():
     model = ScreeningClassifier().fit(X, y > 0)
     assert model.n_rounds_ < 1000
     assert 0.99 < model.predict_proba(X).max(axis=1).min() < 1 - 1e-6
+
+
+@pytest.mark.parametrize("step", [rules.step, native.step], ids=["numpy", "c"])
+@pytest.mark.parametrize(
+    ("hessian_at", "dispersion", "expected"),
+    [
+        pytest.param(lambda t: max(0.25 / 2**t, 0.25 / 2**9), 0.01, 20, id="stalled at the tenth round"),
+        pytest.param(lambda t: 0.25 / (t + 1), 0.01, None, id="still falling"),
+        pytest.param(lambda t: max(0.25 / 2**t, 0.25 / 2**9), 1.0, None, id="classes overlap"),
+        pytest.param(lambda t: 1 + 1e5 / 2**t, 0.01, None, id="gamma loss from a far start"),
+    ],
+)
+def test_a_stalled_hessian_ends_only_a_fit_of_parted_classes(step, hessian_at, dispersion, expected):
+    rule, n_rows, last = rules.Rule.start(LearnedScreening(), 100), 1e9, None
+    for round_index in range(200):
+        hessian = n_rows * hessian_at(round_index)
+        squares = dispersion * hessian
+        step(rule, np.array([1, 0.125, 1, 1, n_rows, hessian, squares, squares, 0, 0]))
+        if rule.finished:
+            last = round_index + 1
+            break
+    assert last == expected
 
 
 def test_a_long_fit_ends_near_its_best_round():

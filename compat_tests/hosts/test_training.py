@@ -238,6 +238,14 @@ def test_only_a_run_that_is_cut_short_warns(host):
         host.fit(X, y, None, rounds - 1)
 
 
+def test_parted_classes_stop_where_the_hosts_leaf_limit_holds_the_loss_up(host):
+    X = np.random.default_rng(0).integers(2, size=(5000, 9)).astype(float)
+    y = X.reshape(-1, 3, 3).all(axis=2).any(axis=1)
+    model = host.fit(X, y, None, 2000, task="binary", learning_rate=0.3, max_depth=6, min_child_weight=1)
+    assert host.rounds(model) <= 300
+    assert log_loss(y, host.predict(model, X)) < 0.002
+
+
 def test_pure_noise_stops_soon(host):
     X, _ = make_table(n_rows=2000)
     y = np.random.default_rng(1).normal(size=len(X))

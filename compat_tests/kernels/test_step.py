@@ -35,6 +35,7 @@ def test_the_rule_learns_and_stops_as_specified(backend, n_outputs):
         if round_index % 2:  # as if many rounds had passed
             counters = [learning.ROUNDS, learning.STALE_ROUNDS, learning.QUIET_ROUNDS]
             state[counters] = rng.integers(2 * learning.PATIENCE, size=3)
+            state[[learning.FALLEN_HESSIAN, learning.FALLEN_TIME]] = 10 ** rng.uniform(-4, 1, 2)
         evidence, before = random_evidence(rng, n_outputs), state.copy()
         space.growth.state[:], space.evidence[:] = torch.tensor(state), torch.tensor(evidence)
         end_round(space).run()

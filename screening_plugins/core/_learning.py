@@ -8,8 +8,8 @@ import numpy as np
 
 # Places in a rule's state. A fixed rule uses the first three. The last three are pairs.
 THRESHOLD, WIDTH, FINISHED, CAUTION, ROUNDS, TIME, TOTAL_GAIN, PEAK_GAIN, PEAK_TIME = range(9)
-STALE_ROUNDS, QUIET_ROUNDS, SOLVED_SQUARES, FIRST_HESSIAN = range(9, 13)
-POSITION, MOMENTUM, VARIANCE, STATE_SIZE = range(13, 20, 2)
+STALE_ROUNDS, QUIET_ROUNDS, SOLVED_SQUARES, FIRST_HESSIAN, FALLEN_HESSIAN, FALLEN_TIME = range(9, 15)
+POSITION, MOMENTUM, VARIANCE, STATE_SIZE = range(15, 22, 2)
 
 # Places in the evidence of a tree, or in its sum over a round's trees. The last is a pair.
 TREES, RATE, MASS, HELD_GAIN, ROOT_COUNT, ROOT_HESSIAN, ROOT_SQUARES, ROOT_SCATTER, SLOPE = range(9)
@@ -23,6 +23,7 @@ MOMENTUM_DECAY, VARIANCE_DECAY = 0.9, 0.99
 LOWEST, HIGHEST = (-3.0, -4.0), (5.0, 4.0)
 MAX_STRETCH, QUIET_MASS, PATIENCE = 8.0, 0.05, 10
 SOLVED, SATURATED_ROWS, SATURATED_DISPERSION = 1e-14, 5.0, 0.1
+FALL, STALLED_SHARE = 0.75, 0.02
 
 
 def start_state(max_leaves: float) -> np.ndarray:
@@ -40,6 +41,7 @@ def learn(state: np.ndarray, evidence: np.ndarray) -> None:
     """End a round. A tree whose gradients are all zero gives no evidence."""
     if evidence[TREES] > 0:
         _track_progress(state, evidence)
+        _track_hessian(state, evidence)
         _move_threshold(state, evidence)
     state[FINISHED] = evidence[TREES] == 0 or _time_is_spent(state) or _nothing_is_left(state, evidence)
 
@@ -56,6 +58,13 @@ def _track_progress(state: np.ndarray, evidence: np.ndarray) -> None:
     state[QUIET_ROUNDS] = state[QUIET_ROUNDS] + 1 if evidence[MASS] < QUIET_MASS else 0
     if state[TOTAL_GAIN] > state[PEAK_GAIN]:
         state[PEAK_GAIN], state[PEAK_TIME], state[STALE_ROUNDS] = state[TOTAL_GAIN], state[TIME], 0
+
+
+def _track_hessian(state: np.ndarray, evidence: np.ndarray) -> None:
+    """Remember when the mean hessian last fell by a quarter."""
+    mean = evidence[ROOT_HESSIAN] / evidence[ROOT_COUNT]
+    if state[ROUNDS] == 1 or mean <= FALL * state[FALLEN_HESSIAN]:
+        state[FALLEN_HESSIAN], state[FALLEN_TIME] = mean, state[TIME]
 
 
 def _move_threshold(state: np.ndarray, evidence: np.ndarray) -> None:
@@ -84,5 +93,9 @@ def _nothing_is_left(state: np.ndarray, evidence: np.ndarray) -> bool:
     """The residuals are down to rounding, or the classes are parted and only the margins still grow."""
     hessian, squares = evidence[ROOT_HESSIAN], evidence[ROOT_SQUARES]
     flat = hessian <= SATURATED_ROWS * evidence[TREES] * state[FIRST_HESSIAN]
-    saturated = flat and squares <= SATURATED_DISPERSION * hessian and state[ROUNDS] >= PATIENCE
-    return squares <= state[SOLVED_SQUARES] or saturated
+    # A host's limits on a leaf, such as XGBoost's min_child_weight, can hold the hessian above that for good.
+    # The cap of 1 is for a regression that starts far from its target, whose hessian also falls and settles.
+    low = state[FALLEN_HESSIAN] <= STALLED_SHARE * min(state[FIRST_HESSIAN], 1)
+    stalled = low and state[TIME] >= 2 * state[FALLEN_TIME]
+    parted = squares <= SATURATED_DISPERSION * hessian and state[ROUNDS] >= PATIENCE
+    return squares <= state[SOLVED_SQUARES] or (parted and (flat or stalled))

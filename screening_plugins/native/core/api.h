@@ -22,7 +22,7 @@ void sp_gradients(const sp_loss *loss, int64_t n_rows, const double *margins, in
 
 enum { SP_LITERAL, SP_STANDARDIZED, SP_LEARNED };
 enum { SP_COUNT, SP_GRADIENT, SP_HESSIAN, SP_SQUARES, SP_HELD_GRADIENT, SP_HELD_HESSIAN, SP_N_SUMS };
-enum { SP_THRESHOLD, SP_WIDTH, SP_FINISHED, SP_STATE_SIZE = 19 };
+enum { SP_THRESHOLD, SP_WIDTH, SP_FINISHED, SP_STATE_SIZE = 21 };
 enum { SP_EVIDENCE_SIZE = 10, SP_SCRATCH_PER_NODE = 8 };
 
 typedef struct {

@@ -10,6 +10,7 @@ static const double MOMENTUM_DECAY = 0.9, VARIANCE_DECAY = 0.99;
 static const double LOWEST[] = {-3, -4}, HIGHEST[] = {5, 4};
 static const double MAX_STRETCH = 8, QUIET_MASS = 0.05, PATIENCE = 10;
 static const double SOLVED = 1e-14, SATURATED_ROWS = 5, SATURATED_DISPERSION = 0.1;
+static const double FALL = 0.75, STALLED_SHARE = 0.02;
 
 static void track_progress(double *state, const double *evidence) {
     if (state[SP_ROUNDS]++ == 0) {
@@ -24,6 +25,14 @@ static void track_progress(double *state, const double *evidence) {
         state[SP_PEAK_GAIN] = state[SP_TOTAL_GAIN];
         state[SP_PEAK_TIME] = state[SP_TIME];
         state[SP_STALE_ROUNDS] = 0;
+    }
+}
+
+static void track_hessian(double *state, const double *evidence) {
+    const double mean = evidence[SP_ROOT_HESSIAN] / evidence[SP_ROOT_COUNT];
+    if (state[SP_ROUNDS] == 1 || mean <= FALL * state[SP_FALLEN_HESSIAN]) {
+        state[SP_FALLEN_HESSIAN] = mean;
+        state[SP_FALLEN_TIME] = state[SP_TIME];
     }
 }
 
@@ -53,8 +62,10 @@ static bool time_is_spent(const double *state) {
 static bool nothing_is_left(const double *state, const double *evidence) {
     const double hessian = evidence[SP_ROOT_HESSIAN], squares = evidence[SP_ROOT_SQUARES];
     const bool flat = hessian <= SATURATED_ROWS * evidence[SP_TREES] * state[SP_FIRST_HESSIAN];
-    const bool saturated = flat && squares <= SATURATED_DISPERSION * hessian && state[SP_ROUNDS] >= PATIENCE;
-    return squares <= state[SP_SOLVED_SQUARES] || saturated;
+    const bool low = state[SP_FALLEN_HESSIAN] <= STALLED_SHARE * fmin(state[SP_FIRST_HESSIAN], 1);
+    const bool stalled = low && state[SP_TIME] >= 2 * state[SP_FALLEN_TIME];
+    const bool parted = squares <= SATURATED_DISPERSION * hessian && state[SP_ROUNDS] >= PATIENCE;
+    return squares <= state[SP_SOLVED_SQUARES] || (parted && (flat || stalled));
 }
 
 void sp_rule_step(const sp_rule *rule, const double *evidence) {
@@ -62,6 +73,7 @@ void sp_rule_step(const sp_rule *rule, const double *evidence) {
     double *state = rule->state;
     if (evidence[SP_TREES] > 0) {
         track_progress(state, evidence);
+        track_hessian(state, evidence);
         move_threshold(state, evidence);
     }
     state[SP_FINISHED] = evidence[SP_TREES] == 0 || time_is_spent(state) || nothing_is_left(state, evidence);
