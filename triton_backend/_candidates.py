@@ -14,23 +14,10 @@ _CHUNK = tl.constexpr(16)
 
 
 @triton.jit
-def load_histogram(
-    first_slot: tl.tensor, slot_stride: tl.tensor, routes: tl.tensor, place: tl.tensor, root_slot: tl.tensor
-) -> tl.tuple:
-    """One feature's counts, gradients and hessians. A larger child's are its parent's less its sibling's."""
-    is_larger = (place > 1) & ((place & 1) != (tl.load(routes + (place >> 1)) & 1))
-    built = first_slot + tl.where(place > 1, place & ~1, root_slot) * slot_stride + tl.arange(0, N_BINS)
-    return (
-        _own_part(built, slot_stride, is_larger),
-        _own_part(built + N_BINS, slot_stride, is_larger),
-        _own_part(built + 2 * N_BINS, slot_stride, is_larger),
-    )
-
-
-@triton.jit
-def _own_part(built: tl.tensor, slot_stride: tl.tensor, is_larger: tl.tensor) -> tl.tensor:
-    smaller = tl.load(built)
-    return tl.where(is_larger, tl.load(built + tl.where(is_larger, slot_stride, 0)) - smaller, smaller)
+def load_histogram(slot: tl.tensor) -> tl.tuple:
+    """One feature's counts, gradients and hessians."""
+    counts = slot + tl.arange(0, N_BINS)
+    return tl.load(counts), tl.load(counts + N_BINS), tl.load(counts + 2 * N_BINS)
 
 
 @triton.jit

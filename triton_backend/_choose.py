@@ -42,7 +42,7 @@ def _bins_going_left(
 
 @triton.jit
 def _make_children(tree: tl.tensor, place: tl.tensor, histogram: tl.tuple, goes_left: tl.tensor) -> tl.tuple:
-    """Record the children's sums, and return their counts."""
+    """Record the children's sums and slots. Return the smaller one's side and count."""
     node, left = layout.node_of(tree, place), layout.node_of(tree, 2 * place)
     n_left = tl.sum(tl.where(goes_left, histogram[0], 0))
     sums = n_left, tl.sum(tl.where(goes_left, histogram[1], 0)), tl.sum(tl.where(goes_left, histogram[2], 0))
@@ -51,7 +51,11 @@ def _make_children(tree: tl.tensor, place: tl.tensor, histogram: tl.tuple, goes_
         tl.store(
             left + layout.RECORD_SIZE + layout.COUNT + part, tl.load(node + layout.COUNT + part) - sums[part]
         )
-    return n_left, tl.load(node + layout.COUNT) - n_left
+    n_right = tl.load(node + layout.COUNT) - n_left
+    smaller = (n_right < n_left).to(tl.int32)
+    tl.store(left + smaller * layout.RECORD_SIZE + layout.SLOT, place + layout.FIRST_BUILT)
+    tl.store(left + (1 - smaller) * layout.RECORD_SIZE + layout.SLOT, tl.load(node + layout.SLOT))
+    return smaller, tl.minimum(n_left, n_right)
 
 
 @kernel
@@ -74,6 +78,7 @@ def choose_kernel(
     tree, routes = layout.tree_of(trees, output, n_places), routes + output * n_places
     place, bins = (1 << depth) + index, tl.arange(0, N_BINS)
     node = layout.node_of(tree, place)
+    slot = tl.load(node + layout.SLOT)
     own_entries = layout.entry_of(output, index, 0, n_places, n_features)
     entries = own_entries if all_gains is None else layout.entry_of(output, 0, 0, n_places, n_features)
     gain, feature = _best_feature(best_gains + entries, n_features)
@@ -83,7 +88,7 @@ def choose_kernel(
         kind, n_bins = tl.load(features + 2 * feature), tl.load(features + 2 * feature + 1)
         first_slot = layout.histogram_of(histograms, output, 0, feature, n_places, n_features)
         slot_stride = n_features.to(tl.int64) * layout.HISTOGRAM_SIZE
-        histogram = candidates.load_histogram(first_slot, slot_stride, routes, place, layout.KEPT_ROOT)
+        histogram = candidates.load_histogram(first_slot + slot * slot_stride)
         positions, level_counts = bins, histogram[0]
         if all_gains is not None:
             level_counts = tl.load(first_slot + layout.KEPT_ROOT * slot_stride + bins)
@@ -97,8 +102,8 @@ def choose_kernel(
         tl.store(sets + (output * n_places + place) * SET_WORDS + tl.arange(0, SET_WORDS), words)
         layout.store_float(node + layout.GAIN, gain)
         tl.store(node + layout.SPLIT_BIN, split_bin.to(tl.int64))
-        n_left, n_right = _make_children(tree, place, histogram, goes_left)
-        route, n_listed = (feature + 1) << 1 | (n_right < n_left).to(tl.int32), tl.minimum(n_left, n_right)
+        smaller, n_listed = _make_children(tree, place, histogram, goes_left)
+        route = (feature + 1) << 1 | smaller
         if n_listed > 0:
             list_size = layout.node_of(tree, 1 << depth) + layout.LIST_SIZE
             start = tl.atomic_add(list_size, n_listed + layout.LIST_GAP, sem="relaxed") + layout.LIST_GAP

@@ -126,7 +126,8 @@ def histogram_kernel(
         parent = tl.min(tl.where(position < stops, stops << 16 | parents, _NO_NODE)).to(tl.int32) & 0xFFFF
         position = tl.maximum(position, tl.load(layout.node_of(tree, parent) + layout.LIST_START))
         stop = tl.minimum(tl.load(layout.node_of(tree, parent) + layout.LIST_STOP), end)
-        histogram = layout.histogram_of(histograms, output, 2 * parent, group * 32, n_places, n_features)
+        slot = parent + layout.FIRST_BUILT
+        histogram = layout.histogram_of(histograms, output, slot, group * 32, n_places, n_features)
         # Loads run ahead of the additions: the list by two steps, and the rows by one.
         rows = _listed_rows(listed, position + lane_row, stop, depth)
         word, pair = _load_rows(words, pairs, rows, n_words)

@@ -21,7 +21,6 @@ MAX_DEPTH = 12
 N_BINS = tl.constexpr(256)
 SET_WORDS = tl.constexpr(8)  # a split is the set of bins that go left, a bit each
 HISTOGRAM_SIZE = tl.constexpr(3 * N_BINS.value)  # one feature's counts, then gradients, then hessians
-KEPT_ROOT = tl.constexpr(3)  # the slot that holds the root's histogram once it has been searched
 RECORD_SIZE = tl.constexpr(16)
 LEAF_SIZE = tl.constexpr(4)  # the squares' high and low halves, and the held-out gradient and hessian
 GRADIENT_BITS = tl.constexpr(_backend.GRADIENT_BITS)
@@ -36,7 +35,11 @@ HIGH_SQUARES, LOW_SQUARES, N_PASSING, N_CANDIDATES, N_PROPOSED = _more
 
 # A node's record. The bag's rows in its smaller child are listed from LIST_START on; a level's first record
 # has the size of the whole list. Place 0 stands for a parent of the root, and lists every training row.
-COUNT, GRADIENT, HESSIAN, GAIN, SPLIT_BIN, LIST_START, LIST_STOP, LIST_CURSOR, LIST_SIZE = numbered(9)
+COUNT, GRADIENT, HESSIAN, GAIN, SPLIT_BIN, SLOT, LIST_START, LIST_STOP, LIST_CURSOR, LIST_SIZE = numbered(10)
+
+# A node's SLOT is where its histogram is. A smaller child's is FIRST_BUILT plus its parent's place, and a
+# larger child takes over its parent's. Oblivious trees keep a second copy of the root's to the end.
+ROOT_SLOT, KEPT_ROOT, FIRST_BUILT = numbered(3)
 
 # Programs take equal shares of the list, and flush their cells once for each node in their share. This many
 # unused positions before each node's rows stand for that work.
@@ -135,8 +138,7 @@ def histogram_of(
     n_places: tl.tensor,
     n_features: tl.tensor,
 ) -> tl.tensor:
-    """Slot 2p is built from the rows that place p lists. Slot 2p + 1 keeps place p's own histogram."""
-    slot += output * (n_places // 2 + 2)
+    slot += output * (n_places // 4 + FIRST_BUILT)
     return histograms + (slot.to(tl.int64) * n_features + feature) * HISTOGRAM_SIZE
 
 

@@ -18,6 +18,8 @@ from screening_plugins.trainer._backend import Dataset
 from triton_backend._card import explaining_memory
 from triton_backend._transfer import as_floats, as_matrix, as_tensor, to_device
 
+_SORTED_LABELS = 2**21  # at a time: torch keeps a sort's scratch memory, and the fit cannot reuse its pieces
+
 
 class DeviceReader:
     def __init__(self, device: torch.device) -> None:
@@ -56,7 +58,7 @@ class DeviceReader:
             None if weights is None else codes[weights > 0].bincount(minlength=len(distinct)).cpu().numpy()
         )
         classes, positions = data.read_labels(distinct, len(distinct), counted)
-        return classes, to_device(positions, self.device)[codes]
+        return classes, to_device(positions, self.device).index_select(0, codes)
 
     @explaining_memory()
     def encode_labels(self, y: Any, n_rows: int, classes: np.ndarray) -> torch.Tensor:
@@ -96,7 +98,7 @@ class DeviceReader:
             return distinct, to_device(codes, self.device)
         # Only the plain dtypes can be sorted and searched.
         keys = labels if labels.is_floating_point() or labels.is_signed() else labels.long()
-        found = keys.unique()
+        found = torch.cat([some.unique() for some in keys.split(_SORTED_LABELS)]).unique()
         return found.to(labels.dtype).cpu().numpy(), torch.searchsorted(found, keys, out_int32=True)
 
 

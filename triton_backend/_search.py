@@ -26,6 +26,32 @@ def _store_histogram(slot: tl.tensor, histogram: tl.tuple) -> None:
 
 
 @triton.jit
+def _empty_histogram(slot: tl.tensor) -> None:
+    zeros = tl.zeros([N_BINS], tl.int64)
+    _store_histogram(slot, (zeros, zeros, zeros))
+
+
+@triton.jit
+def _own_histogram(
+    first_slot: tl.tensor, slot_stride: tl.tensor, slot: tl.tensor, place: tl.tensor
+) -> tl.tuple:
+    """A node's histogram, which is also left in its slot. A smaller child's is there already."""
+    built_slot = (place >> 1) + layout.FIRST_BUILT
+    own, built = first_slot + slot * slot_stride, first_slot + built_slot * slot_stride
+    histogram = candidates.load_histogram(built)
+    if place == 1:
+        tl.debug_barrier()
+        _store_histogram(own, histogram)
+        _empty_histogram(built)
+    elif slot != built_slot:
+        parent = candidates.load_histogram(own)
+        histogram = parent[0] - histogram[0], parent[1] - histogram[1], parent[2] - histogram[2]
+        tl.debug_barrier()
+        _store_histogram(own, histogram)
+    return histogram
+
+
+@triton.jit
 def _is_tried(
     feature: tl.tensor, n_features: tl.tensor, tree_key: tl.tensor, node_key: tl.tensor, settings: tl.tensor
 ) -> tl.tensor:
@@ -157,23 +183,20 @@ def search_kernel(
     tree, routes = layout.tree_of(trees, output, n_places), routes + output * n_places
     first_slot = layout.histogram_of(histograms, output, 0, feature, n_places, n_features)
     slot_stride = n_features.to(tl.int64) * layout.HISTOGRAM_SIZE
+    slot = tl.load(layout.node_of(tree, place) + layout.SLOT)
     missing_right, missing_left = tl.zeros([N_BINS], tl.float64), tl.zeros([N_BINS], tl.float64)
     if (place == 1) | (tl.load(routes + (place >> 1)) != 0):
-        histogram = candidates.load_histogram(first_slot, slot_stride, routes, place, 0)
-        empty = tl.zeros([N_BINS], tl.int64)
-        has_children = 4 * place < n_places
-        if has_children | (place == 1):
-            _store_histogram(first_slot + (2 * place + 1) * slot_stride, histogram)
-            _store_histogram(first_slot + 2 * place * slot_stride, (empty, empty, empty))
+        histogram = _own_histogram(first_slot, slot_stride, slot, place)
+        if 4 * place < n_places:
+            _empty_histogram(first_slot + (place + layout.FIRST_BUILT) * slot_stride)
         # An oblivious level shares one key, and its nodes' counts add up to the root's.
         key_place, level_counts = place, histogram[0]
         if all_gains is not None:
-            key_place = 1 << depth
-            if place > 1:
-                level_counts = tl.load(first_slot + layout.KEPT_ROOT * slot_stride + tl.arange(0, N_BINS))
-        if place == 1:
-            tl.debug_barrier()
-            _store_histogram(first_slot, (empty, empty, empty))
+            key_place, kept_root = 1 << depth, first_slot + layout.KEPT_ROOT * slot_stride
+            if place == 1:
+                _store_histogram(kept_root, histogram)
+            else:
+                level_counts = tl.load(kept_root + tl.arange(0, N_BINS))
         node_key = layout.draw(tl.load(tree + layout.KEY), key_place)
         if _is_tried(feature, n_features, tl.load(tree + layout.KEY), node_key, settings):
             floats = candidates.as_floats(tree, histogram)

@@ -119,7 +119,7 @@ class Workspace:
         n_outputs, n_features, n_places = job.loss.n_outputs, len(job.bins), 2 << job.settings.max_depth
         capacity = triton.cdiv(self.n_rows, ROW_BLOCK) * ROW_BLOCK
         words, bins = self._bin_rows(job)
-        histogram_shape = n_places // 2 + 2, n_features, layout.HISTOGRAM_SIZE.value
+        histogram_shape = layout.FIRST_BUILT.value + n_places // 4, n_features, layout.HISTOGRAM_SIZE.value
         together = int(np.clip(_HISTOGRAM_BYTES // (8 * np.prod(histogram_shape)), 1, n_outputs))
         entries = together, n_places // 4, n_features
         list_capacity = self.n_train // 2 + layout.LIST_GAP.value * (n_places // 8)

@@ -68,7 +68,7 @@ def test_a_table_of_more_than_2_to_the_31_cells(n_features):
 
 
 def test_too_little_memory_is_explained_and_the_card_stays_usable():
-    X, y = make_rows(1000, 40_000)  # depth 12 would take a terabyte of histograms
+    X, y = make_rows(1000, 40_000)  # depth 12 would take half a terabyte of histograms
     with pytest.raises(MemoryError, match="too little free memory"):
         ScreeningRegressor(device="cuda", max_depth=12).fit(X, y)
     assert ScreeningRegressor(device="cuda").fit(X[:, :4], y).score(X[:, :4], y.cpu()) > 0.4

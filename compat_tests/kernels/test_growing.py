@@ -84,12 +84,22 @@ def assert_best(after, row, gains):
     assert_array_equal(after.best_candidates[row][splits], gains.argmax(axis=1)[splits])
 
 
+def assert_histogram(tree, node, slot):
+    for feature, found in enumerate(slot):
+        expected = tree.twin._histogram(node, feature)
+        assert_array_equal(found.reshape(3, 256).T[: len(expected)] * tree.units, expected)
+
+
 def test_histogram_sums_the_smaller_children(tree):
     for depth, after in enumerate(tree.after["histogram"]):
         for node in smaller_children(tree, depth) if depth else tree.twin.nodes[:1]:
-            for feature, found in enumerate(after.histograms[node.place & ~1]):
-                expected = tree.twin._histogram(node, feature)
-                assert_array_equal(found.reshape(3, 256).T[: len(expected)] * tree.units, expected)
+            assert_histogram(tree, node, after.histograms[layout.FIRST_BUILT.value + node.place // 2])
+
+
+def test_search_leaves_every_nodes_histogram_in_its_slot(tree):
+    for after, level in zip(tree.after["search"], tree.levels, strict=False):
+        for node in (tree.twin.nodes[index] for index in level):
+            assert_histogram(tree, node, after.histograms[after.trees[1 + node.place, layout.SLOT.value]])
 
 
 def test_search_and_pool_find_the_gains_to_the_last_bit(tree):

@@ -41,7 +41,8 @@ def assert_root_histogram(backend, bins):
         [np.bincount(column, part, 256) for part in (bag, bag * gradients, bag * hessians)]
         for column in bins.T
     ]
-    assert_array_equal(on_host(space.growth.histograms)[0, 0].reshape(n_features, 3, 256), expected)
+    found = on_host(space.growth.histograms)[0, layout.FIRST_BUILT.value]
+    assert_array_equal(found.reshape(n_features, 3, 256), expected)
 
 
 @pytest.mark.parametrize(
