@@ -11,7 +11,8 @@ from triton_backend._extremes import scan_extremes
 from triton_backend._layout import N_BINS
 from triton_backend._transfer import as_floats, as_matrix, row_blocks, to_device
 
-_SORTED_FEATURES = 64  # at a time, as sorting takes some 30 bytes a cell
+_CUT_FEATURES = 64  # at a time, a program for each
+_SORTED_FEATURES = 16  # at a time, as sorting takes some 30 bytes a cell
 
 
 def find_bins(table: Table, max_bins: int, device: torch.device) -> Bins:
@@ -52,11 +53,15 @@ def _column_extremes(table: Table, device: torch.device) -> torch.Tensor:
 def _numeric_edges(sample: torch.Tensor, max_bins: int) -> torch.Tensor:
     """A row for each feature, padded with NaN."""
     edges = torch.full((sample.shape[1], N_BINS.value), torch.nan, dtype=torch.float64, device=sample.device)
-    for columns, some in zip(sample.T.split(_SORTED_FEATURES), edges.split(_SORTED_FEATURES), strict=True):
-        # A radix sort would put a NaN whose sign bit is set first.
-        values = columns.nan_to_num(torch.nan, torch.inf, -torch.inf).contiguous().sort(1).values
+    for columns, some in zip(sample.T.split(_CUT_FEATURES), edges.split(_CUT_FEATURES), strict=True):
+        values = torch.cat([_sorted_rows(few) for few in columns.split(_SORTED_FEATURES)])
         cut_sample(values, max_bins, some).run()
     return edges
+
+
+def _sorted_rows(values: torch.Tensor) -> torch.Tensor:
+    """NaN comes last. Left as it is, one whose sign bit is set would come first in a radix sort."""
+    return values.nan_to_num(torch.nan, torch.inf, -torch.inf).contiguous().sort(1).values
 
 
 def _count_categories(table: Table, feature: int, device: torch.device) -> np.ndarray:

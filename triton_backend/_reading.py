@@ -53,12 +53,13 @@ class DeviceReader:
     def read_labels(
         self, y: Any, n_rows: int, weights: torch.Tensor | None
     ) -> tuple[np.ndarray, torch.Tensor]:
+        """The positions are float64, so that they serve as the targets without a copy."""
         distinct, codes = self._distinct(y, n_rows)
         counted = (
             None if weights is None else codes[weights > 0].bincount(minlength=len(distinct)).cpu().numpy()
         )
         classes, positions = data.read_labels(distinct, len(distinct), counted)
-        return classes, to_device(positions, self.device).index_select(0, codes)
+        return classes, to_device(positions, self.device).double().index_select(0, codes)
 
     @explaining_memory()
     def encode_labels(self, y: Any, n_rows: int, classes: np.ndarray) -> torch.Tensor:
@@ -78,7 +79,7 @@ class DeviceReader:
             else np.ones(len(classes))
         )
         weighted: Any = data.weigh_classes(class_weight, classes, np.arange(len(classes)), totals)
-        by_row = to_device(weighted / totals, self.device)[codes]
+        by_row = to_device(weighted / totals, self.device)[codes.long()]
         return by_row if weights is None else by_row * weights
 
     def _finite_vector(self, values: Any, n_rows: int) -> torch.Tensor | None:

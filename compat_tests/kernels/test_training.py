@@ -32,7 +32,7 @@ def test_squared_error_grows_the_cpus_trees(backend, seed):
 
 @pytest.mark.parametrize("name", either(["softmax", "custom"], [*LOSSES, "custom"]))
 def test_other_losses_grow_the_cpus_trees_at_first(backend, name, monkeypatch):
-    monkeypatch.setattr(_workspace, "_HISTOGRAM_BYTES", 2 * 6 * 2 * 6144)  # two classes grow together
+    monkeypatch.setattr(_workspace, "_HISTOGRAM_BYTES", 2 * 4 * 2 * 6144)  # two classes grow together
     (loss, targets), rng = LOSSES.get(name, (CustomCauchy(), np.copy)), np.random.default_rng(0)
     table, y = mixed_table(rng, 300, 2)
     train = Dataset(table, targets(y), rng.uniform(0.5, 2, 300))
