@@ -22,6 +22,7 @@ from screening_plugins import ScreeningBooster
 
 # Chance decides when a booster first finds x0 * x1, so one table's test losses can differ by 1% either way.
 N_TABLES = dict(zip(SHAPES, (30, 20, 10, 30), strict=True))
+MIN_TABLES = min(N_TABLES.values())
 ADULT_REPEATS = 32
 XGBOOST = {"device": "cuda", "objective": "binary:logistic", "eta": 0.1, "min_child_weight": 1e-3}
 CATBOOST = {
@@ -115,9 +116,9 @@ def _adult(folder, split):
 def xgboost(folder):
     cases = [
         *((_tables(shape, n_tables), 6) for shape, n_tables in N_TABLES.items()),
-        (_tables(SHAPES[2], 3, skewed=True), 6),
-        ((_adult(folder, split) for split in range(3)), 6),
-        *((_tables(shape, 3), 10) for shape in SHAPES),
+        (_tables(SHAPES[2], MIN_TABLES, skewed=True), 6),
+        ((_adult(folder, split) for split in range(MIN_TABLES)), 6),
+        *((_tables(shape, MIN_TABLES), 10) for shape in SHAPES),
     ]
     for problems, depth in cases:
         ours, peer = partial(_ours, max_depth=depth), partial(_xgboost, max_depth=depth)
@@ -126,7 +127,7 @@ def xgboost(folder):
 
 def catboost(folder):
     for shape in SHAPES:
-        yield _race(_tables(shape, 3), partial(_ours, tree_type="oblivious"), _catboost, "CatBoost")
+        yield _race(_tables(shape, MIN_TABLES), partial(_ours, tree_type="oblivious"), _catboost, "CatBoost")
 
 
 def ibu_boost(folder):
