@@ -39,7 +39,7 @@ COUNT, GRADIENT, HESSIAN, GAIN, SPLIT_BIN, SLOT, LIST_START, LIST_STOP, LIST_CUR
 
 # A node's SLOT is where its histogram is. A smaller child's is FIRST_BUILT plus its parent's place, and a
 # larger child takes over its parent's. Oblivious trees keep a second copy of the root's to the end.
-ROOT_SLOT, KEPT_ROOT, FIRST_BUILT = numbered(3)
+ROOT_SLOT, KEPT_ROOT, FIRST_BUILT = numbered(3)  # no kernel writes the root's SLOT, so it stays 0
 
 # Programs take equal shares of the list, and flush their cells once for each node in their share. This many
 # unused positions before each node's rows stand for that work.
