@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -390,6 +391,19 @@ def test_xgboost_samples_anew_after_a_rejection(xgb):
     model = xgb.fit(X, X.sum(axis=1), rule, 12, colsample_bytree=0.125, seed_per_iteration=True)
     assert xgb.callback.from_model(model).kept_fraction() < 1
     assert np.count_nonzero(xgb.importances(model)) > 3
+
+
+@each_rule
+def test_a_profiler_may_hold_on_to_frames(host, rule):
+    """Dask's workers run one that does, which keeps the locals of finished calls alive."""
+    (X, y), frames, previous = make_table("multiclass"), [], sys.getprofile()
+    expected = host.margins(host.fit(X, y, rule, 3, "multiclass"), X)
+    sys.setprofile(lambda frame, *_: frames.append(frame))
+    try:
+        model = host.fit(X, y, rule, 3, "multiclass")
+    finally:
+        sys.setprofile(previous)
+    assert_array_equal(host.margins(model, X), expected)
 
 
 def test_lightgbm_keeps_its_bag_schedule_after_a_rejection(lgb):

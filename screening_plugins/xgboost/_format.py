@@ -79,11 +79,12 @@ class Model:
 
     def last_round(self, booster: xgboost.Booster, learning_rate: float, scale: float = 1) -> XGBoostForest:
         """The newest trees of a booster like this model's."""
-        data, trees = booster.save_raw("ubj"), []
+        # The buffer cannot be shortened: a profiler or debugger may keep the host's view of it alive.
+        data, trees, stop = booster.save_raw("ubj"), [], None
         for _ in range(self.n_outputs * int(self._ensemble["gbtree_model_param"]["num_parallel_tree"])):
-            start = data.rindex(TREE_OPENING)
-            trees.append(decode(bytes(data[start:]))[0])
-            del data[start:]
+            start = data.rindex(TREE_OPENING, 0, stop)
+            trees.append(decode(bytes(data[start:stop]))[0])
+            stop = start
         return XGBoostForest(trees[::-1], self.n_outputs, learning_rate, scale)
 
     def rounds(self) -> Rounds:
