@@ -22,7 +22,7 @@ test: $(VENV)/.tests $(VENV)/.triton
 	$(ONE_THREAD) $(BIN)/python $(PYTEST) $(ARGS)
 
 test-hosts: $(VENV)/.tests
-	$(ONE_THREAD) $(BIN)/python $(PYTEST) compat_tests/hosts compat_tests/exports compat_tests/conjunctions/test_rules_in_hosts.py $(ARGS)
+	$(ONE_THREAD) $(BIN)/python $(PYTEST) compat_tests/callbacks compat_tests/exports compat_tests/conjunctions/test_rules_in_hosts.py $(ARGS)
 
 # An interpreter that has torch already is used as it is, with no network. Otherwise the target makes an
 # environment of its own, since it needs the CUDA builds of torch and XGBoost.
@@ -31,7 +31,7 @@ GPU_PYTHON = $(if $(HAS_TORCH),$(PYTHON),$(VENV)-gpu/bin/python)
 test-gpu:
 	$(if $(HAS_TORCH),,$(MAKE) $(VENV)-gpu/.cuda VENV=$(VENV)-gpu)
 	$(GPU_PYTHON) setup.py --quiet build_ext --inplace
-	SCREENING_TEST_DEVICE=cuda $(GPU_PYTHON) -m pytest compat_tests/kernels compat_tests/hosts/test_parity.py $(ARGS)
+	SCREENING_TEST_DEVICE=cuda $(GPU_PYTHON) -m pytest compat_tests/kernels compat_tests/callbacks/test_parity.py $(ARGS)
 
 # In a copy, so that the checkout keeps its ordinary build. Python itself never frees everything: no leak check.
 test-sanitized: $(VENV)/.tests

@@ -2,10 +2,10 @@
 
 from screening_plugins._load import load
 from screening_plugins.conjunctions import ConjunctionFeatures, RuleClassifier, RuleRegressor
-from screening_plugins.core._params import LearnedScreening, ScreeningParams
-from screening_plugins.trainer._booster import ScreeningBooster
-from screening_plugins.trainer._estimators import ScreeningClassifier, ScreeningRegressor
-from screening_plugins.trainer._param_search import ScreeningParamSearch
+from screening_plugins.estimators._booster import ScreeningBooster
+from screening_plugins.estimators._estimators import ScreeningClassifier, ScreeningRegressor
+from screening_plugins.estimators._param_search import ScreeningParamSearch
+from screening_plugins.screening._params import LearnedScreening, ScreeningParams
 
 __all__ = [
     "ConjunctionFeatures",

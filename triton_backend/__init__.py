@@ -1,5 +1,5 @@
 """The trainer's GPU backend. It is reached through `device="cuda"`, and nothing here is public."""
 
-from triton_backend._backend import TritonBackend
+from triton_backend._backend import TritonEngine
 
-__all__ = ["TritonBackend"]
+__all__ = ["TritonEngine"]

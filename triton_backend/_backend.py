@@ -6,11 +6,11 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from screening_plugins.core._losses import Loss
-from screening_plugins.data._bins import Bins
-from screening_plugins.data._table import Table
-from screening_plugins.trainer._backend import Dataset, Job
-from screening_plugins.trainer._forest import Forest
+from screening_plugins.engines._protocol import Dataset, Job
+from screening_plugins.losses import Loss
+from screening_plugins.tables._bins import Bins
+from screening_plugins.tables._table import Table
+from screening_plugins.trees._forest import Forest
 from triton_backend import _edges, _predict, _reading
 from triton_backend._card import explaining_memory, find_device
 from triton_backend._launch import INTERPRETED
@@ -18,8 +18,8 @@ from triton_backend._layout import MAX_DEPTH
 from triton_backend._session import TritonSession
 
 
-class TritonBackend:
-    """Binning, whole rounds and prediction on one card. trainer/_numpy_backend.py is its specification."""
+class TritonEngine:
+    """Binning, whole rounds and prediction on one card. engines/_numpy.py is its specification."""
 
     def __init__(self, device: str = "cuda") -> None:
         self.device = find_device(device)

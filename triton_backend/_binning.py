@@ -5,8 +5,8 @@ import torch
 import triton
 import triton.language as tl
 
-from screening_plugins.data._bins import Bins
-from screening_plugins.data._table import Table
+from screening_plugins.tables._bins import Bins
+from screening_plugins.tables._table import Table
 from triton_backend._launch import Launch, kernel
 from triton_backend._layout import N_BINS
 from triton_backend._transfer import row_blocks, to_device

@@ -5,7 +5,7 @@ import torch
 import triton
 import triton.language as tl
 
-from screening_plugins.data._bins import HEAVY_PASSES
+from screening_plugins.tables._bins import HEAVY_PASSES
 from triton_backend._launch import Launch, kernel
 from triton_backend._layout import N_BINS, at_least, at_most
 

@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from screening_plugins.trainer._backend import MAX_GRADIENT, MIN_EXPONENT
+from screening_plugins.engines._protocol import MAX_GRADIENT, MIN_EXPONENT
 from triton_backend import _layout as layout
 from triton_backend._launch import Launch, count_processors, kernel
 from triton_backend._losses import GIVEN, SOFTMAX, weighted_derivatives

@@ -11,7 +11,7 @@ import torch
 import triton
 import triton.language as tl
 
-from screening_plugins.core import _learning, _rules
+from screening_plugins.screening import _learning, _rules
 from triton_backend import _layout
 
 INTERPRETED = bool(triton.knobs.runtime.interpret)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import triton
 import triton.language as tl
 
-from screening_plugins.trainer import _backend
+from screening_plugins.engines import _protocol
 
 
 def numbered(n_names: int) -> Iterator[tl.constexpr]:
@@ -23,8 +23,8 @@ SET_WORDS = tl.constexpr(8)  # a split is the set of bins that go left, a bit ea
 HISTOGRAM_SIZE = tl.constexpr(3 * N_BINS.value)  # one feature's counts, then gradients, then hessians
 RECORD_SIZE = tl.constexpr(16)
 LEAF_SIZE = tl.constexpr(4)  # the squares' high and low halves, and the held-out gradient and hessian
-GRADIENT_BITS = tl.constexpr(_backend.GRADIENT_BITS)
-GRADIENT_LIMIT = tl.constexpr(2**_backend.GRADIENT_BITS)
+GRADIENT_BITS = tl.constexpr(_protocol.GRADIENT_BITS)
+GRADIENT_LIMIT = tl.constexpr(2**_protocol.GRADIENT_BITS)
 
 # A row's entry in `places` is its place, with this bit set unless the row is in the bag.
 OUT_OF_BAG = tl.constexpr(2 << MAX_DEPTH)

@@ -1,9 +1,9 @@
-"""The copy of core/_learning.py. A state and an evidence are vectors, with a lane for each place."""
+"""The copy of screening/_learning.py. A state and an evidence are vectors, with a lane for each place."""
 
 import triton
 import triton.language as tl
 
-from screening_plugins.core import _learning as core
+from screening_plugins.screening import _learning as core
 from triton_backend._layout import at_least, at_most
 
 

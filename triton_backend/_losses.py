@@ -1,9 +1,10 @@
-"""The copy of core/_losses.py. `LOSS` is a loss's `code`, or GIVEN when the host computes the derivatives."""
+"""The copy of losses/_loss.py. `LOSS` is a loss's `code`, or GIVEN when the host computes the derivatives."""
 
 import triton
 import triton.language as tl
 
-from screening_plugins.core import _losses as core
+from screening_plugins import losses as core
+from screening_plugins.losses import _log_link, _loss
 from triton_backend._layout import HESSIAN_SCALE, LOSS_PARAMETER, at_least, at_most
 
 GIVEN = tl.constexpr(-1)
@@ -11,7 +12,7 @@ SOFTMAX = tl.constexpr(core.Softmax.code)
 _SQUARED, _LOGISTIC = tl.constexpr(core.SquaredError.code), tl.constexpr(core.Logistic.code)
 _POISSON, _GAMMA = tl.constexpr(core.Poisson.code), tl.constexpr(core.Gamma.code)
 _TWEEDIE = tl.constexpr(core.Tweedie.code)
-_MIN_CURVATURE, _MAX_EXPONENT = tl.constexpr(core.MIN_CURVATURE), tl.constexpr(core.MAX_EXPONENT)
+_MIN_CURVATURE, _MAX_EXPONENT = tl.constexpr(_loss.MIN_CURVATURE), tl.constexpr(_log_link.MAX_EXPONENT)
 
 
 @triton.jit

@@ -5,9 +5,9 @@ import torch
 import triton
 import triton.language as tl
 
-from screening_plugins.core._tree import LEAF
-from screening_plugins.data._table import Table
-from screening_plugins.trainer._forest import Forest, Trees
+from screening_plugins.tables._table import Table
+from screening_plugins.trees._forest import Forest, Trees
+from screening_plugins.trees._tree import LEAF
 from triton_backend._binning import bin_matrix, empty_words, upload_bins
 from triton_backend._launch import Launch, kernel
 from triton_backend._layout import SET_WORDS

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from screening_plugins import data
-from screening_plugins.core._losses import Loss, PseudoHuber, Softmax
-from screening_plugins.data._columns import as_levels, seen_categories
-from screening_plugins.data._reading import declared_columns, is_on_device
-from screening_plugins.data._targets import distinct_labels
-from screening_plugins.trainer._backend import Dataset
+from screening_plugins import tables
+from screening_plugins.engines._protocol import Dataset
+from screening_plugins.losses import Loss, PseudoHuber, Softmax
+from screening_plugins.tables._columns import as_levels, seen_categories
+from screening_plugins.tables._reading import declared_columns, is_on_device
+from screening_plugins.tables._targets import distinct_labels
 from triton_backend._card import explaining_memory
 from triton_backend._transfer import as_floats, as_matrix, as_tensor, to_device
 
@@ -26,9 +26,9 @@ class DeviceReader:
         self.device = device
 
     @explaining_memory()
-    def read_table(self, X: Any, *, weights: torch.Tensor | None, categorical: Any) -> data.Table:
+    def read_table(self, X: Any, *, weights: torch.Tensor | None, categorical: Any) -> tables.Table:
         """Of a categorical column, only the distinct values reach the host."""
-        table = data.read_table(X)
+        table = tables.read_table(X)
         for index in sorted(declared_columns(categorical, table.schema)):
             values = as_floats(as_matrix(table, self.device)[:, index])
             counted = ~values.isnan() if weights is None else ~values.isnan() & (weights > 0)
@@ -39,14 +39,14 @@ class DeviceReader:
     @explaining_memory()
     def read_targets(self, y: Any, n_rows: int) -> torch.Tensor:
         values = self._finite_vector(y, n_rows)
-        return (to_device(data.read_targets(y, n_rows), self.device) if values is None else values).double()
+        return (to_device(tables.read_targets(y, n_rows), self.device) if values is None else values).double()
 
     @explaining_memory()
     def read_weights(self, sample_weight: Any, n_rows: int) -> torch.Tensor | None:
         values = self._finite_vector(sample_weight, n_rows)
         if values is not None and (weights := values.double()).min() >= 0 and weights.any():
             return weights
-        checked = data.read_weights(sample_weight, n_rows)
+        checked = tables.read_weights(sample_weight, n_rows)
         return None if checked is None else to_device(checked, self.device)
 
     @explaining_memory()
@@ -58,13 +58,13 @@ class DeviceReader:
         counted = (
             None if weights is None else codes[weights > 0].bincount(minlength=len(distinct)).cpu().numpy()
         )
-        classes, positions = data.read_labels(distinct, len(distinct), counted)
+        classes, positions = tables.read_labels(distinct, len(distinct), counted)
         return classes, to_device(positions, self.device).double().index_select(0, codes)
 
     @explaining_memory()
     def encode_labels(self, y: Any, n_rows: int, classes: np.ndarray) -> torch.Tensor:
         distinct, codes = self._distinct(y, n_rows)
-        return to_device(data.encode_labels(distinct, len(distinct), classes), self.device)[codes]
+        return to_device(tables.encode_labels(distinct, len(distinct), classes), self.device)[codes]
 
     @explaining_memory()
     def weigh_classes(
@@ -78,7 +78,7 @@ class DeviceReader:
             if class_weight == "balanced"
             else np.ones(len(classes))
         )
-        weighted: Any = data.weigh_classes(class_weight, classes, np.arange(len(classes)), totals)
+        weighted: Any = tables.weigh_classes(class_weight, classes, np.arange(len(classes)), totals)
         by_row = to_device(weighted / totals, self.device)[codes.long()]
         return by_row if weights is None else by_row * weights
 

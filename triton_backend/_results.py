@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from screening_plugins.core._tree import LEAF
-from screening_plugins.trainer._backend import Batch, divergence_error
-from screening_plugins.trainer._forest import NO_SET, NODE_DTYPES, Trees
+from screening_plugins.engines._protocol import Batch, divergence_error
+from screening_plugins.trees._forest import NO_SET, NODE_DTYPES, Trees
+from screening_plugins.trees._tree import LEAF
 from triton_backend import _layout as layout
 
 

@@ -1,9 +1,9 @@
-"""The copy of the formulas in core/_rules.py. Sums are (count, gradient, hessian), then perhaps squares."""
+"""The formulas of screening/_rules.py. Sums are (count, gradient, hessian), then perhaps squares."""
 
 import triton
 import triton.language as tl
 
-from screening_plugins.core import _rules as core
+from screening_plugins.screening import _rules as core
 from triton_backend._layout import LAM, LOG_CANDIDATES, at_least
 
 

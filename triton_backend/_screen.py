@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from screening_plugins.core import _learning, _rules
+from screening_plugins.screening import _learning, _rules
 from triton_backend import _heap as heap
 from triton_backend import _layout as layout
 from triton_backend import _rule as rule

@@ -1,14 +1,14 @@
 """The split search, a program for each node and feature: subtraction, scan, gains and their maximum.
 
 At the root it also screens every candidate, for the acceptance rate. Gains repeat the operations of
-trainer/_numpy_splitting.py in the same order, so they are equal to the last bit.
+engines/_numpy_splitting.py in the same order, so they are equal to the last bit.
 """
 
 import triton
 import triton.language as tl
 
-from screening_plugins.core import _rules
-from screening_plugins.trainer._backend import PARENT_MARGIN
+from screening_plugins.engines._protocol import PARENT_MARGIN
+from screening_plugins.screening import _rules
 from triton_backend import _candidates as candidates
 from triton_backend import _layout as layout
 from triton_backend import _rule as rule

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from screening_plugins.trainer._backend import Batch, Job
+from screening_plugins.engines._protocol import Batch, Job
 from triton_backend import _layout as layout
 from triton_backend._advance import advance_margins
 from triton_backend._choose import choose_splits

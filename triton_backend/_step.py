@@ -3,8 +3,8 @@
 import triton
 import triton.language as tl
 
-from screening_plugins.core import _learning, _rules
-from screening_plugins.trainer._backend import MAX_GRADIENT
+from screening_plugins.engines._protocol import MAX_GRADIENT
+from screening_plugins.screening import _learning, _rules
 from triton_backend import _layout as layout
 from triton_backend._launch import Launch, kernel
 from triton_backend._learning import learn

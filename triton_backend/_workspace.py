@@ -9,9 +9,9 @@ import numpy as np
 import torch
 import triton
 
-from screening_plugins.core import _learning, _rules
-from screening_plugins.core._sampling import cutoff
-from screening_plugins.trainer._backend import Job
+from screening_plugins.common._sampling import cutoff
+from screening_plugins.engines._protocol import Job
+from screening_plugins.screening import _learning, _rules
 from triton_backend import _layout as layout
 from triton_backend._binning import bin_rows, empty_words
 from triton_backend._losses import GIVEN, SOFTMAX

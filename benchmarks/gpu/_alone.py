@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.gpu._measure import N_ROUNDS, SHAPES, classifier, generate, time_warm
 from screening_plugins import LearnedScreening, ScreeningParams
-from screening_plugins.core._rules import BAG_RATE
+from screening_plugins.screening._rules import BAG_RATE
 
 _FIRST_FIT = """
 import time, torch

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 
 from compat_tests.conjunctions._tables import flags, mixed_table
 from screening_plugins import ConjunctionFeatures
-from screening_plugins.core._tilted import TiltedRisk
+from screening_plugins.losses._tilted import TiltedRisk
 
 catboost, lightgbm, xgboost = map(pytest.importorskip, ["catboost", "lightgbm", "xgboost"])
 

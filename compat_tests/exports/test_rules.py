@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from compat_tests.estimators._tables import QUICK, labels, mixed
 from compat_tests.exports._hosts import HOSTS, contributions, export, margins, matrix
 from screening_plugins import ConjunctionFeatures, RuleClassifier, RuleRegressor, ScreeningRegressor, load
-from screening_plugins._export import _ensemble
 from screening_plugins.catboost import _levels
+from screening_plugins.trees import _ensemble
 
 each_host = pytest.mark.parametrize("host", HOSTS)
 

@@ -9,11 +9,11 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import mangle_type
 
-from compat_tests.engine._problems import mixed_table
+from compat_tests.engines._problems import mixed_table
 from compat_tests.kernels._jobs import LOSSES, plan
 from screening_plugins import LearnedScreening, ScreeningParams
-from screening_plugins.trainer._backend import Dataset
-from screening_plugins.trainer._numpy_backend import NumpySession
+from screening_plugins.engines._numpy import NumpySession
+from screening_plugins.engines._protocol import Dataset
 from triton_backend import _binning, _cuts, _extremes, _launch, _predict, _session, _workspace
 
 # The two architectures take different branches, to cover more in the same time.

@@ -10,7 +10,7 @@ with pytest.MonkeyPatch.context() as patch:
     patch.setenv("TRITON_INTERPRET", str(int(not ON_CARD)))
     from triton.runtime import interpreter
 
-    from triton_backend import TritonBackend
+    from triton_backend import TritonEngine
     from triton_backend._launch import INTERPRETED
 
 
@@ -33,6 +33,6 @@ def backend():
     with pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
         patch.setenv("TRITON_INTERPRET", str(int(not ON_CARD)))
         patch.setattr(interpreter.InterpretedFunction, "__call__", call_without_patching)
-        backend = TritonBackend()
+        backend = TritonEngine()
         assert (backend.device.type, INTERPRETED) == (("cuda", False) if ON_CARD else ("cpu", True))
         yield backend

@@ -1,4 +1,4 @@
-"""The extremes, cuts and binning kernels against data/_bins.py."""
+"""The extremes, cuts and binning kernels against tables/_bins.py."""
 
 import numpy as np
 import pytest
@@ -6,9 +6,9 @@ import torch
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from compat_tests.engine._problems import mixed_table
+from compat_tests.engines._problems import mixed_table
 from compat_tests.kernels._device import either, on_device, on_host
-from screening_plugins.data import _bins, read_table
+from screening_plugins.tables import _bins, read_table
 from triton_backend import _binning, _edges, _transfer
 
 EXTREME = [-np.inf, -1e300, -0.0, 0.0, 5e-324, 20180131, 20180132, 1e39, 1e300, np.inf, np.nan, -np.nan]

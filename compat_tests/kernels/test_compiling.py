@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import triton_backend
-from screening_plugins.core import _learning
+from screening_plugins.screening import _learning
 from triton_backend import _launch, _step
 
 SMALLEST_SHARED_MEMORY = 99 * 1024  # for one program, on compute capabilities 8.6 and 8.9

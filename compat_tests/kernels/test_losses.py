@@ -1,4 +1,4 @@
-"""The advance, gradients and evaluate kernels against core/_losses.py."""
+"""The advance, gradients and evaluate kernels against losses/_loss.py."""
 
 import numpy as np
 import pytest
@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from compat_tests.kernels._device import either, on_host
 from compat_tests.kernels._jobs import LOSSES, plan
-from screening_plugins.core import _losses
-from screening_plugins.core._sampling import in_bag
-from screening_plugins.data import read_table
-from screening_plugins.trainer._backend import Dataset
-from screening_plugins.trainer._numpy_grower import round_to_units
+from screening_plugins import losses
+from screening_plugins.common._sampling import in_bag
+from screening_plugins.engines._numpy_grower import round_to_units
+from screening_plugins.engines._protocol import Dataset
+from screening_plugins.tables import read_table
 from triton_backend import _layout as layout
 from triton_backend._advance import advance_margins
 from triton_backend._evaluate import evaluate_loss
@@ -25,7 +25,7 @@ def random_rows(rng, n_rows, targets, weighted):
 
 
 def test_every_built_in_loss_is_covered():
-    assert LOSSES.keys() == _losses.LOSSES.keys()
+    assert LOSSES.keys() == losses.LOSSES.keys()
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from compat_tests.engine._problems import mixed_table
+from compat_tests.engines._problems import mixed_table
 from compat_tests.kernels._device import either
 from compat_tests.kernels._jobs import LOSSES
 from screening_plugins import ScreeningParams
-from screening_plugins.trainer._backend import Dataset, Settings
-from screening_plugins.trainer._boosting import boost
-from screening_plugins.trainer._c_backend import CBackend
-from screening_plugins.trainer._numpy_backend import NumpyBackend
+from screening_plugins.engines._c import CEngine
+from screening_plugins.engines._numpy import NumpyEngine
+from screening_plugins.engines._protocol import Dataset, TreeSettings
+from screening_plugins.training._boosting import boost
 from triton_backend import _predict
 
 
@@ -30,6 +30,6 @@ def test_margins_are_the_cpus_to_the_last_bit(backend, name, settings, monkeypat
     (loss, targets), rng = LOSSES[name], np.random.default_rng(0)
     table, y = mixed_table(rng, either(300, 30_001), 7)
     train = Dataset(table.take(slice(None, None, 2)), targets(y[::2]))
-    forest = boost(CBackend(1), train, loss, Settings(n_rounds=2, **settings)).forest
-    assert_array_equal(backend.predict(forest, table), NumpyBackend().predict(forest, table))
+    forest = boost(CEngine(1), train, loss, TreeSettings(n_rounds=2, **settings)).forest
+    assert_array_equal(backend.predict(forest, table), NumpyEngine().predict(forest, table))
     assert backend.predict(forest, table.take(slice(0))).shape == (loss.n_outputs, 0)

@@ -1,4 +1,4 @@
-"""The step kernel against core/_learning.py."""
+"""The step kernel against screening/_learning.py."""
 
 import numpy as np
 import pytest
@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose
 from compat_tests.kernels._device import either, on_host
 from compat_tests.kernels._jobs import plan
 from screening_plugins import LearnedScreening
-from screening_plugins.core import _learning as learning
-from screening_plugins.core._losses import Softmax
-from screening_plugins.data import read_table
-from screening_plugins.trainer._backend import Dataset
+from screening_plugins.engines._protocol import Dataset
+from screening_plugins.losses import Softmax
+from screening_plugins.screening import _learning as learning
+from screening_plugins.tables import read_table
 from triton_backend import _layout as layout
 from triton_backend._step import end_round
 from triton_backend._workspace import Workspace

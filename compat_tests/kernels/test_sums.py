@@ -8,8 +8,8 @@ from numpy.testing import assert_array_equal
 from compat_tests.kernels._device import either, on_host
 from compat_tests.kernels._jobs import plan
 from screening_plugins import ScreeningParams
-from screening_plugins.data import read_table
-from screening_plugins.trainer._backend import Dataset
+from screening_plugins.engines._protocol import Dataset
+from screening_plugins.tables import read_table
 from triton_backend import _histogram
 from triton_backend import _layout as layout
 from triton_backend._leaves import sum_leaves

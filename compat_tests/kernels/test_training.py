@@ -3,20 +3,20 @@
 import numpy as np
 import pytest
 
-from compat_tests.engine._problems import mixed_table, random_settings
-from compat_tests.engine.test_c_backend import CustomCauchy, assert_same_fit
+from compat_tests.engines._problems import mixed_table, random_settings
+from compat_tests.engines.test_c import CustomCauchy, assert_same_fit
 from compat_tests.kernels._device import either, needs_card
 from compat_tests.kernels._jobs import LOSSES
 from screening_plugins import LearnedScreening, ScreeningParams
-from screening_plugins.core._losses import SquaredError
-from screening_plugins.trainer._backend import Dataset, Settings
-from screening_plugins.trainer._boosting import boost
-from screening_plugins.trainer._c_backend import CBackend
+from screening_plugins.engines._c import CEngine
+from screening_plugins.engines._protocol import Dataset, TreeSettings
+from screening_plugins.losses import SquaredError
+from screening_plugins.training._boosting import boost
 from triton_backend import _workspace
 
 
 def fit_on_both(backend, train, loss, settings, evaluations):
-    return (boost(one, train, loss, settings, evaluations=evaluations) for one in (backend, CBackend(1)))
+    return (boost(one, train, loss, settings, evaluations=evaluations) for one in (backend, CEngine(1)))
 
 
 @pytest.mark.parametrize("seed", range(either(1, 200)))
@@ -36,14 +36,16 @@ def test_other_losses_grow_the_cpus_trees_at_first(backend, name, monkeypatch):
     (loss, targets), rng = LOSSES.get(name, (CustomCauchy(), np.copy)), np.random.default_rng(0)
     table, y = mixed_table(rng, 300, 2)
     train = Dataset(table, targets(y), rng.uniform(0.5, 2, 300))
-    settings = Settings(n_rounds=2, max_depth=2, min_samples_leaf=20, l2=0.1, screening=LearnedScreening())
+    settings = TreeSettings(
+        n_rounds=2, max_depth=2, min_samples_leaf=20, l2=0.1, screening=LearnedScreening()
+    )
     assert_same_fit(*fit_on_both(backend, train, loss, settings, [train, train._replace(weights=None)]), 1e-6)
 
 
 def test_early_stopping_ends_in_the_cpus_round(backend, monkeypatch):
     monkeypatch.setattr(_workspace, "_ROUNDS_AT_ONCE", 2)
     table, y = mixed_table(np.random.default_rng(0), 50, 1)
-    settings = Settings(max_depth=1, learning_rate=0.3, early_stopping_rounds=3)
+    settings = TreeSettings(max_depth=1, learning_rate=0.3, early_stopping_rounds=3)
     actual, expected = fit_on_both(
         backend, Dataset(table, y), SquaredError(), settings, [Dataset(table, y / 2)]
     )
@@ -55,7 +57,7 @@ def test_rounds_past_the_rules_stop_are_dropped(backend):
     table, _ = mixed_table(np.random.default_rng(0), 50, 1)
     train, settings = (
         Dataset(table, np.ones(50)),
-        Settings(n_rounds=3, max_depth=1, screening=LearnedScreening()),
+        TreeSettings(n_rounds=3, max_depth=1, screening=LearnedScreening()),
     )
     actual, expected = fit_on_both(backend, train, SquaredError(), settings, [train])
     assert_same_fit(actual, expected, 1e-9)
@@ -67,7 +69,7 @@ def test_partitioning_can_do_without_its_copy_of_the_bins(backend, monkeypatch):
     monkeypatch.setattr(_workspace, "_COPIED_BYTES", 0)
     train, settings = (
         Dataset(*mixed_table(np.random.default_rng(0), 99, 3)),
-        Settings(n_rounds=1, max_depth=2),
+        TreeSettings(n_rounds=1, max_depth=2),
     )
     assert_same_fit(*fit_on_both(backend, train, SquaredError(), settings, []))
 
@@ -77,7 +79,7 @@ def test_partitioning_can_do_without_its_copy_of_the_bins(backend, monkeypatch):
 @pytest.mark.parametrize("rule", [ScreeningParams(), LearnedScreening()], ids=["fixed", "learned"])
 def test_deep_trees_are_the_cpus(backend, max_depth, oblivious, rule):
     train = Dataset(*mixed_table(np.random.default_rng(0), 200_000, 9))
-    settings = Settings(n_rounds=3, max_depth=max_depth, oblivious=oblivious, screening=rule)
+    settings = TreeSettings(n_rounds=3, max_depth=max_depth, oblivious=oblivious, screening=rule)
     actual, expected = fit_on_both(backend, train, SquaredError(), settings, [])
     assert_same_fit(actual, expected, 1e-9)
     assert actual.forest.trees.topology(2).depths().max() > max_depth - 2
@@ -90,7 +92,7 @@ def test_whole_fits_have_the_cpus_test_loss(backend, name, oblivious):
     (loss, targets), rng = LOSSES[name], np.random.default_rng(1)
     table, y = mixed_table(rng, 12_000, 9)
     train, test = (Dataset(table.take(rows), targets(y)[rows]) for rows in (slice(4000), slice(4000, None)))
-    settings = Settings(
+    settings = TreeSettings(
         n_rounds=5000, oblivious=oblivious, colsample_bynode=0.5, screening=LearnedScreening()
     )
     actual, expected = fit_on_both(backend, train, loss, settings, [test])

@@ -8,12 +8,16 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 LAYERS = [
     {"native"},
-    {"core"},
-    {"data"},
-    {"_hosts", "_export"},
+    {"common"},
+    {"losses"},
+    {"tables"},
+    {"trees"},
+    {"screening"},
+    {"engines", "callbacks"},
+    {"xgboost", "lightgbm", "triton_backend"},
+    {"training", "_exporting"},
     {"conjunctions"},
-    {"trainer"},
-    {"xgboost", "lightgbm", "catboost", "triton_backend", "_load"},
+    {"estimators", "catboost", "_load"},
     {"__init__"},
     {"compare"},
 ]
@@ -80,5 +84,5 @@ def test_importing_the_package_loads_no_extra():
     code = "import sys, screening_plugins; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
     extras = {"xgboost", "lightgbm", "catboost", "torch", "triton", "triton_backend", "dask", "distributed"}
-    assert "screening_plugins.trainer" in loaded
+    assert "screening_plugins.estimators" in loaded
     assert not {*extras, "duckdb", "typer", "matplotlib", "optuna"} & set(loaded)

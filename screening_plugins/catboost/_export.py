@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins._export import _inputs
-from screening_plugins._export._ensemble import Ensemble, Node
 from screening_plugins.catboost import _levels
 from screening_plugins.catboost._levels import Grid, Test
-from screening_plugins.core._extras import require
-from screening_plugins.data import Schema
+from screening_plugins.common._extras import require
+from screening_plugins.tables import Schema
+from screening_plugins.trees import _host_inputs
+from screening_plugins.trees._ensemble import Ensemble, Node
 
 MAX_LEAF_VALUES = 20_000_000
 
@@ -37,8 +37,8 @@ def export(model: Ensemble) -> Any:
             "to_xgboost() or to_lightgbm()."
         )
     schema, n_outputs = model.schema, model.loss.n_outputs
-    _inputs.warn_about_conversions(schema, "CatBoost", _inputs.untyped_columns(schema))
-    _inputs.warn_about_float32(model, "CatBoost")
+    _host_inputs.warn_about_conversions(schema, "CatBoost", _host_inputs.untyped_columns(schema))
+    _host_inputs.warn_about_float32(model, "CatBoost")
     missing_above = _levels.columns_with_missing_above(model.trees)
     grids = _grids(model, missing_above)
     tests = {test for _, grid in grids for test in grid.tests}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from screening_plugins.core._tilted import TiltedRisk
+from screening_plugins.losses._tilted import TiltedRisk
 
 
 class TiltedObjective(TiltedRisk):

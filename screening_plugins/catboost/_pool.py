@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from screening_plugins import data
+from screening_plugins import tables
+from screening_plugins.common._extras import require
 from screening_plugins.conjunctions import ConjunctionFeatures
-from screening_plugins.core._extras import require
-from screening_plugins.data import Table
+from screening_plugins.tables import Table
 
 MISSING_CATEGORY = "<missing>"
 
@@ -43,7 +43,7 @@ def make_pool(
     -------
     catboost.Pool
     """
-    table = data.read_table(X, categorical=cat_features)
+    table = tables.read_table(X, categorical=cat_features)
     n_hidden = 0
     if features is not None:
         if not isinstance(features, ConjunctionFeatures):
@@ -52,7 +52,7 @@ def make_pool(
         # Read apart from the rules' table, where an unseen category is missing: CatBoost may know it.
         categorical = {*table.schema.categories, *features._fitted.schema.categories}
         if len(categorical) > len(table.schema.categories):
-            table = data.read_table(X, categorical=sorted(categorical))
+            table = tables.read_table(X, categorical=sorted(categorical))
         n_hidden = 0 if features.passthrough else table.n_columns
         table = table.with_columns(features._rule_names(), columns)
     shown = range(n_hidden, table.n_columns)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
-from screening_plugins.core._extras import require
+from screening_plugins.common._extras import require
 
 __all__ = ["load_table", "main"]
 

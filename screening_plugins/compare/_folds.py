@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import KFold, StratifiedKFold
 
-from screening_plugins.core._history import RoundRecord
+from screening_plugins.screening._history import RoundRecord
 
 from ._contenders import Entry
 from ._hosts import Settings

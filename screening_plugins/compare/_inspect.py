@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
-from screening_plugins.core._history import RoundRecord
-from screening_plugins.core._tree import LEAF
-from screening_plugins.trainer._model import BoostedModel
+from screening_plugins.estimators._model import BoostedModel
+from screening_plugins.screening._history import RoundRecord
+from screening_plugins.trees._tree import LEAF
 
 
 def _library(model: Any) -> str:

@@ -14,7 +14,8 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from screening_plugins import data
+from screening_plugins import tables
+from screening_plugins.common._files import PathLike, checked_value, write_document
 from screening_plugins.conjunctions._fitted import Fitted
 from screening_plugins.conjunctions._fitting import _dask
 from screening_plugins.conjunctions._fitting._blocks import Blocks, LocalBlock, is_dask
@@ -30,8 +31,7 @@ from screening_plugins.conjunctions._fitting._rows import (
 from screening_plugins.conjunctions._fitting._sums import Block, Objective
 from screening_plugins.conjunctions._limits import MAX_DEGREE
 from screening_plugins.conjunctions._rule import Rule, coefficient_text, rule_column
-from screening_plugins.core._files import PathLike, checked_value, write_document
-from screening_plugins.data import Table
+from screening_plugins.tables import Table
 
 MAX_RULES = 2000
 MAX_GRAM_CELLS = 2**25
@@ -119,7 +119,7 @@ class ConjunctionModel(BaseEstimator):
     def _adopt(self, fitted: Fitted) -> Self:
         """Set every fitted attribute, all at once, so that a failed fit leaves the last one whole."""
         self._fitted = fitted
-        data.record_features(self, fitted.schema)
+        tables.record_features(self, fitted.schema)
         self.gates_ = fitted.gates
         self.certificates_ = [certificate for _, certificate in fitted.passes]
         self.rules_: list[Rule] = fitted.rules()
@@ -127,7 +127,7 @@ class ConjunctionModel(BaseEstimator):
 
     def _table(self, X: Any) -> Table:
         check_is_fitted(self)
-        return data.read_like(X, self._fitted.schema, type(self).__name__)
+        return tables.read_like(X, self._fitted.schema, type(self).__name__)
 
     def _rule_columns(self, table: Table) -> list[np.ndarray]:
         """One 0/1 column a rule, for a table read with the training schema."""

@@ -6,8 +6,8 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from screening_plugins.common._files import PathLike, checked_array, checked_value, write_document
 from screening_plugins.conjunctions._limits import MAX_DEGREE, MAX_GATES
-from screening_plugins.core._files import PathLike, checked_array, checked_value, write_document
 
 METHODS = ("exhaustive", "scan", "prefix", "histogram")
 # Beyond what any float64 calls for.

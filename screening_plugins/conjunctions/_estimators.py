@@ -14,10 +14,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from screening_plugins._export._ensemble import Ensemble
-from screening_plugins._export._methods import ExportMixin
-from screening_plugins._export._rules import rule_thresholds, rule_trees
-from screening_plugins._export._traits import Traits
+from screening_plugins._exporting import ExportMixin
+from screening_plugins.common._files import checked_value
+from screening_plugins.conjunctions._as_trees import rule_thresholds, rule_trees
 from screening_plugins.conjunctions._base import POSITIVE, ConjunctionModel, Prepared
 from screening_plugins.conjunctions._fitted import Fitted
 from screening_plugins.conjunctions._fitting import _dask
@@ -28,8 +27,9 @@ from screening_plugins.conjunctions._fitting._risk import Risk, Solution
 from screening_plugins.conjunctions._fitting._rows import Rows, choose_loss
 from screening_plugins.conjunctions._fitting._sums import Model
 from screening_plugins.conjunctions._rule import coefficient_text, rule_column
-from screening_plugins.core._files import checked_value
-from screening_plugins.core._tilted import class_probabilities, log_odds_factor
+from screening_plugins.losses._tilted import class_probabilities, log_odds_factor
+from screening_plugins.trees._ensemble import Ensemble
+from screening_plugins.trees._traits import Traits
 
 _SHARED_DOC = """
     Parameters

@@ -15,7 +15,8 @@ from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
-from screening_plugins import data
+from screening_plugins import tables
+from screening_plugins.common._files import checked_value
 from screening_plugins.conjunctions._base import ConjunctionModel, Prepared
 from screening_plugins.conjunctions._fitting import _dask
 from screening_plugins.conjunctions._fitting._blocks import is_dask
@@ -23,7 +24,6 @@ from screening_plugins.conjunctions._fitting._newton import fit_newton
 from screening_plugins.conjunctions._fitting._risk import Solution
 from screening_plugins.conjunctions._fitting._sums import Model, Term
 from screening_plugins.conjunctions._validation import Validation, validate
-from screening_plugins.core._files import checked_value
 
 _AMOUNT_LOSSES = {"squared_error", "poisson", "gamma", "tweedie", "pseudo_huber"}
 _UNSAVED = "custom"  # stands in a saved file for an objective that was a function
@@ -144,7 +144,7 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
         prepared = self._prepare(X, y, sample_weight, base_margin, None)
         validation = None
         if self.validate_with is not None:
-            weights = data.read_weights(sample_weight, data.count_rows(X))
+            weights = tables.read_weights(sample_weight, tables.count_rows(X))
             validation = validate(self, X, y, weights, base_margin)
         is_wanted = validation is None or validation.kept
         solution = self._select(prepared) if is_wanted else Solution(prepared.risk.zero_model(), [])

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins.core._files import checked_value
-from screening_plugins.data import Schema, Table
-from screening_plugins.data._schema import Category
+from screening_plugins.common._files import checked_value
+from screening_plugins.tables import Schema, Table
+from screening_plugins.tables._schema import Category
 
 MISSING, PRESENT = "is missing", "is present"
 

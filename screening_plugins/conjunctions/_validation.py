@@ -12,7 +12,7 @@ from sklearn.metrics import mean_squared_error, zero_one_loss
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 from sklearn.utils import _safe_indexing, indexable
 
-from screening_plugins.core._losses import MIN_SHARE
+from screening_plugins.losses._loss import MIN_SHARE
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ import lightgbm
 import numpy as np
 from lightgbm.callback import CallbackEnv, EarlyStopException
 
-from screening_plugins._hosts._callback import BaseScreeningCallback
-from screening_plugins.core._params import LearnedScreening, ScreeningParams
+from screening_plugins.callbacks._callback import BaseScreeningCallback
 from screening_plugins.lightgbm._booster import ScreenedBooster
 from screening_plugins.lightgbm._format import read_history
 from screening_plugins.lightgbm._gradient_run import GradientRun
 from screening_plugins.lightgbm._host import Loop, is_writing_parameters, running_loop
 from screening_plugins.lightgbm._run import LiteralRun, count_bins
+from screening_plugins.screening._params import LearnedScreening, ScreeningParams
 
 
 def _boosters(model: Any) -> list[Any]:

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins._export import _inputs
-from screening_plugins._export._ensemble import Ensemble, FlatNode
-from screening_plugins.core._extras import require
-from screening_plugins.core._losses import Loss
-from screening_plugins.data import Schema
+from screening_plugins.common._extras import require
+from screening_plugins.losses import Loss
+from screening_plugins.tables import Schema
+from screening_plugins.trees import _host_inputs
+from screening_plugins.trees._ensemble import Ensemble, FlatNode
 
 # Bits of a split's decision_type.
 _CATEGORICAL, _DEFAULT_LEFT, _NAN_IS_MISSING = 1, 2, 8
@@ -35,9 +35,9 @@ _LOSS_PARAMETERS = {"tweedie": "tweedie_variance_power", "pseudo_huber": "alpha"
 
 def export(model: Ensemble) -> Any:
     lightgbm, schema, n_outputs = require("lightgbm"), model.schema, model.loss.n_outputs
-    _inputs.warn_about_conversions(schema, "LightGBM", set())
-    _inputs.warn_about_numbered_categories(schema, "LightGBM")
-    codes = _inputs.host_codes(schema)
+    _host_inputs.warn_about_conversions(schema, "LightGBM", set())
+    _host_inputs.warn_about_numbered_categories(schema, "LightGBM")
+    codes = _host_inputs.host_codes(schema)
     header = {
         "version": ["v4"],
         "num_class": [n_outputs],
@@ -55,8 +55,8 @@ def export(model: Ensemble) -> Any:
         f"Tree={index}\n{_lines(_tree(nodes, codes))}\n" for index, nodes in enumerate(model.flat_trees())
     ]
     # LightGBM recodes a pandas frame's categorical columns, in order, to these lists.
-    in_order = list(_inputs.host_categories(schema).values())
-    categories = json.dumps(None if _inputs.values_are_codes(schema) else in_order)
+    in_order = list(_host_inputs.host_categories(schema).values())
+    categories = json.dumps(None if _host_inputs.values_are_codes(schema) else in_order)
     text = f"tree\n{_lines(header)}\n{''.join(trees)}end of trees\n\n{_parameters(model.loss)}\n"
     return lightgbm.Booster(model_str=f"{text}pandas_categorical:{categories}\n")
 
@@ -119,7 +119,7 @@ def _tree(nodes: list[FlatNode], codes: dict[int, Sequence[int]]) -> dict[str, A
         "num_leaves": [len(leaves)],
         "num_cat": [len(bitsets)],
         "split_feature": [condition.column for condition in splits.values()],
-        "split_gain": [min(nodes[place].gain, _inputs.FLOAT32_MAX) for place in splits],
+        "split_gain": [min(nodes[place].gain, _host_inputs.FLOAT32_MAX) for place in splits],
         "threshold": thresholds,
         "decision_type": decisions,
         "left_child": left,

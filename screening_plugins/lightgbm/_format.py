@@ -10,9 +10,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from screening_plugins._hosts._callback import HISTORY_KEY
-from screening_plugins._hosts._forest import Decision, Forest
-from screening_plugins.core._tree import LEAF
+from screening_plugins.callbacks._callback import HISTORY_KEY
+from screening_plugins.callbacks._forest import Decision, Forest
+from screening_plugins.trees._tree import LEAF
 
 T = TypeVar("T")
 

@@ -8,13 +8,13 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from screening_plugins._hosts._forest import Forest
-from screening_plugins._hosts._rows import Cluster, CustomObjective, TrainingRows
-from screening_plugins._hosts._screener import Screener
-from screening_plugins.core._rules import bag_rate
+from screening_plugins.callbacks._forest import Forest
+from screening_plugins.callbacks._rows import Cluster, CustomObjective, TrainingRows
+from screening_plugins.callbacks._screener import Screener
 from screening_plugins.lightgbm._format import LightGBMForest
 from screening_plugins.lightgbm._run import Objective, Run, count_bins, datasets
 from screening_plugins.lightgbm._scorer import Scorer
+from screening_plugins.screening._rules import bag_rate
 
 
 def _bound(objective: Objective, train_set: lightgbm.Dataset) -> CustomObjective:

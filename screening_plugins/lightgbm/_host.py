@@ -9,7 +9,7 @@ import lightgbm
 import numpy as np
 from lightgbm.basic import _LIB, _param_dict_to_str, _safe_call
 
-from screening_plugins._hosts._callback import loop_variables
+from screening_plugins.callbacks._callback import loop_variables
 
 _FIRST_BUFFER_SIZE = 2**15
 

@@ -1,6 +1,6 @@
 """The tilted risk as a LightGBM objective."""
 
-from screening_plugins.core._tilted import TiltedFunction
+from screening_plugins.losses._tilted import TiltedFunction
 
 
 class TiltedObjective(TiltedFunction):

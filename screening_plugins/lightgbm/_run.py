@@ -11,9 +11,9 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from screening_plugins._hosts._callback import encode_history
-from screening_plugins._hosts._screener import Screener
-from screening_plugins.core._sampling import round_key
+from screening_plugins.callbacks._callback import encode_history
+from screening_plugins.callbacks._screener import Screener
+from screening_plugins.common._sampling import round_key
 from screening_plugins.lightgbm import _format
 from screening_plugins.lightgbm._host import Host, evaluate_scores
 from screening_plugins.lightgbm._settings import Settings

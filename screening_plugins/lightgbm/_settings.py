@@ -9,9 +9,9 @@ import re
 import numpy as np
 from scipy import special
 
-from screening_plugins._hosts._rows import BuiltInObjective
-from screening_plugins._hosts._screener import refuse, refuse_unless_literal
-from screening_plugins.core import _losses
+from screening_plugins import losses
+from screening_plugins.callbacks._rows import BuiltInObjective
+from screening_plugins.callbacks._screener import refuse, refuse_unless_literal
 from screening_plugins.native._common import count_threads
 
 # These replace each leaf by a quantile of its residuals once the tree is grown.
@@ -126,28 +126,28 @@ class Settings(dict[str, str]):
         """What LightGBM starts from. It ignores class weights, and does not centre softmax's."""
         loss, targets, _ = self.built_in_objective(labels, weights)
         scores = np.concatenate([loss.base_score(y.astype(float), weights) for y in targets])
-        return special.log_softmax(scores) if isinstance(loss, _losses.Softmax) else scores
+        return special.log_softmax(scores) if isinstance(loss, losses.Softmax) else scores
 
     def _class_weights(self, is_positive: np.ndarray) -> np.ndarray:
         counts = np.bincount(is_positive, minlength=2)
         balance = counts.max() / counts if self["is_unbalance"] == "1" and counts.all() else np.ones(2)
         return balance * [1, float(self["scale_pos_weight"])]
 
-    def _loss(self) -> _losses.Loss | None:
+    def _loss(self) -> losses.Loss | None:
         match self["objective"]:
             case "regression":
-                return _losses.SquaredError()
+                return losses.SquaredError()
             case "binary" | "multiclassova":
-                return _losses.Logistic(parameter=float(self["sigmoid"]))
+                return losses.Logistic(parameter=float(self["sigmoid"]))
             case "cross_entropy":
-                return _losses.Logistic()
+                return losses.Logistic()
             case "multiclass":
                 n_classes = int(self["num_class"])
-                return _losses.Softmax(n_outputs=n_classes, hessian_scale=n_classes / (n_classes - 1))
+                return losses.Softmax(n_outputs=n_classes, hessian_scale=n_classes / (n_classes - 1))
             case "poisson":
-                return _losses.Poisson(hessian_scale=math.exp(float(self["poisson_max_delta_step"])))
+                return losses.Poisson(hessian_scale=math.exp(float(self["poisson_max_delta_step"])))
             case "gamma":
-                return _losses.Gamma()
+                return losses.Gamma()
             case "tweedie":
-                return _losses.Tweedie(parameter=float(self["tweedie_variance_power"]))
+                return losses.Tweedie(parameter=float(self["tweedie_variance_power"]))
         return None

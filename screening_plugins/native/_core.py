@@ -10,9 +10,9 @@ from screening_plugins.native._binding import ffi, lib
 from screening_plugins.native._common import pointer
 
 if TYPE_CHECKING:
-    from screening_plugins.core._losses import Loss
-    from screening_plugins.core._rules import Proposal, Rule
-    from screening_plugins.core._tree import Tree
+    from screening_plugins.losses import Loss
+    from screening_plugins.screening._rules import Proposal, Rule
+    from screening_plugins.trees._tree import Tree
 
 
 def loss_struct(loss: Loss) -> Any:

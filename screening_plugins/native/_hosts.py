@@ -11,8 +11,8 @@ from screening_plugins.native._common import pointer
 from screening_plugins.native._core import loss_struct, rule_struct
 
 if TYPE_CHECKING:
-    from screening_plugins.core._losses import Loss
-    from screening_plugins.core._rules import Rule
+    from screening_plugins.losses import Loss
+    from screening_plugins.screening._rules import Rule
 
 
 class Struct:

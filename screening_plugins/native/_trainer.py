@@ -14,9 +14,9 @@ from screening_plugins.native._common import pointer
 from screening_plugins.native._core import loss_struct, rule_struct
 
 if TYPE_CHECKING:
-    from screening_plugins.data._bins import Bins
-    from screening_plugins.trainer._backend import Job
-    from screening_plugins.trainer._forest import Trees
+    from screening_plugins.engines._protocol import Job
+    from screening_plugins.tables._bins import Bins
+    from screening_plugins.trees._forest import Trees
 
 _BATCH_SECONDS, _BATCH_ROUNDS, _BATCH_NODES = 0.2, 1024, 2**15
 _VALUE_TYPES = {

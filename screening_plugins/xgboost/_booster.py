@@ -5,7 +5,7 @@ from typing import Any
 
 import xgboost
 
-from screening_plugins._hosts._callback import HISTORY_KEY, encode_history
+from screening_plugins.callbacks._callback import HISTORY_KEY, encode_history
 from screening_plugins.xgboost._run import Objective, Run
 from screening_plugins.xgboost._settings import RELEASE
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from screening_plugins._hosts._callback import HISTORY_KEY, BaseScreeningCallback, loop_variables
+from screening_plugins.callbacks._callback import HISTORY_KEY, BaseScreeningCallback, loop_variables
 from screening_plugins.xgboost._booster import ScreenedBooster
 from screening_plugins.xgboost._gradient_run import GradientRun
 from screening_plugins.xgboost._run import LiteralRun

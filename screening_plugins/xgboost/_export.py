@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins._export import _inputs
-from screening_plugins._export._ensemble import Ensemble, FlatNode
-from screening_plugins._export._traits import warn_about_columns
-from screening_plugins.core._extras import require
-from screening_plugins.core._losses import Loss
-from screening_plugins.data import Schema
+from screening_plugins.common._extras import require
+from screening_plugins.losses import Loss
+from screening_plugins.tables import Schema
+from screening_plugins.trees import _host_inputs
+from screening_plugins.trees._ensemble import Ensemble, FlatNode
+from screening_plugins.trees._traits import warn_about_columns
 
 _NO_PARENT = 2**31 - 1
 _INT64_CATEGORIES = 15
@@ -35,9 +35,9 @@ _OBJECTIVES = {
 
 def export(model: Ensemble) -> Any:
     xgboost, schema = require("xgboost"), model.schema
-    _inputs.warn_about_conversions(schema, "XGBoost", _inputs.untyped_columns(schema))
-    _inputs.warn_about_numbered_categories(schema, "XGBoost")
-    _inputs.warn_about_float32(model, "XGBoost")
+    _host_inputs.warn_about_conversions(schema, "XGBoost", _host_inputs.untyped_columns(schema))
+    _host_inputs.warn_about_numbered_categories(schema, "XGBoost")
+    _host_inputs.warn_about_float32(model, "XGBoost")
     if model.traits.stored_missing:
         warnings.warn(
             "XGBoost reads the absent entries of a sparse matrix as missing, but this model tells zero from "
@@ -46,7 +46,7 @@ def export(model: Ensemble) -> Any:
         )
     elif model.traits.sparse:
         model = model.with_missing_as_zero()
-    trees, codes, n_outputs = model.flat_trees(), _inputs.host_codes(schema), model.loss.n_outputs
+    trees, codes, n_outputs = model.flat_trees(), _host_inputs.host_codes(schema), model.loss.n_outputs
     _check_values(trees, model.base_margin)
     version = [int(part) for part in xgboost.__version__.split(".")[:2]]
     forest = {
@@ -67,7 +67,7 @@ def export(model: Ensemble) -> Any:
 
 
 def _check_values(trees: list[list[FlatNode]], base_margin: np.ndarray) -> None:
-    if max(abs(node.value) for nodes in trees for node in nodes) > _inputs.FLOAT32_MAX:
+    if max(abs(node.value) for nodes in trees for node in nodes) > _host_inputs.FLOAT32_MAX:
         raise ValueError(
             "This model's outputs are beyond XGBoost's float32. Use to_lightgbm(), or rescale y."
         )
@@ -107,10 +107,10 @@ def _features(schema: Schema) -> dict[str, list[str]]:
 
 def _categories(schema: Schema, version: list[int]) -> dict[str, list[Any]]:
     """The table by which XGBoost recodes a frame's categories to the model's."""
-    if _inputs.values_are_codes(schema) or not schema.categories:
+    if _host_inputs.values_are_codes(schema) or not schema.categories:
         return {"enc": [], "feature_segments": [], "sorted_idx": []}
     encodings, segments, order, misread = [], [0], [], []
-    categories = _inputs.host_categories(schema)
+    categories = _host_inputs.host_categories(schema)
     # Before 3.5, XGBoost stores and orders the bytes of text as signed.
     field, byte = ("values", np.int8) if version < [3, 5] else ("utf8_bytes", np.uint8)
     for column in range(schema.n_columns):
@@ -152,7 +152,7 @@ def _tree(
         columns[place], default_left[place] = condition.column, int(not condition.if_missing)
         if condition.codes is None:
             # XGBoost goes left on x < cut, and we on x <= threshold.
-            cuts[place] = float(np.nextafter(_inputs.narrowed(condition.threshold), np.float32(np.inf)))
+            cuts[place] = float(np.nextafter(_host_inputs.narrowed(condition.threshold), np.float32(np.inf)))
         else:
             split_type[place], sets[place] = (
                 1,
@@ -173,7 +173,7 @@ def _tree(
         "categories_segments": list(accumulate(sizes, initial=0))[:-1],
         "categories_sizes": sizes,
         "base_weights": values,
-        "loss_changes": [min(float(node.gain), _inputs.FLOAT32_MAX) for node in nodes],
+        "loss_changes": [min(float(node.gain), _host_inputs.FLOAT32_MAX) for node in nodes],
         "sum_hessian": [max(float(node.cover), 1e-30) for node in nodes],
         "tree_param": {
             "num_deleted": "0",

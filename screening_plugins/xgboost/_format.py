@@ -7,7 +7,7 @@ from typing import Any
 
 import xgboost
 
-from screening_plugins._hosts._forest import Decision
+from screening_plugins.callbacks._forest import Decision
 from screening_plugins.xgboost._settings import PLAIN_OBJECTIVE
 from screening_plugins.xgboost._trees import Fields, XGBoostForest, screened
 from screening_plugins.xgboost._ubjson import Encoded, decode, encode

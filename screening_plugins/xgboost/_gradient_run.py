@@ -8,9 +8,9 @@ import numpy as np
 import xgboost
 from xgboost import collective
 
-from screening_plugins._hosts._rows import BuiltInObjective, Cluster, CustomObjective, TrainingRows
-from screening_plugins.core._rules import bag_rate
-from screening_plugins.core._sampling import round_key
+from screening_plugins.callbacks._rows import BuiltInObjective, Cluster, CustomObjective, TrainingRows
+from screening_plugins.common._sampling import round_key
+from screening_plugins.screening._rules import bag_rate
 from screening_plugins.xgboost._format import Model, saved_round
 from screening_plugins.xgboost._host import boost, load, predict_margins
 from screening_plugins.xgboost._run import Objective, Run, call_objective

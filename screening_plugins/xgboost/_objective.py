@@ -1,6 +1,6 @@
 """The tilted risk as an XGBoost objective."""
 
-from screening_plugins.core._tilted import TiltedFunction
+from screening_plugins.losses._tilted import TiltedFunction
 
 
 class TiltedObjective(TiltedFunction):

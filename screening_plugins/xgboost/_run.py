@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from screening_plugins._hosts._rows import host_shaped
-from screening_plugins._hosts._screener import Screener
+from screening_plugins.callbacks._rows import host_shaped
+from screening_plugins.callbacks._screener import Screener
 from screening_plugins.xgboost._format import Model, Rounds
 from screening_plugins.xgboost._host import base_margin, load, predict_margins
 from screening_plugins.xgboost._settings import Settings

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from screening_plugins._hosts._callback import release
-from screening_plugins._hosts._rows import BuiltInObjective
-from screening_plugins._hosts._screener import refuse, refuse_unless_literal
-from screening_plugins.core import _losses
+from screening_plugins import losses
+from screening_plugins.callbacks._callback import release
+from screening_plugins.callbacks._rows import BuiltInObjective
+from screening_plugins.callbacks._screener import refuse, refuse_unless_literal
 from screening_plugins.native._common import count_threads
 
 RELEASE = release(xgboost.__version__)
@@ -135,20 +135,20 @@ class Settings:
         groups = (group for group in self._objective.values() if isinstance(group, dict))
         return next((float(group[name]) for group in groups if name in group), default)
 
-    def _loss(self) -> _losses.Loss | None:
+    def _loss(self) -> losses.Loss | None:
         match self._objective["name"]:
             case "reg:squarederror":
-                return _losses.SquaredError()
+                return losses.SquaredError()
             case name if name in LOGISTIC:
-                return _losses.Logistic()
+                return losses.Logistic()
             case "multi:softprob" | "multi:softmax":
-                return _losses.Softmax(n_outputs=int(self._parameter("num_class", 0)), hessian_scale=2)
+                return losses.Softmax(n_outputs=int(self._parameter("num_class", 0)), hessian_scale=2)
             case "count:poisson":
-                return _losses.Poisson(hessian_scale=math.exp(self._parameter("max_delta_step", 0)))
+                return losses.Poisson(hessian_scale=math.exp(self._parameter("max_delta_step", 0)))
             case "reg:gamma":
-                return _losses.Gamma()
+                return losses.Gamma()
             case "reg:tweedie":
-                return _losses.Tweedie(parameter=self._parameter("tweedie_variance_power", 1.5))
+                return losses.Tweedie(parameter=self._parameter("tweedie_variance_power", 1.5))
             case "reg:pseudohubererror":
-                return _losses.PseudoHuber(parameter=self._parameter("huber_slope", 1))
+                return losses.PseudoHuber(parameter=self._parameter("huber_slope", 1))
         return None

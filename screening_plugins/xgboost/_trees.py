@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins._hosts._forest import Decision, Forest
-from screening_plugins.core._tree import LEAF
+from screening_plugins.callbacks._forest import Decision, Forest
+from screening_plugins.trees._tree import LEAF
 
 NO_PARENT = 2**31 - 1
 Fields = dict[str, Any]

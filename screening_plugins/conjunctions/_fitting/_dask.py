@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from screening_plugins.common._extras import require
 from screening_plugins.conjunctions._fitting._blocks import Blocks, is_dask
 from screening_plugins.conjunctions._fitting._rows import Given
 from screening_plugins.conjunctions._search._distributed import (
@@ -14,7 +15,6 @@ from screening_plugins.conjunctions._search._distributed import (
     explaining_lost_blocks,
     gather,
 )
-from screening_plugins.core._extras import require
 
 
 class ClusterBlocks(Blocks):

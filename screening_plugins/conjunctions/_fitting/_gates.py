@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from screening_plugins.common._sampling import in_bag
 from screening_plugins.conjunctions._fitting._rows import Problem, Rows
 from screening_plugins.conjunctions._limits import MAX_GATES
 from screening_plugins.conjunctions._rule import MISSING, PRESENT, Condition, make_condition
-from screening_plugins.core._sampling import in_bag
-from screening_plugins.data import Schema, Table
+from screening_plugins.tables import Schema, Table
 
 MAX_BINS = 127  # twice as many categories, the rest and the missing must fit a byte
 _SAMPLED_ROWS = 2048

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from screening_plugins.conjunctions._fitting._ridge import Ridge
 from screening_plugins.conjunctions._fitting._risk import Oracle, Pass, Point, Risk, Solution
 from screening_plugins.conjunctions._fitting._sums import Model, Term
-from screening_plugins.core._losses import Softmax
+from screening_plugins.losses import Softmax
 
 _POOL_SIZE, _MULTICLASS_POOL_SIZE = 100, 40
 # A runner-up is admitted only with this share of its pass's largest gain; a fresh search will beat the rest.

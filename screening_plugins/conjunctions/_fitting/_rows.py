@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from screening_plugins import data
+from screening_plugins import tables
 from screening_plugins.conjunctions._fitting._blocks import Blocks
-from screening_plugins.core._custom import call_objective
-from screening_plugins.core._losses import LOSSES, Derivatives, Loss
-from screening_plugins.data import Schema, Table
-from screening_plugins.data._columns import Levels, seen_categories
-from screening_plugins.data._targets import distinct_labels
+from screening_plugins.losses import LOSSES, Derivatives, Loss
+from screening_plugins.losses._custom import call_objective
+from screening_plugins.tables import Schema, Table
+from screening_plugins.tables._columns import Levels, seen_categories
+from screening_plugins.tables._targets import distinct_labels
 
 MAX_CLASSES = 1000
 MAX_GUESSED_CLASSES = 30
@@ -33,11 +33,11 @@ class Given:
 
     @cached_property
     def weights(self) -> np.ndarray | None:
-        return data.read_weights(self.sample_weight, data.count_rows(self.X))
+        return tables.read_weights(self.sample_weight, tables.count_rows(self.X))
 
     @cached_property
     def table(self) -> Table:
-        return data.read_table(self.X, weights=self.weights, categorical=self.categorical)
+        return tables.read_table(self.X, weights=self.weights, categorical=self.categorical)
 
     @property
     def counted(self) -> np.ndarray | slice:
@@ -122,7 +122,7 @@ def read_problem(given: Blocks, task: str, class_weight: Any = None) -> Problem:
     rows = given.map(_conform, schema, classes, n_outputs, each=firsts[:-1])
     if classes is not None and class_weight is not None:
         totals = rows.sum(_class_totals, len(classes))
-        weighted = data.weigh_classes(class_weight, classes, np.arange(len(classes)), totals)
+        weighted = tables.weigh_classes(class_weight, classes, np.arange(len(classes)), totals)
         rows = rows.map(_weigh_classes, weighted / totals)
     return Problem(rows, firsts[-1], schema, classes, n_outputs)
 
@@ -159,7 +159,7 @@ def _merge_labels(parts: list[_Description], task: str) -> np.ndarray | None:
     labels = np.concatenate(seen)
     if task == "auto" and _are_amounts(labels, task):
         return None
-    classes, _ = data.read_labels(labels, len(labels))
+    classes, _ = tables.read_labels(labels, len(labels))
     if len(classes) > MAX_CLASSES:
         raise ValueError(f"y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}.")
     return classes
@@ -176,15 +176,15 @@ def _merge_schemas(schemas: list[Schema]) -> Schema:
 
 
 def _conform(given: Given, schema: Schema, classes: np.ndarray | None, n_outputs: int, first: int) -> Rows:
-    table = given.table if given.table.schema == schema else data.read_like(given.X, schema)
+    table = given.table if given.table.schema == schema else tables.read_like(given.X, schema)
     counted, n_rows = given.counted, table.n_rows
     if classes is None:
-        y = data.read_targets(given.y, n_rows)[counted]
+        y = tables.read_targets(given.y, n_rows)[counted]
     else:
         labels = np.asarray(given.y).reshape(n_rows)[counted]
-        y = data.encode_labels(labels, len(labels), classes).astype(np.float64)
+        y = tables.encode_labels(labels, len(labels), classes).astype(np.float64)
     weights = np.ones(n_rows) if given.weights is None else given.weights
-    offsets = data.read_offsets(given.base_margin, n_rows, n_outputs, "base_margin")
+    offsets = tables.read_offsets(given.base_margin, n_rows, n_outputs, "base_margin")
     if len(y) < n_rows:
         table, weights = table.take(counted), weights[counted]
         offsets = None if offsets is None else offsets[:, counted]

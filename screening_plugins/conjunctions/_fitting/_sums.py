@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from screening_plugins.common._sampling import in_bag
 from screening_plugins.conjunctions._fitting._gate_matrix import gate_matrix
 from screening_plugins.conjunctions._fitting._rows import Rows
 from screening_plugins.conjunctions._rule import Condition
-from screening_plugins.core._losses import Loss
-from screening_plugins.core._sampling import in_bag
-from screening_plugins.core._tilted import tilt
+from screening_plugins.losses import Loss
+from screening_plugins.losses._tilted import tilt
 from screening_plugins.native import _core as native
 
 Term = tuple[int, ...]  # the indices of a conjunction's gates; () is the constant

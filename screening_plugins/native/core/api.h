@@ -2,7 +2,7 @@
 #define SP_CORE_API_H
 #include <stdint.h>
 
-/* ---- Losses: the copy of core/_losses.py ---- */
+/* ---- Losses: the copy of losses/_loss.py ---- */
 
 enum { SP_SQUARED_ERROR, SP_LOGISTIC, SP_SOFTMAX, SP_POISSON, SP_GAMMA, SP_TWEEDIE, SP_PSEUDO_HUBER };
 
@@ -18,10 +18,10 @@ void sp_gradients(const sp_loss *loss, int64_t n_rows, const double *margins, in
                   const double *y, const double *weights, double *gradients, double *hessians,
                   int64_t result_stride);
 
-/* ---- Screening: the copy of core/_rules.py, which explains every name ---- */
+/* ---- Screening: the copy of screening/_rules.py, which explains every name ---- */
 
 enum { SP_LITERAL, SP_STANDARDIZED, SP_LEARNED };
-enum { SP_COUNT, SP_GRADIENT, SP_HESSIAN, SP_SQUARES, SP_HELD_GRADIENT, SP_HELD_HESSIAN, SP_N_SUMS };
+enum { SP_COUNT, SP_GRADIENT, SP_HESSIAN, SP_SQUARES, SP_OOB_GRADIENT, SP_OOB_HESSIAN, SP_N_SUMS };
 enum { SP_THRESHOLD, SP_WIDTH, SP_FINISHED, SP_STATE_SIZE = 21 };
 enum { SP_EVIDENCE_SIZE = 10, SP_SCRATCH_PER_NODE = 8 };
 

@@ -1,4 +1,4 @@
-/* The copy of core/_learning.py. */
+/* The copy of screening/_learning.py. */
 #include "core/learning.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-/* Places in a rule's state and in a round's evidence, as in core/_learning.py. */
+/* Places in a rule's state and in a round's evidence, as in screening/_learning.py. */
 #ifndef SP_LEARNING_H
 #define SP_LEARNING_H
 #include "core/api.h"

@@ -1,4 +1,4 @@
-/* The copy of core/_rules.py. */
+/* The copy of screening/_rules.py. */
 #include <math.h>
 #include <stdbool.h>
 #include <string.h>
@@ -114,9 +114,9 @@ static void refit_values(const sp_rule *rule, const sp_proposal *tree, double *v
     const double l2 = fmax(rule->lam, fmin(rule->state[SP_FIRST_HESSIAN], 1)), *root = tree->sums;
     const double pull = root[SP_HESSIAN] > 0 ? (l2 - rule->lam) * root[SP_GRADIENT] / (root[SP_HESSIAN] + l2) : 0;
     for (int32_t node = 0; node < tree->n_nodes; node++) {
-        const double *sums = sums_of(tree, node), weight = sums[SP_HESSIAN] + sums[SP_HELD_HESSIAN] + l2;
+        const double *sums = sums_of(tree, node), weight = sums[SP_HESSIAN] + sums[SP_OOB_HESSIAN] + l2;
         const bool usable = sums[SP_HESSIAN] > 0 && weight > 0;
-        value[node] = usable ? -(sums[SP_GRADIENT] + sums[SP_HELD_GRADIENT] + pull) / weight : tree->value[node];
+        value[node] = usable ? -(sums[SP_GRADIENT] + sums[SP_OOB_GRADIENT] + pull) / weight : tree->value[node];
     }
 }
 
@@ -129,8 +129,8 @@ static void gather_evidence(const sp_rule *rule, const sp_proposal *tree, const 
         const int32_t left = tree->left[node], right = tree->right[node];
         if (left == LEAF) {
             const double *sums = sums_of(tree, node), output = verdict->output[node];
-            after[node] = sums[SP_HELD_GRADIENT] + sums[SP_HELD_HESSIAN] * output;
-            held_gain -= (sums[SP_HELD_GRADIENT] + after[node]) / 2 * output;
+            after[node] = sums[SP_OOB_GRADIENT] + sums[SP_OOB_HESSIAN] * output;
+            held_gain -= (sums[SP_OOB_GRADIENT] + after[node]) / 2 * output;
             continue;
         }
         after[node] = after[left] + after[right];

@@ -144,8 +144,8 @@ void sp_host_leaf_sums(int n_threads, const sp_host_rows *rows, const sp_host_fo
         sums[SP_GRADIENT] = bag[GRADIENT];
         sums[SP_HESSIAN] = bag[HESSIAN];
         sums[SP_SQUARES] = bag[SQUARES];
-        sums[SP_HELD_GRADIENT] = held[GRADIENT];
-        sums[SP_HELD_HESSIAN] = held[HESSIAN];
+        sums[SP_OOB_GRADIENT] = held[GRADIENT];
+        sums[SP_OOB_HESSIAN] = held[HESSIAN];
     }
 }
 

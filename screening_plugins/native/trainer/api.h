@@ -5,7 +5,7 @@
 #include "common/api.h"
 #include "core/api.h"
 
-/* ---- Binning: the copy of data/_bins.py. `binned` holds one feature's rows after another's. ---- */
+/* ---- Binning: the copy of tables/_bins.py. `binned` holds one feature's rows after another's. ---- */
 
 typedef struct {
     int32_t n_features;
@@ -28,7 +28,7 @@ void sp_bin_dense(sp_pool *pool, const sp_bins *bins, const sp_strided *values, 
 void sp_bin_entries(const sp_bins *bins, int64_t n_entries, const int64_t *rows, const int64_t *features,
                     const double *values, uint8_t *binned, int64_t stride);
 
-/* ---- Prediction, from the arrays of trainer/_forest.py ---- */
+/* ---- Prediction, from the arrays of trees/_forest.py ---- */
 
 typedef struct {
     int32_t n_outputs;
@@ -42,7 +42,7 @@ typedef struct {
 void sp_add_trees(sp_pool *pool, const sp_trees *trees, int64_t first, int64_t last, const uint8_t *binned,
                   int64_t n_rows, double *margins, int64_t margin_stride);
 
-/* ---- Training: the copy of trainer/_numpy_*.py. trainer/_backend.py explains the settings. ---- */
+/* ---- Training: the copy of trainer/_numpy_*.py. engines/_protocol.py explains the settings. ---- */
 
 typedef struct {
     int32_t max_depth, oblivious, max_onehot, columns_per_tree, columns_per_node, gradient_bits;

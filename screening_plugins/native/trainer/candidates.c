@@ -1,5 +1,5 @@
 /* From a feature's cells to its candidate splits, in the order that settles ties: the copy of `Candidates` in
- * trainer/_numpy_splitting.py. An empty bin only repeats the candidate before it, and may be skipped. */
+ * engines/_numpy_splitting.py. An empty bin only repeats the candidate before it, and may be skipped. */
 #include "common/vector.h"
 #include "trainer/grower.h"
 

@@ -1,4 +1,4 @@
-/* One tree, from derivatives to its screened and pruned nodes: the copy of trainer/_numpy_grower.py. */
+/* One tree, from derivatives to its screened and pruned nodes: the copy of engines/_numpy_grower.py. */
 #include "trainer/grower.h"
 
 #include <math.h>

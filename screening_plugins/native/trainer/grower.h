@@ -13,7 +13,7 @@
 #include "trainer/candidates.h"
 
 enum { LEAF = -1, CHUNK_ROWS = 1024, MIN_PIECE_ROWS = 2048, N_LOCKS = 16, SQUARE_BITS = 26 };
-enum { IN_BAG, HELD };
+enum { IN_BAG, OUT_OF_BAG };
 
 typedef struct {
     double gain;
@@ -30,12 +30,12 @@ typedef struct {
 
 /* Sums in units. The squares are split in two, as one integer could overflow. */
 typedef struct {
-    int64_t count, gradient, hessian, high_squares, low_squares, held_gradient, held_hessian;
+    int64_t count, gradient, hessian, high_squares, low_squares, oob_gradient, oob_hessian;
 } totals;
 
 /* One node's rows within one stripe. */
 typedef struct {
-    int32_t begin[2], end[2]; /* by IN_BAG and HELD */
+    int32_t begin[2], end[2]; /* by IN_BAG and OUT_OF_BAG */
     totals sums;
 } span;
 

@@ -8,7 +8,7 @@ static const int64_t LOW_SQUARE = (1 << SQUARE_BITS) - 1;
 static void add_totals(totals *to, const totals *from) {
     to->count += from->count, to->gradient += from->gradient, to->hessian += from->hessian;
     to->high_squares += from->high_squares, to->low_squares += from->low_squares;
-    to->held_gradient += from->held_gradient, to->held_hessian += from->held_hessian;
+    to->oob_gradient += from->oob_gradient, to->oob_hessian += from->oob_hessian;
 }
 
 /* Gathers a node's totals in its first stripe's span. */
@@ -24,8 +24,8 @@ static void write_sums(const grower *tree, int32_t node, double *sums) {
     sums[SP_GRADIENT] = (double)whole->gradient * unit;
     sums[SP_HESSIAN] = (double)whole->hessian * tree->hessian_unit;
     sums[SP_SQUARES] = ((double)whole->high_squares * (1 << SQUARE_BITS) + (double)whole->low_squares) * (unit * unit);
-    sums[SP_HELD_GRADIENT] = (double)whole->held_gradient * unit;
-    sums[SP_HELD_HESSIAN] = (double)whole->held_hessian * tree->hessian_unit;
+    sums[SP_OOB_GRADIENT] = (double)whole->oob_gradient * unit;
+    sums[SP_OOB_HESSIAN] = (double)whole->oob_hessian * tree->hessian_unit;
 }
 
 SP_VECTORIZED static void round_rows(const grower *tree, int64_t n_rows, const double *restrict gradients,
@@ -77,7 +77,7 @@ static void partition_stripe(void *context, int64_t stripe, int thread) {
                               by->split_bin ? NULL : by->set, by->split_bin, by->missing_left};
         const span *whole = span_of(tree, node, stripe);
         span *left = span_of(tree, tree->left[node], stripe), *right = span_of(tree, tree->right[node], stripe);
-        for (int part = IN_BAG; part <= HELD; part++) {
+        for (int part = IN_BAG; part <= OUT_OF_BAG; part++) {
             const int32_t begin = whole->begin[part], end = whole->end[part];
             const int32_t n_left = sp_partition(&test, tree->rows + begin, end - begin, tree->workspaces[thread].spare_rows);
             left->begin[part] = begin, left->end[part] = right->begin[part] = begin + n_left, right->end[part] = end;
@@ -102,8 +102,8 @@ static totals sum_span(const span *part, const int32_t *rows, const rounded *der
         squares += (uint64_t)(gradient * gradient), sums.high_squares += gradient * gradient >> SQUARE_BITS;
     }
     sums.low_squares = (int64_t)(squares - ((uint64_t)sums.high_squares << SQUARE_BITS));
-    for (int64_t i = part->begin[HELD]; i < part->end[HELD]; i++)
-        sums.held_gradient += derivatives[rows[i]].gradient, sums.held_hessian += derivatives[rows[i]].hessian;
+    for (int64_t i = part->begin[OUT_OF_BAG]; i < part->end[OUT_OF_BAG]; i++)
+        sums.oob_gradient += derivatives[rows[i]].gradient, sums.oob_hessian += derivatives[rows[i]].hessian;
     return sums;
 }
 
@@ -136,7 +136,7 @@ static void update_stripe(void *context, int64_t stripe, int thread) {
         if (tree->left[node] != LEAF) continue;
         const span *leaf = span_of(tree, node, stripe);
         const double output = tree->outputs[node];
-        for (int part = IN_BAG; part <= HELD; part++)
+        for (int part = IN_BAG; part <= OUT_OF_BAG; part++)
             for (int64_t i = leaf->begin[part]; i < leaf->end[part]; i++) margins[tree->rows[i]] += output;
     }
 }

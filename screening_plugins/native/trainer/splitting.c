@@ -1,4 +1,4 @@
-/* Scores candidate splits and picks the best: the copy of `Scorer` in trainer/_numpy_splitting.py. */
+/* Scores candidate splits and picks the best: the copy of `Scorer` in engines/_numpy_splitting.py. */
 #include <math.h>
 
 #include "common/vector.h"

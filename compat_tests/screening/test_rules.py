@@ -1,0 +1,135 @@
+import copy
+import math
+
+import numpy as np
+import pytest
+
+from screening_plugins import LearnedScreening, ScreeningParams
+from screening_plugins.common._sampling import in_bag
+from screening_plugins.native import _core as native
+from screening_plugins.screening import _rules as rules
+from screening_plugins.trees._tree import LEAF, Tree
+
+pytestmark = pytest.mark.native
+
+PARAMS = [ScreeningParams(s_r=-3), ScreeningParams(s_r=-3, standardize=False), LearnedScreening()]
+
+
+def random_tree(rng, n_splits):
+    left, right = np.full((2, 2 * n_splits + 1), LEAF, np.int32)
+    for split in range(n_splits):
+        node = rng.choice(np.flatnonzero(left[: 2 * split + 1] == LEAF))
+        left[node], right[node] = 2 * split + 1, 2 * split + 2
+    return Tree(left, right)
+
+
+def propose(tree, leaf, g, h, bag):
+    columns = bag, g * bag, h * bag, g * g * bag, g * ~bag, h * ~bag
+    sums = tree.sum_up(np.stack([np.bincount(leaf, column, len(tree)) for column in columns], axis=1))
+    value = -sums[:, rules.GRADIENT] / (sums[:, rules.HESSIAN] + 1)
+    quality = -value * sums[:, rules.GRADIENT]
+    return rules.Proposal(tree, quality[tree.left] + quality[tree.right] - quality, value, sums)
+
+
+def random_proposal(rng, n_splits=12, n_rows=400):
+    tree = random_tree(rng, n_splits)
+    leaf = rng.choice(np.flatnonzero(tree.left == LEAF), n_rows)
+    g = rng.normal(size=n_rows) + 0.3 * rng.normal(size=len(tree))[leaf]
+    return propose(tree, leaf, g, rng.uniform(0.5, 2, n_rows), rng.random(n_rows) < 0.8)
+
+
+def test_relevance_is_the_published_transform():
+    params, norm_gain = ScreeningParams(s_w=-1.0, s_r=-0.5), np.linspace(0, 3, 100)
+    similarity = 1 - np.exp(-norm_gain / (math.exp(-1.0) + 1e-6))
+    expected = np.maximum(1 - (math.exp(-0.5) + 1) * (1 - similarity), 0) ** 2
+    np.testing.assert_allclose(rules.relevance(norm_gain, params.threshold, params.tau), expected, atol=1e-14)
+
+
+@pytest.mark.parametrize("s_r", [-math.inf, -6.0, 3.0, 600.0])
+def test_log_scale_inverts_the_parameters(s_r):
+    params = ScreeningParams(s_w=-1.5, s_r=s_r)
+    assert rules.log_scale(params.threshold, params.tau) == pytest.approx((-1.5, s_r))
+
+
+@pytest.mark.parametrize("bad", [{"s_w": math.nan}, {"s_r": math.inf}, {"lam": -1}, {"standardize": "no"}])
+def test_bad_parameters_are_named(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        ScreeningParams(**bad)
+
+
+def test_standardized_rule_equals_standardizing_the_rows():
+    rng = np.random.default_rng(0)
+    leaf = rng.integers(1, 3, 300)
+    g, h = 5 + 40 * rng.normal(size=300) + 9 * leaf, rng.uniform(0.1, 0.3, 300)
+    params = ScreeningParams(lam=2.0)
+    verdict = rules.screen(rules.Rule.start(params), propose(random_tree(rng, 1), leaf, g, h, leaf > 0), 0.1)
+    g, h = (g - g.mean()) / g.std(), h / h.mean()
+    gain = sum(g[leaf == side].sum() ** 2 / (h[leaf == side].sum() + 2) for side in (1, 2))
+    assert verdict.rho[0] == pytest.approx(rules.relevance(gain / 300, params.threshold, params.tau))
+    assert verdict.rho[0] > 0
+
+
+@pytest.mark.parametrize(("params", "n_kept"), list(zip(PARAMS, (0, 0, 3), strict=True)))
+def test_only_the_learned_rule_looks_below_a_weak_split(params, n_kept):
+    tree = Tree(np.int32([1, 3, 5, -1, -1, -1, -1]), np.int32([2, 4, 6, -1, -1, -1, -1]))
+    leaf = np.repeat([3, 4, 5, 6], 50)
+    xor = propose(tree, leaf, np.repeat([1.0, -1, -1, 1], 50), np.ones(200), leaf > 0)
+    assert rules.screen(rules.Rule.start(params, 100), xor, 0.1).keep.sum() == n_kept
+
+
+@pytest.mark.parametrize("params", PARAMS, ids=repr)
+@pytest.mark.parametrize(("hard", "l2"), [(False, None), (False, 0.0), (False, 3.0), (True, 1.0)])
+@pytest.mark.parametrize("oblivious", [False, True])
+def test_c_rule_matches_numpy_round_after_round(params, hard, l2, oblivious):
+    rng = np.random.default_rng(1)
+    rule = rules.Rule.start(params, 500, hard=hard, l2=l2, oblivious=oblivious)
+    twin = copy.deepcopy(rule)
+    for _ in range(60):
+        proposal = random_proposal(rng, rng.integers(15))
+        expected, found = (
+            rules.screen(rule, proposal, 0.1),
+            rules.Verdict(*native.screen(twin, proposal, 0.1)),
+        )
+        for one, other in zip(found, expected, strict=True):
+            np.testing.assert_allclose(one, other, rtol=1e-7, atol=1e-10)
+        rules.step(rule, expected.evidence)
+        native.step(twin, found.evidence)
+        np.testing.assert_allclose(twin.state, rule.state, rtol=1e-7, atol=1e-10)
+
+
+@pytest.mark.parametrize("params", PARAMS, ids=repr)
+def test_pruned_tree_gives_every_row_its_screened_output(params):
+    rng = np.random.default_rng(2)
+    for _ in range(20):
+        proposal = random_proposal(rng)
+        verdict = rules.screen(rules.Rule.start(params, 500), proposal, 0.1)
+        pruned, origin = proposal.tree.pruned(verdict.keep)
+        assert len(pruned) == 2 * verdict.keep.sum() + 1
+        for turns in rng.random((20, 20)) < 0.5:
+            assert (
+                verdict.output[origin[descend(pruned, turns)]]
+                == verdict.output[descend(proposal.tree, turns)]
+            )
+
+
+def descend(tree, turns):
+    node = 0
+    for turn in turns:
+        if tree.left[node] != LEAF:
+            node = tree.left[node] if turn else tree.right[node]
+    return node
+
+
+def test_c_sums_match_numpy():
+    rng = np.random.default_rng(3)
+    tree, sums = random_tree(rng, 9), rng.normal(size=(19, rules.N_SUMS))
+    expected = tree.sum_up(sums)
+    native.sum_up(tree, sums)
+    np.testing.assert_array_equal(sums, expected)
+
+
+def test_bags_have_their_rate_and_are_independent():
+    bags = np.array([in_bag(seed, turn, np.arange(50_000), 0.8) for seed in range(4) for turn in range(4)])
+    np.testing.assert_allclose(bags.mean(axis=1), 0.8, atol=0.01)
+    np.testing.assert_allclose(np.corrcoef(bags), np.eye(16), atol=0.025)
+    assert in_bag(0, 0, np.arange(1000), 1.0).all()

@@ -1,0 +1,1 @@
+"""Internal: saved files, optional imports and hashed random draws."""

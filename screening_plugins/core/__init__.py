@@ -1,1 +1,0 @@
-"""Internal: losses, the flat tree, the screening rules and their diagnostics. Imports no host."""

@@ -1,0 +1,1 @@
+"""Internal: the scikit-learn classes and their saved form."""

@@ -1,0 +1,127 @@
+"""ibu-boost's interface to the trainer."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import special
+
+from screening_plugins import tables
+from screening_plugins.engines._protocol import Dataset
+from screening_plugins.estimators._fitted import Fitted
+from screening_plugins.estimators._model import BoostedModel
+from screening_plugins.losses import Logistic, Loss, SquaredError
+from screening_plugins.screening._params import LearnedScreening, ScreeningParams, check_screening
+from screening_plugins.training._devices import choose_reader
+
+_DEFAULT_PARAMS = ScreeningParams()
+
+
+def objective_loss(objective: str) -> Loss:
+    if objective not in ("regression", "binary"):
+        raise ValueError(
+            f"objective must be 'regression' or 'binary', not {objective!r}. ScreeningRegressor and "
+            "ScreeningClassifier have more losses."
+        )
+    return Logistic() if objective == "binary" else SquaredError()
+
+
+@dataclass(eq=False, repr=False)
+class ScreeningBooster(BoostedModel):
+    """Boosted trees under a fixed screening threshold, with the arguments of ibu-boost's class.
+
+    For new code, `ScreeningRegressor` and `ScreeningClassifier` are more accurate and need no round count.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+    learning_rate : float, default=0.1
+    max_depth : int, default=6
+    min_samples_leaf : int, default=20
+    num_bins : int, default=255
+        Quantile bins for each feature, at most 255.
+    params : ScreeningParams or LearnedScreening, default=ScreeningParams()
+        A node whose best split has rho = 0 becomes a leaf. Leaves are `-G / (H + params.lam)`.
+    tree_type : {"oblivious", "non_oblivious"}
+    objective : {"regression", "binary"}
+        Squared error, or log loss on labels 0 and 1.
+    device : {"cpu", "cuda"}
+    n_jobs : int, optional
+        Threads; by default every core. The model is the same for any number.
+    random_state : int, RandomState or None, default=0
+        Only the learned rule draws at random.
+    progress : bool, optional
+        Whether to show a bar. By default a long fit shows one on a terminal.
+
+    Attributes
+    ----------
+    base_score_ : float
+        The mean of y, or its logit.
+    history_, n_rounds_, feature_importances_, n_features_in_, feature_names_in_
+        As in `ScreeningRegressor`.
+    """
+
+    _kind = "ScreeningBooster"
+    _setting_names: ClassVar[dict[str, str]] = {
+        "n_estimators": "n_rounds",
+        "num_bins": "max_bins",
+        **{name: name for name in ("learning_rate", "max_depth", "min_samples_leaf")},
+    }
+
+    n_estimators: int = 100
+    learning_rate: float = 0.1
+    max_depth: int = 6
+    min_samples_leaf: int = 20
+    num_bins: int = 255
+    params: ScreeningParams | LearnedScreening | None = _DEFAULT_PARAMS
+    tree_type: str = "oblivious"
+    objective: str = "regression"
+    device: str = "cpu"
+    _: KW_ONLY
+    n_jobs: int | None = None
+    random_state: Any = 0
+    progress: bool | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Run `n_estimators` rounds on a frame, array or sparse matrix."""
+        loss, screening = objective_loss(self.objective), check_screening(self.params or _DEFAULT_PARAMS)
+        chosen = {name: getattr(self, argument) for argument, name in self._setting_names.items()}
+        l2 = screening.lam if isinstance(screening, ScreeningParams) else _DEFAULT_PARAMS.lam
+        settings = self._settings(chosen | {"screening": screening, "l2": l2})
+        n_rows, reader = tables.count_rows(X), choose_reader(X, self.device)
+        targets, weights = reader.read_targets(y, n_rows), reader.read_weights(sample_weight, n_rows)
+        binary = self.objective == "binary"
+        if binary:
+            _check_binary(targets if weights is None else targets[weights > 0])
+        train = Dataset(tables.read_table(X, weights=weights), targets, weights)
+        self._train(train, loss, settings, classes=np.arange(2) if binary else None)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict y, or under the binary objective its log-odds."""
+        return self._margins(X)[0]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability that y is 1, shaped (n_rows,)."""
+        if self._checked_fit().classes is None:
+            raise ValueError("predict_proba needs a model fitted with objective='binary'.")
+        return special.expit(self.predict(X))
+
+    def _adopt(self, fitted: Fitted) -> None:
+        if fitted.link.name not in ("squared_error", "logistic"):
+            raise ValueError("a ScreeningBooster's loss is squared or logistic")
+        super()._adopt(fitted)
+        self.base_score_ = float(fitted.forest.base_margin[0])
+
+
+def _check_binary(y: np.ndarray) -> None:
+    low, high = float(y.min()), float(y.max())
+    if low < 0 or high > 1:
+        raise ValueError(
+            f"objective='binary' needs labels 0 and 1, but y spans {low:g} to {high:g}. ScreeningClassifier "
+            "takes any labels."
+        )
+    if low == high:
+        raise ValueError(f"y has only one class ({low:g}); objective='binary' needs two.")

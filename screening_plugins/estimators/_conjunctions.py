@@ -1,0 +1,56 @@
+"""The rules that an estimator's trees may split on, beside the columns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from screening_plugins.conjunctions import ConjunctionFeatures
+from screening_plugins.engines._protocol import Dataset
+from screening_plugins.estimators._objectives import CustomLoss, link_of
+from screening_plugins.losses import Loss
+from screening_plugins.tables import Table
+
+
+def fit_conjunctions(
+    template: Any, X: Any, train: Dataset, loss: Loss, n_jobs: int | None
+) -> ConjunctionFeatures:
+    """Fit a copy of `template` to the task of `train`. `validate_with` needs `X`, the table as given."""
+    if not isinstance(template, ConjunctionFeatures):
+        raise TypeError(f"conjunctions must be ConjunctionFeatures(...) or None, not {template!r}.")
+    if not template.passthrough:
+        raise ValueError(
+            "conjunctions needs passthrough=True, as the trees also split on X's own columns. To train on "
+            "the rules alone, put the transformer before the estimator in a pipeline."
+        )
+    if train.table.device is not None:
+        raise ValueError(
+            "X is in GPU memory, but conjunctions are searched on the CPU. Pass X from the host; with "
+            "device='cuda' the trees are still grown on the GPU."
+        )
+    schema, features = train.table.schema, clone(template)
+    is_classification = link_of(loss).name in ("logistic", "softmax")
+    if features.objective == "auto":
+        for_amounts = loss.function if isinstance(loss, CustomLoss) else loss.name
+        features.objective = "log_loss" if is_classification else for_amounts
+    if features.categorical_features is None and schema.categories:
+        features.categorical_features = sorted(schema.categories)
+    if features.n_jobs is None:
+        features.n_jobs = n_jobs
+    y = train.y.astype(np.intp) if is_classification else train.y
+    features.fit(X, y, train.weights, base_margin=None if train.offsets is None else train.offsets.T)
+    if features._fitted.schema != schema:
+        raise ValueError(
+            "Give categorical_features to the estimator, which passes it on to its conjunctions."
+        )
+    return features
+
+
+def with_rule_columns(table: Table, features: ConjunctionFeatures | None) -> Table:
+    return (
+        table
+        if features is None
+        else table.with_columns(features._rule_names(), features._rule_columns(table))
+    )

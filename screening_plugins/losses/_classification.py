@@ -1,0 +1,61 @@
+"""The log loss, for two classes and for more."""
+
+import numpy as np
+from scipy import special
+
+from screening_plugins.losses._loss import MIN_CURVATURE, MIN_SHARE, Derivatives, Loss
+
+
+class Logistic(Loss):
+    """Targets lie in [0, 1]. `parameter` is the sigmoid's slope."""
+
+    name, code = "logistic", 1
+    max_step = 1.0
+
+    def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
+        logits = self.parameter * margins[0]
+        return y * np.logaddexp(0, -logits) + (1 - y) * np.logaddexp(0, logits)
+
+    def derivatives(self, margins: np.ndarray, y: np.ndarray) -> Derivatives:
+        p = self.inverse_link(margins)
+        return self.parameter * (p - y), self.parameter**2 * np.maximum(p * (1 - p), MIN_CURVATURE)
+
+    def inverse_link(self, margins: np.ndarray) -> np.ndarray:
+        return special.expit(self.parameter * margins)
+
+    def check_targets(self, y: np.ndarray) -> None:
+        if y.min() < 0 or y.max() > 1:
+            raise ValueError(f"The logistic loss needs y in [0, 1], but y spans {y.min()} to {y.max()}.")
+
+    def _constant(self, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        share = np.clip(super()._constant(y, weights), MIN_SHARE, 1 - MIN_SHARE)
+        return special.logit(share) / self.parameter
+
+
+class Softmax(Loss):
+    """Targets are class numbers below `n_outputs`."""
+
+    name, code = "softmax", 2
+    max_step = 1.0
+
+    def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return special.logsumexp(margins, axis=0) - margins[y.astype(np.intp), np.arange(len(y))]
+
+    def derivatives(self, margins: np.ndarray, y: np.ndarray) -> Derivatives:
+        p = self.inverse_link(margins)
+        return p - (np.arange(self.n_outputs)[:, None] == y), np.maximum(p * (1 - p), MIN_CURVATURE)
+
+    def bounded_hessians(self, gradients: np.ndarray, hessians: np.ndarray) -> np.ndarray:
+        return np.maximum(np.abs(gradients), MIN_CURVATURE)
+
+    def inverse_link(self, margins: np.ndarray) -> np.ndarray:
+        return special.softmax(margins, axis=0)
+
+    def check_targets(self, y: np.ndarray) -> None:
+        if not np.isin(y, np.arange(self.n_outputs)).all():
+            raise ValueError(f"The softmax loss needs whole class numbers from 0 to {self.n_outputs - 1}.")
+
+    def _constant(self, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        totals = np.bincount(y.astype(np.intp), weights, self.n_outputs)
+        logs = np.log(np.maximum(totals / totals.sum(), MIN_SHARE))
+        return logs - logs.mean()

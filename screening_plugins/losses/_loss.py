@@ -1,0 +1,85 @@
+"""What every loss provides. Margins are float64 of shape (n_outputs, n_rows), offsets included."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+Derivatives = tuple[np.ndarray, np.ndarray]
+MIN_CURVATURE = 1e-16  # keeps p * (1 - p) positive once p has rounded to 0 or 1
+MIN_SHARE = 1e-15  # stands in for the share of a class, or a mean count, that is zero
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loss(ABC):
+    """A loss that is a weighted sum over rows.
+
+    `hessian_scale` is the damping that hosts apply: 2 (XGBoost) or K / (K - 1) (LightGBM) for softmax,
+    and exp(max_delta_step) for Poisson. `bounded` selects `bounded_hessians`; only the callbacks set it.
+    """
+
+    name: ClassVar[str]
+    code: ClassVar[int | None] = None  # selects the C and GPU copies; None evaluates the loss in NumPy
+    # The most that one tree may move a margin. Newton's step has no bound where the hessian nears zero.
+    max_step: ClassVar[float] = np.inf
+    n_outputs: int = 1
+    parameter: float = 1.0
+    hessian_scale: float = 1.0
+    bounded: bool = False
+
+    @abstractmethod
+    def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Each row's unweighted loss, up to terms that do not depend on the margins."""
+
+    @abstractmethod
+    def derivatives(self, margins: np.ndarray, y: np.ndarray) -> Derivatives:
+        """The first and second derivatives of `values`, shaped like the margins."""
+
+    def bounded_hessians(self, gradients: np.ndarray, hessians: np.ndarray) -> np.ndarray:
+        """What XGBoost uses from 3.5 in place of the second derivatives, so that no leaf's step is wild."""
+        return hessians
+
+    def inverse_link(self, margins: np.ndarray) -> np.ndarray:
+        return margins
+
+    def check_targets(self, y: np.ndarray) -> None:  # noqa: B027 (most losses take any finite target)
+        """Raise ValueError for targets outside the loss's domain."""
+
+    def check_training_targets(self, y: np.ndarray) -> None:
+        """Raise ValueError also for targets that can be scored, but not fitted."""
+        self.check_targets(y)
+
+    def hessian_unit(self, y: np.ndarray) -> float:
+        """Below 1 if the targets are in so small a unit that penalties must shrink with their hessians."""
+        return 1.0
+
+    def gradients(self, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> Derivatives:
+        gradients, hessians = self.derivatives(margins, y)
+        if self.bounded:
+            hessians = self.bounded_hessians(gradients, hessians)
+        hessians = hessians * self.hessian_scale
+        return (gradients, hessians) if weights is None else (gradients * weights, hessians * weights)
+
+    def mean(self, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> float:
+        return float(np.average(self.values(margins, y), weights=weights))
+
+    def base_score(
+        self, y: np.ndarray, weights: np.ndarray | None = None, offsets: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The constant margin to start from, one per output. `offsets` is shaped like the margins."""
+        if offsets is None:
+            return self._constant(y, weights)
+        score = self._constant(y, weights) - np.average(offsets, axis=1, weights=weights)
+        for _ in range(50):
+            gradients, hessians = self.derivatives(offsets + score[:, None], y)
+            slope, curvature = (np.average(part, axis=1, weights=weights) for part in (gradients, hessians))
+            # Half steps, because softmax's classes all move at once.
+            step = np.clip(slope / np.maximum(curvature, MIN_CURVATURE), -1, 1) / min(self.n_outputs, 2)
+            score -= step
+            if np.abs(step).max() < 1e-9:
+                break
+        return score
+
+    def _constant(self, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        return np.array([np.average(y, weights=weights)], np.float64)

@@ -1,0 +1,43 @@
+"""Losses whose margin is the prediction."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from screening_plugins.losses._loss import Derivatives, Loss
+
+
+class SquaredError(Loss):
+    name, code = "squared_error", 0
+
+    def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return (margins[0] - y) ** 2 / 2
+
+    def derivatives(self, margins: np.ndarray, y: np.ndarray) -> Derivatives:
+        return margins - y, np.ones_like(margins)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PseudoHuber(Loss):
+    """`parameter` is the size of residual at which the loss turns from quadratic to linear."""
+
+    name, code = "pseudo_huber", 6
+
+    def __post_init__(self) -> None:
+        if not 0 < self.parameter < np.inf:
+            raise ValueError(f"The pseudo-Huber slope must be positive and finite, got {self.parameter}.")
+
+    def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return self.parameter**2 * (np.hypot(1, (margins[0] - y) / self.parameter) - 1)
+
+    def derivatives(self, margins: np.ndarray, y: np.ndarray) -> Derivatives:
+        residuals = margins - y
+        stretch = np.hypot(1, residuals / self.parameter)
+        return residuals / stretch, 1 / stretch**3
+
+    def bounded_hessians(self, gradients: np.ndarray, hessians: np.ndarray) -> np.ndarray:
+        return np.cbrt(hessians)
+
+    def _constant(self, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        # The median, since the outliers that this loss is chosen for would drag the mean.
+        return np.quantile(y, [0.5], weights=weights, method="inverted_cdf").astype(np.float64)

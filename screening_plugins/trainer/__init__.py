@@ -1,1 +1,0 @@
-"""Internal: the boosting loop, its backends, its estimators and their files."""

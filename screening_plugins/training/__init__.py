@@ -1,0 +1,1 @@
+"""Internal: the trainer's fit: the policy at work on an engine."""

@@ -1,0 +1,27 @@
+"""Which backend does the work."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from screening_plugins import tables
+from screening_plugins.common._extras import require
+from screening_plugins.engines._c import CEngine
+from screening_plugins.engines._protocol import Engine
+from screening_plugins.tables._reading import is_on_device
+
+
+def choose_engine(device: str, n_jobs: int | None) -> Engine:
+    if device == "cpu":
+        return CEngine(n_jobs)
+    if isinstance(device, str) and device.partition(":")[0] == "cuda":
+        return require("triton_backend", "triton").TritonEngine(device)
+    raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
+
+
+def choose_reader(X: Any, device: str) -> Any:
+    """What reads targets, labels and weights: `tables`, or for a table in GPU memory its twin on the card."""
+    if device == "cpu" or not is_on_device(X.device if isinstance(X, tables.Table) else X):
+        return tables
+    backend: Any = choose_engine(device, None)
+    return backend.reader
