@@ -1,1 +1,1 @@
-"""Screening against the hosts, tuning runs and other tuning-free boosters, over many tables."""
+"""The callbacks against early stopping in their own host, over many tables."""

@@ -1,4 +1,4 @@
-"""Fits every contender that the cache lacks, then rewrites the tables and plots of docs/benchmarks.md."""
+"""Fits every contender that the cache lacks, then rewrites the callbacks' tables in docs/benchmarks.md."""
 
 import argparse
 from fnmatch import fnmatchcase

@@ -7,8 +7,9 @@ import pandas as pd
 
 from benchmarks._tables import SAMPLE_ROWS
 
-from ._names import HOSTS
 from ._plan import DEPTHS, LARGE_ROWS, NOISE_PREFIX
+
+HOSTS = {"lightgbm": "LightGBM", "xgboost": "XGBoost"}
 
 
 class Parts(NamedTuple):

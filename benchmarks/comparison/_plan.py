@@ -8,13 +8,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks._tables import SAMPLE_ROWS
-from screening_plugins.compare._contenders import trainer
-from screening_plugins.compare._hosts import Contender, catboost, early_stopped, lightgbm, screened, xgboost
+from screening_plugins.compare._hosts import Contender, early_stopped, lightgbm, screened, xgboost
 from screening_plugins.compare._sample import Sample
-from screening_plugins.compare._tuning import tuned_lightgbm
 
-from ._ablation import plain_trainer, unscreened
-from ._peers import constant, ibu_boost, perpetual, with_tuned_gain
+from ._peers import constant
 
 HOSTS = (lightgbm, xgboost)
 DEPTHS = (6, 3, 10)
@@ -38,7 +35,7 @@ class Method(NamedTuple):
 
     @property
     def ours(self) -> bool:
-        return self.name.startswith("trainer") or "/screening/" in self.name
+        return "/screening/" in self.name
 
 
 def _at_each_depth(
@@ -51,20 +48,9 @@ def _at_each_depth(
 
 CONSTANT = Method("constant", constant, noise=True)
 METHODS = (
-    Method("trainer", trainer, noise=True),
     *_at_each_depth("screening", screened, noise=True),
-    Method("trainer/early", unscreened(trainer)),
-    Method("trainer/plain", plain_trainer),
-    Method("trainer/plain/early", unscreened(plain_trainer)),
     CONSTANT,
     *_at_each_depth("early", early_stopped),
-    *(Method(f"{host.__name__}/default", host) for host in HOSTS),
-    Method("catboost/default", catboost, splits=1),
-    Method("lightgbm/tuned", tuned_lightgbm, splits=1),
-    Method("perpetual", perpetual, splits=1),
-    Method("ibu-boost", ibu_boost, splits=1),
-    *(Method(f"{host.__name__}/gain/d6", with_tuned_gain(host), splits=1) for host in HOSTS),
-    Method("catboost/early/d6", early_stopped(catboost), splits=1),
 )
 
 

@@ -27,10 +27,7 @@ from ._results import KEY, append_result, read_results
 TIME_LIMIT = 300
 OUT_OF_TIME = "time limit"
 FORK = multiprocessing.get_context("fork")
-LIBRARIES = (
-    *("screening_plugins.xgboost", "screening_plugins.lightgbm"),
-    *("catboost", "optuna", "perpetual", "ibu_boost"),
-)
+LIBRARIES = ("screening_plugins.xgboost", "screening_plugins.lightgbm")
 Row = dict[str, Any]
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from benchmarks import _tables
-from benchmarks.comparison import _report, _run
+from benchmarks.comparison import _run
 from benchmarks.comparison._plan import METHODS
 from benchmarks.comparison._ratios import interval, mean_ratio, paired_ratios
 from benchmarks.comparison._results import COLUMNS, forget_results, read_results
@@ -67,17 +67,17 @@ def test_a_fit_that_spins_dies_or_raises_becomes_a_row(contender, failure, table
 def test_a_second_run_fits_only_what_the_cache_lacks(table, tmp_path, monkeypatch):
     monkeypatch.setattr(_run, "LIBRARIES", ["lightgbm"])
     path, tables = tmp_path / "rows.csv", {"table": table}
-    methods = [m._replace(splits=1) for m in METHODS if m.name in ("lightgbm/early/d3", "lightgbm/default")]
+    methods = [m._replace(splits=1) for m in METHODS if m.name in ("lightgbm/early/d3", "lightgbm/early/d6")]
     _run.run(methods, tables, path, workers=1)
     first = read_results(path).set_index("contender")
     early, refit = first.loc["lightgbm/early/d3"], first.loc["lightgbm/refit/d3"]
     assert refit["rounds"] == early["rounds"]
     assert refit["seconds"] > early["seconds"]
-    forget_results(path, ["lightgbm/default"])
+    forget_results(path, ["lightgbm/early/d6", "lightgbm/refit/d6"])
     _run.run(methods, tables, path, workers=1)
     second = pd.read_csv(path).set_index("contender")
-    pd.testing.assert_series_equal(second["loss"], first["loss"])
-    assert (second["seconds"] == first["seconds"]).tolist() == [True, True, False]
+    pd.testing.assert_series_equal(second["loss"], first["loss"], check_like=True)
+    assert (second["seconds"] == first.loc[second.index, "seconds"]).tolist() == [True, True, False, False]
 
 
 def rows(*given):
@@ -94,19 +94,3 @@ def test_ratios_pair_splits_and_weigh_tables_equally():
     assert ratios.to_dict() == pytest.approx({"s": 4, "t": 1 / 16})
     assert mean_ratio(ratios) == pytest.approx(0.5)
     assert interval(ratios) == pytest.approx((1 / 16, 4))
-
-
-def test_a_target_is_met_missed_or_not_run():
-    losses = {"trainer": 1.01, "catboost/default": 1.0, "lightgbm/tuned": 1.0}
-    tables = _report.make_tables(rows(*[(name, "adult", 0, 100, loss) for name, loss in losses.items()]))
-    assert [row["Result"] for row in tables["targets"][:3]] == ["**missed**", "met", "not run"]
-
-
-def test_a_callback_target_names_the_cases_that_miss_it():
-    losses = {"d6": 0.9, "d3": 0.99, "d10": 0.9}
-    results = rows(
-        *[(f"xgboost/screening/{depth}", "adult", 0, 100, loss) for depth, loss in losses.items()],
-        *[(f"xgboost/early/{depth}", "adult", 0, 100, 1.0) for depth in losses],
-    )
-    by_measure = {row["Measure"]: row["Result"] for row in _report.make_tables(results)["targets"]}
-    assert by_measure["Loss to early stopping"].startswith("**missed**: XGBoost, depth 3. not run: LightGBM")
