@@ -1,6 +1,8 @@
-"""The cffi build. Each folder here is one part, and its `api.h` lists what Python may call."""
+"""The cffi build. Each folder here is one part, and its `api.h` lists what Python may call.
 
-import os
+The compiler's flags are in setup.py, which knows the compiler.
+"""
+
 import re
 from pathlib import Path
 
@@ -9,10 +11,6 @@ from cffi import FFI
 # setuptools wants source paths relative to the project, which is the working directory of a build.
 ROOT = Path("screening_plugins/native")
 HEADERS = sorted(ROOT.glob("*/api.h"), key=lambda path: (path.parent.name not in ("common", "core"), path))
-# Without contraction, every instruction set rounds alike, and so does the NumPy twin.
-FLAGS = ["-std=c11", "-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-pthread"]
-SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O1", "-g1"]
-EXTRA = SANITIZERS if os.environ.get("SCREENING_PLUGINS_SANITIZE") else []
 
 builder = FFI()
 for header in HEADERS:
@@ -20,10 +18,9 @@ for header in HEADERS:
 builder.set_source(
     "screening_plugins.native._binding",
     "\n".join(f'#include "{header.relative_to(ROOT).as_posix()}"' for header in HEADERS),
-    sources=sorted(map(str, ROOT.glob("*/*.c"))),
-    depends=sorted(map(str, ROOT.glob("*/*.h"))),
-    include_dirs=[str(ROOT)],
-    libraries=["m"],
-    extra_compile_args=FLAGS + EXTRA,
-    extra_link_args=["-pthread", *EXTRA],
+    sources=sorted(path.as_posix() for path in ROOT.glob("*/*.c")),
+    depends=sorted(path.as_posix() for path in ROOT.glob("*/*.h")),
+    include_dirs=[ROOT.as_posix()],
+    define_macros=[("Py_LIMITED_API", "0x030B0000")],
+    py_limited_api=True,
 )

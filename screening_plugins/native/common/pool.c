@@ -1,18 +1,17 @@
 /* A fork-join pool. Jobs can be microseconds apart, so idle workers poll briefly before they sleep. */
-#define _POSIX_C_SOURCE 200809L
 #include "common/pool.h"
 
-#include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 
+#include "common/threads.h"
+
 enum { POLLS_BEFORE_YIELD = 2000, POLLS_BEFORE_SLEEP = POLLS_BEFORE_YIELD + 500 };
 
 struct sp_pool {
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    sp_lock lock;
+    sp_condition wake;
     int size;
     sp_task run;
     void *context;
@@ -21,7 +20,7 @@ struct sp_pool {
     atomic_uint epoch; /* odd while a job is open to workers */
     atomic_int inside, sleepers, named;
     atomic_bool closing;
-    pthread_t workers[];
+    sp_thread workers[];
 };
 
 static void drain(sp_pool *pool, int thread) {
@@ -33,23 +32,23 @@ static bool has_news(sp_pool *pool, unsigned seen) { return pool->epoch != seen 
 static void await_news(sp_pool *pool, unsigned seen) {
     for (int poll = 0; poll < POLLS_BEFORE_SLEEP; poll++) {
         if (has_news(pool, seen)) return;
-        if (poll >= POLLS_BEFORE_YIELD) sched_yield();
+        if (poll >= POLLS_BEFORE_YIELD) sp_thread_yield();
     }
-    pthread_mutex_lock(&pool->lock);
+    sp_lock_acquire(&pool->lock);
     pool->sleepers++;
-    while (!has_news(pool, seen)) pthread_cond_wait(&pool->wake, &pool->lock);
+    while (!has_news(pool, seen)) sp_condition_wait(&pool->wake, &pool->lock);
     pool->sleepers--;
-    pthread_mutex_unlock(&pool->lock);
+    sp_lock_release(&pool->lock);
 }
 
 static void announce(sp_pool *pool) {
     if (!pool->sleepers) return;
-    pthread_mutex_lock(&pool->lock);
-    pthread_cond_broadcast(&pool->wake);
-    pthread_mutex_unlock(&pool->lock);
+    sp_lock_acquire(&pool->lock);
+    sp_condition_wake_all(&pool->wake);
+    sp_lock_release(&pool->lock);
 }
 
-static void *work(void *argument) {
+static void work(void *argument) {
     sp_pool *pool = argument;
     const int thread = ++pool->named;
     for (unsigned seen = 0; !pool->closing; await_news(pool, seen)) {
@@ -59,25 +58,26 @@ static void *work(void *argument) {
         if (seen & 1) drain(pool, thread);
         pool->inside--;
     }
-    return NULL;
 }
 
 sp_pool *sp_pool_create(int n_threads) {
-    sp_pool *pool = calloc(1, sizeof *pool + (size_t)n_threads * sizeof(pthread_t));
+    sp_pool *pool = calloc(1, sizeof *pool + (size_t)n_threads * sizeof(sp_thread));
     if (!pool) return NULL;
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->wake, NULL);
-    pool->size = 1;
-    while (pool->size < n_threads && !pthread_create(&pool->workers[pool->size], NULL, work, pool)) pool->size++;
+    sp_lock_init(&pool->lock);
+    sp_condition_init(&pool->wake);
+    for (pool->size = 1; pool->size < n_threads; pool->size++) {
+        pool->workers[pool->size] = (sp_thread){.run = work, .argument = pool};
+        if (!sp_thread_start(&pool->workers[pool->size])) break;
+    }
     return pool;
 }
 
 void sp_pool_destroy(sp_pool *pool) {
     pool->closing = true;
     announce(pool);
-    for (int thread = 1; thread < pool->size; thread++) pthread_join(pool->workers[thread], NULL);
-    pthread_cond_destroy(&pool->wake);
-    pthread_mutex_destroy(&pool->lock);
+    for (int thread = 1; thread < pool->size; thread++) sp_thread_join(&pool->workers[thread]);
+    sp_condition_destroy(&pool->wake);
+    sp_lock_destroy(&pool->lock);
     free(pool);
 }
 
@@ -98,5 +98,5 @@ void sp_pool_run(sp_pool *pool, sp_task run, void *context, int64_t n_tasks) {
     /* Only workers that took part are waited for: on a busy machine the others may not have run at all. */
     pool->epoch++;
     for (int64_t poll = 0; pool->inside; poll++)
-        if (poll >= POLLS_BEFORE_YIELD) sched_yield();
+        if (poll >= POLLS_BEFORE_YIELD) sp_thread_yield();
 }

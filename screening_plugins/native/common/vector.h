@@ -1,23 +1,29 @@
+/* Vector paths, chosen at run time. On Arm there is nothing to choose: every processor has NEON. */
 #ifndef SP_VECTOR_H
 #define SP_VECTOR_H
-#include <stdint.h> /* defines __GLIBC__, whose loader picks among the clones */
-
-/* The sanitizers check the plain C, which is then also what their run of the tests covers. */
-#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__SANITIZE_ADDRESS__)
+#include "common/portable.h" /* its <stdint.h> defines __GLIBC__, whose loader picks among the clones */
 
 /* Compiles a function once per instruction set; the best one that the processor has runs. */
+#if defined(SP_GNU_C) && defined(__x86_64__) && defined(__GLIBC__)
 #if __GNUC__ >= 12
 #define SP_VECTORIZED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #else
 #define SP_VECTORIZED __attribute__((target_clones("avx512f", "avx2", "default")))
 #endif
-
-/* For loops that no compiler vectorises. Such a function has a plain twin, and runs if SP_HAS_AVX512. */
-#define SP_AVX512 __attribute__((target("avx512f,popcnt")))
-#define SP_HAS_AVX512 __builtin_cpu_supports("avx512f")
-
 #else
 #define SP_VECTORIZED
+#endif
+
+/* For loops that no compiler vectorises. Such a function has a plain twin, and runs if SP_HAS_AVX512. */
+#if defined(SP_GNU_C) && defined(__x86_64__) && defined(__linux__)
+#define SP_AVX512 __attribute__((target("avx512f,popcnt")))
+#define SP_HAS_AVX512 __builtin_cpu_supports("avx512f")
+#elif defined(_MSC_VER) && defined(_M_X64) && !defined(__clang__)
+/* MSVC takes any intrinsic in any function, and its runtime records what the processor and the system support. */
+#include <isa_availability.h>
+extern int __isa_available;
+#define SP_AVX512
+#define SP_HAS_AVX512 (__isa_available >= __ISA_AVAILABLE_AVX512)
 #endif
 
 #endif
