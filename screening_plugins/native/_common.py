@@ -3,10 +3,13 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
 from joblib import cpu_count
+from joblib.parallel import get_active_backend
+from threadpoolctl import ThreadpoolController
 
 from screening_plugins.native._binding import ffi, lib
 
@@ -22,14 +25,29 @@ def pointer(array: np.ndarray | None) -> Any:
     return ffi.NULL if array is None else ffi.from_buffer(_C_TYPES[array.dtype], array)
 
 
+@cache
+def _openmp() -> ThreadpoolController:
+    """The OpenMP that scikit-learn has loaded. Looking for it takes milliseconds, so it is done once."""
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def _thread_limit() -> int:
+    """Every core, unless OMP_NUM_THREADS, `threadpool_limits` or joblib's `parallel_config` allows fewer."""
+    variable = os.environ.get("OMP_NUM_THREADS", "")  # joblib and Dask set it in their workers
+    limits = [int(variable) if variable.isdecimal() else cpu_count()]
+    limits += [library["num_threads"] for library in _openmp().info()]
+    if (configured := get_active_backend()[1]) is not None:
+        limits.append(configured if configured > 0 else cpu_count() + 1 + configured)
+    return max(min(limits), 1)
+
+
 def count_threads(n_jobs: int | None) -> int:
-    """None means every core, or OMP_NUM_THREADS, which joblib and Dask set in their workers."""
+    """A positive count is obeyed. None and -1 mean all that the limits allow, and -2 one fewer."""
     if n_jobs is None:
-        limit = os.environ.get("OMP_NUM_THREADS", "")
-        return max(int(limit), 1) if limit.isdecimal() else cpu_count()
+        return _thread_limit()
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, int | np.integer) or n_jobs == 0:
         raise ValueError(f"n_jobs={n_jobs!r} has no meaning: give a count, or None or -1 for every core.")
-    return min(n_jobs, cpu_count() * 4) if n_jobs > 0 else max(cpu_count() + 1 + n_jobs, 1)
+    return int(min(n_jobs, cpu_count() * 4) if n_jobs > 0 else max(_thread_limit() + 1 + n_jobs, 1))
 
 
 @contextmanager
