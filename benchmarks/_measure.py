@@ -15,17 +15,16 @@ from benchmarks._splits import ROWS, Rows
 
 KEY = ["contender", "table", "split"]
 FIGURES = ["loss", "fit_seconds", "leaves", "predict_seconds", "predict_one_seconds"]
-TIMING_SECONDS = 0.03
+TIMING_SECONDS = 0.05
 
 
 def _seconds_a_call(call: Callable[[], object]) -> float:
-    """The least CPU time of at least three calls."""
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < TIMING_SECONDS:
-        start = time.process_time()
+    """The mean CPU time over many calls, since the clock may tick only every few milliseconds."""
+    calls, start = 0, time.process_time()
+    while (seconds := time.process_time() - start) < TIMING_SECONDS:
         call()
-        times.append(time.process_time() - start)
-    return min(times)
+        calls += 1
+    return seconds / calls
 
 
 def measure(contender: Contender, train: Rows, test: Rows) -> dict[str, Any]:
