@@ -68,7 +68,10 @@ def test_sorting_levels_finds_the_best_subset():
     forest = fit(codes[:, None], y, categorical=[0], n_rounds=1, max_depth=1, **plain).forest
     subsets = [subset for size in range(1, 8) for subset in itertools.combinations(range(8), size)]
     gains = {subset: gain(y, [codes >= 0], np.isin(codes, subset), l2=0) for subset in subsets}
-    assert gains[tuple(forest.categories_apart(0))] == pytest.approx(max(gains.values()))
+    codes, goes_left = forest.bins.edges_of(0), forest.trees.bins_going_left(0)
+    assert gains[tuple(codes[goes_left[1 : len(codes) + 1] != goes_left[0]])] == pytest.approx(
+        max(gains.values())
+    )
 
 
 def test_a_noise_column_of_many_levels_does_not_beat_a_weak_signal():

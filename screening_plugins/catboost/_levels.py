@@ -50,7 +50,7 @@ def columns_with_missing_above(trees: Sequence[Node]) -> set[int]:
 def _tests(condition: Condition, missing_above: set[int]) -> list[Test]:
     """A positive condition's own test, and then a test for missing values if the first misplaces them."""
     if condition.codes is not None:
-        return [Test(condition.column, codes=condition.codes)]
+        return [Test(condition.column, codes=tuple(sorted(condition.codes)))]
     above = condition.column in missing_above
     own = Test(condition.column, float(_host_inputs.narrowed(condition.threshold)))
     return [own] if condition.if_missing == above else [own, Test(own.column, HIGHEST if above else LOWEST)]

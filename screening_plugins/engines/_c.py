@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from screening_plugins.engines import _c_predict
 from screening_plugins.engines._protocol import (
     MAX_GRADIENT,
     MIN_EXPONENT,
@@ -16,15 +17,16 @@ from screening_plugins.engines._protocol import (
     find_base_margin,
 )
 from screening_plugins.native._common import count_threads, thread_pool
-from screening_plugins.native._trainer import Binner, Predictor, Trainer
+from screening_plugins.native._predict import Predictor
+from screening_plugins.native._trainer import Binner, Trainer
 from screening_plugins.tables._bins import Bins, find_bins
 from screening_plugins.tables._table import Table
 from screening_plugins.trees._forest import NO_SET, NODE_DTYPES, Forest, Trees
 
 # Python gets control back after about this much work, and so can take Ctrl-C.
-_CELLS_AT_ONCE, _WALKS_AT_ONCE = 2**22, 2**23
+_CELLS_AT_ONCE = 2**22
 # With less than this for each, more threads only get in each other's way.
-_CELLS_PER_THREAD, _ROWS_PER_THREAD = 2**14, 2048
+_CELLS_PER_THREAD = 2**14
 
 
 def _steps(length: int, step: int) -> Iterator[slice]:
@@ -106,11 +108,11 @@ class CSession:
 
     def _losses(self, trees: Trees) -> np.ndarray:
         loss = self.job.loss
-        predictor = Predictor(trees, loss.n_outputs, self.pool)
+        predictor = Predictor(trees, loss.n_outputs)
         losses = np.empty((len(trees) // loss.n_outputs, len(self.evaluations)))
         for index, (data, binned, margins) in enumerate(self.evaluations):
             for round_index, one_round in enumerate(_steps(len(trees), loss.n_outputs)):
-                predictor.add(one_round, binned, margins)
+                predictor.add(one_round, binned, margins, self.pool)
                 losses[round_index, index] = loss.mean(margins, data.y, data.weights)
         return losses
 
@@ -131,15 +133,4 @@ class CEngine:
                 yield session
 
     def predict(self, forest: Forest, table: Table) -> np.ndarray:
-        margins = np.repeat(forest.base_margin[:, None], table.n_rows, axis=1)
-        n_threads = min(self.n_threads, 1 + table.n_rows // _ROWS_PER_THREAD)
-        block_rows = max(_CELLS_AT_ONCE // table.n_columns, _ROWS_PER_THREAD * n_threads)
-        with thread_pool(n_threads) as pool:
-            predictor = Predictor(forest.trees, forest.n_outputs, pool)
-            for rows in _steps(table.n_rows, block_rows):
-                binned = bin_table(
-                    forest.bins, table.take(rows) if block_rows < table.n_rows else table, pool
-                )
-                for trees in _steps(len(forest.trees), _WALKS_AT_ONCE // binned.shape[1]):
-                    predictor.add(trees, binned, margins[:, rows])
-        return margins
+        return _c_predict.predict(forest, table, self.n_threads)

@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 
 import numpy as np
 
 from screening_plugins.conjunctions._as_trees import conditions_of
 from screening_plugins.estimators._fitted import Fitted
+from screening_plugins.tables._bins import bin_column
 from screening_plugins.trees._ensemble import Condition, Ensemble, Node
-from screening_plugins.trees._forest import NO_SET, Forest
+from screening_plugins.trees._forest import Forest
 from screening_plugins.trees._tree import LEAF
 
 
 def importances(fitted: Fitted) -> np.ndarray:
     trees, n_columns = fitted.forest.trees, fitted.schema.n_columns
     splits = np.flatnonzero(trees.left != LEAF)
-    left = trees.left[splits] + np.repeat(trees.offsets[:-1], np.diff(trees.offsets))[splits]
+    left = trees.left_children()[splits]
     # The raw gain would count in full a split that screening shrank to nearly nothing.
     moved = sum(
         trees.hessian[side] * (trees.value[side] - trees.value[splits]) ** 2 for side in (left, left + 1)
     )
     gains = np.zeros(len(fitted.forest.bins))
     np.add.at(gains, trees.feature[splits], moved)
-    for rule, gain in zip(fitted.rules, gains[n_columns:], strict=True):
-        np.add.at(gains, [condition.column for condition in rule.conditions], gain / len(rule.conditions))
+    sources = [[condition.column for condition in rule.conditions] for rule in fitted.rules]
+    sources += [[scores.column] for scores in fitted.level_scores]
+    for columns, gain in zip(sources, gains[n_columns:], strict=True):
+        np.add.at(gains, columns, gain / len(columns))
     return gains[:n_columns] / (gains[:n_columns].sum() or 1)
 
 
@@ -32,7 +36,9 @@ def node_table(fitted: Fitted) -> dict[str, np.ndarray]:
     forest, trees = fitted.forest, fitted.forest.trees
     tree = np.repeat(np.arange(len(trees)), np.diff(trees.offsets))
     is_leaf = trees.left == LEAF
-    names = np.array([*fitted.schema.names, *map(str, fitted.rules)], object)
+    scored = [scores.name(fitted.schema) for scores in fitted.level_scores]
+    names = np.array([*fitted.schema.names, *map(str, fitted.rules), *scored], object)
+    splits_levels = trees.feature >= len(names) - len(scored)
     return {
         "round": tree // forest.n_outputs,
         "output": tree % forest.n_outputs,
@@ -41,7 +47,7 @@ def node_table(fitted: Fitted) -> dict[str, np.ndarray]:
         "is_leaf": is_leaf,
         "left": trees.left.copy(),
         "feature": np.where(is_leaf, np.array(None), names[trees.feature]),
-        "threshold": forest.thresholds(),
+        "threshold": np.where(splits_levels, np.nan, forest.thresholds()),
         **{
             name: getattr(trees, name).copy()
             for name in ("missing_left", "gain", "rho", "count", "hessian", "value")
@@ -62,15 +68,28 @@ def to_ensemble(fitted: Fitted) -> Ensemble:
     arrays = trees.left, trees.feature, trees.missing_left, trees.value, trees.count, trees.gain
     rows = list(zip(*(array.tolist() for array in (*arrays, forest.thresholds())), strict=True))
 
+    first_scored = n_columns + len(rules)
+
+    @cache
+    def levels_apart(feature: int, bins_going_left: bytes) -> Condition:
+        """Splits that test the same levels share one set, which may hold many thousands."""
+        if feature < n_columns:
+            column, values = feature, np.append(np.arange(len(fitted.schema.categories[feature])), -1)
+        else:
+            column, scores, default = fitted.level_scores[feature - first_scored]
+            values = np.append(scores, default)
+        goes_left = np.frombuffer(bins_going_left, bool)[bin_column(forest.bins, feature, values)]
+        codes = frozenset(np.flatnonzero(goes_left != goes_left[-1]).tolist())
+        return Condition(column, not goes_left[-1], math.inf, True, codes)
+
     def build(root: int, place: int) -> Node:
         left, feature, missing_left, value, count, gain, threshold = rows[root + place]
         if left == LEAF:
             return Node(value, count)
-        if feature >= n_columns:
+        if n_columns <= feature < first_scored:
             conditions = rules[feature - n_columns]
-        elif trees.category_set[root + place] != NO_SET:
-            codes = tuple(forest.categories_apart(root + place).tolist())
-            conditions = (Condition(feature, not missing_left, math.inf, True, codes),)
+        elif feature >= first_scored or fitted.schema.is_categorical(feature):
+            conditions = (levels_apart(feature, trees.bins_going_left(root + place).tobytes()),)
         else:
             conditions = (Condition(feature, not missing_left, threshold),)
         return Node(value, count, conditions, (build(root, left), build(root, left + 1)), gain)

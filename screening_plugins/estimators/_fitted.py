@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,13 @@ import numpy as np
 from screening_plugins.common._files import checked_array, checked_value
 from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.conjunctions._rule import Rule
+from screening_plugins.estimators._conjunctions import with_rule_columns
 from screening_plugins.losses import LOSSES, Loss
 from screening_plugins.screening._history import RoundRecord
-from screening_plugins.tables import Schema, classes_from_json, classes_to_json
+from screening_plugins.tables import Schema, Table, classes_from_json, classes_to_json
 from screening_plugins.tables._bins import Bins
 from screening_plugins.trees._forest import NODE_DTYPES, SET_BYTES, Forest, Trees
+from screening_plugins.trees._level_scores import LevelScores, with_level_scores
 from screening_plugins.trees._traits import Traits
 
 _RECORD_TYPES = RoundRecord.__annotations__
@@ -23,7 +25,7 @@ _RECORD_TYPES = RoundRecord.__annotations__
 
 @dataclass(frozen=True)
 class Fitted:
-    """The forest's features are the schema's columns, and then one for each conjunction."""
+    """The forest's features are the schema's columns, then one for each rule, then the level scores."""
 
     schema: Schema
     traits: Traits
@@ -34,10 +36,15 @@ class Fitted:
     history: list[RoundRecord]
     accept_rates: np.ndarray
     eval_losses: np.ndarray
+    level_scores: tuple[LevelScores, ...] = field(default=(), kw_only=True)
 
     @property
     def rules(self) -> list[Rule]:
         return [] if self.conjunctions is None else self.conjunctions.rules_
+
+    def features(self, table: Table) -> Table:
+        """What the forest splits on, for rows that were read by the schema."""
+        return with_level_scores(with_rule_columns(table, self.conjunctions), self.level_scores)
 
     def to_json(self) -> dict[str, Any]:
         records: Sequence[Mapping[str, object]] = self.history
@@ -48,6 +55,7 @@ class Fitted:
             "link": {"name": self.link.name, "parameter": self.link.parameter},
             "classes": None if self.classes is None else classes_to_json(self.classes),
             "conjunctions": None if self.conjunctions is None else self.conjunctions._to_json(),
+            "level_scores": [scores.to_json() for scores in self.level_scores],
             "history": {name: [record[name] for record in records] for name in _RECORD_TYPES},
             "accept_rates": self.accept_rates,
             "eval_losses": self.eval_losses,
@@ -71,6 +79,7 @@ class Fitted:
             _history_from_json(content["history"], n_rounds),
             accept_rates,
             checked_array(content["eval_losses"], "eval_losses", np.float64, (n_rounds, None), finite=False),
+            level_scores=tuple(LevelScores.from_json(one, schema) for one in content.get("level_scores", [])),
         )
         fitted._check_columns()
         fitted._check_outputs()
@@ -78,7 +87,7 @@ class Fitted:
 
     def _check_columns(self) -> None:
         bins, schema = self.forest.bins, self.schema
-        if len(bins) != schema.n_columns + len(self.rules):
+        if len(bins) != schema.n_columns + len(self.rules) + len(self.level_scores):
             raise ValueError("its trees and its schema differ in the number of columns")
         if self.conjunctions is not None and self.conjunctions._fitted.schema != schema:
             raise ValueError("its conjunctions were fitted on other columns")

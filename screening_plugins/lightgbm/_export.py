@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable
+from functools import cache
 from itertools import accumulate
 from typing import Any
 
@@ -14,7 +15,7 @@ from screening_plugins.common._extras import require
 from screening_plugins.losses import Loss
 from screening_plugins.tables import Schema
 from screening_plugins.trees import _host_inputs
-from screening_plugins.trees._ensemble import Ensemble, FlatNode
+from screening_plugins.trees._ensemble import Codes, Ensemble, FlatNode
 
 # Bits of a split's decision_type.
 _CATEGORICAL, _DEFAULT_LEFT, _NAN_IS_MISSING = 1, 2, 8
@@ -51,8 +52,9 @@ def export(model: Ensemble) -> Any:
             for column in range(schema.n_columns)
         ],
     }
+    bitset = cache(lambda column, members: _bitset(codes[column][list(members)]))
     trees = [
-        f"Tree={index}\n{_lines(_tree(nodes, codes))}\n" for index, nodes in enumerate(model.flat_trees())
+        f"Tree={index}\n{_lines(_tree(nodes, bitset))}\n" for index, nodes in enumerate(model.flat_trees())
     ]
     # LightGBM recodes a pandas frame's categorical columns, in order, to these lists.
     in_order = list(_host_inputs.host_categories(schema).values())
@@ -81,9 +83,12 @@ def _lines(fields: dict[str, Any]) -> str:
     return "".join(f"{name}={' '.join(map(str, values))}\n" for name, values in fields.items())
 
 
-def _bitset(members: Iterable[int]) -> list[int]:
-    bits = sum(1 << member for member in members)
-    return np.frombuffer(bits.to_bytes(bits.bit_length() // 32 * 4 + 4, "little"), "<u4").tolist()
+def _bitset(members: np.ndarray) -> tuple[int, str]:
+    """Its length in words, and the words as text."""
+    bits = np.zeros(members.max(initial=0) // 32 * 32 + 32, bool)
+    bits[members] = True
+    words = np.packbits(bits, bitorder="little").view("<u4").tolist()
+    return len(words), " ".join(map(str, words))
 
 
 def _counts(nodes: list[FlatNode]) -> list[int]:
@@ -97,13 +102,13 @@ def _counts(nodes: list[FlatNode]) -> list[int]:
     return counts
 
 
-def _tree(nodes: list[FlatNode], codes: dict[int, Sequence[int]]) -> dict[str, Any]:
+def _tree(nodes: list[FlatNode], bitset: Callable[[int, Codes], tuple[int, str]]) -> dict[str, Any]:
     splits = {place: node.condition for place, node in enumerate(nodes) if node.condition}
     leaves = [place for place in range(len(nodes)) if place not in splits]
     # Splits and leaves are numbered apart; a child that is a leaf is the complement of its number.
     number = {place: rank for rank, place in enumerate(splits)} | {p: ~rank for rank, p in enumerate(leaves)}
     thresholds, decisions, left, right = [], [], [], []
-    bitsets: list[list[int]] = []
+    bitsets: list[tuple[int, str]] = []
     for place, condition in splits.items():
         no, yes = number[nodes[place].no], number[nodes[place].no + 1]
         if condition.codes is None:
@@ -112,7 +117,7 @@ def _tree(nodes: list[FlatNode], codes: dict[int, Sequence[int]]) -> dict[str, A
         else:
             thresholds.append(len(bitsets))
             decisions.append(_NAN_IS_MISSING | _CATEGORICAL)
-            bitsets.append(_bitset(codes[condition.column][code] for code in condition.codes))
+            bitsets.append(bitset(condition.column, condition.codes))
         left.append(no if condition.codes is None else yes)
         right.append(yes if condition.codes is None else no)
     fields: dict[str, Any] = {
@@ -131,6 +136,6 @@ def _tree(nodes: list[FlatNode], codes: dict[int, Sequence[int]]) -> dict[str, A
         fields[f"{kind}_weight"] = [nodes[place].cover for place in places]
         fields[f"{kind}_count"] = [counts[place] for place in places]
     if bitsets:
-        fields["cat_boundaries"] = accumulate(map(len, bitsets), initial=0)
-        fields["cat_threshold"] = [word for bitset in bitsets for word in bitset]
+        lengths, fields["cat_threshold"] = zip(*bitsets, strict=True)
+        fields["cat_boundaries"] = accumulate(lengths, initial=0)
     return fields | {"is_linear": [0], "shrinkage": [1]}

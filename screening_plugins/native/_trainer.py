@@ -1,4 +1,4 @@
-"""Wrappers for the C binner, predictor and trainer."""
+"""Wrappers for the C binner and trainer."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ from screening_plugins.native._core import loss_struct, rule_struct
 if TYPE_CHECKING:
     from screening_plugins.engines._protocol import Job
     from screening_plugins.tables._bins import Bins
-    from screening_plugins.trees._forest import Trees
 
 _BATCH_SECONDS, _BATCH_ROUNDS, _BATCH_NODES = 0.2, 1024, 2**15
 _VALUE_TYPES = {
@@ -59,19 +58,6 @@ class Binner:
         arrays = rows.astype(np.int64), features.astype(np.int64), values.astype(np.float64)
         target = _first(binned, "uint8_t *"), binned.strides[0]
         lib.sp_bin_entries(self._struct, len(values), *map(pointer, arrays), *target)
-
-
-class Predictor:
-    def __init__(self, trees: Trees, n_outputs: int, pool: Any) -> None:
-        names = [name for name, _ in ffi.typeof("sp_trees").fields[1:]]
-        self._trees, self._pool = trees, pool
-        self._struct = ffi.new("sp_trees *", (n_outputs, *(pointer(getattr(trees, name)) for name in names)))
-
-    def add(self, trees: slice, binned: np.ndarray, margins: np.ndarray) -> None:
-        """`margins` is (n_outputs, n_rows), or some consecutive rows of such an array."""
-        source = pointer(binned), binned.shape[1]
-        target = _first(margins, "double *"), margins.strides[0] // margins.itemsize
-        lib.sp_add_trees(self._pool, self._struct, trees.start, trees.stop, *source, *target)
 
 
 class Trainer:

@@ -49,6 +49,10 @@ class Table:
     def csc(self) -> Any:
         return self.sparse.tocsc()
 
+    @cached_property
+    def csr(self) -> Any:
+        return self.sparse.tocsr()
+
     def column(self, index: int) -> np.ndarray:
         """One column: floats with NaN for missing, or int32 category codes with -1 for missing or unseen.
 

@@ -16,6 +16,8 @@ from screening_plugins.trees._traits import Traits
 MAX_NODES = 5_000_000
 _TRACE = 1e-9
 
+Codes = tuple[int, ...] | frozenset[int]  # a frozenset is hashed only once, however large
+
 
 class Condition(NamedTuple):
     """A test of one column.
@@ -28,7 +30,7 @@ class Condition(NamedTuple):
     if_missing: bool
     threshold: float = math.inf
     above: bool = True
-    codes: tuple[int, ...] | None = None
+    codes: Codes | None = None
 
     @property
     def is_positive(self) -> bool:

@@ -24,6 +24,13 @@ NODE_DTYPES: dict[str, type] = {
 }
 
 
+def breadth_first_links(is_split: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """`Trees.left`, which follows from where the splits are: a tree's k-th has the left child 2k + 1."""
+    before = np.concatenate([[0], np.cumsum(is_split)])
+    rank = before[:-1] - np.repeat(before[offsets[:-1]], np.diff(offsets))
+    return np.where(is_split, 2 * rank + 1, LEAF).astype(np.int32)
+
+
 @dataclass(frozen=True)
 class Trees:
     """Trees laid end to end, each breadth first. NODE_DTYPES lists the arrays that have an entry a node.
@@ -55,6 +62,10 @@ class Trees:
         left = self.left[self.nodes(index)]
         return Tree(left, np.where(left == LEAF, left, left + 1))
 
+    def left_children(self) -> np.ndarray:
+        """For each split, its left child counted over all trees. The entries of leaves mean nothing."""
+        return self.left + np.repeat(self.offsets[:-1], np.diff(self.offsets))
+
     def bins_going_left(self, node: int) -> np.ndarray:
         """A Boolean for each of the 256 bins. `node` counts over all trees."""
         if self.category_set[node] != NO_SET:
@@ -68,6 +79,44 @@ class Trees:
         sets = self.category_sets[: arrays["category_set"].max(initial=NO_SET) + 1]
         return Trees(offsets=self.offsets[: n_trees + 1], category_sets=sets, **arrays)
 
+    def take(self, indices: np.ndarray | Sequence[int]) -> "Trees":
+        """The trees at these indices, in that order."""
+        chosen = np.asarray(indices, np.intp)
+        sizes = np.diff(self.offsets)[chosen]
+        offsets = np.concatenate([[0], np.cumsum(sizes)])
+        nodes = np.arange(offsets[-1]) + np.repeat(self.offsets[:-1][chosen] - offsets[:-1], sizes)
+        return self._with_nodes(offsets, {name: getattr(self, name)[nodes] for name in NODE_DTYPES})
+
+    def scaled(self, factor: float | np.ndarray) -> "Trees":
+        """Every value times `factor`, which is one number, or one for each tree."""
+        factors = np.repeat(np.broadcast_to(factor, len(self)), np.diff(self.offsets))
+        return replace(self, value=self.value * factors)
+
+    def pruned(self, keep: np.ndarray) -> "Trees":
+        """Only the splits where `keep`, a Boolean for each node. A dropped one becomes a leaf of its value.
+
+        A kept split's parent must be kept too. The entries of leaves are ignored.
+        """
+        keep = keep & (self.left != LEAF)
+        reached, left = np.zeros(len(keep), bool), self.left_children()[keep]
+        reached[self.offsets[:-1]] = reached[left] = reached[left + 1] = True
+        if np.any(keep & ~reached):
+            raise ValueError("A split can be kept only if its parent is.")
+        arrays, is_leaf = {name: getattr(self, name)[reached] for name in NODE_DTYPES}, ~keep[reached]
+        offsets = np.concatenate([[0], np.cumsum(reached)])[self.offsets]
+        for name in ("feature", "split_bin", "missing_left", "gain", "rho"):
+            arrays[name][is_leaf] = 0
+        arrays["category_set"][is_leaf] = NO_SET
+        return self._with_nodes(offsets, arrays | {"left": breadth_first_links(~is_leaf, offsets)})
+
+    def _with_nodes(self, offsets: np.ndarray, arrays: dict[str, np.ndarray]) -> "Trees":
+        """Trees of some of these nodes, with only the category sets that they use."""
+        has_set = arrays["category_set"] != NO_SET
+        used, arrays["category_set"][has_set] = np.unique(
+            arrays["category_set"][has_set], return_inverse=True
+        )
+        return Trees(offsets=offsets, category_sets=self.category_sets[used], **arrays)
+
     @staticmethod
     def join(parts: Sequence["Trees"]) -> "Trees":
         arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in NODE_DTYPES}
@@ -79,7 +128,7 @@ class Trees:
         return Trees(offsets=offsets, category_sets=sets, **arrays)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Forest:
     """Tree t adds to output t % n_outputs. Making one checks every index, so that C may trust them.
 
@@ -118,11 +167,6 @@ class Forest:
         thresholds = np.full(len(numeric), np.nan)
         thresholds[numeric] = self.bins.edges[edge]
         return thresholds
-
-    def categories_apart(self, node: int) -> np.ndarray:
-        """The codes that a categorical split sends away from the missing values. All others follow those."""
-        codes, goes_left = self.bins.edges_of(self.trees.feature[node]), self.trees.bins_going_left(node)
-        return codes[goes_left[1 : len(codes) + 1] != goes_left[0]].astype(np.int64)
 
     def without_unused_edges(self) -> "Forest":
         """The same model with fewer bins, which makes its file smaller and its predictions faster."""

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
 from screening_plugins.tables import Schema
@@ -38,14 +35,14 @@ def host_categories(schema: Schema) -> dict[int, list[Category]]:
     }
 
 
-def host_codes(schema: Schema) -> dict[int, Sequence[Any]]:
+def host_codes(schema: Schema) -> dict[int, np.ndarray]:
     """For each categorical column, the number by which XGBoost or LightGBM will know each category."""
     if values_are_codes(schema):
-        return dict(schema.categories)
-    codes: dict[int, Sequence[Any]] = {}
+        return {column: np.array(values, np.int32) for column, values in schema.categories.items()}
+    codes = {}
     for column, values in host_categories(schema).items():
         position = {value: code for code, value in enumerate(values)}
-        codes[column] = [position[value] for value in schema.categories[column]]
+        codes[column] = np.array([position[value] for value in schema.categories[column]], np.int32)
     return codes
 
 

@@ -1,10 +1,11 @@
-"""A model, written in XGBoost's JSON format."""
+"""A model, written in XGBoost's binary JSON format."""
 
 from __future__ import annotations
 
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -14,8 +15,9 @@ from screening_plugins.common._extras import require
 from screening_plugins.losses import Loss
 from screening_plugins.tables import Schema
 from screening_plugins.trees import _host_inputs
-from screening_plugins.trees._ensemble import Ensemble, FlatNode
+from screening_plugins.trees._ensemble import Codes, Ensemble, FlatNode
 from screening_plugins.trees._traits import warn_about_columns
+from screening_plugins.xgboost._ubjson import encode
 
 _NO_PARENT = 2**31 - 1
 _INT64_CATEGORIES = 15
@@ -49,12 +51,13 @@ def export(model: Ensemble) -> Any:
     trees, codes, n_outputs = model.flat_trees(), _host_inputs.host_codes(schema), model.loss.n_outputs
     _check_values(trees, model.base_margin)
     version = [int(part) for part in xgboost.__version__.split(".")[:2]]
+    members = cache(lambda column, some: np.sort(codes[column][list(some)]).astype(">i4"))
     forest = {
         "cats": _categories(schema, version),
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(trees))},
         "iteration_indptr": list(range(0, len(trees) + 1, n_outputs)),
         "tree_info": [index % n_outputs for index in range(len(trees))],
-        "trees": [_tree(index, nodes, codes, schema.n_columns) for index, nodes in enumerate(trees)],
+        "trees": [_tree(index, nodes, members, schema.n_columns) for index, nodes in enumerate(trees)],
     }
     learner = {
         "attributes": {},
@@ -62,8 +65,7 @@ def export(model: Ensemble) -> Any:
         **_features(schema),
         **_objective(model.loss, schema.n_columns),
     }
-    document = json.dumps({"learner": learner, "version": [3, 2, 0]}, ensure_ascii=False)
-    return xgboost.Booster(model_file=bytearray(document.encode()))
+    return xgboost.Booster(model_file=bytearray(encode({"learner": learner, "version": [3, 2, 0]})))
 
 
 def _check_values(trees: list[list[FlatNode]], base_margin: np.ndarray) -> None:
@@ -138,13 +140,13 @@ def _categories(schema: Schema, version: list[int]) -> dict[str, list[Any]]:
 
 
 def _tree(
-    index: int, nodes: list[FlatNode], codes: dict[int, Sequence[int]], n_columns: int
+    index: int, nodes: list[FlatNode], members: Callable[[int, Codes], np.ndarray], n_columns: int
 ) -> dict[str, Any]:
     size = len(nodes)
     values = [float(node.value) for node in nodes]
     parents, cuts = [_NO_PARENT] * size, list(values)
     columns, default_left, split_type = [0] * size, [0] * size, [0] * size
-    sets: dict[int, list[int]] = {}
+    sets: dict[int, np.ndarray] = {}
     for place, node in enumerate(nodes):
         if (condition := node.condition) is None:
             continue
@@ -154,27 +156,24 @@ def _tree(
             # XGBoost goes left on x < cut, and we on x <= threshold.
             cuts[place] = float(np.nextafter(_host_inputs.narrowed(condition.threshold), np.float32(np.inf)))
         else:
-            split_type[place], sets[place] = (
-                1,
-                sorted(codes[condition.column][code] for code in condition.codes),
-            )
-    sizes = [len(members) for members in sets.values()]
+            split_type[place], sets[place] = 1, members(condition.column, condition.codes)
+    sizes = np.array(list(map(len, sets.values())), ">i8")
     return {
         "id": index,
-        "left_children": [node.no for node in nodes],
-        "right_children": [node.no + 1 if node.condition else -1 for node in nodes],
-        "parents": parents,
-        "split_indices": columns,
-        "split_conditions": cuts,
-        "split_type": split_type,
-        "default_left": default_left,
-        "categories": [member for members in sets.values() for member in members],
-        "categories_nodes": list(sets),
-        "categories_segments": list(accumulate(sizes, initial=0))[:-1],
+        "left_children": np.array([node.no for node in nodes], ">i4"),
+        "right_children": np.array([node.no + 1 if node.condition else -1 for node in nodes], ">i4"),
+        "parents": np.array(parents, ">i4"),
+        "split_indices": np.array(columns, ">i4"),
+        "split_conditions": np.array(cuts, ">f4"),
+        "split_type": np.array(split_type, "u1"),
+        "default_left": np.array(default_left, "u1"),
+        "categories": np.frombuffer(b"".join(sets.values()), ">i4"),
+        "categories_nodes": np.array(list(sets), ">i4"),
+        "categories_segments": (np.cumsum(sizes) - sizes).astype(">i8"),
         "categories_sizes": sizes,
-        "base_weights": values,
-        "loss_changes": [min(float(node.gain), _host_inputs.FLOAT32_MAX) for node in nodes],
-        "sum_hessian": [max(float(node.cover), 1e-30) for node in nodes],
+        "base_weights": np.array(values, ">f4"),
+        "loss_changes": np.array([min(node.gain, _host_inputs.FLOAT32_MAX) for node in nodes], ">f4"),
+        "sum_hessian": np.array([max(node.cover, 1e-30) for node in nodes], ">f4"),
         "tree_param": {
             "num_deleted": "0",
             "num_feature": str(n_columns),

@@ -28,20 +28,6 @@ void sp_bin_dense(sp_pool *pool, const sp_bins *bins, const sp_strided *values, 
 void sp_bin_entries(const sp_bins *bins, int64_t n_entries, const int64_t *rows, const int64_t *features,
                     const double *values, uint8_t *binned, int64_t stride);
 
-/* ---- Prediction, from the arrays of trees/_forest.py ---- */
-
-typedef struct {
-    int32_t n_outputs;
-    const int64_t *offsets;
-    const int32_t *left, *feature, *category_set;
-    const uint8_t *split_bin, *missing_left, *category_sets;
-    const double *value;
-} sp_trees;
-
-/* Adds trees `first` to `last - 1` to the margins, whose outputs lie `margin_stride` apart. */
-void sp_add_trees(sp_pool *pool, const sp_trees *trees, int64_t first, int64_t last, const uint8_t *binned,
-                  int64_t n_rows, double *margins, int64_t margin_stride);
-
 /* ---- Training: the copy of trainer/_numpy_*.py. engines/_protocol.py explains the settings. ---- */
 
 typedef struct {
