@@ -1,6 +1,5 @@
 """One round of screening, whichever host grew its trees."""
 
-import math
 from typing import Protocol
 
 import numpy as np
@@ -51,7 +50,9 @@ class Screener:
     ) -> None:
         self.params, self.history, self.fold = params, history, fold
         self.first_round = self.round_index = first_round
-        self._rule = _rules.Rule.start(params)
+        self._rule = (
+            _rules.Rule.fixed(params) if isinstance(params, ScreeningParams) else _rules.Rule.welch(0.4, 1)
+        )
 
     @property
     def learns(self) -> bool:
@@ -64,7 +65,7 @@ class Screener:
 
     @property
     def finished(self) -> bool:
-        return self._rule.finished
+        return False
 
     @property
     def own_history(self) -> list[RoundRecord]:
@@ -73,14 +74,8 @@ class Screener:
     def describe_grower(self, bin_counts: np.ndarray, settings: GrowerSettings) -> None:
         """Tell the rule how the host grows its trees. Call it before the first round."""
         n_candidates = 1 + int(np.maximum(bin_counts - 1, 0).sum())
-        depth, leaves = (limit if limit > 0 else math.inf for limit in settings.depth_and_leaves)
-        self._rule = _rules.Rule.start(
-            self.params,
-            n_candidates,
-            max_leaves=min(2 ** min(depth, 64), leaves),
-            hard=settings.monotone,
-            l2=settings.plain_l2,
-        )
+        if self.learns:
+            self._rule = _rules.Rule.welch(0.4, n_candidates, hard=settings.monotone, l2=settings.plain_l2)
 
     def screen_trees(self, forest: Forest, hessian: np.ndarray) -> Decision:
         """A round of the literal rule, which needs only what the host recorded."""
@@ -106,7 +101,7 @@ class Screener:
         )
 
     def _decide(self, forest: Forest, sums: np.ndarray, learning_rate: float) -> Decision:
-        threshold, width = self._rule.state.item(_rules.THRESHOLD), self._rule.state.item(_rules.WIDTH)
+        threshold, width = self._rule.threshold, self._rule.width
         decision = Decision(*_hosts.screen(self._rule, forest.struct, sums, learning_rate))
         kept = int(np.count_nonzero(decision.keep))
         self.history.append(

@@ -1,6 +1,6 @@
-"""The default backend: binning, whole rounds and prediction in threaded C."""
+"""The default engine: binning, whole rounds and prediction in threaded C."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,10 +12,12 @@ from screening_plugins.engines._protocol import (
     MIN_EXPONENT,
     PARENT_MARGIN,
     Batch,
+    Dataset,
     Job,
     divergence_error,
     find_base_margin,
 )
+from screening_plugins.losses import Loss
 from screening_plugins.native._common import count_threads, thread_pool
 from screening_plugins.native._predict import Predictor
 from screening_plugins.native._trainer import Binner, Trainer
@@ -58,7 +60,7 @@ def _c_settings(job: Job) -> dict[str, float]:
     settings = job.settings
     per_tree, per_node = settings.count_columns(len(job.bins))
     return vars(settings) | {
-        "bag_rate": settings.bag_rate,
+        "bag_rate": settings.subsample,
         "columns_per_tree": per_tree,
         "columns_per_node": per_node,
         "gradient_bits": job.gradient_bits,
@@ -82,14 +84,28 @@ def _as_trees(nodes: np.ndarray, offsets: np.ndarray) -> Trees:
     return Trees(offsets=offsets, category_set=category_set, category_sets=nodes["set"][has_set], **arrays)
 
 
+class _Evaluation:
+    """Rows that follow a forest round by round."""
+
+    def __init__(self, data: Dataset, binned: np.ndarray, base_margin: np.ndarray, loss: Loss) -> None:
+        self.data, self.binned, self.margins, self.loss = data, binned, data.start_margins(base_margin), loss
+
+    def add(self, trees: Trees, pool: Any) -> list[float]:
+        predictor, losses = Predictor(trees, self.loss.n_outputs), []
+        for one_round in _steps(len(trees), self.loss.n_outputs):
+            predictor.add(one_round, self.binned, self.margins, pool)
+            losses.append(self.loss.mean(self.margins, self.data.y, self.data.weights))
+        return losses
+
+
 class CSession:
-    def __init__(self, job: Job, pool: Any) -> None:
+    def __init__(self, job: Job, binned: Sequence[np.ndarray], pool: Any) -> None:
+        """`binned` holds the training rows, and then each evaluation set."""
         self.job, self.pool = job, pool
-        binned = bin_table(job.bins, job.train.table, pool)
-        self.trainer = Trainer(job, _c_settings(job), _max_nodes(job), binned)
+        self.trainer = Trainer(job, _c_settings(job), _max_nodes(job), binned[0])
         self.evaluations = [
-            (data, bin_table(job.bins, data.table, pool), data.start_margins(job.base_margin))
-            for data in job.evaluations
+            _Evaluation(data, cells, job.base_margin, job.loss)
+            for data, cells in zip(job.evaluations, binned[1:], strict=True)
         ]
 
     def run(self, n_rounds: int) -> Batch:
@@ -104,17 +120,8 @@ class CSession:
             raise divergence_error() from None
         trees = _as_trees(nodes, offsets)
         columns = {name: figures[name] for name in figures.dtype.fields or ()}
-        return Batch(trees, **columns, losses=self._losses(trees), finished=job.rule.finished)
-
-    def _losses(self, trees: Trees) -> np.ndarray:
-        loss = self.job.loss
-        predictor = Predictor(trees, loss.n_outputs)
-        losses = np.empty((len(trees) // loss.n_outputs, len(self.evaluations)))
-        for index, (data, binned, margins) in enumerate(self.evaluations):
-            for round_index, one_round in enumerate(_steps(len(trees), loss.n_outputs)):
-                predictor.add(one_round, binned, margins, self.pool)
-                losses[round_index, index] = loss.mean(margins, data.y, data.weights)
-        return losses
+        losses = np.reshape([one.add(trees, self.pool) for one in self.evaluations], (-1, len(figures)))
+        return Batch(trees, **columns, losses=losses.T)
 
 
 class CEngine:
@@ -123,14 +130,27 @@ class CEngine:
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self.n_threads = count_threads(n_jobs)
+        self._latest: tuple[Bins, Table, np.ndarray] | None = None
+
+    def _binned(self, bins: Bins, data: Dataset, pool: Any) -> np.ndarray:
+        if self._latest is None or self._latest[0] is not bins or self._latest[1] is not data.table:
+            self._latest = bins, data.table, bin_table(bins, data.table, pool)
+        return self._latest[2] if data.rows is None else self._latest[2].take(data.rows, axis=1)
 
     @contextmanager
     def start(self, job: Job) -> Iterator[CSession]:
         cells = len(job.train.y) * len(job.bins) * job.loss.n_outputs
         with thread_pool(min(self.n_threads, 1 + cells // _CELLS_PER_THREAD)) as pool:
-            session = CSession(job, pool)
+            session = CSession(
+                job, [self._binned(job.bins, data, pool) for data in (job.train, *job.evaluations)], pool
+            )
             with session.trainer.running(pool):
                 yield session
+
+    def evaluate(self, forest: Forest, data: Dataset, loss: Loss) -> np.ndarray:
+        with thread_pool(min(self.n_threads, 1 + len(data.y) // _ROWS_PER_THREAD)) as pool:
+            binned = bin_table(forest.bins, data.own_table(), pool)
+            return np.array(_Evaluation(data, binned, forest.base_margin, loss).add(forest.trees, pool))
 
     def predict(self, forest: Forest, table: Table) -> np.ndarray:
         return _c_predict.predict(forest, table, self.n_threads)

@@ -1,4 +1,4 @@
-"""The plain backend. It is slow, and it is the specification that the others are tested against."""
+"""The plain engine. It is slow, and it is the specification that the others are tested against."""
 
 from contextlib import nullcontext
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from screening_plugins.common._sampling import draw, in_bag, round_key
 from screening_plugins.engines._numpy_grower import Grower
-from screening_plugins.engines._protocol import Batch, Job, find_base_margin
-from screening_plugins.screening import _rules
+from screening_plugins.engines._protocol import Batch, Dataset, Job, find_base_margin
+from screening_plugins.losses import Loss
 from screening_plugins.tables._bins import apply_bins, find_bins
 from screening_plugins.tables._table import Table
 from screening_plugins.trees._forest import Forest, Trees
@@ -28,13 +28,13 @@ class NumpySession:
     def __init__(self, job: Job) -> None:
         self.job, self.round_index = job, 0
         datasets = [job.train, *job.evaluations]
-        self.binned = [apply_bins(job.bins, data.table) for data in datasets]
+        self.binned = [apply_bins(job.bins, data.own_table()) for data in datasets]
         self.margins = [data.start_margins(job.base_margin) for data in datasets]
 
     def run(self, n_rounds: int) -> Batch:
         """One round, however many are allowed."""
         job, seed, train = self.job, self.job.settings.seed, self.job.train
-        bag = in_bag(seed, self.round_index, np.arange(len(train.y)), job.settings.bag_rate)
+        bag = in_bag(seed, self.round_index, np.arange(len(train.y)), job.settings.subsample)
         # The rows' draws count up from 0, so the trees' keys count down from the top.
         keys = draw(round_key(seed, self.round_index), 2**32 - 1 - np.arange(job.loss.n_outputs))
         outputs = zip(*job.loss.gradients(self.margins[0], train.y, train.weights), strict=True)
@@ -46,16 +46,14 @@ class NumpySession:
         for binned, margins in zip(self.binned, self.margins, strict=True):
             add_trees(trees, binned, margins)
 
-        threshold, width = job.rule.state[[_rules.THRESHOLD, _rules.WIDTH]]
-        _rules.step(job.rule, np.cumsum([one.evidence for one in grown], axis=0)[-1])
         self.round_index += 1
-        proposed, kept, n_passing, n_candidates = np.sum([one[2:] for one in grown], axis=0)
+        proposed, kept, n_passing, n_candidates = np.sum([one[1:] for one in grown], axis=0)
         losses = [
             job.loss.mean(margins, data.y, data.weights)
             for margins, data in zip(self.margins[1:], job.evaluations, strict=True)
         ]
-        figures = proposed, kept, threshold, width, n_passing / max(n_candidates, 1), losses
-        return Batch._make([trees, *(np.array([figure]) for figure in figures), job.rule.finished])
+        figures = proposed, kept, n_passing / max(n_candidates, 1), losses
+        return Batch(trees, *(np.array([figure]) for figure in figures))
 
 
 class NumpyEngine:
@@ -64,6 +62,11 @@ class NumpyEngine:
 
     def start(self, job: Job) -> nullcontext[NumpySession]:
         return nullcontext(NumpySession(job))
+
+    def evaluate(self, forest: Forest, data: Dataset, loss: Loss) -> np.ndarray:
+        table, offsets = data.own_table(), 0 if data.offsets is None else data.offsets
+        stages = (self.predict(forest.head(index + 1), table) for index in range(forest.n_rounds))
+        return np.array([loss.mean(margins + offsets, data.y, data.weights) for margins in stages])
 
     def predict(self, forest: Forest, table: Table) -> np.ndarray:
         binned = apply_bins(forest.bins, table)

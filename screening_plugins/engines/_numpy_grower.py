@@ -15,14 +15,13 @@ from screening_plugins.engines._protocol import (
     divergence_error,
 )
 from screening_plugins.screening import _rules
-from screening_plugins.screening._rules import COUNT, GRADIENT, HESSIAN, SQUARES, THRESHOLD, Proposal, Verdict
+from screening_plugins.screening._rules import COUNT, GRADIENT, HESSIAN, SQUARES, Proposal, Verdict
 from screening_plugins.trees._forest import NO_SET, NODE_DTYPES, Trees
 from screening_plugins.trees._tree import LEAF, Tree
 
 
 class Grown(NamedTuple):
     tree: Trees
-    evidence: np.ndarray
     proposed: int
     kept: int
     n_passing: int  # of the root's candidates
@@ -66,7 +65,7 @@ class Grower:
         proposal = self._proposal()
         verdict = _rules.screen(self.job.rule, proposal, self.settings.learning_rate)
         counts = len(self.splits), int(verdict.keep.sum()), *self._count_root_candidates()
-        return Grown(self._pruned(proposal, verdict), verdict.evidence, *counts)
+        return Grown(self._pruned(proposal, verdict), *counts)
 
     def _sums(self, node: _Node) -> np.ndarray:
         inside, held = node.rows[self.bag[node.rows]], node.rows[~self.bag[node.rows]]
@@ -141,7 +140,7 @@ class Grower:
             left = np.zeros((usable.sum(), len(self.root)))
             left[:, :SQUARES] = found.left_sums(found.histogram)[usable]
             scores = _rules.root_scores(self.job.rule, gains[usable], self.root, left, self.root - left)
-            n_passing += int(np.count_nonzero(scores > self.job.rule.state[THRESHOLD]))
+            n_passing += int(np.count_nonzero(scores > self.job.rule.threshold))
             n_candidates += len(scores)
         return n_passing, n_candidates
 

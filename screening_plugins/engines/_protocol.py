@@ -1,4 +1,4 @@
-"""What the boosting loop asks of a backend, and the settings that every backend obeys."""
+"""What an engine does: it grows and screens trees at a given threshold, and never decides to stop."""
 
 import math
 from collections.abc import Sequence
@@ -10,8 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from screening_plugins.losses import Loss
-from screening_plugins.screening._params import LearnedScreening, ScreeningParams
-from screening_plugins.screening._rules import Rule, bag_rate
+from screening_plugins.screening._rules import Rule
 from screening_plugins.tables._bins import MAX_BINS, Bins
 from screening_plugins.tables._table import Table
 from screening_plugins.trees._forest import Forest, Trees
@@ -29,7 +28,6 @@ PARENT_MARGIN = 1 + 2.0**-44  # a split must beat its parent by more than roundi
 class TreeSettings:
     """How trees are grown. docs/trainer-speed.md explains the search that these steer."""
 
-    n_rounds: int = 100
     learning_rate: float = 0.1
     max_depth: int = 6
     oblivious: bool = False
@@ -44,8 +42,6 @@ class TreeSettings:
     min_category_rows: int = 5  # a level with fewer rows in a node goes with the missing values
     category_smoothing: float = 10.0  # the hessian that pulls a level towards its node, for sorting
     category_penalty: float = 0.5  # taken off the gain for each level past two, in units of noise gain
-    screening: ScreeningParams | LearnedScreening | None = None  # None keeps every split
-    early_stopping_rounds: int | None = None  # judged on the last evaluation set
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -53,10 +49,8 @@ class TreeSettings:
         self._check_whole("max_bins", 2, MAX_BINS)
         self._check_whole("max_onehot", 0, MAX_BINS)
         self._check_whole("seed", 0, 2**32 - 1)
-        for name in ("n_rounds", "min_samples_leaf", "min_category_rows"):
+        for name in ("min_samples_leaf", "min_category_rows"):
             self._check_whole(name, 1, MAX_COUNT)
-        if self.early_stopping_rounds is not None:
-            self._check_whole("early_stopping_rounds", 1, MAX_COUNT)
         for name in ("subsample", "colsample_bytree", "colsample_bynode"):
             self._check_real(name, 1, positive=True)
         for name in ("min_hessian", "l2", "category_smoothing", "category_penalty"):
@@ -76,10 +70,6 @@ class TreeSettings:
             raise ValueError(f"{name} must be a number in {bounds}, got {value!r}.")
         object.__setattr__(self, name, float(value))
 
-    @property
-    def bag_rate(self) -> float:
-        return bag_rate(self.screening, self.subsample)
-
     def count_columns(self, n_features: int) -> tuple[int, int]:
         """How many features a tree may use, and how many of those a node tries."""
         per_tree = max(math.floor(n_features * self.colsample_bytree + 0.5), 1)
@@ -93,6 +83,21 @@ class Dataset(NamedTuple):
     y: np.ndarray
     weights: np.ndarray | None = None
     offsets: np.ndarray | None = None  # (n_outputs, n_rows)
+    # The table's rows that the arrays describe, ascending; None is all. Folds share a table, and so its bins.
+    rows: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        return Dataset(
+            self.table,
+            self.y[rows],
+            None if self.weights is None else self.weights[rows],
+            None if self.offsets is None else self.offsets.take(rows, axis=1),
+            rows if self.rows is None else self.rows[rows],
+        )
+
+    def own_table(self) -> Table:
+        """A table of just these rows."""
+        return self.table if self.rows is None else self.table.take(self.rows)
 
     def start_margins(self, base_margin: np.ndarray) -> np.ndarray:
         margins = np.repeat(base_margin[:, None], len(self.y), axis=1)
@@ -122,11 +127,8 @@ class Batch(NamedTuple):
     trees: Trees  # screened and pruned; round by round, and within a round output by output
     proposed: np.ndarray  # splits grown, over all outputs
     kept: np.ndarray
-    threshold: np.ndarray  # the rule's, as applied in the round
-    width: np.ndarray
     accept_rate: np.ndarray  # passing candidates of the round's roots / their allowed candidates, or 0
     losses: np.ndarray  # (n_rounds, n_evaluations): `Loss.mean` after the round
-    finished: bool  # the rule ended training with the last of these rounds
 
 
 class Session(Protocol):
@@ -145,7 +147,13 @@ class Engine(Protocol):
     def find_base_margin(self, train: Dataset, loss: Loss) -> np.ndarray: ...
 
     def start(self, job: Job) -> AbstractContextManager[Session]:
-        """Bin the rows and hold all that the fit needs, until the context ends."""
+        """Hold all that the fit needs, until the context ends.
+
+        An engine serves one fit. Its sessions often share a table and bins, and may be open together.
+        """
+
+    def evaluate(self, forest: Forest, data: Dataset, loss: Loss) -> np.ndarray:
+        """`Loss.mean` after each of the forest's rounds."""
 
     def predict(self, forest: Forest, table: Table) -> np.ndarray:
         """Host float64 margins, (n_outputs, n_rows): the base margin, plus each tree in turn."""

@@ -9,14 +9,20 @@ import numpy as np
 from scipy import special
 
 from screening_plugins import tables
-from screening_plugins.engines._protocol import Dataset
+from screening_plugins.engines._protocol import Dataset, TreeSettings
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._model import BoostedModel
 from screening_plugins.losses import Logistic, Loss, SquaredError
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams, check_screening
+from screening_plugins.tables._units import Units
 from screening_plugins.training._devices import choose_reader
 
 _DEFAULT_PARAMS = ScreeningParams()
+# In place of what the other estimators choose from the table.
+_PLAIN = {
+    name: getattr(TreeSettings, name)
+    for name in ("colsample_bynode", "category_penalty", "category_smoothing", "min_hessian")
+}
 
 
 def objective_loss(objective: str) -> Loss:
@@ -64,8 +70,8 @@ class ScreeningBooster(BoostedModel):
     """
 
     _kind = "ScreeningBooster"
+    _safe_steps = False  # its leaves are exactly those of ibu-boost
     _setting_names: ClassVar[dict[str, str]] = {
-        "n_estimators": "n_rounds",
         "num_bins": "max_bins",
         **{name: name for name in ("learning_rate", "max_depth", "min_samples_leaf")},
     }
@@ -87,16 +93,15 @@ class ScreeningBooster(BoostedModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Run `n_estimators` rounds on a frame, array or sparse matrix."""
         loss, screening = objective_loss(self.objective), check_screening(self.params or _DEFAULT_PARAMS)
-        chosen = {name: getattr(self, argument) for argument, name in self._setting_names.items()}
         l2 = screening.lam if isinstance(screening, ScreeningParams) else _DEFAULT_PARAMS.lam
-        settings = self._settings(chosen | {"screening": screening, "l2": l2})
+        given = _PLAIN | {"l2": l2} | self._given_settings()
         n_rows, reader = tables.count_rows(X), choose_reader(X, self.device)
         targets, weights = reader.read_targets(y, n_rows), reader.read_weights(sample_weight, n_rows)
         binary = self.objective == "binary"
         if binary:
             _check_binary(targets if weights is None else targets[weights > 0])
         train = Dataset(tables.read_table(X, weights=weights), targets, weights)
-        self._train(train, loss, settings, classes=np.arange(2) if binary else None)
+        self._train(train, loss, given, screening, Units(), classes=np.arange(2) if binary else None)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -12,31 +12,29 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from screening_plugins import tables
 from screening_plugins.conjunctions import ConjunctionFeatures
-from screening_plugins.engines._protocol import Dataset, TreeSettings
+from screening_plugins.engines._protocol import Dataset
 from screening_plugins.estimators._conjunctions import fit_conjunctions
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._model import BoostedModel
 from screening_plugins.estimators._objectives import classification_loss, regression_loss
 from screening_plugins.losses import Loss
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams, check_screening
-from screening_plugins.training._defaults import default_settings
+from screening_plugins.tables._units import Units
 from screening_plugins.training._devices import choose_reader
+from screening_plugins.training._rows import with_host_arrays
 
 Objective = Callable[[np.ndarray, np.ndarray], Sequence[np.ndarray]]
 
-# These defaults follow the mean weight, so that only relative weights matter, and the loss's `hessian_unit`.
-_SUMS_OF_HESSIANS = ("l2", "min_hessian", "category_smoothing")
-
 _SHARED_DOCUMENTATION = """params : LearnedScreening, ScreeningParams or "off", optional
-        The screening rule. The default learns its threshold and ends training by itself. With a fixed
-        rule or "off", training runs for `n_estimators` rounds or until early stopping.
+        The screening rule. The default chooses its threshold and round count on held-out rows. With a
+        fixed rule or "off", training runs for `n_estimators` rounds or until early stopping.
     n_estimators : int or "auto"
-        The most rounds to run. A warning says if they end before the learned rule stops.
+        The most rounds in the model. A warning says if the pilots asked for more.
     learning_rate, max_depth, min_samples_leaf, l2_regularization, max_bins : number or "auto"
         As in other boosters. "auto" is chosen from the table's size.
     subsample, colsample_bytree, colsample_bynode : float or "auto"
         The shares of rows and of columns that a tree, or a node, may use.
-    tree_type : {"non_oblivious", "oblivious"}
+    tree_type : {"auto", "non_oblivious", "oblivious"}
         Oblivious trees use one split for a whole level, and can be exported to CatBoost.
     categorical_features : sequence of names, indices or Booleans, optional
         Columns to treat as categories, besides those of text or of a categorical type.
@@ -56,8 +54,15 @@ _SHARED_DOCUMENTATION = """params : LearnedScreening, ScreeningParams or "off", 
     ----------
     n_rounds_ : int
         The rounds in the model.
+    held_out_loss_ : float
+        The loss on rows that the pilots never saw, in the units of `eval_losses_`. NaN if no pilot ran.
+    pilot_curve_ : ndarray
+        The best pilot's held-out loss after each round.
+    pilots_ : list of dict
+        Each candidate's `shape`, `threshold`, `subsample` and `held_out_loss`, and its `rounds` and `weight`
+        in the model.
     history_ : list of dict
-        For each round that was run: the splits `proposed` and `kept`, and the rule's `threshold`.
+        For each round: the splits `proposed` and `kept`, and the rule's `threshold`.
     eval_losses_ : ndarray of shape (rounds run, evaluation sets)
     conjunctions_ : ConjunctionFeatures or None
     feature_importances_ : ndarray of shape (n_features_in_,)
@@ -74,7 +79,6 @@ def _documented(estimator: Any) -> Any:
 @dataclass(kw_only=True, eq=False, repr=False)
 class _ScreeningEstimator(BoostedModel):
     _setting_names: ClassVar[dict[str, str]] = {
-        "n_estimators": "n_rounds",
         "l2_regularization": "l2",
         **{name: name for name in ("learning_rate", "max_depth", "min_samples_leaf", "max_bins")},
         **{name: name for name in ("subsample", "colsample_bytree", "colsample_bynode")},
@@ -90,7 +94,7 @@ class _ScreeningEstimator(BoostedModel):
     subsample: float | str = "auto"
     colsample_bytree: float | str = "auto"
     colsample_bynode: float | str = "auto"
-    tree_type: str = "non_oblivious"
+    tree_type: str = "auto"
     categorical_features: Any = None
     conjunctions: ConjunctionFeatures | None = None
     early_stopping_rounds: int | None = None
@@ -104,15 +108,37 @@ class _ScreeningEstimator(BoostedModel):
         self.conjunctions_ = fitted.conjunctions
 
     def _fit(
-        self, X: Any, train: Dataset, loss: Loss, eval_set: Any, classes: np.ndarray | None = None
+        self,
+        X: Any,
+        train: Dataset,
+        loss: Loss,
+        units: Units,
+        eval_set: Any,
+        classes: np.ndarray | None = None,
     ) -> None:
-        settings = self._resolve_settings(train, loss)
+        if isinstance(self.params, str) and self.params != "off":
+            raise ValueError(f"params must be a screening rule, 'off' or None, not {self.params!r}.")
+        screening = None if self.params == "off" else check_screening(self.params)
+        if units.codes is not None and not isinstance(screening, LearnedScreening):
+            raise ValueError(
+                f"groups and time decide which rows the pilots hold out, but params={self.params!r} runs no "
+                "pilot. Leave params at its default, or stop early on an eval_set of your own."
+            )
+        given = self._given_settings()
         evaluations = [self._read_evaluation(entry, train, loss, classes) for entry in _entries(eval_set)]
         conjunctions = None
         if self.conjunctions is not None:
             conjunctions = fit_conjunctions(self.conjunctions, X, train, loss, self.n_jobs)
         self._train(
-            train, loss, settings, evaluations=evaluations, classes=classes, conjunctions=conjunctions
+            train,
+            loss,
+            given,
+            screening,
+            units,
+            evaluations=evaluations,
+            early_stopping_rounds=self.early_stopping_rounds,
+            classes=classes,
+            conjunctions=conjunctions,
         )
 
     def _read_training_rows(self, X: Any, y: np.ndarray, weights: Any, offset: Any, loss: Loss) -> Dataset:
@@ -139,23 +165,12 @@ class _ScreeningEstimator(BoostedModel):
                 raise ValueError(f"In eval_set: {error}") from None
         return Dataset(table, targets, weights, tables.read_offsets(offset, n_rows, loss.n_outputs))
 
-    def _resolve_settings(self, train: Dataset, loss: Loss) -> TreeSettings:
-        if isinstance(self.params, str) and self.params != "off":
-            raise ValueError(f"params must be a screening rule, 'off' or None, not {self.params!r}.")
-        screening = None if self.params == "off" else check_screening(self.params)
-        stops_itself = isinstance(screening, LearnedScreening) or self.early_stopping_rounds is not None
-        n_rows = train.table.n_rows if train.weights is None else int((train.weights > 0).sum())
-        chosen = default_settings(n_rows, train.table.n_columns, stops_itself=stops_itself)
-        mean_weight = 1 if train.weights is None else float(train.weights.sum()) / n_rows
-        unit = mean_weight * loss.hessian_unit(_counted(train.y, train.weights))
-        for name in _SUMS_OF_HESSIANS:
-            chosen[name] = chosen.get(name, getattr(TreeSettings, name)) * unit
-        for argument, name in self._setting_names.items():
-            if getattr(self, argument) not in ("auto", None):
-                chosen[name] = getattr(self, argument)
-        return self._settings(
-            chosen | {"screening": screening, "early_stopping_rounds": self.early_stopping_rounds}
-        )
+
+def _scaled(loss: Loss, train: Dataset) -> Loss:
+    if type(loss).scaled_to is Loss.scaled_to:  # spares a copy from the GPU
+        return loss
+    host = with_host_arrays(train)
+    return loss.scaled_to(host.y, host.weights)
 
 
 def _counted(targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
@@ -181,10 +196,11 @@ class ScreeningRegressor(RegressorMixin, _ScreeningEstimator):
     Parameters
     ----------
     loss : {"squared_error", "poisson", "gamma", "tweedie", "pseudo_huber"} or callable
-        A function takes `(y, margins)` and returns each row's gradient and hessian, and then, if there is
-        an `eval_set`, its loss. Weights are applied afterwards, and `predict` gives the margins.
+        A function takes `(y, margins)` and returns each row's gradient and hessian, and optionally its
+        loss. Weights are applied afterwards, and `predict` gives the margins.
     loss_parameter : float, optional
-        Tweedie's variance power (1.5 by default), or the residual at which pseudo-Huber turns linear (1).
+        Tweedie's variance power (1.5 by default), or the residual at which pseudo-Huber turns linear (by
+        default half of y's median absolute deviation).
     {shared}
     """
 
@@ -194,15 +210,27 @@ class ScreeningRegressor(RegressorMixin, _ScreeningEstimator):
     loss_parameter: float | None = None
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, eval_set: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        offset: Any = None,
+        eval_set: Any = None,
     ) -> Self:
-        """Grow trees until the rule stops.
+        """Find on held-out rows how long to train, and then train on all rows.
 
         Parameters
         ----------
         X : frame, array or sparse matrix of shape (n_rows, n_columns)
         y : array-like of shape (n_rows,)
         sample_weight : array-like of shape (n_rows,), optional
+        groups : array-like of shape (n_rows,), optional
+            Such as the customer of each row, if the model is for new customers. Whole groups are held out.
+        time : array-like of shape (n_rows,), optional
+            Dates or numbers, if the model is for later rows. The latest are held out.
         offset : array-like of shape (n_rows,), optional
             Added to the margins, such as the log of an exposure. Give it to `predict` too.
         eval_set : list of (X, y), (X, y, weights) or (X, y, weights, offset), optional
@@ -212,7 +240,9 @@ class ScreeningRegressor(RegressorMixin, _ScreeningEstimator):
         reader = choose_reader(X, self.device)
         targets, weights = reader.read_targets(y, n_rows), reader.read_weights(sample_weight, n_rows)
         loss.check_training_targets(_counted(targets, weights))
-        self._fit(X, self._read_training_rows(X, targets, weights, offset, loss), loss, eval_set)
+        train = self._read_training_rows(X, targets, weights, offset, loss)
+        loss = loss if self.loss_parameter is not None else _scaled(loss, train)
+        self._fit(X, train, loss, Units.read(n_rows, groups, time), eval_set)
         return self
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
@@ -235,8 +265,8 @@ class ScreeningClassifier(ClassifierMixin, _ScreeningEstimator):
     ----------
     loss : "log_loss" or callable
         A function takes `(y, margins)`, with y as positions in `classes_` and margins shaped like
-        `decision_function`. It returns gradients and hessians of that shape, and then, if there is an
-        `eval_set`, each row's loss. Probabilities are the margins' sigmoid or softmax.
+        `decision_function`. It returns gradients and hessians of that shape, and optionally each
+        row's loss. Probabilities are the margins' sigmoid or softmax.
     class_weight : dict or "balanced", optional
         Multiplies the weights of the training rows.
     {shared}
@@ -249,9 +279,17 @@ class ScreeningClassifier(ClassifierMixin, _ScreeningEstimator):
     class_weight: dict[Any, float] | str | None = None
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, eval_set: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        offset: Any = None,
+        eval_set: Any = None,
     ) -> Self:
-        """Grow trees until the rule stops.
+        """Find on held-out rows how long to train, and then train on all rows.
 
         Parameters
         ----------
@@ -259,6 +297,10 @@ class ScreeningClassifier(ClassifierMixin, _ScreeningEstimator):
         y : array-like of shape (n_rows,)
             Labels: text, whole numbers or Booleans.
         sample_weight : array-like of shape (n_rows,), optional
+        groups : array-like of shape (n_rows,), optional
+            Such as the customer of each row, if the model is for new customers. Whole groups are held out.
+        time : array-like of shape (n_rows,), optional
+            Dates or numbers, if the model is for later rows. The latest are held out.
         offset : array-like shaped like `decision_function`, optional
             Added to the margins. Give it to the prediction methods too.
         eval_set : list of (X, y), (X, y, weights) or (X, y, weights, offset), optional
@@ -270,7 +312,7 @@ class ScreeningClassifier(ClassifierMixin, _ScreeningEstimator):
         weights = reader.weigh_classes(self.class_weight, classes, codes, weights)
         loss = classification_loss(self.loss, len(classes))
         train = self._read_training_rows(X, reader.read_targets(codes, n_rows), weights, offset, loss)
-        self._fit(X, train, loss, eval_set, classes)
+        self._fit(X, train, _scaled(loss, train), Units.read(n_rows, groups, time), eval_set, classes)
         return self
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:

@@ -13,7 +13,7 @@ from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.conjunctions._rule import Rule
 from screening_plugins.estimators._conjunctions import with_rule_columns
 from screening_plugins.losses import LOSSES, Loss
-from screening_plugins.screening._history import RoundRecord
+from screening_plugins.screening._history import PilotReport, RoundRecord
 from screening_plugins.tables import Schema, Table, classes_from_json, classes_to_json
 from screening_plugins.tables._bins import Bins
 from screening_plugins.trees._forest import NODE_DTYPES, SET_BYTES, Forest, Trees
@@ -36,6 +36,7 @@ class Fitted:
     history: list[RoundRecord]
     accept_rates: np.ndarray
     eval_losses: np.ndarray
+    pilot: PilotReport
     level_scores: tuple[LevelScores, ...] = field(default=(), kw_only=True)
 
     @property
@@ -59,6 +60,7 @@ class Fitted:
             "history": {name: [record[name] for record in records] for name in _RECORD_TYPES},
             "accept_rates": self.accept_rates,
             "eval_losses": self.eval_losses,
+            "pilot": self.pilot.to_json(),
         }
 
     @classmethod
@@ -79,6 +81,7 @@ class Fitted:
             _history_from_json(content["history"], n_rounds),
             accept_rates,
             checked_array(content["eval_losses"], "eval_losses", np.float64, (n_rounds, None), finite=False),
+            PilotReport.from_json(content["pilot"]) if "pilot" in content else PilotReport(),
             level_scores=tuple(LevelScores.from_json(one, schema) for one in content.get("level_scores", [])),
         )
         fitted._check_columns()

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import brentq
@@ -14,6 +14,7 @@ from screening_plugins.losses._custom import call_objective
 
 REGRESSION_LOSSES = ("squared_error", "poisson", "gamma", "tweedie", "pseudo_huber")
 _WITH_PARAMETER = ("tweedie", "pseudo_huber")
+_QUADRATURE = list(zip(*np.polynomial.legendre.leggauss(8), strict=True))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,18 +24,24 @@ class CustomLoss(Loss):
     name = "custom"
     function: Callable[..., Sequence[Any]]
     link: Loss
+    origin: tuple[float, ...] = (0.0,)  # margins whose loss counts as 0, if the function gives no losses
+
+    def scaled_to(self, y: np.ndarray, weights: np.ndarray | None) -> Self:
+        return replace(self, origin=tuple(self.base_score(y, weights)))
 
     def derivatives(self, margins: np.ndarray, y: np.ndarray) -> Derivatives:
         gradients, hessians, *_ = call_objective(self.function, margins, y)
         return gradients, hessians
 
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
-        losses = call_objective(self.function, margins, y)[2:]
-        if not losses:
-            raise ValueError(
-                "To score an eval_set, a custom loss must return each row's loss as a third array."
-            )
-        return losses[0]
+        if losses := call_objective(self.function, margins, y)[2:]:
+            return losses[0]
+        # The gradient's integral along the line from the origin, by Gauss-Legendre quadrature.
+        step = margins - np.array(self.origin)[:, None]
+        slopes = (
+            weight * self.derivatives(margins - step * (1 - node) / 2, y)[0] for node, weight in _QUADRATURE
+        )
+        return np.sum(sum(slopes) * step, axis=0) / 2
 
     def base_score(
         self, y: np.ndarray, weights: np.ndarray | None = None, offsets: np.ndarray | None = None
@@ -61,7 +68,9 @@ def regression_loss(loss: Any, parameter: float | None) -> Loss:
         return CustomLoss(function=loss, link=SquaredError())
     if loss not in REGRESSION_LOSSES:
         raise ValueError(f"loss must be a function or one of {REGRESSION_LOSSES}, not {loss!r}.")
-    return LOSSES[loss]() if parameter is None else LOSSES[loss](parameter=float(parameter))
+    # Far from its target, pseudo-Huber's own hessian is near 0, and Newton's step would be huge.
+    default = LOSSES[loss](bounded=loss == "pseudo_huber")
+    return default if parameter is None else replace(default, parameter=float(parameter))
 
 
 def classification_loss(loss: Any, n_classes: int) -> Loss:

@@ -14,7 +14,6 @@ from screening_plugins.callbacks._screener import Screener
 from screening_plugins.lightgbm._format import LightGBMForest
 from screening_plugins.lightgbm._run import Objective, Run, count_bins, datasets
 from screening_plugins.lightgbm._scorer import Scorer
-from screening_plugins.screening._rules import bag_rate
 
 
 def _bound(objective: Objective, train_set: lightgbm.Dataset) -> CustomObjective:
@@ -60,7 +59,7 @@ class GradientRun(Run):
     def grow(self, booster: lightgbm.Booster) -> None:
         rows, seed = self._rows, int(self.settings["bagging_seed"])
         rows.compute_gradients()
-        rate = bag_rate(self.screener.params, self.settings.subsample)
+        rate = self.settings.subsample
         n_rounds = self._host.count_rounds()
         self._host.grow(rows.draw_bag(seed, self.screener.round_index, rate))
         forest = self._new_forest(n_rounds)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ class Loss(ABC):
     """A loss that is a weighted sum over rows.
 
     `hessian_scale` is the damping that hosts apply: 2 (XGBoost) or K / (K - 1) (LightGBM) for softmax,
-    and exp(max_delta_step) for Poisson. `bounded` selects `bounded_hessians`; only the callbacks set it.
+    and exp(max_delta_step) for Poisson. `bounded` selects `bounded_hessians`.
     """
 
     name: ClassVar[str]
@@ -49,6 +49,10 @@ class Loss(ABC):
     def check_training_targets(self, y: np.ndarray) -> None:
         """Raise ValueError also for targets that can be scored, but not fitted."""
         self.check_targets(y)
+
+    def scaled_to(self, y: np.ndarray, weights: np.ndarray | None) -> Self:
+        """This loss with the `parameter` that suits these targets, for when the user gives none."""
+        return self
 
     def hessian_unit(self, y: np.ndarray) -> float:
         """Below 1 if the targets are in so small a unit that penalties must shrink with their hessians."""

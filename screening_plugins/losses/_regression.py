@@ -1,6 +1,7 @@
 """Losses whose margin is the prediction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -37,6 +38,16 @@ class PseudoHuber(Loss):
 
     def bounded_hessians(self, gradients: np.ndarray, hessians: np.ndarray) -> np.ndarray:
         return np.cbrt(hessians)
+
+    def scaled_to(self, y: np.ndarray, weights: np.ndarray | None) -> Self:
+        """Half the median distance from the median, among the rows that differ from it."""
+        distance = np.abs(y - self._constant(y, weights))
+        weights = (distance > 0) * (1.0 if weights is None else weights)
+        return (
+            replace(self, parameter=float(self._constant(distance, weights)[0]) / 2)
+            if weights.any()
+            else self
+        )
 
     def _constant(self, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         # The median, since the outliers that this loss is chosen for would drag the mean.

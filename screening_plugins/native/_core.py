@@ -20,9 +20,7 @@ def loss_struct(loss: Loss) -> Any:
 
 
 def rule_struct(rule: Rule) -> Any:
-    """The struct points into `rule.state`, so the caller keeps `rule` alive."""
-    settings = (rule.kind, rule.hard, rule.refit, rule.oblivious, rule.lam, rule.log_candidates)
-    return ffi.new("sp_rule *", (*settings, pointer(rule.state)))
+    return ffi.new("sp_rule *", vars(rule))
 
 
 def gradients(
@@ -41,18 +39,12 @@ def sum_up(tree: Tree, sums: np.ndarray) -> None:
     lib.sp_sum_up(len(tree), pointer(tree.left), pointer(tree.right), pointer(sums))
 
 
-def screen(
-    rule: Rule, proposal: Proposal, learning_rate: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def screen(rule: Rule, proposal: Proposal, learning_rate: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The fields of the specification's `Verdict`."""
     tree, n_nodes = proposal.tree, len(proposal.tree)
     grown = ffi.new("sp_proposal *", (n_nodes, *map(pointer, (tree.left, tree.right, *proposal[1:]))))
-    verdict = np.empty(n_nodes, bool), np.empty(n_nodes), np.empty(n_nodes), np.empty(lib.SP_EVIDENCE_SIZE)
+    verdict = np.empty(n_nodes, bool), np.empty(n_nodes), np.empty(n_nodes)
     results = ffi.new("sp_verdict *", tuple(map(pointer, verdict)))
     scratch = np.empty(n_nodes * lib.SP_SCRATCH_PER_NODE)
     lib.sp_screen(rule_struct(rule), grown, learning_rate, results, pointer(scratch))
     return verdict
-
-
-def step(rule: Rule, evidence: np.ndarray) -> None:
-    lib.sp_rule_step(rule_struct(rule), pointer(evidence))

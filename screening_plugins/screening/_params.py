@@ -64,10 +64,10 @@ class ScreeningParams:
 
 @dataclass(frozen=True)
 class LearnedScreening:
-    """A threshold that is learned while the model trains, and that ends training by itself.
+    """A threshold and a round count that are chosen on held-out rows. There is nothing to set.
 
-    Each tree is grown on a random part of the rows. Its weak splits are shrunk or removed, and the other
-    rows say whether the threshold should rise or fall. There is nothing to set.
+    Pilot fits train on a part of the table, and are scored on the rest. The model is then fitted on all rows,
+    with the threshold that scored best and for as long as it kept improving.
     """
 
 

@@ -1,7 +1,6 @@
 """The screening rules, as functions of a grown tree and its per-node sums.
 
 This is the specification; native/core/rules.c and the GPU backend hold copies that are tested against it.
-A round calls `screen` on each of its trees, and then `step` once with the sum of their evidence.
 """
 
 import math
@@ -10,17 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from screening_plugins.screening import _learning
-from screening_plugins.screening._learning import EVIDENCE_SIZE, FINISHED, STATE_SIZE, THRESHOLD, WIDTH
-from screening_plugins.screening._params import WIDTH_FLOOR, LearnedScreening, ScreeningParams
-from screening_plugins.trees._tree import LEAF, Tree
+from screening_plugins.screening._params import WIDTH_FLOOR, ScreeningParams
+from screening_plugins.trees._tree import Tree
 
-LITERAL, STANDARDIZED, LEARNED = range(3)
+LITERAL, STANDARDIZED, WELCH = range(3)
 
-# Columns of a proposal's sums. The first four are over the bag; the held ones are over the other rows.
+# Columns of a proposal's sums. The first four are over the bag; the last two are over the other rows.
 COUNT, GRADIENT, HESSIAN, SQUARES, OOB_GRADIENT, OOB_HESSIAN = range(N_SUMS := 6)
 
-BAG_RATE, MAX_BAG_RATE = 0.7, 0.9
+WIDTH_PER_THRESHOLD = 2.25
 PRIOR_ROWS = 5.0  # a side's variance is estimated as if it also held this many of its node's average rows
 ROUNDING = 1e-12  # a scatter below this share of the squares means that a node's gradients are all equal
 
@@ -38,57 +35,61 @@ class Verdict(NamedTuple):
     keep: np.ndarray  # True at the splits that stay; their ancestors stay too
     output: np.ndarray  # learning rate included; nodes below a removed split repeat its output
     rho: np.ndarray
-    evidence: np.ndarray
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Rule:
-    """A rule at work in one fit. Only `state` changes."""
+    """How the splits of a grown tree are scored, and the score that they must pass."""
 
     kind: int
-    state: np.ndarray
+    threshold: float
+    width: float
     lam: float = 0.0
     log_candidates: float = 0.0
-    hard: bool = False
-    oblivious: bool = False
-    refit: bool = False
+    max_step: float = math.inf  # the most that a tree may move a margin, learning rate included
+    hard: bool = False  # splits that pass stay whole, where shrinking could break a monotone constraint
+    oblivious: bool = False  # each level of a tree is judged as one split
+    refit: bool = False  # values are worked out again over all rows, in the bag or not, with the penalty lam
 
     @classmethod
-    def start(
+    def fixed(cls, params: ScreeningParams, *, oblivious: bool = False, max_step: float = math.inf) -> "Rule":
+        return cls(
+            kind=STANDARDIZED if params.standardize else LITERAL,
+            threshold=params.threshold,
+            width=params.tau,
+            lam=params.lam,
+            max_step=max_step,
+            hard=True,
+            oblivious=oblivious,
+        )
+
+    @classmethod
+    def welch(
         cls,
-        params: ScreeningParams | LearnedScreening,
-        n_candidates: int = 1,
+        threshold: float,
+        n_candidates: int,
         *,
-        max_leaves: float = math.inf,
-        hard: bool = False,
         l2: float | None = None,
+        max_step: float = math.inf,
+        hard: bool = False,
         oblivious: bool = False,
     ) -> "Rule":
-        """`n_candidates` is 1 + the sum over features of (bins - 1).
+        """The rule of `LearnedScreening`, at a threshold that the policy is trying or has chosen.
 
-        `max_leaves` is the most that the grower's settings allow a tree.
-        `hard` keeps passing splits whole, since shrinking them could break a monotone constraint.
-        `l2` is the grower's L2 penalty, if nothing else shapes its values. The learned rule then works
-        them out again over all rows, held-out ones too.
-        `oblivious` judges each level of a tree as one split.
+        `n_candidates` is 1 + the sum over features of (bins - 1). `l2` is the grower's L2 penalty, if nothing
+        else shapes its values; they are then refitted on all rows.
         """
-        if isinstance(params, ScreeningParams):
-            state = np.zeros(STATE_SIZE)
-            state[THRESHOLD], state[WIDTH] = params.threshold, params.tau
-            kind = STANDARDIZED if params.standardize else LITERAL
-            return cls(kind, state, lam=params.lam, hard=True, oblivious=oblivious)
-        state, refit = _learning.start_state(max_leaves), l2 is not None and not hard
-        return cls(LEARNED, state, l2 or 0.0, math.log(n_candidates), hard, oblivious, refit)
-
-    @property
-    def finished(self) -> bool:
-        """Whether training should stop after the round just ended. A fixed rule never says so."""
-        return bool(self.state[FINISHED])
-
-
-def bag_rate(params: ScreeningParams | LearnedScreening | None, subsample: float) -> float:
-    """The share of rows to grow on, given the user's own row sampling. The learned rule needs some left."""
-    return BAG_RATE if isinstance(params, LearnedScreening) and subsample > MAX_BAG_RATE else subsample
+        return cls(
+            kind=WELCH,
+            threshold=threshold,
+            width=WIDTH_PER_THRESHOLD * threshold + WIDTH_FLOOR,
+            lam=l2 or 0.0,
+            log_candidates=math.log(n_candidates),
+            max_step=max_step,
+            hard=hard,
+            oblivious=oblivious,
+            refit=l2 is not None and not hard,
+        )
 
 
 def log_scale(threshold: float, width: float) -> tuple[float, float]:
@@ -108,41 +109,29 @@ def root_scores(
 ) -> np.ndarray:
     """Score candidate splits of a root, whose children's sums are the rows of `left` and `right`.
 
-    Histograms hold no squares, so the learned rule takes the variance to be the same on both sides.
+    Histograms hold no squares, so Welch's score takes the variance to be the same on both sides.
     """
-    if rule.kind != LEARNED:
+    if rule.kind != WELCH:
         return _normalize(rule, *_score_terms(rule, gain, np.broadcast_to(root, left.shape), left, right))
     noise = _dispersion(root)
     return _normalize(rule, gain / noise if noise > 0 else np.zeros_like(gain), np.ones_like(gain))
 
 
 def screen(rule: Rule, proposal: Proposal, learning_rate: float) -> Verdict:
-    tree = proposal.tree
-    score = _scores(rule, proposal)
-    passes = score > rule.state[THRESHOLD]
-    rho = relevance(score, rule.state[THRESHOLD], rule.state[WIDTH])
-    keep = _with_ancestors(tree, passes) if rule.kind == LEARNED else _top_down(tree, passes)
+    tree, score = proposal.tree, _scores(rule, proposal)
+    passes, rho = score > rule.threshold, relevance(score, rule.threshold, rule.width)
+    keep = _with_ancestors(tree, passes) if rule.kind == WELCH else _top_down(tree, passes)
 
-    def outputs(value: np.ndarray) -> np.ndarray:
-        output = value.copy()
-        for node in tree.splits:
-            for child in (tree.left[node], tree.right[node]):
-                if not keep[node]:
-                    output[child] = output[node]
-                elif not rule.hard:
-                    output[child] = output[node] + rho[node] * (value[child] - value[node])
-        return output * learning_rate
-
-    output, evidence = outputs(proposal.value), np.zeros(EVIDENCE_SIZE)
-    if rule.kind == LEARNED and _dispersion(proposal.sums[0]) * rule.log_candidates > 0:
-        evidence = _evidence(rule, proposal, score, output, learning_rate)
-    return Verdict(keep, outputs(_refitted(rule, proposal)) if rule.refit else output, rho, evidence)
-
-
-def step(rule: Rule, evidence: np.ndarray) -> None:
-    """End a round. Only the learned rule changes."""
-    if rule.kind == LEARNED:
-        _learning.learn(rule.state, evidence)
+    longest = rule.max_step / learning_rate if learning_rate > 0 else math.inf
+    value = np.clip(_refitted(rule, proposal) if rule.refit else proposal.value, -longest, longest)
+    output = value.copy()
+    for node in tree.splits:
+        for child in (tree.left[node], tree.right[node]):
+            if not keep[node]:
+                output[child] = output[node]
+            elif not rule.hard:
+                output[child] = output[node] + rho[node] * (value[child] - value[node])
+    return Verdict(keep, np.clip(output, -longest, longest) * learning_rate, rho)
 
 
 def _dispersion(root: np.ndarray) -> float:
@@ -174,7 +163,7 @@ def _score_terms(
     if rule.kind == LITERAL:
         return gain, node[:, HESSIAN]
     with np.errstate(divide="ignore", invalid="ignore"):
-        if rule.kind == LEARNED:
+        if rule.kind == WELCH:
             return _welch_terms(node, left, right)
         return _standardized_gain(rule.lam, node, left, right), node[:, COUNT]
 
@@ -204,7 +193,7 @@ def _welch_terms(node: np.ndarray, left: np.ndarray, right: np.ndarray) -> tuple
 
 
 def _normalize(rule: Rule, gain: np.ndarray, size: np.ndarray) -> np.ndarray:
-    if rule.kind != LEARNED:
+    if rule.kind != WELCH:
         return gain / np.maximum(size, 1)
     if not rule.log_candidates > 0:
         return np.zeros_like(gain)
@@ -229,39 +218,7 @@ def _with_ancestors(tree: Tree, passes: np.ndarray) -> np.ndarray:
 
 
 def _refitted(rule: Rule, proposal: Proposal) -> np.ndarray:
-    """Newton values over all rows. With no penalty at all, a leaf of one class would grow ever surer.
-
-    What is added to the grower's penalty pulls towards the root's value, which may be far from zero.
-    """
-    sums, l2 = proposal.sums, max(rule.lam, min(rule.state[_learning.FIRST_HESSIAN], 1))
-    weight = sums[:, HESSIAN] + sums[:, OOB_HESSIAN] + l2
-    usable = (sums[:, HESSIAN] > 0) & (weight > 0)
-    pull = (l2 - rule.lam) * sums[0, GRADIENT] / (sums[0, HESSIAN] + l2) if sums[0, HESSIAN] > 0 else 0.0
-    gradient = sums[:, GRADIENT] + sums[:, OOB_GRADIENT] + pull
-    return np.divide(-gradient, weight, proposal.value.copy(), where=usable)
-
-
-def _evidence(
-    rule: Rule, proposal: Proposal, score: np.ndarray, output: np.ndarray, learning_rate: float
-) -> np.ndarray:
-    """What the held-out rows say of outputs that were worked out without them, in units of noise gain."""
-    tree, value, sums, splits = proposal.tree, proposal.value, proposal.sums, proposal.tree.splits
-    threshold, width, caution = rule.state[[THRESHOLD, WIDTH, _learning.CAUTION]]
-    root, noise = sums[0], _dispersion(sums[0])
-    before = np.where(tree.left == LEAF, sums[:, OOB_GRADIENT], 0)
-    after = np.where(tree.left == LEAF, before + sums[:, OOB_HESSIAN] * output, 0)
-    held_gain = -(before + after) / 2 @ output / noise
-
-    # The derivatives of the held-out loss in (ln width, ln(threshold / width)).
-    after = tree.sum_up(after)
-    by_rho = sum(
-        (value[side] - value[splits]) * after[side] for side in (tree.left[splits], tree.right[splits])
-    )
-    decay = np.exp(-np.maximum(score[splits] - threshold, 0) / width)
-    by_score = by_rho / noise * 2 * (1 - decay) * decay / width
-    slopes = -by_score @ (score[splits] - caution), -by_score.sum() * (threshold - caution)
-
-    mass = relevance(score, threshold, width).sum()
-    return np.array(
-        [1, learning_rate, mass, held_gain, *root[[COUNT, HESSIAN, SQUARES]], _scatter(root), *slopes]
-    )
+    sums = proposal.sums
+    weight = sums[:, HESSIAN] + sums[:, OOB_HESSIAN] + rule.lam
+    gradient = sums[:, GRADIENT] + sums[:, OOB_GRADIENT]
+    return np.divide(-gradient, weight, proposal.value.copy(), where=(sums[:, HESSIAN] > 0) & (weight > 0))

@@ -74,7 +74,7 @@ def from_array(values: np.ndarray, name: str) -> RawColumn:
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, but column {name!r} is complex.")
     items = values.tolist()
-    types = set(map(type, items)) - _missing_types()
+    types = set(map(type, items)) - missing_types()
     if all(issubclass(kind, _NUMBERS) and kind is not np.timedelta64 for kind in types):
         floats = np.array([np.nan if type(item) not in types else item for item in items], np.float64)
         # With no value at all the column may well be text, and a categorical one accepts anything later.
@@ -93,7 +93,7 @@ def from_array(values: np.ndarray, name: str) -> RawColumn:
     return _levels(_positions(items, distinct), distinct)
 
 
-def _missing_types() -> set[type]:
+def missing_types() -> set[type]:
     pandas = get_pandas()
     return {type(None)} if pandas is None else {type(None), type(pandas.NA), type(pandas.NaT)}
 

@@ -1,29 +1,33 @@
-"""The boosting loop. Backends run the rounds; this starts them, keeps their results and stops them."""
+"""The boosting loop. An engine runs the rounds; this starts them and keeps their results."""
 
 import math
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from screening_plugins.engines._protocol import (
-    MAX_COUNT,
-    MAX_OUTPUTS,
-    Batch,
-    Dataset,
-    Engine,
-    Job,
-    TreeSettings,
-)
+from screening_plugins.common._progress import progress_bar
+from screening_plugins.engines._protocol import MAX_COUNT, Batch, Dataset, Engine, Job, TreeSettings
 from screening_plugins.losses import Loss
-from screening_plugins.screening._history import RoundRecord, round_record
-from screening_plugins.screening._params import LearnedScreening, ScreeningParams
+from screening_plugins.screening._history import PilotReport, RoundRecord, round_record
+from screening_plugins.screening._params import ScreeningParams
 from screening_plugins.screening._rules import Rule
-from screening_plugins.tables._targets import on_host
+from screening_plugins.tables._bins import Bins
 from screening_plugins.trees._forest import Forest, Trees
 
 _KEEP_EVERY_SPLIT = ScreeningParams(s_w=-math.inf, s_r=-math.inf, standardize=False)
+
+Screening = ScreeningParams | float | None  # a fixed rule, a threshold for Welch's score, or no screening
+
+
+class HeldOut(NamedTuple):
+    """Rows, and the margins (offsets included) that a model which had not seen them gave them."""
+
+    data: Dataset
+    margins: np.ndarray
+    units: np.ndarray | None  # a number for each row, which the rows of a unit share
 
 
 class Fit(NamedTuple):
@@ -33,98 +37,91 @@ class Fit(NamedTuple):
     history: list[RoundRecord]
     accept_rates: np.ndarray
     losses: np.ndarray  # (n_rounds, n_evaluations)
-    cut_short: bool  # the round limit came before the learned rule's own stop
+    pilot: PilotReport = PilotReport()
+    held_out: Sequence[HeldOut] = ()  # one for each fold
+    cut_short: bool = False  # the pilots asked for more rounds than were allowed
+
+    def head(self, n_rounds: int) -> "Fit":
+        records = {name: getattr(self, name)[:n_rounds] for name in ("history", "accept_rates", "losses")}
+        return self._replace(forest=self.forest.head(min(n_rounds, self.forest.n_rounds)), **records)
 
 
 def boost(
-    backend: Engine,
+    engine: Engine,
     train: Dataset,
     loss: Loss,
     settings: TreeSettings,
+    n_rounds: int,
+    screening: Screening = None,
     *,
     evaluations: Sequence[Dataset] = (),
+    early_stopping_rounds: int | None = None,
+    safe_steps: bool = True,
     progress: bool | None = None,
 ) -> Fit:
-    """Fit a forest. With `progress=None`, a fit that takes a while shows a bar if there is a terminal."""
-    job = _plan(backend, train, loss, settings, evaluations)
-    stopper, batches, n_rounds = _EarlyStopper(settings.early_stopping_rounds), [], 0
-    stops_itself = isinstance(settings.screening, LearnedScreening)
-    bar = tqdm(
-        total=None if stops_itself else settings.n_rounds,
-        unit=" rounds",
-        disable=None if progress is None else not progress,
-        delay=0 if progress else 1,
-        leave=bool(progress),
-    )
-    with bar, backend.start(job) as session:
-        finished = False
-        while n_rounds < settings.n_rounds and not finished:
-            batch = session.run(min(settings.n_rounds - n_rounds, stopper.rounds_left))
-            batches.append(batch)
-            stopper.record(batch.losses)
-            n_rounds += len(batch.kept)
-            bar.update(len(batch.kept))
-            finished = batch.finished or stopper.rounds_left == 0
-    trees = Trees.join([batch.trees for batch in batches])
-    if settings.early_stopping_rounds is not None:
-        trees = trees.head(stopper.best_rounds * loss.n_outputs)
-    return Fit(
-        Forest(job.bins, job.base_margin, trees, settings.oblivious).without_unused_edges(),
-        _history(batches),
-        np.concatenate([batch.accept_rate for batch in batches]),
-        np.concatenate([batch.losses for batch in batches]),
-        stops_itself and not finished,
-    )
+    """Fit a forest with no pilot. Every training row has positive weight."""
+    bins = engine.find_bins(train.table, settings.max_bins)
+    job = make_job(engine, train, bins, loss, settings, screening, evaluations, safe_steps=safe_steps)
+    with progress_bar(progress, n_rounds) as bar:
+        fit = run_job(engine, job, n_rounds, bar, early_stopping_rounds=early_stopping_rounds)
+    return fit._replace(forest=fit.forest.without_unused_edges())
 
 
-def _plan(
-    backend: Engine,
+def make_job(
+    engine: Engine,
     train: Dataset,
+    bins: Bins,
     loss: Loss,
     settings: TreeSettings,
-    evaluations: Sequence[Dataset],
+    screening: Screening,
+    evaluations: Sequence[Dataset] = (),
+    *,
+    safe_steps: bool = True,
 ) -> Job:
-    if loss.n_outputs > MAX_OUTPUTS:
-        raise ValueError(
-            f"y has {loss.n_outputs:,} classes, and the limit is {MAX_OUTPUTS:,}: each takes a tree a round. "
-            "If y is a quantity, use a regressor."
+    max_step, oblivious = loss.max_step if safe_steps else math.inf, settings.oblivious
+    if screening is None or isinstance(screening, ScreeningParams):
+        rule = Rule.fixed(screening or _KEEP_EVERY_SPLIT, oblivious=oblivious, max_step=max_step)
+    else:
+        rule = Rule.welch(
+            screening, bins.n_candidates, l2=settings.l2, max_step=max_step, oblivious=oblivious
         )
-    if len(train.y) > MAX_COUNT:
-        raise ValueError(f"X has {len(train.y):,} rows, and the limit is {MAX_COUNT:,}.")
-    if settings.early_stopping_rounds is not None and not evaluations:
-        raise ValueError("early_stopping_rounds needs an evaluation set: pass eval_set=[(X, y)] to fit.")
-    train = _without_weightless_rows(train)
-    bins = backend.find_bins(train.table, settings.max_bins)
-    rule = Rule.start(
-        settings.screening or _KEEP_EVERY_SPLIT,
-        bins.n_candidates,
-        max_leaves=2**settings.max_depth,
-        l2=settings.l2,
-        oblivious=settings.oblivious,
+    return Job(train, evaluations, bins, engine.find_base_margin(train, loss), loss, rule, settings)
+
+
+def run_job(
+    engine: Engine,
+    job: Job,
+    n_rounds: int,
+    bar: tqdm,
+    *,
+    early_stopping_rounds: int | None = None,
+    deadline: float = math.inf,
+) -> Fit:
+    """Past the deadline, which is on the clock of time.monotonic, the fit ends with fewer rounds."""
+    stopper, batches = EarlyStopper(early_stopping_rounds), []
+    with engine.start(job) as session:
+        while (allowed := min(n_rounds - stopper.n_rounds, stopper.rounds_left)) > 0:
+            batches.append(session.run(allowed))
+            stopper.record(batches[-1].losses)
+            bar.update(len(batches[-1].kept))
+            if time.monotonic() >= deadline:
+                break
+    return stopper.cut(collect(job, batches))
+
+
+def collect(job: Job, batches: Sequence[Batch]) -> Fit:
+    trees = Trees.join([batch.trees for batch in batches])
+    counts = (pair for batch in batches for pair in zip(batch.proposed, batch.kept, strict=True))
+    return Fit(
+        Forest(job.bins, job.base_margin, trees, job.settings.oblivious),
+        [round_record(index, *pair, job.rule.threshold, job.rule.width) for index, pair in enumerate(counts)],
+        np.concatenate([batch.accept_rate for batch in batches]),
+        np.concatenate([batch.losses for batch in batches]),
     )
-    base_margin = backend.find_base_margin(train, loss)
-    return Job(train, evaluations, bins, base_margin, loss, rule, settings)
 
 
-def _without_weightless_rows(data: Dataset) -> Dataset:
-    if data.weights is None or data.weights.all():
-        return data
-    rows = np.flatnonzero(on_host(data.weights > 0, "sample_weight"))
-    offsets = None if data.offsets is None else data.offsets.take(rows, axis=1)
-    return Dataset(data.table.take(rows), data.y[rows], data.weights[rows], offsets)
-
-
-def _history(batches: Sequence[Batch]) -> list[RoundRecord]:
-    rounds = (
-        figures
-        for batch in batches
-        for figures in zip(batch.proposed, batch.kept, batch.threshold, batch.width, strict=True)
-    )
-    return [round_record(index, *figures) for index, figures in enumerate(rounds)]
-
-
-class _EarlyStopper:
-    """Allows only the rounds that are sure to be needed, so that the size of batches changes nothing."""
+class EarlyStopper:
+    """The user's `early_stopping_rounds`, which watches the last evaluation set."""
 
     def __init__(self, patience: int | None) -> None:
         self.patience, self.best_loss = patience, math.inf
@@ -132,12 +129,18 @@ class _EarlyStopper:
 
     @property
     def rounds_left(self) -> int:
+        """Only the rounds that are sure to be needed, so that the size of batches changes nothing."""
         return MAX_COUNT if self.patience is None else self.best_rounds + self.patience - self.n_rounds
 
     def record(self, losses: np.ndarray) -> None:
-        if self.patience is None:
-            return
-        for loss in losses[:, -1]:
+        for by_set in losses:
+            if self.rounds_left == 0:
+                return
             self.n_rounds += 1
-            if loss < self.best_loss:
-                self.best_loss, self.best_rounds = loss, self.n_rounds
+            if self.patience is None or by_set[-1] < self.best_loss:
+                self.best_loss, self.best_rounds = by_set[-1] if self.patience else math.inf, self.n_rounds
+
+    def cut(self, fit: Fit) -> Fit:
+        if self.patience is None:
+            return fit
+        return fit.head(self.n_rounds)._replace(forest=fit.forest.head(self.best_rounds))

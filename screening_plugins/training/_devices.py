@@ -1,4 +1,4 @@
-"""Which backend does the work."""
+"""Which engine does the work."""
 
 from __future__ import annotations
 

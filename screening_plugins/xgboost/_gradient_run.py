@@ -10,7 +10,6 @@ from xgboost import collective
 
 from screening_plugins.callbacks._rows import BuiltInObjective, Cluster, CustomObjective, TrainingRows
 from screening_plugins.common._sampling import round_key
-from screening_plugins.screening._rules import bag_rate
 from screening_plugins.xgboost._format import Model, saved_round
 from screening_plugins.xgboost._host import boost, load, predict_margins
 from screening_plugins.xgboost._run import Objective, Run, call_objective
@@ -51,7 +50,7 @@ class GradientRun(Run):
         else:
             self._rows.compute_gradients()
         rows, settings = self._rows, self.settings
-        rate = bag_rate(self.screener.params, float(settings.tree["subsample"]))
+        rate = float(settings.tree["subsample"])
         before = self._empty_grower(matrix, rate) if self._scores is None else self._scores
         derivatives = rows.draw_bag(settings.seed, self.screener.round_index, rate, self._scale)
         boost(self._grower, matrix, iteration, derivatives)

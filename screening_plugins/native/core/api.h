@@ -20,15 +20,13 @@ void sp_gradients(const sp_loss *loss, int64_t n_rows, const double *margins, in
 
 /* ---- Screening: the copy of screening/_rules.py, which explains every name ---- */
 
-enum { SP_LITERAL, SP_STANDARDIZED, SP_LEARNED };
+enum { SP_LITERAL, SP_STANDARDIZED, SP_WELCH };
 enum { SP_COUNT, SP_GRADIENT, SP_HESSIAN, SP_SQUARES, SP_OOB_GRADIENT, SP_OOB_HESSIAN, SP_N_SUMS };
-enum { SP_THRESHOLD, SP_WIDTH, SP_FINISHED, SP_STATE_SIZE = 21 };
-enum { SP_EVIDENCE_SIZE = 10, SP_SCRATCH_PER_NODE = 8 };
+enum { SP_SCRATCH_PER_NODE = 8 };
 
 typedef struct {
     int kind, hard, refit, oblivious;
-    double lam, log_candidates;
-    double *state;
+    double threshold, width, lam, log_candidates, max_step;
 } sp_rule;
 
 typedef struct {
@@ -41,23 +39,18 @@ typedef struct {
 typedef struct {
     uint8_t *keep;
     double *output, *rho;
-    double *evidence; /* SP_EVIDENCE_SIZE */
 } sp_verdict;
 
 /* Fills the inner nodes' rows of an n_nodes x SP_N_SUMS array from the leaves'. */
 void sp_sum_up(int32_t n_nodes, const int32_t *left, const int32_t *right, double *sums);
 
-/* The score of one candidate split of a tree's root: it passes if this exceeds state[SP_THRESHOLD].
+/* The score of one candidate split of a tree's root: it passes if this exceeds the threshold.
  * `left` and `right` need only their count, gradient and hessian. */
 double sp_root_score(const sp_rule *rule, double gain, const double *root, const double *left,
                      const double *right);
 
-/* Leaves the rule as it is, so a round's trees may be screened in parallel.
- * `scratch` holds SP_SCRATCH_PER_NODE doubles a node. */
+/* `scratch` holds SP_SCRATCH_PER_NODE doubles a node. */
 void sp_screen(const sp_rule *rule, const sp_proposal *proposal, double learning_rate, const sp_verdict *verdict,
                double *scratch);
-
-/* Ends a round, given the sum of its verdicts' evidence. */
-void sp_rule_step(const sp_rule *rule, const double *evidence);
 
 #endif

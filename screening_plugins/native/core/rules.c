@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "core/api.h"
-#include "core/learning.h"
 
 enum { LEAF = -1 };
 static const double PRIOR_ROWS = 5, ROUNDING = 1e-12;
@@ -47,17 +46,17 @@ static terms welch_terms(const double *node, const double *left, const double *r
 static terms score_terms(const sp_rule *rule, double gain, const double *node, const double *left,
                          const double *right) {
     if (rule->kind == SP_LITERAL) return (terms){gain, node[SP_HESSIAN]};
-    return rule->kind == SP_LEARNED ? welch_terms(node, left, right) : standardized_terms(rule->lam, node, left, right);
+    return rule->kind == SP_WELCH ? welch_terms(node, left, right) : standardized_terms(rule->lam, node, left, right);
 }
 
 static double normalize(const sp_rule *rule, terms split) {
-    if (rule->kind != SP_LEARNED) return split.gain / fmax(split.size, 1);
+    if (rule->kind != SP_WELCH) return split.gain / fmax(split.size, 1);
     return rule->log_candidates > 0 ? (split.gain - fmax(split.size - 1, 0)) / rule->log_candidates : 0;
 }
 
 double sp_root_score(const sp_rule *rule, double gain, const double *root, const double *left,
                      const double *right) {
-    if (rule->kind != SP_LEARNED) return normalize(rule, score_terms(rule, gain, root, left, right));
+    if (rule->kind != SP_WELCH) return normalize(rule, score_terms(rule, gain, root, left, right));
     return normalize(rule, (terms){dispersion(root) > 0 ? gain / dispersion(root) : 0, 1});
 }
 
@@ -92,9 +91,19 @@ static void keep_ancestors(const sp_proposal *tree, uint8_t *keep) {
         if (tree->left[node] != LEAF) keep[node] |= keep[tree->left[node]] | keep[tree->right[node]];
 }
 
-static void find_outputs(const sp_rule *rule, const sp_proposal *tree, const double *value, double learning_rate,
-                         const sp_verdict *verdict) {
+static double clamp(double value, double limit) { return value > limit ? limit : value < -limit ? -limit : value; }
+
+static double node_value(const sp_rule *rule, const sp_proposal *tree, int32_t node) {
+    const double *sums = sums_of(tree, node), weight = sums[SP_HESSIAN] + sums[SP_OOB_HESSIAN] + rule->lam;
+    const bool refit = rule->refit && sums[SP_HESSIAN] > 0 && weight > 0;
+    return refit ? -(sums[SP_GRADIENT] + sums[SP_OOB_GRADIENT]) / weight : tree->value[node];
+}
+
+static void find_outputs(const sp_rule *rule, const sp_proposal *tree, double learning_rate,
+                         const sp_verdict *verdict, double *value) {
+    const double longest = learning_rate > 0 ? rule->max_step / learning_rate : INFINITY;
     double *output = verdict->output;
+    for (int32_t node = 0; node < tree->n_nodes; node++) value[node] = clamp(node_value(rule, tree, node), longest);
     output[0] = value[0];
     for (int32_t node = 0; node < tree->n_nodes; node++) {
         for (int side = 0; side < 2 && tree->left[node] != LEAF; side++) {
@@ -106,70 +115,21 @@ static void find_outputs(const sp_rule *rule, const sp_proposal *tree, const dou
             else
                 output[child] = output[node] + verdict->rho[node] * (value[child] - value[node]);
         }
-        output[node] *= learning_rate;
+        output[node] = clamp(output[node], longest) * learning_rate;
     }
-}
-
-static void refit_values(const sp_rule *rule, const sp_proposal *tree, double *value) {
-    const double l2 = fmax(rule->lam, fmin(rule->state[SP_FIRST_HESSIAN], 1)), *root = tree->sums;
-    const double pull = root[SP_HESSIAN] > 0 ? (l2 - rule->lam) * root[SP_GRADIENT] / (root[SP_HESSIAN] + l2) : 0;
-    for (int32_t node = 0; node < tree->n_nodes; node++) {
-        const double *sums = sums_of(tree, node), weight = sums[SP_HESSIAN] + sums[SP_OOB_HESSIAN] + l2;
-        const bool usable = sums[SP_HESSIAN] > 0 && weight > 0;
-        value[node] = usable ? -(sums[SP_GRADIENT] + sums[SP_OOB_GRADIENT] + pull) / weight : tree->value[node];
-    }
-}
-
-static void gather_evidence(const sp_rule *rule, const sp_proposal *tree, const double *score, double learning_rate,
-                            const sp_verdict *verdict, double *after) {
-    const double threshold = rule->state[SP_THRESHOLD], width = rule->state[SP_WIDTH], *value = tree->value;
-    const double caution = rule->state[SP_CAUTION], *root = tree->sums, noise = dispersion(root);
-    double *evidence = verdict->evidence, held_gain = 0;
-    for (int32_t node = tree->n_nodes; node--;) {
-        const int32_t left = tree->left[node], right = tree->right[node];
-        if (left == LEAF) {
-            const double *sums = sums_of(tree, node), output = verdict->output[node];
-            after[node] = sums[SP_OOB_GRADIENT] + sums[SP_OOB_HESSIAN] * output;
-            held_gain -= (sums[SP_OOB_GRADIENT] + after[node]) / 2 * output;
-            continue;
-        }
-        after[node] = after[left] + after[right];
-        const double by_rho =
-            (value[left] - value[node]) * after[left] + (value[right] - value[node]) * after[right];
-        const double decay = exp(-fmax(score[node] - threshold, 0) / width);
-        const double by_score = by_rho / noise * 2 * (1 - decay) * decay / width;
-        evidence[SP_MASS] += verdict->rho[node];
-        evidence[SP_SLOPE] -= by_score * (score[node] - caution);
-        evidence[SP_SLOPE + 1] -= by_score * (threshold - caution);
-    }
-    evidence[SP_HELD_GAIN] = held_gain / noise;
-    evidence[SP_TREES] = 1;
-    evidence[SP_RATE] = learning_rate;
-    evidence[SP_ROOT_COUNT] = root[SP_COUNT];
-    evidence[SP_ROOT_HESSIAN] = root[SP_HESSIAN];
-    evidence[SP_ROOT_SQUARES] = root[SP_SQUARES];
-    evidence[SP_ROOT_SCATTER] = scatter(root);
 }
 
 void sp_screen(const sp_rule *rule, const sp_proposal *proposal, double learning_rate, const sp_verdict *verdict,
                double *scratch) {
-    const double threshold = rule->state[SP_THRESHOLD], width = rule->state[SP_WIDTH];
     double *score = scratch, *spare = scratch + proposal->n_nodes;
     find_scores(rule, proposal, score, spare);
     for (int32_t node = 0; node < proposal->n_nodes; node++) {
-        const double rise = expm1(-fmax(score[node] - threshold, 0) / width);
-        verdict->keep[node] = score[node] > threshold;
+        const double rise = expm1(-fmax(score[node] - rule->threshold, 0) / rule->width);
+        verdict->keep[node] = score[node] > rule->threshold;
         verdict->rho[node] = rise * rise;
     }
-    (rule->kind == SP_LEARNED ? keep_ancestors : keep_top_down)(proposal, verdict->keep);
-    find_outputs(rule, proposal, proposal->value, learning_rate, verdict);
-    memset(verdict->evidence, 0, SP_EVIDENCE_SIZE * sizeof *verdict->evidence);
-    if (rule->kind == SP_LEARNED && dispersion(proposal->sums) * rule->log_candidates > 0)
-        gather_evidence(rule, proposal, score, learning_rate, verdict, spare);
-    if (rule->refit) {
-        refit_values(rule, proposal, spare);
-        find_outputs(rule, proposal, spare, learning_rate, verdict);
-    }
+    (rule->kind == SP_WELCH ? keep_ancestors : keep_top_down)(proposal, verdict->keep);
+    find_outputs(rule, proposal, learning_rate, verdict, spare);
 }
 
 void sp_sum_up(int32_t n_nodes, const int32_t *left, const int32_t *right, double *sums) {

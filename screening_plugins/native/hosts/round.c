@@ -6,7 +6,6 @@ void sp_host_screen(const sp_rule *rule, const sp_host_forest *forest, double *s
     /* Parallel trees divide an output's step among them. */
     double share = (double)forest->n_outputs / forest->n_trees;
     double rate = learning_rate > 0 ? learning_rate * share : 1;
-    double evidence[SP_EVIDENCE_SIZE], total[SP_EVIDENCE_SIZE] = {0};
     for (int tree = 0; tree < forest->n_trees; tree++) {
         int32_t root = forest->starts[tree], n_nodes = forest->starts[tree + 1] - root;
         const double *grown = forest->step + root;
@@ -16,11 +15,9 @@ void sp_host_screen(const sp_rule *rule, const sp_host_forest *forest, double *s
 
         for (int32_t node = 0; node < n_nodes; node++) value[node] = grown[node] / rate;
         if (rule->kind != SP_LITERAL) sp_sum_up(n_nodes, proposal.left, proposal.right, own_sums);
-        sp_screen(rule, &proposal, learning_rate, &(sp_verdict){keep + root, output, rho, evidence}, rho + n_nodes);
+        sp_screen(rule, &proposal, learning_rate, &(sp_verdict){keep + root, output, rho}, rho + n_nodes);
         /* A node that the rule leaves alone keeps the host's very bits. */
         for (int32_t node = 0; node < n_nodes; node++)
             output[node] = output[node] == value[node] * learning_rate ? grown[node] : output[node] * share;
-        for (int place = 0; place < SP_EVIDENCE_SIZE; place++) total[place] += evidence[place];
     }
-    sp_rule_step(rule, total);
 }

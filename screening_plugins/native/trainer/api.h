@@ -58,7 +58,7 @@ typedef struct {
 } sp_tree_node;
 
 typedef struct {
-    double proposed, kept, threshold, width, accept_rate;
+    double proposed, kept, accept_rate;
 } sp_round_figures;
 
 /* Room for the results of some rounds, and how much of it was used. */
@@ -78,7 +78,7 @@ typedef struct sp_trainer sp_trainer;
 sp_trainer *sp_trainer_create(const sp_training_job *job, sp_pool *pool);
 void sp_trainer_destroy(sp_trainer *trainer);
 
-/* Runs rounds until the batch is full, the rule finishes or `seconds` have passed. Returns a status. */
+/* Runs rounds until the batch is full or `seconds` have passed. Returns a status. */
 int sp_trainer_run(sp_trainer *trainer, sp_tree_batch *batch, double seconds);
 
 /* Makes a run in another thread return soon. The trainer can then only be destroyed. */

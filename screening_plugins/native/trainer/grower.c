@@ -161,7 +161,7 @@ void sp_grow_tree(grower *tree, const double largest[2], sp_tree_node *nodes, tr
     sp_sum_nodes(tree);
     find_gains_and_values(tree);
     const sp_proposal proposal = {tree->n_nodes, tree->left, tree->right, tree->gain, tree->value, tree->sums};
-    const sp_verdict verdict = {tree->keep, tree->outputs, tree->rho, figures->evidence};
+    const sp_verdict verdict = {tree->keep, tree->outputs, tree->rho};
     sp_screen(tree->job->rule, &proposal, tree->settings->learning_rate, &verdict, tree->rule_scratch);
     sp_update_margins(tree);
     figures->n_nodes = write_pruned(tree, nodes);

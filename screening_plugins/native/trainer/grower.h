@@ -101,7 +101,6 @@ typedef struct {
 typedef struct {
     int32_t n_nodes, proposed, kept;
     int64_t n_passing, n_candidates;
-    double evidence[SP_EVIDENCE_SIZE];
 } tree_figures;
 
 /* Grows one tree at a time, with the threads of its pool, or in the calling thread if it has none. */

@@ -85,7 +85,7 @@ static void count_root_candidates(grower *tree, sum root, cell_array sums, const
         if ((gain <= highest_failed) | (gain >= lowest_passed)) continue;
         as_rule_sums(sum_of(tree, cell_at(sums, i)), left);
         as_rule_sums(minus(root, sum_of(tree, cell_at(sums, i))), right);
-        const bool passes = sp_root_score(rule, gain, tree->root, left, right) > rule->state[SP_THRESHOLD];
+        const bool passes = sp_root_score(rule, gain, tree->root, left, right) > rule->threshold;
         n_passing += passes;
         if (rule->kind != SP_STANDARDIZED) *(passes ? &lowest_passed : &highest_failed) = gain;
     }

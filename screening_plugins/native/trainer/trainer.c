@@ -1,4 +1,4 @@
-/* Whole rounds: the bag, the derivatives, a tree for each output, and the rule's step. */
+/* Whole rounds: the bag, the derivatives, and a tree for each output. */
 #include <math.h>
 #include <stdlib.h>
 #include <time.h>
@@ -156,23 +156,20 @@ static void grow_output(void *context, int64_t output, int thread) {
     sp_grow_tree(tree, largest, trainer->round_nodes + output * job->max_nodes, trainer->figures + output);
 }
 
-/* Closes the gaps between the round's trees, and lets the rule learn from them. */
+/* Closes the gaps between the round's trees. */
 static void end_round(sp_trainer *trainer, sp_tree_batch *batch) {
     const sp_training_job *job = trainer->data.job;
     int64_t *offsets = batch->offsets + (int64_t)batch->n_rounds * job->n_outputs, n_passing = 0, n_candidates = 0;
-    sp_round_figures round = {.threshold = job->rule->state[SP_THRESHOLD], .width = job->rule->state[SP_WIDTH]};
-    double evidence[SP_EVIDENCE_SIZE] = {0};
+    sp_round_figures round = {0};
     for (int64_t k = 0; k < job->n_outputs; k++) {
         const tree_figures *tree = trainer->figures + k;
         memmove(batch->nodes + offsets[k], trainer->round_nodes + k * job->max_nodes, (size_t)tree->n_nodes * sizeof *batch->nodes);
         offsets[k + 1] = offsets[k] + tree->n_nodes;
         round.proposed += tree->proposed, round.kept += tree->kept;
         n_passing += tree->n_passing, n_candidates += tree->n_candidates;
-        for (int i = 0; i < SP_EVIDENCE_SIZE; i++) evidence[i] += tree->evidence[i];
     }
     round.accept_rate = (double)n_passing / (double)larger(n_candidates, 1);
     batch->figures[batch->n_rounds++] = round;
-    sp_rule_step(job->rule, evidence);
     trainer->round++;
 }
 
@@ -197,7 +194,7 @@ int sp_trainer_run(sp_trainer *trainer, sp_tree_batch *batch, double seconds) {
     const double deadline = now() + seconds;
     batch->n_rounds = 0, batch->offsets[0] = 0;
     if (!trainer->growers && !trainer->data.status) set_up(trainer);
-    while (batch->n_rounds < batch->max_rounds && !trainer->data.status && !job->rule->state[SP_FINISHED]) {
+    while (batch->n_rounds < batch->max_rounds && !trainer->data.status) {
         const int64_t used = batch->offsets[(int64_t)batch->n_rounds * job->n_outputs];
         if (used + (int64_t)job->n_outputs * job->max_nodes > batch->max_nodes) break;
         trainer->round_nodes = batch->nodes + used;
