@@ -1,17 +1,15 @@
-"""A sorted sample's bin edges, a program for each feature: the copy of `data._bins.numeric_edges`."""
+"""A sorted sample's cuts, a program for each feature: the copy of `data._bins.numeric_edges`."""
 
-import numpy as np
 import torch
 import triton
 import triton.language as tl
 
 from screening_plugins.tables._bins import HEAVY_PASSES
 from triton_backend._launch import Launch, kernel
-from triton_backend._layout import N_BINS, at_least, at_most
+from triton_backend._layout import N_BINS
 
 _BLOCK = tl.constexpr(2048)
 _HEAVY_PASSES = tl.constexpr(HEAVY_PASSES)
-_FLOAT32_MAX = tl.constexpr(float(np.finfo(np.float32).max))
 
 
 @triton.jit
@@ -48,24 +46,13 @@ def _tally(bounds: tl.tensor, n_runs: tl.tensor, limit: tl.tensor) -> tl.tuple:
     return tl.sum(heavy), tl.sum(forced), tl.sum(light)
 
 
-@triton.jit
-def _between(below: tl.tensor, above: tl.tensor) -> tl.tensor:
-    middle = at_most(at_least(below, -_FLOAT32_MAX), _FLOAT32_MAX) / 2
-    middle += at_most(at_least(above, -_FLOAT32_MAX), _FLOAT32_MAX) / 2
-    middle = middle.to(tl.float32).to(tl.float64)
-    return tl.where((below <= middle) & (middle < above), middle, below)
-
-
 @kernel
 def cuts_kernel(
-    values: tl.tensor, bounds: tl.tensor, edges: tl.tensor, n_rows: tl.int32, max_bins: tl.int32
+    values: tl.tensor, bounds: tl.tensor, sides: tl.tensor, n_rows: tl.int32, max_bins: tl.int32
 ) -> None:
     feature = tl.program_id(0).to(tl.int64)
-    values, bounds, edges = (
-        values + feature * n_rows,
-        bounds + feature * (n_rows + 1),
-        edges + feature * N_BINS,
-    )
+    values, bounds = values + feature * n_rows, bounds + feature * (n_rows + 1)
+    sides += feature * 2 * N_BINS
     n_runs = _list_runs(values, bounds, n_rows)
     # If every value can have a bin, a limit of 0 makes all of them heavy.
     limit = tl.where(n_runs > max_bins, n_rows, 0)
@@ -84,14 +71,17 @@ def cuts_kernel(
         moves_on = (halves - count) * n_shares // n_halves != (halves + following) * n_shares // n_halves
         cuts = (following > 0) & (moves_on | (tl.maximum(count, following) > limit))
         above = values + tl.load(bounds + runs + 1, cuts, 1)
-        edge = _between(tl.load(above - 1, cuts).to(tl.float64), tl.load(above, cuts).to(tl.float64))
-        tl.store(edges + n_cuts + tl.cumsum(cuts.to(tl.int32), 0) - 1, edge, cuts)
+        places = sides + n_cuts + tl.cumsum(cuts.to(tl.int32), 0) - 1
+        tl.store(places, tl.load(above - 1, cuts).to(tl.float64), cuts)
+        tl.store(places + N_BINS, tl.load(above, cuts).to(tl.float64), cuts)
         n_before, n_cuts = n_before + tl.sum(light), n_cuts + tl.sum(cuts.to(tl.int32))
-    tl.store(edges + n_cuts, float("inf"))
 
 
-def cut_sample(values: torch.Tensor, max_bins: int, edges: torch.Tensor) -> Launch:
-    """A row of `values` is a feature's, ascending and then NaN. Its edges begin its row of `edges`."""
+def cut_sample(values: torch.Tensor, max_bins: int, sides: torch.Tensor) -> Launch:
+    """A row of `values` is a feature's, ascending and then NaN.
+
+    `sides` is (n_features, 2, N_BINS), and gets the value below each cut and the value above it.
+    """
     n_features, n_rows = values.shape
     bounds = torch.empty((n_features, n_rows + 1), dtype=torch.int32, device=values.device)
-    return Launch(cuts_kernel, (n_features, 1, 1), (values, bounds, edges, n_rows, max_bins), 16)
+    return Launch(cuts_kernel, (n_features, 1, 1), (values, bounds, sides, n_rows, max_bins), 16)

@@ -1,10 +1,11 @@
-"""Bin edges, found on the device: the copy of `data._bins.find_bins`. Only the edges reach the host."""
+"""Bin edges, found on the device: the copy of `data._bins.find_bins`. Only the cuts reach the host."""
 
 import numpy as np
 import torch
 
 from screening_plugins.tables import _bins
 from screening_plugins.tables._bins import Bins
+from screening_plugins.tables._edges import place_edges
 from screening_plugins.tables._table import Table
 from triton_backend._cuts import cut_sample
 from triton_backend._extremes import scan_extremes
@@ -18,9 +19,7 @@ _SORTED_FEATURES = 16  # at a time, as sorting takes some 30 bytes a cell
 def find_bins(table: Table, max_bins: int, device: torch.device) -> Bins:
     if table.sparse is not None:
         return _bins.find_bins(table, max_bins)  # its sample would be dense
-    # Adding 0.0 turns -0.0 into it.
-    padded = _numeric_edges(_sample(table, device), max_bins).cpu().numpy() + 0.0
-    edges = [row[~np.isnan(row)] for row in padded]
+    edges = _numeric_edges(_sample(table, device), max_bins)
     for feature in table.schema.categories:
         edges[feature] = _bins.frequent_codes(_count_categories(table, feature, device), max_bins)
     return Bins.from_edges(edges, [table.schema.is_categorical(feature) for feature in range(len(edges))])
@@ -50,13 +49,15 @@ def _column_extremes(table: Table, device: torch.device) -> torch.Tensor:
     return torch.where(least <= -negated, torch.stack([least, -negated]), torch.nan)
 
 
-def _numeric_edges(sample: torch.Tensor, max_bins: int) -> torch.Tensor:
-    """A row for each feature, padded with NaN."""
-    edges = torch.full((sample.shape[1], N_BINS.value), torch.nan, dtype=torch.float64, device=sample.device)
-    for columns, some in zip(sample.T.split(_CUT_FEATURES), edges.split(_CUT_FEATURES), strict=True):
+def _numeric_edges(sample: torch.Tensor, max_bins: int) -> list[np.ndarray]:
+    shape = sample.shape[1], 2, N_BINS.value
+    sides = torch.full(shape, torch.nan, dtype=torch.float64, device=sample.device)
+    for columns, some in zip(sample.T.split(_CUT_FEATURES), sides.split(_CUT_FEATURES), strict=True):
         values = torch.cat([_sorted_rows(few) for few in columns.split(_SORTED_FEATURES)])
         cut_sample(values, max_bins, some).run()
-    return edges
+    edges = place_edges(*sides.cpu().numpy().swapaxes(0, 1))
+    edges[:, -1] = np.inf
+    return [row[~np.isnan(row)] for row in edges]
 
 
 def _sorted_rows(values: torch.Tensor) -> torch.Tensor:

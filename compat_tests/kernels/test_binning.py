@@ -51,9 +51,9 @@ def test_cuts_follow_heavy_values_and_quantiles(backend, max_bins):
         np.full(n_rows, np.nan),
     ]
     sample = np.column_stack(columns)
-    found = on_host(_edges._numeric_edges(torch.tensor(sample, device=backend.device), max_bins))
+    found = _edges._numeric_edges(torch.tensor(sample, device=backend.device), max_bins)
     for edges, column in zip(found, sample.T, strict=True):
-        assert_array_equal(edges[~np.isnan(edges)], _bins.numeric_edges(column, max_bins))
+        assert_array_equal(edges, _bins.numeric_edges(column, max_bins))
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (257, 9), *either([], [(65_537, 17), (300_001, 70)])])

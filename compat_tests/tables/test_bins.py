@@ -36,7 +36,7 @@ def test_few_values_get_a_bin_each_however_rare(distinct):
 def test_a_lone_one_outside_the_sample_gets_its_bin(as_matrix):
     X = np.zeros((3 * SAMPLE_ROWS, 3), np.float32)
     X[[0, 1, 2], [0, 1, 2]] = 1  # the sample holds only one of these rows
-    assert find_bins(read_table(as_matrix(X)), 255).edges.tolist() == [0.5, np.inf] * 3
+    assert find_bins(read_table(as_matrix(X)), 255).edges.astype(np.float32).tolist() == [0.5, np.inf] * 3
 
 
 def test_sorted_and_periodic_columns_fill_their_bins_evenly():
@@ -64,9 +64,24 @@ def test_bins_are_never_empty_nor_too_many(seed):
     assert sizes.min() > 0
 
 
-def test_thresholds_of_ordinary_data_are_float32():
-    edges = numeric_edges(RNG(0).normal(size=5000), 255)
-    np.testing.assert_array_equal(edges.astype(np.float32), edges)
+@pytest.mark.parametrize(
+    "values",
+    [
+        RNG(0).normal(size=5000),
+        RNG(0).integers(-9, 9, 5000) / 100,
+        RNG(0).integers(0, 9, (5000, 4))
+        @ [0.1, 0.1, 0.2, 0.7],  # few values, and copies that differ by noise
+        1.7e9 + RNG(0).integers(0, 3e6, 60_000),  # a month in seconds, where float32 has a step of 128
+        20180000.0 + RNG(0).integers(0, 1200, 5000),
+        np.float64([1, np.nextafter(np.float32(1), 2), np.nextafter(np.nextafter(np.float32(1), 2), 2)]),
+    ],
+)
+def test_rounding_to_float32_moves_no_number_across_an_edge(values):
+    edges = numeric_edges(values, 255)[:-1]
+    probes = np.concatenate([edges, np.nextafter(edges, np.inf), values])
+    np.testing.assert_array_equal(np.searchsorted(edges, np.float32(probes)), np.searchsorted(edges, probes))
+    assert bin_sizes(values).min() > 0
+    assert len(edges) >= min(len(np.unique(np.float32(values))) - 1, 250)
 
 
 def test_the_rarest_categories_count_as_missing():

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from screening_plugins.trees import _host_inputs
+from screening_plugins.tables._edges import FLOAT32_MAX, narrowed
 from screening_plugins.trees._ensemble import Condition, Node
 
 MAX_DEPTH = 16
-LOWEST, HIGHEST = -_host_inputs.FLOAT32_MAX, float(_host_inputs.narrowed(math.inf))
+LOWEST, HIGHEST = -FLOAT32_MAX, float(narrowed(math.inf))
 
 
 class Test(NamedTuple):
@@ -52,7 +52,7 @@ def _tests(condition: Condition, missing_above: set[int]) -> list[Test]:
     if condition.codes is not None:
         return [Test(condition.column, codes=tuple(sorted(condition.codes)))]
     above = condition.column in missing_above
-    own = Test(condition.column, float(_host_inputs.narrowed(condition.threshold)))
+    own = Test(condition.column, float(narrowed(condition.threshold)))
     return [own] if condition.if_missing == above else [own, Test(own.column, HIGHEST if above else LOWEST)]
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from screening_plugins.common._extras import require
 from screening_plugins.losses import Loss
 from screening_plugins.tables import Schema
+from screening_plugins.tables._edges import FLOAT32_MAX
 from screening_plugins.trees import _host_inputs
 from screening_plugins.trees._ensemble import Codes, Ensemble, FlatNode
 
@@ -124,7 +125,7 @@ def _tree(nodes: list[FlatNode], bitset: Callable[[int, Codes], tuple[int, str]]
         "num_leaves": [len(leaves)],
         "num_cat": [len(bitsets)],
         "split_feature": [condition.column for condition in splits.values()],
-        "split_gain": [min(nodes[place].gain, _host_inputs.FLOAT32_MAX) for place in splits],
+        "split_gain": [min(nodes[place].gain, FLOAT32_MAX) for place in splits],
         "threshold": thresholds,
         "decision_type": decisions,
         "left_child": left,

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from screening_plugins.common._sampling import draw
+from screening_plugins.tables._edges import place_edges
 from screening_plugins.tables._table import Table
 
 MAX_BINS = 255
@@ -18,7 +19,6 @@ SAMPLE_ROWS = 2**16
 HEAVY_PASSES = 4
 MAX_SPARSE_CELLS = 2**31
 _COLUMNS_AT_ONCE = 16  # a cache line of a row-major float32 matrix
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,8 @@ def numeric_edges(sample: np.ndarray, max_bins: int) -> np.ndarray:
     ends = np.flatnonzero(values[1:] != values[:-1])  # the last copy of each value but the largest
     if len(ends) >= max_bins:
         ends = ends[_choose_cuts(np.diff(ends, prepend=-1, append=len(values) - 1), max_bins)]
-    return np.append(between(values[ends].astype(np.float64), values[ends + 1].astype(np.float64)), np.inf)
+    edges = place_edges(values[ends].astype(np.float64), values[ends + 1].astype(np.float64))
+    return np.append(edges[~np.isnan(edges)], np.inf)
 
 
 def _choose_cuts(counts: np.ndarray, max_bins: int) -> np.ndarray:
@@ -125,15 +126,6 @@ def _choose_cuts(counts: np.ndarray, max_bins: int) -> np.ndarray:
     # A value belongs to the quantile that its middle row falls in.
     quantile = (2 * running - light) * (max_bins - np.count_nonzero(forced)) // (2 * running[-1])
     return forced | (quantile[1:] != quantile[:-1])
-
-
-def between(below: np.ndarray, above: np.ndarray) -> np.ndarray:
-    """The midpoint as a float32, which hosts can store, if that parts the two; or else the lower value."""
-    middle = np.clip(below, -_FLOAT32_MAX, _FLOAT32_MAX) / 2 + np.clip(above, -_FLOAT32_MAX, _FLOAT32_MAX) / 2
-    middle = middle.astype(np.float32).astype(np.float64)
-    return (
-        np.where((below <= middle) & (middle < above), middle, below) + 0.0
-    )  # adding 0.0 turns -0.0 into it
 
 
 def _samples(table: Table) -> Iterator[np.ndarray]:

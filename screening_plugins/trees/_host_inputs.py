@@ -9,13 +9,7 @@ from screening_plugins.tables._schema import Category
 from screening_plugins.trees._ensemble import Ensemble
 from screening_plugins.trees._traits import warn_about_columns
 
-FLOAT32_MAX = float(np.finfo(np.float32).max)
 _MAX_CODE = 2**24 - 1  # hosts pass codes through float32
-
-
-def narrowed(threshold: float) -> np.float32:
-    """The nearest float32 that has a finite successor."""
-    return np.float32(min(max(threshold, -FLOAT32_MAX), FLOAT32_MAX * (1 - 2.0**-23)))
 
 
 def values_are_codes(schema: Schema) -> bool:

@@ -14,6 +14,7 @@ import numpy as np
 from screening_plugins.common._extras import require
 from screening_plugins.losses import Loss
 from screening_plugins.tables import Schema
+from screening_plugins.tables._edges import FLOAT32_MAX, narrowed
 from screening_plugins.trees import _host_inputs
 from screening_plugins.trees._ensemble import Codes, Ensemble, FlatNode
 from screening_plugins.trees._traits import warn_about_columns
@@ -69,7 +70,7 @@ def export(model: Ensemble) -> Any:
 
 
 def _check_values(trees: list[list[FlatNode]], base_margin: np.ndarray) -> None:
-    if max(abs(node.value) for nodes in trees for node in nodes) > _host_inputs.FLOAT32_MAX:
+    if max(abs(node.value) for nodes in trees for node in nodes) > FLOAT32_MAX:
         raise ValueError(
             "This model's outputs are beyond XGBoost's float32. Use to_lightgbm(), or rescale y."
         )
@@ -154,7 +155,7 @@ def _tree(
         columns[place], default_left[place] = condition.column, int(not condition.if_missing)
         if condition.codes is None:
             # XGBoost goes left on x < cut, and we on x <= threshold.
-            cuts[place] = float(np.nextafter(_host_inputs.narrowed(condition.threshold), np.float32(np.inf)))
+            cuts[place] = float(np.nextafter(narrowed(condition.threshold), np.float32(np.inf)))
         else:
             split_type[place], sets[place] = 1, members(condition.column, condition.codes)
     sizes = np.array(list(map(len, sets.values())), ">i8")
@@ -172,7 +173,7 @@ def _tree(
         "categories_segments": (np.cumsum(sizes) - sizes).astype(">i8"),
         "categories_sizes": sizes,
         "base_weights": np.array(values, ">f4"),
-        "loss_changes": np.array([min(node.gain, _host_inputs.FLOAT32_MAX) for node in nodes], ">f4"),
+        "loss_changes": np.array([min(node.gain, FLOAT32_MAX) for node in nodes], ">f4"),
         "sum_hessian": np.array([max(node.cover, 1e-30) for node in nodes], ">f4"),
         "tree_param": {
             "num_deleted": "0",

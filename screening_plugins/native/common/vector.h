@@ -14,16 +14,20 @@
 #define SP_VECTORIZED
 #endif
 
-/* For loops that no compiler vectorises. Such a function has a plain twin, and runs if SP_HAS_AVX512. */
+/* For loops that no compiler vectorises. Such a function has a plain twin, and runs if SP_HAS_AVX512 or _AVX2. */
 #if defined(SP_GNU_C) && defined(__x86_64__) && defined(__linux__)
 #define SP_AVX512 __attribute__((target("avx512f,popcnt")))
 #define SP_HAS_AVX512 __builtin_cpu_supports("avx512f")
+#define SP_AVX2 __attribute__((target("avx2")))
+#define SP_HAS_AVX2 __builtin_cpu_supports("avx2")
 #elif defined(_MSC_VER) && defined(_M_X64) && !defined(__clang__)
 /* MSVC takes any intrinsic in any function, and its runtime records what the processor and the system support. */
 #include <isa_availability.h>
 extern int __isa_available;
 #define SP_AVX512
 #define SP_HAS_AVX512 (__isa_available >= __ISA_AVAILABLE_AVX512)
+#define SP_AVX2
+#define SP_HAS_AVX2 (__isa_available >= __ISA_AVAILABLE_AVX2)
 #endif
 
 #endif

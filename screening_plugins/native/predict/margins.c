@@ -5,7 +5,7 @@
 #include "common/vector.h"
 #include "predict/plan.h"
 
-#ifdef SP_AVX512
+#ifdef SP_AVX2
 #include <immintrin.h>
 #endif
 
@@ -73,8 +73,8 @@ static void walk_rows(const prediction *job, int64_t tree, const uint8_t *rows, 
 
 /* ---- Sweeping: every row takes every test, a vector of rows at a time, and carries its label in a byte. ---- */
 
-#ifdef SP_AVX512
-__attribute__((target("avx2"))) static void look_up_avx2(const uint8_t *set, const uint8_t *bins, int width, uint8_t *out) {
+#ifdef SP_AVX2
+SP_AVX2 static void look_up_avx2(const uint8_t *set, const uint8_t *bins, int width, uint8_t *out) {
     const __m256i low = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)set));
     const __m256i high = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)set + 1));
     const __m256i bits = _mm256_set1_epi64x((int64_t)0x8040201008040201u), nibble = _mm256_set1_epi8(15);
@@ -90,8 +90,8 @@ __attribute__((target("avx2"))) static void look_up_avx2(const uint8_t *set, con
 
 /* Writes 0 for each bin in the set, and more for the others. */
 static void look_up(const uint8_t *set, const uint8_t *bins, int width, uint8_t *out) {
-#ifdef SP_AVX512
-    if (__builtin_cpu_supports("avx2")) {
+#ifdef SP_AVX2
+    if (SP_HAS_AVX2) {
         look_up_avx2(set, bins, width, out);
         return;
     }
