@@ -148,7 +148,7 @@ class CEngine:
                 yield session
 
     def evaluate(self, forest: Forest, data: Dataset, loss: Loss) -> np.ndarray:
-        with thread_pool(min(self.n_threads, 1 + len(data.y) // _ROWS_PER_THREAD)) as pool:
+        with thread_pool(min(self.n_threads, 1 + len(data.y) // _CELLS_PER_THREAD)) as pool:
             binned = bin_table(forest.bins, data.own_table(), pool)
             return np.array(_Evaluation(data, binned, forest.base_margin, loss).add(forest.trees, pool))
 
