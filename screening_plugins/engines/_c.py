@@ -17,7 +17,7 @@ from screening_plugins.engines._protocol import (
     divergence_error,
     find_base_margin,
 )
-from screening_plugins.losses import Loss
+from screening_plugins.losses import Loss, Stacked
 from screening_plugins.native._common import count_threads, thread_pool
 from screening_plugins.native._predict import Predictor
 from screening_plugins.native._trainer import Binner, Trainer
@@ -28,7 +28,7 @@ from screening_plugins.trees._forest import NO_SET, NODE_DTYPES, Forest, Trees
 # Python gets control back after about this much work, and so can take Ctrl-C.
 _CELLS_AT_ONCE = 2**22
 # With less than this for each, more threads only get in each other's way.
-_CELLS_PER_THREAD = 2**14
+_CELLS_PER_THREAD, _ROWS_PER_THREAD = 2**14, 2**12
 
 
 def _steps(length: int, step: int) -> Iterator[slice]:
@@ -110,7 +110,7 @@ class CSession:
 
     def run(self, n_rounds: int) -> Batch:
         job, trainer = self.job, self.trainer
-        if job.loss.code is None:
+        if job.loss.code is None or isinstance(job.loss, Stacked):
             derivatives = job.loss.gradients(trainer.margins, job.train.y, job.train.weights)
             trainer.derivatives[0], trainer.derivatives[1] = derivatives
             n_rounds = 1

@@ -26,7 +26,7 @@ def add_trees(trees: Trees, binned: np.ndarray, margins: np.ndarray) -> None:
 
 class NumpySession:
     def __init__(self, job: Job) -> None:
-        self.job, self.round_index = job, 0
+        self.job, self.round_index = job, job.first_round
         datasets = [job.train, *job.evaluations]
         self.binned = [apply_bins(job.bins, data.own_table()) for data in datasets]
         self.margins = [data.start_margins(job.base_margin) for data in datasets]

@@ -43,6 +43,9 @@ class TreeSettings:
     category_smoothing: float = 10.0  # the hessian that pulls a level towards its node, for sorting
     category_penalty: float = 0.5  # taken off the gain for each level past two, in units of noise gain
     seed: int = 0
+    monotone: tuple[int, ...] = ()  # -1, 0 or 1 for each of the first features; the others are free
+    # The features of a branch lie within one of these groups. Those in none form one more group.
+    interactions: tuple[tuple[int, ...], ...] = ()
 
     def __post_init__(self) -> None:
         self._check_whole("max_depth", 1, MAX_OBLIVIOUS_DEPTH if self.oblivious else MAX_DEPTH)
@@ -56,6 +59,8 @@ class TreeSettings:
         for name in ("min_hessian", "l2", "category_smoothing", "category_penalty"):
             self._check_real(name, MAX_GRADIENT)
         self._check_real("learning_rate", MAX_GRADIENT, positive=True)
+        if not set(self.monotone) <= {-1, 0, 1}:
+            raise ValueError(f"A monotone constraint must be -1, 0 or 1, got {self.monotone!r}.")
 
     def _check_whole(self, name: str, low: int, high: int) -> None:
         value = getattr(self, name)
@@ -75,12 +80,32 @@ class TreeSettings:
         per_tree = max(math.floor(n_features * self.colsample_bytree + 0.5), 1)
         return per_tree, max(math.floor(per_tree * self.colsample_bynode + 0.5), 1)
 
+    def directions(self, bins: Bins) -> np.ndarray | None:
+        """`monotone` as int8 for every feature, or None if all are free."""
+        if not any(self.monotone):
+            return None
+        directions = np.zeros(len(bins), np.int8)
+        directions[: len(self.monotone)] = self.monotone
+        if directions[bins.categorical].any():
+            raise ValueError("A categorical feature has no order, so it cannot have a monotone constraint.")
+        return directions
+
+    def groups(self, n_features: int) -> np.ndarray | None:
+        """`interactions` as Booleans of shape (n_groups, n_features), or None if there are none."""
+        if not self.interactions:
+            return None
+        members = np.zeros((len(self.interactions) + 1, n_features), bool)
+        for row, group in zip(members, self.interactions, strict=False):
+            row[list(group)] = True
+        members[-1] = ~members.any(axis=0)
+        return members
+
 
 class Dataset(NamedTuple):
     """Checked rows. The arrays are C-contiguous float64; beside a GPU table, y and weights are tensors."""
 
     table: Table
-    y: np.ndarray
+    y: np.ndarray  # (n_rows,), or (n_rows, k) for several targets and for ranking
     weights: np.ndarray | None = None
     offsets: np.ndarray | None = None  # (n_outputs, n_rows)
     # The table's rows that the arrays describe, ascending; None is all. Folds share a table, and so its bins.
@@ -114,6 +139,7 @@ class Job(NamedTuple):
     loss: Loss
     rule: Rule
     settings: TreeSettings
+    first_round: int = 0  # a warm start goes on drawing bags and columns from where the last fit ended
 
     @property
     def gradient_bits(self) -> int:

@@ -4,24 +4,60 @@ A new loss is a subclass of `Loss`, listed here. It then trains on the CPU, with
 it a `code` and one function each in native/core/losses.c and the GPU's losses to run it at full speed.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 from screening_plugins.losses._classification import Logistic, Softmax
 from screening_plugins.losses._log_link import Gamma, Poisson, Tweedie
 from screening_plugins.losses._loss import Derivatives, Loss
+from screening_plugins.losses._quantile import AbsoluteError, Quantile
+from screening_plugins.losses._ranking import LambdaRank
 from screening_plugins.losses._regression import PseudoHuber, SquaredError
+from screening_plugins.losses._stacked import Quantiles, SeveralTargets, Stacked
 
 __all__ = [
     "LOSSES",
+    "AbsoluteError",
     "Derivatives",
     "Gamma",
+    "LambdaRank",
     "Logistic",
     "Loss",
     "Poisson",
     "PseudoHuber",
+    "Quantile",
+    "Quantiles",
+    "SeveralTargets",
     "Softmax",
     "SquaredError",
+    "Stacked",
     "Tweedie",
+    "loss_from_dict",
+    "loss_to_dict",
 ]
 
 LOSSES: dict[str, type[Loss]] = {
-    loss.name: loss for loss in (SquaredError, Logistic, Softmax, Poisson, Gamma, Tweedie, PseudoHuber)
+    loss.name: loss
+    for loss in (
+        *(SquaredError, PseudoHuber, AbsoluteError, Quantile),
+        *(Poisson, Gamma, Tweedie),
+        *(Logistic, Softmax, LambdaRank),
+    )
 }
+_STACKED = {loss.name: loss for loss in (Quantiles, SeveralTargets)}
+
+
+def loss_to_dict(loss: Loss) -> dict[str, Any]:
+    """What a saved model keeps of its loss."""
+    if isinstance(loss, Stacked):
+        return {"name": loss.name, "parts": list(map(loss_to_dict, loss.parts)), "shares": list(loss.shares)}
+    return {"name": loss.name, "parameter": loss.parameter}
+
+
+def loss_from_dict(content: Mapping[str, Any], n_outputs: int) -> Loss:
+    if content["name"] not in _STACKED:
+        return LOSSES[content["name"]](n_outputs=n_outputs, parameter=float(content["parameter"]))
+    parts = tuple(LOSSES[part["name"]](parameter=float(part["parameter"])) for part in content["parts"])
+    if not len(parts) == len(content["shares"]) == n_outputs:
+        raise ValueError("The model is damaged: its loss does not fit its outputs.")
+    return _STACKED[content["name"]](parts=parts, shares=tuple(map(float, content["shares"])))

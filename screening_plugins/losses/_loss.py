@@ -58,6 +58,12 @@ class Loss(ABC):
         """Below 1 if the targets are in so small a unit that penalties must shrink with their hessians."""
         return 1.0
 
+    def spread(self, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
+        """How far the targets lie from these margins, in the unit of `values`."""
+        gradients, hessians = self.derivatives(margins, y)
+        slope, curvature = (np.average(part[0], weights=weights) for part in (gradients**2, hessians))
+        return float(slope / curvature)
+
     def gradients(self, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> Derivatives:
         gradients, hessians = self.derivatives(margins, y)
         if self.bounded:

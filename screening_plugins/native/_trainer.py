@@ -67,7 +67,7 @@ class Trainer:
         self.margins = job.train.start_margins(job.base_margin)
         self.derivatives = np.empty((2, *self.margins.shape))
         self._n_outputs, n_rows = self.margins.shape
-        loss = ffi.NULL if job.loss.code is None else loss_struct(job.loss)
+        loss = ffi.NULL if job.loss.code is None or hasattr(job.loss, "parts") else loss_struct(job.loss)
         arrays = binned, job.train.y, job.train.weights, self.margins, *self.derivatives
         self._fields = (
             {name: settings[name] for name, _ in ffi.typeof("sp_tree_settings").fields},
