@@ -30,7 +30,7 @@ def problem(request):
     return forest, table, NumpyEngine().predict(forest, table)
 
 
-@pytest.mark.parametrize("n_rows", [0, 1, 2, 7, 64, 65, 512, 515, 1300])
+@pytest.mark.parametrize("n_rows", [0, 1, 2, 7, 64, 65, 128, 512, 515, 1300])
 def test_any_number_of_rows(problem, n_rows):
     forest, table, expected = problem
     assert_array_equal(predict(forest, table.take(slice(n_rows)), 2), expected[:, :n_rows])

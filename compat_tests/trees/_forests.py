@@ -48,7 +48,7 @@ def blend(rng, bins, n_outputs=1):
         (8, False, 1),
         (9, False, 0.98),
     ]
-    shapes += [(2, True, 1), (6, True, 1), (6, True, 1), (8, True, 1), (9, True, 1), (5, False, 0.9)]
+    shapes += [(4, False, 1), (6, True, 1), (7, True, 1), (8, True, 1), (9, True, 1), (5, False, 0.9)]
     trees = Trees.join([random_tree(rng, bins, d, oblivious=o, share=share) for d, o, share in shapes])
     return Forest(bins, rng.normal(size=n_outputs), trees.take(rng.permutation(np.arange(72) % len(trees))))
 

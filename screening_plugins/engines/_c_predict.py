@@ -18,7 +18,7 @@ from screening_plugins.trees._tree import LEAF
 
 # Python gets control back after about this much work for each thread, and so can take Ctrl-C.
 _CELLS_AT_ONCE, _WALKS_AT_ONCE = 2**20, 2**24
-_BLOCK_ROWS, _VECTOR_ROWS = 512, 64  # as in native/predict/margins.c
+_BLOCK_ROWS, _VECTOR_ROWS = 512, 64  # as in native/predict/wide.h
 _ROUNDS_BINNED_AT_ONCE = 32
 
 
@@ -40,8 +40,9 @@ class _Prepared:
 
     def bin(self, table: Table, rows: slice, pool: Any) -> np.ndarray:
         n_rows = rows.stop - rows.start
-        # Whole vectors, and an odd number of them, so that the features spread over the cache's sets.
-        width = 1 if n_rows == 1 else (-(-n_rows // _VECTOR_ROWS) | 1) * _VECTOR_ROWS
+        # Whole vectors or blocks, and one vector more, so that the features spread over the cache's sets.
+        unit = _BLOCK_ROWS if n_rows > _BLOCK_ROWS // 4 else _VECTOR_ROWS
+        width = 1 if n_rows == 1 else -(-n_rows // unit) * unit + _VECTOR_ROWS
         binned = self.bins_of_zero.repeat(width, axis=1)
         binner = self.binner if pool is NO_POOL else Binner(self.bins, pool)
         if table.sparse is None:

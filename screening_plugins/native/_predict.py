@@ -38,7 +38,7 @@ class Predictor:
             ffi.new("sp_tree_shape[]", n_trees),
             ffi.new("sp_test_node[]", n_nodes),
             ffi.new("sp_test_node[]", (n_nodes - n_trees) // 2),
-            ffi.new("double[]", (n_nodes + n_trees) // 2),
+            ffi.new("double[]", (n_nodes + n_trees) // 2 + lib.SP_SPARE_LEAVES),
         )
         self._plan = ffi.new("sp_plan *", self._fields)
         arrays = [pointer(getattr(trees, name)) for name, _ in ffi.typeof("sp_trees").fields]
@@ -47,7 +47,7 @@ class Predictor:
     def add(self, trees: slice, binned: np.ndarray, margins: np.ndarray, pool: Any = NO_POOL) -> None:
         """`margins` is (n_outputs, n_rows), or some consecutive rows of such an array.
 
-        `binned` is (n_features, n_rows or more). It is fastest if its width is a multiple of 64.
+        `binned` is (n_features, n_rows or more). It is fastest with room for whole blocks of 512 rows.
         """
         source = pointer(binned), binned.shape[1], margins.shape[1]
         target = ffi.cast("double *", margins.ctypes.data), margins.strides[0] // margins.itemsize

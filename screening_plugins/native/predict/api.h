@@ -16,6 +16,9 @@ typedef struct {
    category sets follow those. */
 enum { SP_SET_BYTES = 32, SP_THRESHOLD_SETS = 512 };
 
+/* Leaves are loaded whole tables at a time, so a plan has this many more than its trees. */
+enum { SP_SPARE_LEAVES = 64 };
+
 /* In `nodes`, the link is the left child, and a leaf sends every bin to itself. In `splits`, it is a label. */
 typedef struct {
     int32_t feature, set, link;

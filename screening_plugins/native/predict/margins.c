@@ -2,14 +2,13 @@
 #include <string.h>
 
 #include "common/pool.h"
-#include "common/vector.h"
-#include "predict/plan.h"
+#include "predict/wide.h"
 
 #ifdef SP_AVX2
 #include <immintrin.h>
 #endif
 
-enum { VECTOR_ROWS = 64, BLOCK_ROWS = 512, FEW_ROWS = 6, MAX_LABEL = 255, GROUP = 4, LANES = 32 };
+enum { FEW_ROWS = 6, MAX_LABEL = 255, GROUP = 4, LANES = 32 };
 
 typedef struct {
     const sp_plan *plan;
@@ -109,8 +108,7 @@ SP_VECTORIZED static void sweep(const prediction *job, int64_t tree, const uint8
     memset(labels, 0, BLOCK_ROWS);
     for (int k = 0; k < n_tests; k++) {
         const uint8_t *bins = rows + splits[k].feature * job->stride;
-        /* The bins from `lowest` to `lowest + span` go left; the subtraction wraps bin 0 round to the right. */
-        uint8_t lowest = ~splits[k].set & 1, span = (uint8_t)((splits[k].set >> 1) - lowest);
+        uint8_t lowest = lowest_of(splits + k), span = span_of(splits + k);
         if (splits[k].set >= SP_THRESHOLD_SETS) {
             look_up(set_of(plan, splits + k), bins, width, outside);
             bins = outside, lowest = span = 0;
@@ -149,6 +147,19 @@ static void sweep_trees(const prediction *job, int64_t tree, const uint8_t *rows
     }
 }
 
+#ifdef SP_AVX512
+static void sweep_trees_wide(const prediction *job, int64_t tree, const uint8_t *rows, int n_rows, double *margins) {
+    _Alignas(VECTOR_ROWS) double block[BLOCK_ROWS] = {0};
+    memcpy(block, margins, (size_t)n_rows * sizeof(double));
+    for (; tree < job->last; tree += job->plan->n_outputs)
+        if (count_splits(job->plan, tree) <= MAX_LABEL)
+            sp_sweep_wide(job->plan, tree, rows, job->stride, block);
+        else
+            walk_rows(job, tree, rows, n_rows, block);
+    memcpy(margins, block, (size_t)n_rows * sizeof(double));
+}
+#endif
+
 static void predict_block(void *context, int64_t block, int thread) {
     const prediction *job = context;
     const int64_t first_row = block * BLOCK_ROWS, n_outputs = job->plan->n_outputs;
@@ -158,6 +169,12 @@ static void predict_block(void *context, int64_t block, int thread) {
     const uint8_t *rows = job->binned + first_row;
     for (int64_t tree = job->first; tree < smaller(job->last, job->first + n_outputs); tree++) {
         double *margins = job->margins + tree % n_outputs * job->margin_stride + first_row;
+#ifdef SP_AVX512
+        if (n_rows > BLOCK_ROWS / 4 && first_row + BLOCK_ROWS <= job->stride && SP_HAS_AVX512) {
+            sweep_trees_wide(job, tree, rows, n_rows, margins);
+            continue;
+        }
+#endif
         if (n_swept) sweep_trees(job, tree, rows, n_swept, margins);
         for (int row = n_swept; row < n_rows; row++) margins[row] = walk_trees(job, tree, rows + row, margins[row]);
     }

@@ -19,6 +19,11 @@ static inline const uint8_t *set_of(const sp_plan *plan, const sp_test_node *tes
     return plan->sets + (int64_t)test->set * SP_SET_BYTES;
 }
 
+/* A threshold sends left the bins from `lowest` to `lowest + span`. Subtracting 1 wraps bin 0 round to the right. */
+static inline uint8_t lowest_of(const sp_test_node *test) { return ~test->set & 1; }
+
+static inline uint8_t span_of(const sp_test_node *test) { return (uint8_t)((test->set >> 1) - lowest_of(test)); }
+
 static inline int goes_right(const uint8_t *set, uint8_t bin) { return !(set[bin >> 3] >> (bin & 7) & 1); }
 
 #endif
