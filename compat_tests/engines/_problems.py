@@ -7,11 +7,12 @@ import numpy as np
 from screening_plugins.engines._c import CEngine
 from screening_plugins.engines._protocol import Dataset, TreeSettings
 from screening_plugins.losses import SquaredError
-from screening_plugins.screening._params import LearnedScreening, ScreeningParams
+from screening_plugins.screening._params import ScreeningParams
 from screening_plugins.tables import read_table
 from screening_plugins.training._boosting import boost
 
-RULES = [None, ScreeningParams(s_r=-3), ScreeningParams(s_r=-2, standardize=False), LearnedScreening()]
+WELCH = 0.4  # a threshold
+RULES = [None, ScreeningParams(s_r=-3), ScreeningParams(s_r=-2, standardize=False), WELCH]
 
 
 def mixed_table(rng, n_rows, n_features):
@@ -50,16 +51,34 @@ def random_settings(rng, **fixed):
         "min_category_rows": [1, 5],
         "category_smoothing": [0, 10],
         "category_penalty": [0, 0.5],
-        "screening": RULES,
     }
     drawn = {name: values[rng.integers(len(values))] for name, values in choices.items()}
-    return TreeSettings(**drawn | {"n_rounds": 3, "learning_rate": 0.3, "seed": rng.integers(2**32)} | fixed)
+    return TreeSettings(**drawn | {"learning_rate": 0.3, "seed": rng.integers(2**32)} | fixed)
 
 
-def fit(X, y, loss=None, *, backend=None, weights=None, categorical=None, **settings):
+def random_rule(rng):
+    """What `boost` takes as `screening`."""
+    return RULES[rng.integers(len(RULES))]
+
+
+def random_constraints(rng, table):
+    """Fields for `random_settings`."""
+    numeric = [not table.schema.is_categorical(feature) for feature in range(table.n_columns)]
+    groups = [np.flatnonzero(rng.random(table.n_columns) < 0.3) for _ in range(rng.choice([0, 2, 70]))]
+    return {
+        "monotone": tuple(rng.integers(-1, 2, table.n_columns) * numeric),
+        "interactions": tuple(map(tuple, groups)),
+    }
+
+
+def fit(
+    X, y, loss=None, *, engine=None, weights=None, categorical=None, n_rounds=100, screening=None, **settings
+):
     table = read_table(X, weights=weights, categorical=categorical)
     train = Dataset(table, np.asarray(y, np.float64), weights)
-    return boost(backend or CEngine(1), train, loss or SquaredError(), TreeSettings(**settings))
+    return boost(
+        engine or CEngine(1), train, loss or SquaredError(), TreeSettings(**settings), n_rounds, screening
+    )
 
 
 def predict(forest, X):

@@ -1,4 +1,4 @@
-"""The C backend against the NumPy specification, and against itself."""
+"""The C engine against the NumPy specification, and against itself."""
 
 import signal
 import time
@@ -8,12 +8,18 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from compat_tests.engines._problems import assert_same_forest, fit, mixed_table, random_settings
+from compat_tests.engines._problems import (
+    WELCH,
+    assert_same_forest,
+    fit,
+    mixed_table,
+    random_rule,
+    random_settings,
+)
 from screening_plugins import losses
 from screening_plugins.engines._c import CEngine
 from screening_plugins.engines._numpy import NumpyEngine
 from screening_plugins.engines._protocol import Dataset, TreeSettings
-from screening_plugins.screening._params import LearnedScreening
 from screening_plugins.tables import read_table
 from screening_plugins.training._boosting import boost
 
@@ -48,11 +54,11 @@ def test_c_grows_the_specifications_trees(seed):
     table, y = mixed_table(rng, n_rows, rng.choice([1, 4, 9, 9, 35]))
     weights = rng.choice([0.25, 1, 30.1], n_rows) if seed % 3 == 0 else None
     train = Dataset(table, y, weights, rng.normal(size=(1, n_rows)) if seed % 4 == 0 else None)
-    arguments = train, losses.SquaredError(), random_settings(rng)
+    arguments = train, losses.SquaredError(), random_settings(rng), 3, random_rule(rng)
     actual, expected = (
-        boost(backend, *arguments, evaluations=[train]) for backend in (CEngine(1 + seed % 3), NumpyEngine())
+        boost(engine, *arguments, evaluations=[train]) for engine in (CEngine(1 + seed % 3), NumpyEngine())
     )
-    assert_same_fit(actual, expected, 1e-9 if isinstance(arguments[2].screening, LearnedScreening) else 0)
+    assert_same_fit(actual, expected, 1e-9 if arguments[-1] is WELCH else 0)
     margins = CEngine(2).predict(actual.forest, table)
     np.testing.assert_array_equal(margins, NumpyEngine().predict(actual.forest, table))
 
@@ -75,9 +81,10 @@ def test_every_loss_follows_the_specification(loss, target, oblivious):
     rng = np.random.default_rng(0)
     table, y = mixed_table(rng, 600, 7)
     train = Dataset(table, target(y).astype(np.float64), rng.uniform(0.5, 2, 600))
-    settings = TreeSettings(n_rounds=4, max_depth=3, oblivious=oblivious, screening=LearnedScreening())
+    settings = TreeSettings(max_depth=3, oblivious=oblivious)
     actual, expected = (
-        boost(backend, train, loss, settings, evaluations=[train]) for backend in (CEngine(2), NumpyEngine())
+        boost(engine, train, loss, settings, 4, WELCH, evaluations=[train])
+        for engine in (CEngine(2), NumpyEngine())
     )
     assert_same_fit(actual, expected, 1e-7)
     assert actual.losses[-1] < actual.losses[0]
@@ -90,10 +97,10 @@ def test_thread_count_changes_nothing(seed):
     n_outputs = [1, 1, 3, 9][seed % 4]
     loss = losses.Softmax(n_outputs=n_outputs) if n_outputs > 1 else losses.SquaredError()
     train = Dataset(table, np.floor(y) % n_outputs if n_outputs > 1 else y)
-    settings = random_settings(rng, max_depth=8, n_rounds=2)
-    lone = boost(CEngine(1), train, loss, settings)
+    arguments = train, loss, random_settings(rng, max_depth=8), 2, random_rule(rng)
+    lone = boost(CEngine(1), *arguments)
     for n_threads in (2, 3, 4):
-        assert_same_fit(boost(CEngine(n_threads), train, loss, settings), lone)
+        assert_same_fit(boost(CEngine(n_threads), *arguments), lone)
 
 
 @pytest.mark.parametrize("oblivious", [False, True])
@@ -108,12 +115,12 @@ def test_nodes_too_large_for_packed_cells_are_summed_exactly(kind, oblivious):
         X[:, 1:] = rng.choice([0, 1, 2, 3, 4, 5, np.nan], (len(y), 2))
         y += np.isin(X[:, 1], [1, 4]) / 2 + 3 * (X[:, 2] < 3)
         settings |= {"categorical": [1]}
-    assert_same_fit(fit(X, y, **settings), fit(X, y, backend=NumpyEngine(), **settings))
+    assert_same_fit(fit(X, y, **settings), fit(X, y, engine=NumpyEngine(), **settings))
 
 
 def test_deep_trees_follow_the_specification():
     table, y = mixed_table(np.random.default_rng(1), 500, 3)
-    arguments = Dataset(table, y), losses.SquaredError(), TreeSettings(n_rounds=1, max_depth=24, l2=0)
+    arguments = Dataset(table, y), losses.SquaredError(), TreeSettings(max_depth=24, l2=0), 1
     actual = boost(CEngine(2), *arguments)
     assert actual.forest.trees.topology(0).depths().max() > 12
     assert_same_fit(actual, boost(NumpyEngine(), *arguments))
@@ -141,11 +148,7 @@ def test_predictions_do_not_depend_on_the_other_rows():
 
 def test_concurrent_fits_give_the_lone_result():
     table, y = mixed_table(np.random.default_rng(0), 5000, 9)
-    arguments = (
-        Dataset(table, y),
-        losses.SquaredError(),
-        TreeSettings(n_rounds=10, screening=LearnedScreening()),
-    )
+    arguments = Dataset(table, y), losses.SquaredError(), TreeSettings(), 10, WELCH
     with ThreadPoolExecutor(3) as pool:
         fits = list(pool.map(lambda _: boost(CEngine(2), *arguments), range(3)))
     for concurrent in fits:
@@ -159,7 +162,7 @@ def test_an_interrupt_ends_a_fit_that_would_take_hours():
     signal.setitimer(signal.ITIMER_REAL, 0.3)
     try:
         with pytest.raises(KeyboardInterrupt):
-            fit(X, y, backend=CEngine(2), n_rounds=10**7, max_depth=10)
+            fit(X, y, engine=CEngine(2), n_rounds=10**7, max_depth=10)
     finally:
         signal.signal(signal.SIGALRM, previous)
     assert time.monotonic() - started < 60
@@ -179,6 +182,6 @@ def test_mostly_constant_columns_follow_the_specification(seed):
     y = (np.nan_to_num(X, nan=1) % 3) @ rng.normal(size=X.shape[1])
     order = rng.permutation(X.shape[1])
     train = Dataset(read_table(X[:, order], categorical=np.flatnonzero(order % 19 == 2)), y)
-    settings = random_settings(rng, n_rounds=1, max_depth=4, screening=None, max_bins=255)
-    arguments = train, losses.SquaredError(), settings
+    settings = random_settings(rng, max_depth=4, max_bins=255)
+    arguments = train, losses.SquaredError(), settings, 1
     assert_same_fit(boost(CEngine(1 + seed % 3), *arguments), boost(NumpyEngine(), *arguments))

@@ -1,4 +1,4 @@
-"""The C backend's splits against brute force on raw values, and the loop around it."""
+"""The C engine's splits against brute force on raw values, and the loop around it."""
 
 import dataclasses
 import itertools
@@ -10,7 +10,7 @@ from compat_tests.engines._problems import assert_same_forest, fit, mixed_table,
 from screening_plugins.engines._c import CEngine
 from screening_plugins.engines._numpy import NumpyEngine
 from screening_plugins.engines._protocol import Dataset, TreeSettings
-from screening_plugins.losses import Softmax, SquaredError
+from screening_plugins.losses import SquaredError
 from screening_plugins.tables import read_table
 from screening_plugins.training._boosting import boost
 
@@ -110,19 +110,19 @@ def test_the_units_of_y_change_no_split(scale):
 def test_early_stopping_does_not_depend_on_the_size_of_batches():
     table, y = mixed_table(np.random.default_rng(0), 200, 3)
     train, held = (Dataset(table.take(rows), y[rows]) for rows in (slice(100), slice(100, None)))
-    settings = TreeSettings(n_rounds=500, max_depth=3, learning_rate=0.5, early_stopping_rounds=4)
+    settings = TreeSettings(max_depth=3, learning_rate=0.5)
     batched, single = (
-        boost(backend, train, SquaredError(), settings, evaluations=[held])
-        for backend in (CEngine(1), NumpyEngine())
+        boost(engine, train, SquaredError(), settings, 500, evaluations=[held], early_stopping_rounds=4)
+        for engine in (CEngine(1), NumpyEngine())
     )
     assert_same_forest(batched.forest, single.forest)
     assert batched.forest.n_rounds == batched.losses.argmin() + 1 == len(batched.history) - 4
 
 
-@pytest.mark.parametrize("backend", [CEngine(2), NumpyEngine()])
-def test_divergence_is_an_error(backend):
+@pytest.mark.parametrize("engine", [CEngine(2), NumpyEngine()])
+def test_divergence_is_an_error(engine):
     with pytest.raises(ValueError, match="lower the learning rate"):
-        fit(np.arange(9.0)[:, None], np.arange(9), backend=backend, learning_rate=1e30)
+        fit(np.arange(9.0)[:, None], np.arange(9), engine=engine, learning_rate=1e30)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,8 @@ def test_divergence_is_an_error(backend):
         {"max_depth": 25},
         {"max_depth": 13, "oblivious": True},
         {"max_bins": 256},
-        {"n_rounds": 1.5},
+        {"min_samples_leaf": 1.5},
+        {"monotone": (2,)},
         {"l2": np.nan},
     ],
 )
@@ -140,18 +141,11 @@ def test_a_setting_out_of_range_is_named(settings):
         TreeSettings(**settings)
 
 
-def test_too_many_classes_are_refused():
-    with pytest.raises(ValueError, match="1,001 classes"):
-        fit(np.zeros((1001, 1)), np.arange(1001), Softmax(n_outputs=1001))
-
-
 @pytest.mark.parametrize("name", ["offsets", "left", "feature", "split_bin", "category_set"])
 def test_a_forest_with_an_edited_index_is_refused_or_safe(name):
     rng = np.random.default_rng(0)
     table, y = mixed_table(rng, 200, 4)
-    forest = boost(
-        CEngine(1), Dataset(table, y), SquaredError(), TreeSettings(n_rounds=2, max_depth=3)
-    ).forest
+    forest = boost(CEngine(1), Dataset(table, y), SquaredError(), TreeSettings(max_depth=3), 2).forest
     refused = 0
     for _ in range(60):
         array = getattr(forest.trees, name).copy()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from screening_plugins.common._sampling import draw
+from screening_plugins.engines._numpy_constraints import allowed_features, clamp_outputs
 from screening_plugins.engines._numpy_splitting import Candidates, Scorer, Split, list_candidates
 from screening_plugins.engines._protocol import (
     GRADIENT_BITS,
@@ -31,6 +32,7 @@ class Grown(NamedTuple):
 class _Node(NamedTuple):
     rows: np.ndarray  # in the bag or not
     place: int  # 1 at the root; the children of p are 2p and 2p + 1
+    path: tuple[int, ...] = ()  # the features that its ancestors split on
 
 
 def round_to_units(values: np.ndarray, bits: int) -> tuple[np.ndarray, float]:
@@ -50,6 +52,9 @@ class Grower:
         self.gradients, self.unit = round_to_units(derivatives[0], job.gradient_bits)
         self.hessians, hessian_unit = round_to_units(np.maximum(derivatives[1], 0), job.gradient_bits)
         self.nodes = [_Node(np.arange(len(bag)), 1)]
+        directions = job.settings.directions(job.bins)
+        self.directions = np.zeros(len(binned), np.int8) if directions is None else directions
+        self.groups = job.settings.groups(len(binned))
         self.splits: dict[int, Split] = {}
         self.gains: dict[int, float] = {}
         self.root = root = self._sums(self.nodes[0])
@@ -64,6 +69,8 @@ class Grower:
             level = range(level.stop, len(self.nodes))
         proposal = self._proposal()
         verdict = _rules.screen(self.job.rule, proposal, self.settings.learning_rate)
+        directions = [int(self.directions[split.feature]) for split in self.splits.values()]
+        verdict = verdict._replace(output=clamp_outputs(proposal.tree, directions, verdict.output))
         counts = len(self.splits), int(verdict.keep.sum()), *self._count_root_candidates()
         return Grown(self._pruned(proposal, verdict), *counts)
 
@@ -81,23 +88,26 @@ class Grower:
         parts = np.ones(len(rows)), self.gradients[rows], self.hessians[rows]
         return np.stack([np.bincount(bins, part, size) for part in parts], axis=1).astype(np.float64)
 
-    def _features(self, node_key: int) -> np.ndarray:
+    def _features(self, node: _Node) -> np.ndarray:
         """The tree takes the first features of a random order, and a node a circular window of those."""
         per_tree, per_node = self.settings.count_columns(len(self.binned))
         order = np.argsort(draw(draw(self.key, 0), np.arange(len(self.binned))))[:per_tree]
-        return np.sort(order[(node_key % per_tree + np.arange(per_node)) % per_tree])
+        first = int(draw(self.key, node.place)) % per_tree
+        window = np.sort(order[(first + np.arange(per_node)) % per_tree])
+        return window if self.groups is None else window[allowed_features(self.groups, node.path)[window]]
 
     def _search(self, group: range) -> Iterator[tuple[Candidates, np.ndarray]]:
         """Each feature's candidates, and their gains in each node of the group."""
         nodes = [self.nodes[index] for index in group]
         if not any(self.scorer.can_be_leaf(self._sums(node)) for node in nodes):
             return
-        for feature in self._features(int(draw(self.key, nodes[0].place))):
+        for feature in self._features(nodes[0]):
             histograms = [self._histogram(node, feature) for node in nodes]
             categorical, total = self.job.bins.categorical[feature], np.sum(histograms, axis=0)
             found = list_candidates(self.settings, feature, categorical, total)
+            monotone = int(self.directions[feature])
             gains = [
-                self.scorer.gains(found.left_sums(histogram), histogram.sum(axis=0), found.n_levels)
+                self.scorer.gains(found.left_sums(histogram), histogram.sum(axis=0), found.n_levels, monotone)
                 for histogram in (histograms if self.settings.oblivious else [found.histogram])
             ]
             yield found, np.where(found.allowed, gains, -np.inf)
@@ -116,10 +126,11 @@ class Grower:
             return
         split, gains = best
         for index, gain in zip(group, gains, strict=True):
-            rows, place = self.nodes[index]
+            rows, place, path = self.nodes[index]
             goes_left = split.goes_left[self.binned[split.feature, rows]]
             self.splits[index], self.gains[index] = split, gain
-            self.nodes += _Node(rows[goes_left], 2 * place), _Node(rows[~goes_left], 2 * place + 1)
+            for side, chosen in enumerate((goes_left, ~goes_left)):
+                self.nodes.append(_Node(rows[chosen], 2 * place + side, (*path, split.feature)))
 
     def _proposal(self) -> Proposal:
         splits, gain = list(self.splits), np.zeros(len(self.nodes))

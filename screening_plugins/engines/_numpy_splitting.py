@@ -31,8 +31,11 @@ class Scorer:
     def can_be_leaf(self, sums: np.ndarray) -> np.ndarray:
         return (sums[..., COUNT] >= self.settings.min_samples_leaf) & (sums[..., HESSIAN] >= self.min_hessian)
 
-    def gains(self, left: np.ndarray, node: np.ndarray, n_levels: int = 0) -> np.ndarray:
-        """G_L^2 / (H_L + l2) + G_R^2 / (H_R + l2) - G^2 / (H + l2), or -inf where a side is too small."""
+    def gains(self, left: np.ndarray, node: np.ndarray, n_levels: int = 0, monotone: int = 0) -> np.ndarray:
+        """G_L^2 / (H_L + l2) + G_R^2 / (H_R + l2) - G^2 / (H + l2).
+
+        It is -inf where a side is too small, or the sides' Newton values run against `monotone`.
+        """
         right, l2 = node - left, self.settings.l2
         left_square, right_square, square = (side[..., GRADIENT] ** 2 for side in (left, right, node))
         left_weight, right_weight, weight = (side[..., HESSIAN] + l2 for side in (left, right, node))
@@ -40,7 +43,9 @@ class Scorer:
         with np.errstate(divide="ignore", invalid="ignore"):
             score = (left_square * right_weight + right_square * left_weight) / (left_weight * right_weight)
             gain = score - (square / weight * PARENT_MARGIN + penalty)
-        return np.where(self.can_be_leaf(left) & self.can_be_leaf(right), gain, -np.inf)
+        rise = left[..., GRADIENT] * right_weight - right[..., GRADIENT] * left_weight
+        allowed = self.can_be_leaf(left) & self.can_be_leaf(right) & (monotone * rise >= 0)
+        return np.where(allowed, gain, -np.inf)
 
 
 class Candidates:

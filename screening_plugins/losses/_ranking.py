@@ -81,7 +81,7 @@ class LambdaRank(Loss):
         lowest, highest = y[:, GRADE].min(), y[:, GRADE].max()
         if lowest < 0 or highest > MAX_GRADE:
             raise ValueError(
-                f"The lambdarank loss needs grades from 0 to {MAX_GRADE:g}, as a grade's gain is 2^grade - 1, "
+                f"The lambdarank loss needs grades from 0 to {MAX_GRADE:g}, as the gain is 2^grade - 1, "
                 f"but y spans {lowest} to {highest}."
             )
 
