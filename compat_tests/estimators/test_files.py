@@ -89,9 +89,9 @@ def test_a_custom_objective_predicts_after_loading_but_cannot_refit(tmp_path):
         (lambda text: "", "truncated"),
         (lambda text: "[" * 100_000, "not JSON"),
         (lambda text: "[1]", "not a screening-plugins file"),
-        (lambda text: text.replace('"left":[1', '"left":[3'), "checksum"),
+        (lambda text: text.replace('"n_nodes":[', '"n_nodes":[1,'), "checksum"),
         (lambda text: text.replace("ScreeningRegressor", "ScreeningBooster"), "checksum"),
-        (lambda text: text.replace('"version":1', '"version":2'), "Upgrade"),
+        (lambda text: text.replace('"version":2', '"version":3'), "Upgrade"),
     ],
 )
 def test_a_damaged_file_says_so(saved, damage, message):

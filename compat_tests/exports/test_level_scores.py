@@ -73,7 +73,9 @@ def test_the_scores_are_credited_to_their_column(many):
 def test_the_scores_are_saved_and_checked(tmp_path):
     (model, later, expected, _), path = scored_model(300), tmp_path / "model.json"
     model.save(path)
-    assert_allclose(margins(export(load(path), "lightgbm"), "lightgbm", later), expected, atol=1e-12)
+    assert_array_equal(load(path).predict(later), expected)
+    new = later.assign(shop="never seen")
+    assert_array_equal(load(path).predict(new), model.predict(new.assign(shop=None)))
     kind, content = read_document(path)
     first, second = content["level_scores"]
     for edit, fault in [({"column": 0}, "not categorical"), ({"values": [1.0]}, "shape")]:

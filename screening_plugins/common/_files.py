@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import json
 import math
 import os
 import shutil
 import uuid
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +17,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 FORMAT = "screening-plugins"
-VERSION = 1
+VERSION = 2
 MAX_FILE_BYTES = 2**30
 
 PathLike = str | os.PathLike[str]
 
 # JSON has no infinity or NaN, and a bare string could be mistaken for a category.
 _NON_FINITE = "$float"
+_SMALLEST_PACKED = 32  # a shorter array is about as small as a list, and easier to read
+_PACKED_TYPES = {np.dtype(code).name: np.dtype(code).newbyteorder("<") for code in "?bBhHiIqQfd"}
 
 
 def write_document(path: PathLike, kind: str, content: dict[str, Any]) -> None:
@@ -60,6 +64,42 @@ def read_document(path: PathLike) -> tuple[str, dict[str, Any]]:
     return kind, json.loads(body, object_hook=_restore_float)
 
 
+def packed(content: Any) -> Any:
+    """`content` with its long arrays compressed, without loss. Only `checked_array` can read those back."""
+    if isinstance(content, dict):
+        return {key: packed(value) for key, value in content.items()}
+    if isinstance(content, list):
+        return list(map(packed, content))
+    if not isinstance(content, np.ndarray) or content.size < _SMALLEST_PACKED:
+        return content
+    if content.dtype.name not in _PACKED_TYPES:
+        return content
+    # All first bytes, then all second bytes, and so on: signs, exponents and high zeros then form runs.
+    values = np.ascontiguousarray(content, _PACKED_TYPES[content.dtype.name]).reshape(-1, 1)
+    data = zlib.compress(values.view(np.uint8).T.tobytes(), 4)
+    return {
+        "dtype": content.dtype.name,
+        "shape": list(content.shape),
+        "zlib": base64.b64encode(data).decode(),
+    }
+
+
+def _unpacked(content: dict[str, Any], name: str) -> np.ndarray:
+    dtype = _PACKED_TYPES[content["dtype"]]
+    shape = checked_array(checked_value(content["shape"], name, list), name, np.int64, low=1).tolist()
+    n_bytes = math.prod(shape) * dtype.itemsize
+    if n_bytes > MAX_FILE_BYTES:
+        raise ValueError(f"{name} would take {n_bytes:,} bytes; the limit is {MAX_FILE_BYTES:,}")
+    try:
+        data = zlib.decompressobj().decompress(base64.b64decode(content["zlib"]), n_bytes + 1)
+    except zlib.error as error:
+        raise ValueError(f"{name} cannot be decompressed: {error}") from error
+    if len(data) != n_bytes:
+        raise ValueError(f"{name} does not fit its shape")
+    values = np.frombuffer(data, np.uint8).reshape(dtype.itemsize, -1).T.copy()
+    return (values != 0 if dtype.kind == "b" else values.view(dtype)).reshape(shape)
+
+
 def checked_value(value: Any, name: str, *types: type) -> Any:
     """A loaded value, if it has exactly one of the types (so a Boolean is not an integer)."""
     if type(value) not in types:
@@ -78,8 +118,11 @@ def checked_array(
     high: float | None = None,
     finite: bool = True,
 ) -> np.ndarray:
-    """Loaded lists as an array of `dtype` and `shape` (None is any length), within [low, high]."""
-    array, target = np.array(checked_value(values, name, list)), np.dtype(dtype)
+    """Loaded lists or a packed array, as `dtype` and `shape` (None is any length), within [low, high]."""
+    array = (
+        _unpacked(values, name) if isinstance(values, dict) else np.array(checked_value(values, name, list))
+    )
+    target = np.dtype(dtype)
     if array.size == 0 and array.ndim < len(shape):
         array = array.reshape([length or 0 for length in shape])
     if array.size and array.dtype.kind not in {"b": "b", "f": "iuf"}.get(target.kind, "iu"):

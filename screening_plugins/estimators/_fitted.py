@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins.common._files import checked_array, checked_value
+from screening_plugins.common._files import checked_array, packed
 from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.conjunctions._rule import Rule
 from screening_plugins.estimators._conjunctions import with_rule_columns
-from screening_plugins.losses import LOSSES, Loss
+from screening_plugins.losses import Loss, Stacked, loss_from_dict, loss_to_dict
 from screening_plugins.screening._history import PilotReport, RoundRecord
 from screening_plugins.tables import Schema, Table, classes_from_json, classes_to_json
-from screening_plugins.tables._bins import Bins
-from screening_plugins.trees._forest import NODE_DTYPES, SET_BYTES, Forest, Trees
+from screening_plugins.trees._forest import Forest
 from screening_plugins.trees._level_scores import LevelScores, with_level_scores
+from screening_plugins.trees._saved import forest_from_json, forest_to_json
 from screening_plugins.trees._traits import Traits
 
 _RECORD_TYPES = RoundRecord.__annotations__
@@ -49,31 +49,30 @@ class Fitted:
 
     def to_json(self) -> dict[str, Any]:
         records: Sequence[Mapping[str, object]] = self.history
-        return {
-            "schema": self.schema.to_json(),
+        content = {
             "traits": self.traits.to_json(),
-            "forest": _forest_to_json(self.forest),
-            "link": {"name": self.link.name, "parameter": self.link.parameter},
+            "forest": forest_to_json(self.forest),
+            "link": loss_to_dict(self.link),
             "classes": None if self.classes is None else classes_to_json(self.classes),
-            "conjunctions": None if self.conjunctions is None else self.conjunctions._to_json(),
             "level_scores": [scores.to_json() for scores in self.level_scores],
-            "history": {name: [record[name] for record in records] for name in _RECORD_TYPES},
+            "history": {name: np.array([record[name] for record in records]) for name in _RECORD_TYPES},
             "accept_rates": self.accept_rates,
             "eval_losses": self.eval_losses,
             "pilot": self.pilot.to_json(),
         }
+        conjunctions = None if self.conjunctions is None else self.conjunctions._to_json()
+        return packed(content) | {"schema": self.schema.to_json(), "conjunctions": conjunctions}
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Fitted:
-        schema, forest = Schema.from_json(content["schema"]), _forest_from_json(content["forest"])
+        schema, forest = Schema.from_json(content["schema"]), forest_from_json(content["forest"])
         accept_rates = checked_array(content["accept_rates"], "accept_rates", np.float64, low=0, high=1)
         n_rounds = len(accept_rates)
-        parameter = checked_value(content["link"]["parameter"], "the loss's parameter", float)
         fitted = cls(
             schema,
             Traits.from_json(content["traits"], schema),
             forest,
-            LOSSES[content["link"]["name"]](n_outputs=forest.n_outputs, parameter=parameter),
+            loss_from_dict(content["link"], forest.n_outputs),
             None if content["classes"] is None else classes_from_json(content["classes"]),
             None
             if content["conjunctions"] is None
@@ -103,7 +102,10 @@ class Fitted:
     def _check_outputs(self) -> None:
         n_classes = 0 if self.classes is None else len(self.classes)
         needed = {"logistic": 2, "softmax": max(n_classes, 3)}.get(self.link.name, 0)
-        if n_classes != needed or self.forest.n_outputs != (n_classes if n_classes > 2 else 1):
+        n_outputs = (
+            len(self.link.parts) if isinstance(self.link, Stacked) else n_classes if n_classes > 2 else 1
+        )
+        if n_classes != needed or self.forest.n_outputs != n_outputs:
             raise ValueError("its loss, classes and outputs do not match")
         if self.link.name == "logistic" and self.link.parameter != 1:
             raise ValueError("its logistic link is not the standard one")
@@ -116,33 +118,3 @@ def _history_from_json(content: dict[str, Any], n_rounds: int) -> list[RoundReco
     ]
     records: Any = [dict(zip(_RECORD_TYPES, row, strict=True)) for row in zip(*columns, strict=True)]
     return records
-
-
-def _forest_to_json(forest: Forest) -> dict[str, Any]:
-    return {
-        "base_margin": forest.base_margin,
-        "oblivious": forest.oblivious,
-        "edges": forest.bins.edges,
-        "edge_offsets": forest.bins.offsets,
-        "categorical": forest.bins.categorical,
-        "tree_offsets": forest.trees.offsets,
-        "category_sets": forest.trees.category_sets,
-        "nodes": {name: getattr(forest.trees, name) for name in NODE_DTYPES},
-    }
-
-
-def _forest_from_json(content: dict[str, Any]) -> Forest:
-    """`Forest` checks every index as it is made."""
-    bins = Bins(
-        checked_array(content["edges"], "edges", np.float64, finite=False),
-        checked_array(content["edge_offsets"], "edge_offsets", np.int64, low=0),
-        checked_array(content["categorical"], "categorical", bool),
-    )
-    nodes = {name: checked_array(content["nodes"][name], name, dtype) for name, dtype in NODE_DTYPES.items()}
-    trees = Trees(
-        offsets=checked_array(content["tree_offsets"], "tree_offsets", np.int64, low=0),
-        category_sets=checked_array(content["category_sets"], "category_sets", np.uint8, (None, SET_BYTES)),
-        **nodes,
-    )
-    base_margin = checked_array(content["base_margin"], "base_margin", np.float64)
-    return Forest(bins, base_margin, trees, checked_value(content["oblivious"], "oblivious", bool))

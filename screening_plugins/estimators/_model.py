@@ -16,6 +16,7 @@ from screening_plugins._exporting import ExportMixin
 from screening_plugins.common._files import PathLike, write_document
 from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.conjunctions._as_trees import rule_thresholds
+from screening_plugins.engines import _c_predict
 from screening_plugins.engines._protocol import MAX_COUNT, Dataset, TreeSettings
 from screening_plugins.estimators import _describing
 from screening_plugins.estimators._arguments import arguments_from_json, arguments_to_json
@@ -116,7 +117,8 @@ class BoostedModel(ExportMixin, BaseEstimator):
         return _describing.to_ensemble(self._checked_fit())
 
     def _checked_fit(self) -> Fitted:
-        check_is_fitted(self)
+        if "_fitted" not in vars(self):  # scikit-learn's check takes as long as predicting a row
+            check_is_fitted(self)
         return self._fitted
 
     def _adopt(self, fitted: Fitted) -> None:
@@ -216,6 +218,8 @@ class BoostedModel(ExportMixin, BaseEstimator):
         fitted = self._checked_fit()
         table = tables.read_like(X, fitted.schema, type(self).__name__)
         offsets = tables.read_offsets(offset, table.n_rows, fitted.forest.n_outputs)
-        backend = choose_engine("cpu" if table.device is None else "cuda", self.n_jobs)
-        margins = backend.predict(fitted.forest, with_rule_columns(table, fitted.conjunctions))
+        if table.device is None:
+            margins = _c_predict.predict(fitted.forest, fitted.features(table), self.n_jobs)
+        else:
+            margins = choose_engine("cuda", self.n_jobs).predict(fitted.forest, fitted.features(table))
         return margins if offsets is None else margins + offsets
