@@ -3,8 +3,10 @@
 from screening_plugins._load import load
 from screening_plugins.conjunctions import ConjunctionFeatures, RuleClassifier, RuleRegressor
 from screening_plugins.estimators._booster import ScreeningBooster
-from screening_plugins.estimators._estimators import ScreeningClassifier, ScreeningRegressor
+from screening_plugins.estimators._classifier import ScreeningClassifier
 from screening_plugins.estimators._param_search import ScreeningParamSearch
+from screening_plugins.estimators._ranker import ScreeningRanker
+from screening_plugins.estimators._regressor import ScreeningRegressor
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams
 
 __all__ = [
@@ -16,6 +18,7 @@ __all__ = [
     "ScreeningClassifier",
     "ScreeningParamSearch",
     "ScreeningParams",
+    "ScreeningRanker",
     "ScreeningRegressor",
     "load",
 ]

@@ -15,6 +15,7 @@ KINDS: dict[str, tuple[str, str]] = {
     "RuleRegressor": ("screening_plugins", "RuleRegressor"),
     "ScreeningBooster": ("screening_plugins", "ScreeningBooster"),
     "ScreeningClassifier": ("screening_plugins", "ScreeningClassifier"),
+    "ScreeningRanker": ("screening_plugins", "ScreeningRanker"),
     "ScreeningRegressor": ("screening_plugins", "ScreeningRegressor"),
 }
 

@@ -10,12 +10,12 @@ from scipy import special
 
 from screening_plugins import tables
 from screening_plugins.engines._protocol import Dataset, TreeSettings
+from screening_plugins.estimators._checks import count
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._model import BoostedModel
+from screening_plugins.estimators._training import Training
 from screening_plugins.losses import Logistic, Loss, SquaredError
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams, check_screening
-from screening_plugins.tables._units import Units
-from screening_plugins.training._devices import choose_reader
 
 _DEFAULT_PARAMS = ScreeningParams()
 # In place of what the other estimators choose from the table.
@@ -70,7 +70,6 @@ class ScreeningBooster(BoostedModel):
     """
 
     _kind = "ScreeningBooster"
-    _safe_steps = False  # its leaves are exactly those of ibu-boost
     _setting_names: ClassVar[dict[str, str]] = {
         "num_bins": "max_bins",
         **{name: name for name in ("learning_rate", "max_depth", "min_samples_leaf")},
@@ -95,13 +94,23 @@ class ScreeningBooster(BoostedModel):
         loss, screening = objective_loss(self.objective), check_screening(self.params or _DEFAULT_PARAMS)
         l2 = screening.lam if isinstance(screening, ScreeningParams) else _DEFAULT_PARAMS.lam
         given = _PLAIN | {"l2": l2} | self._given_settings()
-        n_rows, reader = tables.count_rows(X), choose_reader(X, self.device)
+        n_rows, reader = self._count_rows(X), self._reader(X)
         targets, weights = reader.read_targets(y, n_rows), reader.read_weights(sample_weight, n_rows)
         binary = self.objective == "binary"
         if binary:
             _check_binary(targets if weights is None else targets[weights > 0])
-        train = Dataset(tables.read_table(X, weights=weights), targets, weights)
-        self._train(train, loss, given, screening, Units(), classes=np.arange(2) if binary else None)
+        training = Training(
+            engine=self._engine(),
+            train=Dataset(tables.read_table(X, weights=weights), targets, weights),
+            loss=loss,
+            given=given,
+            screening=screening,
+            n_estimators=count(self.n_estimators, "n_estimators"),
+            classes=np.arange(2) if binary else None,
+            safe_steps=False,  # its leaves are exactly those of ibu-boost
+            progress=self.progress,
+        )
+        self._train(training)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -1,53 +1,34 @@
-"""What the three boosted estimators share: fitting on checked rows, margins, diagnostics and saving."""
+"""What the boosted estimators share: tree settings, margins, diagnostics and saving."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from screening_plugins import tables
 from screening_plugins._exporting import ExportMixin
 from screening_plugins.common._files import PathLike, write_document
-from screening_plugins.conjunctions import ConjunctionFeatures
-from screening_plugins.conjunctions._as_trees import rule_thresholds
 from screening_plugins.engines import _c_predict
-from screening_plugins.engines._protocol import MAX_COUNT, Dataset, TreeSettings
+from screening_plugins.engines._protocol import Engine, TreeSettings
 from screening_plugins.estimators import _describing
 from screening_plugins.estimators._arguments import arguments_from_json, arguments_to_json
-from screening_plugins.estimators._conjunctions import with_rule_columns
+from screening_plugins.estimators._checks import is_auto, plain
 from screening_plugins.estimators._fitted import Fitted
-from screening_plugins.estimators._objectives import link_of
-from screening_plugins.losses import Loss
+from screening_plugins.estimators._training import Training
+from screening_plugins.losses import Loss, Quantiles
 from screening_plugins.screening import _history
-from screening_plugins.screening._params import LearnedScreening, ScreeningParams
-from screening_plugins.tables._units import Units
-from screening_plugins.training._boosting import boost
-from screening_plugins.training._defaults import FIXED_ROUNDS, MOST_ROUNDS, default_menu, default_settings
-from screening_plugins.training._devices import choose_engine
-from screening_plugins.training._learned import LearnedFit
-from screening_plugins.training._rows import check_size, counted_rows
+from screening_plugins.tables._reading import is_on_device
+from screening_plugins.training._devices import choose_engine, choose_reader
+from screening_plugins.training._rows import check_rows, host_table
 from screening_plugins.trees._ensemble import Ensemble
-from screening_plugins.trees._traits import Traits
 
 _TREE_TYPES = ("auto", "oblivious", "non_oblivious")
-
-
-def _is_auto(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and value == "auto")
-
-
-def _count(value: Any, name: str) -> int | None:
-    if _is_auto(value):
-        return None
-    if not isinstance(value, Integral) or not 1 <= int(value) <= MAX_COUNT:
-        raise ValueError(f"{name} must be a whole number from 1 to {MAX_COUNT}, got {value!r}.")
-    return int(value)
 
 
 class BoostedModel(ExportMixin, BaseEstimator):
@@ -56,8 +37,6 @@ class BoostedModel(ExportMixin, BaseEstimator):
     _kind: ClassVar[str]
     # The constructor's arguments that go straight into `TreeSettings`, and their names there.
     _setting_names: ClassVar[dict[str, str]]
-
-    _safe_steps: ClassVar[bool] = True
 
     n_estimators: int | str
     tree_type: str
@@ -133,11 +112,11 @@ class BoostedModel(ExportMixin, BaseEstimator):
         """The fields of `TreeSettings` that are not left on "auto", checked."""
         if self.tree_type not in _TREE_TYPES:
             raise ValueError(f"tree_type must be one of {_TREE_TYPES}, not {self.tree_type!r}.")
-        given = {name: getattr(self, argument) for argument, name in self._setting_names.items()}
-        given = {name: value for name, value in given.items() if not _is_auto(value)}
+        given = {name: plain(getattr(self, argument)) for argument, name in self._setting_names.items()}
+        given = {name: value for name, value in given.items() if not is_auto(value)}
         if self.tree_type != "auto":
             given["oblivious"] = self.tree_type == "oblivious"
-        seed = self.random_state
+        seed = plain(self.random_state)
         given["seed"] = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
         try:
             checked = TreeSettings(**given)
@@ -147,79 +126,48 @@ class BoostedModel(ExportMixin, BaseEstimator):
             raise ValueError(f"{(arguments | {'seed': 'random_state'}).get(field, field)} {fault}") from None
         return {name: getattr(checked, name) for name in given}
 
-    def _train(
-        self,
-        train: Dataset,
-        loss: Loss,
-        given: dict[str, Any],
-        screening: ScreeningParams | LearnedScreening | None,
-        units: Units,
-        *,
-        evaluations: Sequence[Dataset] = (),
-        early_stopping_rounds: int | None = None,
-        classes: np.ndarray | None = None,
-        conjunctions: ConjunctionFeatures | None = None,
-    ) -> None:
-        """`conjunctions` is already fitted; the tables do not yet hold its columns."""
-        engine, table = choose_engine(self.device, self.n_jobs), train.table
-        check_size(table.n_rows, loss)
-        for dataset in (train, *evaluations):
-            if dataset.table.device is not None and self.device == "cpu":
-                raise ValueError("X is in GPU memory. Train with device='cuda', or copy X to the host.")
-        patience = _count(early_stopping_rounds, "early_stopping_rounds")
-        if patience and not evaluations:
-            raise ValueError("early_stopping_rounds needs an evaluation set: pass eval_set=[(X, y)] to fit.")
-        stops_itself = isinstance(screening, LearnedScreening) or patience is not None
-        n_rounds = _count(self.n_estimators, "n_estimators") or (
-            MOST_ROUNDS if stops_itself else FIXED_ROUNDS
-        )
+    def _engine(self) -> Engine:
+        return choose_engine(self.device, self.n_jobs)
 
-        train, units = counted_rows(train, units, merge=isinstance(screening, LearnedScreening))
-        mean_weight = 1 if train.weights is None else float(train.weights.mean())
-        size = len(train.y), table.n_columns, mean_weight * loss.hessian_unit(train.y)
-        train, *evaluations = (
-            dataset._replace(table=with_rule_columns(dataset.table, conjunctions))
-            for dataset in (train, *evaluations)
-        )
-        if isinstance(screening, LearnedScreening):
-            fit = LearnedFit(
-                engine=engine,
-                train=train,
-                units=units,
-                loss=loss,
-                classes=isinstance(self, ClassifierMixin),
-                menu=default_menu(given, *size),
-                max_rounds=n_rounds,
-                progress=self.progress,
-            ).run(evaluations, patience)
-        else:
-            fit = boost(
-                engine,
-                train,
-                loss,
-                default_settings(given, *size, stops_itself=stops_itself),
-                n_rounds,
-                screening,
-                evaluations=evaluations,
-                early_stopping_rounds=patience,
-                safe_steps=self._safe_steps,
-                progress=self.progress,
-            )
-        rules = [] if conjunctions is None else conjunctions.rules_
-        thresholds = [*_describing.numeric_thresholds(fit.forest, table.n_columns), *rule_thresholds(rules)]
-        traits = Traits.observe(table, thresholds)
-        records = fit.history, fit.accept_rates, fit.losses, fit.pilot
-        self._adopt(Fitted(table.schema, traits, fit.forest, link_of(loss), classes, conjunctions, *records))
+    def _reader(self, X: Any) -> Any:
+        return choose_reader(X, self.device)
+
+    def _count_rows(self, X: Any) -> int:
+        """Of a table to fit on, checked before anything is allocated for its rows."""
+        if self.device == "cpu" and is_on_device(X.device if isinstance(X, tables.Table) else X):
+            raise ValueError("X is in GPU memory. Train with device='cuda', or copy X to the host.")
+        check_rows(n_rows := tables.count_rows(X))
+        return n_rows
+
+    def _train(self, training: Training) -> None:
+        fitted, fit = training.run()
+        self._adopt(fitted)
         if fit.cut_short:
-            _history.warn_round_limit(n_rounds, "n_estimators")
+            _history.warn_round_limit(training.max_rounds, "n_estimators")
+
+    def _read(self, X: Any, offset: Any) -> tuple[tables.Table, np.ndarray | None]:
+        fitted = self._checked_fit()
+        table = tables.read_like(X, fitted.schema, type(self).__name__)
+        return table, read_offsets(offset, table.n_rows, fitted.link)
 
     def _margins(self, X: Any, offset: Any = None) -> np.ndarray:
         """Shaped (n_outputs, n_rows). Rows are predicted where they lie, whatever device the fit used."""
-        fitted = self._checked_fit()
-        table = tables.read_like(X, fitted.schema, type(self).__name__)
-        offsets = tables.read_offsets(offset, table.n_rows, fitted.forest.n_outputs)
+        (table, offsets), fitted = self._read(X, offset), self._fitted
         if table.device is None:
             margins = _c_predict.predict(fitted.forest, fitted.features(table), self.n_jobs)
         else:
             margins = choose_engine("cuda", self.n_jobs).predict(fitted.forest, fitted.features(table))
         return margins if offsets is None else margins + offsets
+
+    def _staged_margins(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
+        (table, offsets), fitted = self._read(X, offset), self._fitted
+        stages = _c_predict.staged_margins(fitted.forest, fitted.features(host_table(table)))
+        return stages if offsets is None else (margins + offsets for margins in stages)
+
+
+def read_offsets(offset: Any, n_rows: int, loss: Loss) -> np.ndarray | None:
+    """Shaped like the margins. The levels of one target share one offset."""
+    offsets = tables.read_offsets(offset, n_rows, 1 if isinstance(loss, Quantiles) else loss.n_outputs)
+    if offsets is None or len(offsets) == loss.n_outputs:
+        return offsets
+    return offsets.repeat(loss.n_outputs, axis=0)

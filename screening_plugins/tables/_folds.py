@@ -46,6 +46,7 @@ def draw_folds(
     `y` has a number for each row, which with `classes` counts from 0. Rows of weight 0 are in no fold.
     Evidence is an effective number of units, which uneven weights, rare classes and heavy tails all lower.
     """
+    y = y if y.ndim == 1 else y[:, 0]  # the first of several targets, or a ranker's grades
     if weights is not None and not weights.all():
         rows = np.flatnonzero(weights)
         folds = draw_folds(

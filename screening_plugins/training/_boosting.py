@@ -57,13 +57,16 @@ def boost(
     evaluations: Sequence[Dataset] = (),
     early_stopping_rounds: int | None = None,
     safe_steps: bool = True,
+    deadline: float = math.inf,
     progress: bool | None = None,
 ) -> Fit:
     """Fit a forest with no pilot. Every training row has positive weight."""
     bins = engine.find_bins(train.table, settings.max_bins)
     job = make_job(engine, train, bins, loss, settings, screening, evaluations, safe_steps=safe_steps)
     with progress_bar(progress, n_rounds) as bar:
-        fit = run_job(engine, job, n_rounds, bar, early_stopping_rounds=early_stopping_rounds)
+        fit = run_job(
+            engine, job, n_rounds, bar, early_stopping_rounds=early_stopping_rounds, deadline=deadline
+        )
     return fit._replace(forest=fit.forest.without_unused_edges())
 
 

@@ -1,19 +1,25 @@
 """The rows that a fit counts: none of weight 0, and copies merged into one heavier row."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from screening_plugins.engines._protocol import MAX_COUNT, MAX_OUTPUTS, Dataset
 from screening_plugins.losses import Loss
+from screening_plugins.tables import Table, read_like
 from screening_plugins.tables._targets import on_host
 from screening_plugins.tables._units import Units, merge_copies
 
 
-def check_size(n_rows: int, loss: Loss) -> None:
+def check_outputs(loss: Loss) -> None:
     if loss.n_outputs > MAX_OUTPUTS:
         raise ValueError(
-            f"y has {loss.n_outputs:,} classes, and the limit is {MAX_OUTPUTS:,}: each takes a tree a round. "
-            "If y is a quantity, use a regressor."
+            f"y has {loss.n_outputs:,} classes or outputs, and the limit is {MAX_OUTPUTS:,}: each takes a "
+            "tree a round. If y is one quantity, use a regressor."
         )
+
+
+def check_rows(n_rows: int) -> None:
     if n_rows > MAX_COUNT:
         raise ValueError(f"X has {n_rows:,} rows, and the limit is {MAX_COUNT:,}.")
 
@@ -40,6 +46,14 @@ def subset(data: Dataset, rows: np.ndarray) -> Dataset:
     """Some rows, with a table of their own."""
     taken = data.take(rows)
     return taken._replace(table=taken.own_table(), rows=None)
+
+
+def host_table(table: Table) -> Table:
+    return (
+        table
+        if table.device is None
+        else read_like(on_host(table.device, "X"), replace(table.schema, labels=None))
+    )
 
 
 def with_host_arrays(data: Dataset) -> Dataset:

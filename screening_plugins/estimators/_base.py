@@ -1,0 +1,206 @@
+"""What the regressor, the classifier and the ranker share: their arguments, and the steps of `fit`."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from screening_plugins import tables
+from screening_plugins.conjunctions import ConjunctionFeatures
+from screening_plugins.engines._protocol import Dataset
+from screening_plugins.estimators import _checks
+from screening_plugins.estimators._conjunctions import fit_conjunctions
+from screening_plugins.estimators._constraints import Constraints
+from screening_plugins.estimators._fitted import Fitted
+from screening_plugins.estimators._model import BoostedModel, read_offsets
+from screening_plugins.estimators._objectives import link_of
+from screening_plugins.estimators._training import Training
+from screening_plugins.losses import Loss, Softmax
+from screening_plugins.screening._params import LearnedScreening, ScreeningParams, check_screening
+from screening_plugins.tables._units import Units
+from screening_plugins.training._rows import check_outputs
+
+
+class Rows(NamedTuple):
+    """A table and what comes with it, as the user gave them."""
+
+    X: Any
+    y: Any
+    weights: Any = None
+    offset: Any = None
+    groups: Any = None
+    time: Any = None
+
+
+class Task(NamedTuple):
+    """What the training rows' y asks for."""
+
+    loss: Loss
+    y: np.ndarray
+    weights: np.ndarray | None
+    units: Units
+    classes: np.ndarray | None = None
+    class_weight: dict[Any, float] | None = None
+
+
+# The dataclass only writes the constructor, which scikit-learn needs spelt out in each class.
+@dataclass(kw_only=True, eq=False, repr=False)
+class ScreeningEstimator(BoostedModel):
+    # Rows that a splitter keeps together must stay together in the pilots too.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True, "time": True}
+
+    _setting_names: ClassVar[dict[str, str]] = {
+        "l2_regularization": "l2",
+        **{name: name for name in ("learning_rate", "max_depth", "min_samples_leaf", "max_bins")},
+        **{name: name for name in ("subsample", "colsample_bytree", "colsample_bynode")},
+    }
+
+    params: ScreeningParams | LearnedScreening | str | None = None
+    n_estimators: int | str = "auto"
+    learning_rate: float | str = "auto"
+    max_depth: int | str = "auto"
+    min_samples_leaf: int | str = "auto"
+    l2_regularization: float | str = "auto"
+    max_bins: int | str = "auto"
+    subsample: float | str = "auto"
+    colsample_bytree: float | str = "auto"
+    colsample_bynode: float | str = "auto"
+    tree_type: str = "auto"
+    categorical_features: Any = None
+    conjunctions: ConjunctionFeatures | None = None
+    monotonic_cst: Any = None
+    interaction_cst: Any = None
+    early_stopping_rounds: int | None = None
+    time_limit: float | None = None
+    device: str = "cpu"
+    n_jobs: int | None = None
+    random_state: Any = 0
+    progress: bool | None = None
+
+    def _adopt(self, fitted: Fitted) -> None:
+        super()._adopt(fitted)
+        self.conjunctions_ = fitted.conjunctions
+
+    @abstractmethod
+    def _read_task(self, rows: Rows, n_rows: int) -> Task: ...
+
+    @abstractmethod
+    def _read_targets(self, rows: Rows, n_rows: int, task: Task) -> tuple[np.ndarray, np.ndarray | None]:
+        """The targets and weights of rows that are only scored."""
+
+    def _fit(self, rows: Rows, validation: Rows, eval_set: Any = None) -> None:
+        deadline = monotonic() + _checks.seconds(self.time_limit, "time_limit")
+        screening, given, engine = self._screening(), self._given_settings(), self._engine()
+        n_estimators = _checks.count(self.n_estimators, "n_estimators")
+        patience = _checks.count(self.early_stopping_rounds, "early_stopping_rounds")
+        task = self._read_task(rows, n_rows := self._count_rows(rows.X))
+        check_outputs(task.loss)
+        table = self._reader(rows.X).read_table(
+            rows.X, weights=task.weights, categorical=self.categorical_features
+        )
+        train = Dataset(table, task.y, task.weights, read_offsets(rows.offset, n_rows, task.loss))
+        held_out = self._read_validation(validation, train, task)
+        evaluations = [self._read_scored(entry, train, task, "eval_set") for entry in _entries(eval_set)]
+        if patience and held_out is None and not evaluations:
+            raise ValueError(
+                "early_stopping_rounds needs rows to watch: pass X_val and y_val, or eval_set=[(X, y)], to "
+                "fit. Under the default params, a fit stops by itself without it."
+            )
+        if not isinstance(screening, LearnedScreening):
+            self._check_units_without_pilots(rows)
+        constraints = self._constraints(table.schema, task.loss)
+        conjunctions = None
+        if self.conjunctions is not None:
+            if task.y.ndim > 1:
+                raise ValueError(
+                    "conjunctions are selected for one target. Fit a model for each column of y."
+                )
+            conjunctions = fit_conjunctions(self.conjunctions, rows.X, train, task.loss, self.n_jobs)
+        training = Training(
+            engine=engine,
+            train=train,
+            loss=task.loss,
+            given=given,
+            screening=screening,
+            n_estimators=n_estimators,
+            units=task.units,
+            classes=task.classes,
+            stratify=task.classes is not None,
+            validation=held_out,
+            evaluations=evaluations,
+            early_stopping_rounds=patience,
+            conjunctions=conjunctions,
+            constraints=constraints,
+            deadline=deadline,
+            progress=self.progress,
+        )
+        self._train(training)
+
+    def _screening(self) -> ScreeningParams | LearnedScreening | None:
+        if isinstance(self.params, str) and self.params != "off":
+            raise ValueError(f"params must be a screening rule, 'off' or None, not {self.params!r}.")
+        return None if self.params == "off" else check_screening(self.params)
+
+    def _check_units_without_pilots(self, rows: Rows) -> None:
+        if rows.groups is not None or rows.time is not None:
+            raise ValueError(
+                f"groups and time decide which rows the pilots hold out, but params={self.params!r} runs no "
+                "pilot. Leave params at its default, or leave them out and stop early on an X_val of your "
+                "own. Under metadata routing, set_fit_request(groups=False) leaves them out."
+            )
+
+    def _constraints(self, schema: tables.Schema, loss: Loss) -> Constraints:
+        constraints = Constraints.read(self.monotonic_cst, self.interaction_cst, schema)
+        if constraints.monotone and isinstance(link_of(loss), Softmax):
+            raise ValueError(
+                "monotonic_cst needs two classes: the probabilities of more cannot all rise together."
+            )
+        return constraints
+
+    def _read_validation(self, rows: Rows, train: Dataset, task: Task) -> Dataset | None:
+        if all(part is None for part in rows):
+            return None
+        if rows.X is None or rows.y is None:
+            raise ValueError("Validation rows need both X_val and y_val.")
+        data = self._read_scored(rows, train, task, "X_val")
+        if task.classes is None:
+            return data
+        # The fit must stop on the loss that it minimises.
+        reader = self._reader(rows.X)
+        codes = reader.encode_labels(rows.y, data.table.n_rows, task.classes)
+        return data._replace(
+            weights=reader.weigh_classes(task.class_weight, task.classes, codes, data.weights)
+        )
+
+    def _read_scored(self, rows: Rows, train: Dataset, task: Task, name: str) -> Dataset:
+        if (rows.offset is None) != (train.offsets is None):
+            raise ValueError(
+                "Give an offset to fit and to every set of held-out rows, or to none: as offset_val, and in "
+                "eval_set as (X, y, weights, offset)."
+            )
+        try:
+            n_rows = self._count_rows(rows.X)
+            targets, weights = self._read_targets(rows, n_rows, task)
+            table = tables.read_like(rows.X, train.table.schema, type(self).__name__)
+            return Dataset(table, targets, weights, read_offsets(rows.offset, n_rows, task.loss))
+        except ValueError as error:
+            raise ValueError(f"In {name}: {error}") from None
+
+
+def counted(targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    return targets if weights is None or weights.all() else targets[weights > 0]
+
+
+def _entries(eval_set: Any) -> list[Rows]:
+    entries = [] if eval_set is None else eval_set
+    if isinstance(entries, tuple) and entries and not isinstance(entries[0], tuple):
+        entries = [entries]
+    if not isinstance(entries, list | tuple) or not all(
+        isinstance(entry, tuple | list) and 2 <= len(entry) <= 4 for entry in entries
+    ):
+        raise ValueError("eval_set must be a list of (X, y), (X, y, weights) or (X, y, weights, offset).")
+    return [Rows(*entry) for entry in entries]

@@ -1,0 +1,134 @@
+"""The classifier."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+from sklearn.base import ClassifierMixin
+
+from screening_plugins.estimators._base import Rows, ScreeningEstimator, Task
+from screening_plugins.estimators._docstrings import documented
+from screening_plugins.estimators._fitted import Fitted
+from screening_plugins.estimators._objectives import Objective, classification_loss, for_targets
+from screening_plugins.tables._targets import on_host
+from screening_plugins.tables._units import Units
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class ScreeningClassifier(ClassifierMixin, ScreeningEstimator):
+    """Gradient-boosted trees that screen their own splits and stop by themselves.
+
+    Parameters
+    ----------
+    loss : "log_loss" or callable
+        A function takes `(y, margins)`, with y as positions in `classes_` and margins shaped like
+        `decision_function`. It returns gradients and hessians of that shape, and optionally each
+        row's loss. Probabilities are the margins' sigmoid or softmax.
+    class_weight : dict or "balanced", optional
+        Multiplies the weights of the training rows and of `X_val`.
+    {arguments}
+    classes_ : ndarray
+    """
+
+    _kind = "ScreeningClassifier"
+
+    loss: str | Objective = "log_loss"
+    class_weight: dict[Any, float] | str | None = None
+
+    @documented
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        offset: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        offset_val: Any = None,
+        eval_set: Any = None,
+    ) -> Self:
+        """Find on held-out rows how long to train, and then train on all rows.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix of shape (n_rows, n_columns)
+        y : array-like of shape (n_rows,)
+            Labels: text, whole numbers or Booleans.
+        {rows}
+        """
+        validation = Rows(X_val, y_val, sample_weight_val, offset_val)
+        self._fit(Rows(X, y, sample_weight, offset, groups, time), validation, eval_set)
+        return self
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Margins: the log-odds of the second of two classes, or one column a class."""
+        return _decisions(self._margins(X, offset))
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """The probability of each of `classes_`, shaped (n_rows, n_classes)."""
+        return _probabilities(self._margins(X, offset))
+
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """The most probable class."""
+        return self._likeliest(self._margins(X, offset))
+
+    def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+        """What `decision_function` gives after each round."""
+        return map(_decisions, self._staged_margins(X, offset))
+
+    def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+        """What `predict_proba` gives after each round."""
+        return map(_probabilities, self._staged_margins(X, offset))
+
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+        """What `predict` gives after each round."""
+        return map(self._likeliest, self._staged_margins(X, offset))
+
+    def _likeliest(self, margins: np.ndarray) -> np.ndarray:
+        codes = (margins[0] > 0).astype(np.intp) if len(margins) == 1 else margins.argmax(axis=0)
+        return self.classes_[codes]
+
+    def _read_task(self, rows: Rows, n_rows: int) -> Task:
+        reader = self._reader(rows.X)
+        given = reader.read_weights(rows.weights, n_rows)
+        classes, codes = reader.read_labels(rows.y, n_rows, given)
+        y, weights = (
+            reader.read_targets(codes, n_rows),
+            reader.weigh_classes(self.class_weight, classes, codes, given),
+        )
+        loss = for_targets(classification_loss(self.loss, len(classes)), y, weights)
+        class_weight = self.class_weight
+        if isinstance(class_weight, str):  # balanced over these rows, and not over those of X_val
+            totals = np.bincount(
+                on_host(codes, "y"), None if given is None else on_host(given, "sample_weight")
+            )
+            class_weight = dict(zip(classes.tolist(), totals.mean() / totals, strict=True))
+        return Task(loss, y, weights, Units.read(n_rows, rows.groups, rows.time), classes, class_weight)
+
+    def _read_targets(self, rows: Rows, n_rows: int, task: Task) -> tuple[np.ndarray, np.ndarray | None]:
+        reader = self._reader(rows.X)
+        codes = reader.encode_labels(rows.y, n_rows, task.classes)
+        return reader.read_targets(codes, n_rows), reader.read_weights(rows.weights, n_rows)
+
+    def _adopt(self, fitted: Fitted) -> None:
+        if fitted.classes is None:
+            raise ValueError("a classifier needs classes")
+        super()._adopt(fitted)
+        self.classes_ = fitted.classes
+
+
+def _decisions(margins: np.ndarray) -> np.ndarray:
+    return margins[0] if len(margins) == 1 else margins.T
+
+
+def _probabilities(margins: np.ndarray) -> np.ndarray:
+    return special.expit(margins.T * [-1, 1]) if len(margins) == 1 else special.softmax(margins.T, axis=1)

@@ -1,0 +1,131 @@
+"""One fit of an estimator: from checked rows and arguments to the record that it leaves."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from screening_plugins.conjunctions import ConjunctionFeatures
+from screening_plugins.conjunctions._as_trees import rule_thresholds
+from screening_plugins.engines._protocol import Dataset, Engine
+from screening_plugins.estimators import _describing
+from screening_plugins.estimators._constraints import Constraints
+from screening_plugins.estimators._fitted import Fitted
+from screening_plugins.estimators._objectives import link_of
+from screening_plugins.losses import LambdaRank, Loss
+from screening_plugins.screening._params import LearnedScreening, ScreeningParams
+from screening_plugins.tables._units import Units
+from screening_plugins.training._boosting import Fit, boost
+from screening_plugins.training._defaults import FIXED_ROUNDS, MOST_ROUNDS, default_menu, default_settings
+from screening_plugins.training._learned import LearnedFit
+from screening_plugins.training._rows import counted_rows
+from screening_plugins.trees._traits import Traits
+
+VALIDATION_PATIENCE = 50  # rounds, where X_val stops a fit that has no pilot
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    """The tables hold only the user's columns, and `conjunctions` is already fitted."""
+
+    engine: Engine
+    train: Dataset
+    loss: Loss
+    given: Mapping[str, Any]  # the fields of `TreeSettings` that are not left on "auto"
+    screening: ScreeningParams | LearnedScreening | None
+    n_estimators: int | None
+    units: Units = Units()  # noqa: RUF009 (a tuple)
+    classes: np.ndarray | None = None
+    stratify: bool = False  # y numbers the classes
+    validation: Dataset | None = None  # X_val, which decides when to stop
+    evaluations: Sequence[Dataset] = ()
+    early_stopping_rounds: int | None = None
+    conjunctions: ConjunctionFeatures | None = None
+    constraints: Constraints = Constraints()  # noqa: RUF009 (a tuple)
+    deadline: float = math.inf  # on the clock of time.monotonic
+    safe_steps: bool = True
+    progress: bool | None = None
+
+    @property
+    def is_learned(self) -> bool:
+        return isinstance(self.screening, LearnedScreening)
+
+    @property
+    def patience(self) -> int | None:
+        stops_on_validation = self.validation is not None and not self.is_learned
+        return self.early_stopping_rounds or (VALIDATION_PATIENCE if stops_on_validation else None)
+
+    @property
+    def max_rounds(self) -> int:
+        return self.n_estimators or (MOST_ROUNDS if self.is_learned or self.patience else FIXED_ROUNDS)
+
+    def run(self) -> tuple[Fitted, Fit]:
+        fit, table = self._grow(), self.train.table
+        rules = [] if self.conjunctions is None else self.conjunctions.rules_
+        thresholds = [*_describing.numeric_thresholds(fit.forest, table.n_columns), *rule_thresholds(rules)]
+        fitted = Fitted(
+            table.schema,
+            Traits.observe(table, thresholds),
+            fit.forest,
+            link_of(self.loss),
+            self.classes,
+            self.conjunctions,
+            fit.history,
+            fit.accept_rates,
+            fit.losses,
+            fit.pilot,
+        )
+        return fitted, fit
+
+    def _grow(self) -> Fit:
+        # To a ranking loss, a copy is one more row to put in order, and not a heavier one.
+        merge = self.is_learned and not isinstance(self.loss, LambdaRank)
+        train, units = counted_rows(self.train, self.units, merge=merge)
+        mean_weight = 1 if train.weights is None else float(train.weights.mean())
+        size = len(train.y), train.table.n_columns, mean_weight * self.loss.hessian_unit(train.y)
+        rules = [] if self.conjunctions is None else self.conjunctions.rules_
+        given = {**self.given, **self.constraints.with_rules(rules, train.table.n_columns)._asdict()}
+        validation = None if self.validation is None else self._with_rules(self.validation)
+        evaluations = [
+            *map(self._with_rules, self.evaluations),
+            *([] if validation is None else [validation]),
+        ]
+        if isinstance(self.screening, LearnedScreening):
+            return LearnedFit(
+                engine=self.engine,
+                train=self._with_rules(train),
+                units=units,
+                loss=self.loss,
+                classes=self.stratify,
+                menu=default_menu(given, *size),
+                max_rounds=self.max_rounds,
+                validation=validation,
+                deadline=self.deadline,
+                progress=self.progress,
+            ).run(evaluations, self.patience)
+        return boost(
+            self.engine,
+            self._with_rules(train),
+            self.loss,
+            default_settings(given, *size, stops_itself=self.patience is not None),
+            self.max_rounds,
+            self.screening,
+            evaluations=evaluations,
+            early_stopping_rounds=self.patience,
+            safe_steps=self.safe_steps,
+            deadline=self.deadline,
+            progress=self.progress,
+        )
+
+    def _with_rules(self, data: Dataset) -> Dataset:
+        """A rule that would break a constraint gets a constant column, which no tree splits on."""
+        if self.conjunctions is None:
+            return data
+        never = np.zeros(data.table.n_rows, np.uint8)
+        pairs = zip(self.conjunctions.rules_, self.conjunctions._rule_columns(data.table), strict=True)
+        columns = [column if self.constraints.allow(rule) else never for rule, column in pairs]
+        return data._replace(table=data.table.with_columns(self.conjunctions._rule_names(), columns))
