@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, check_cv
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
@@ -24,9 +24,17 @@ _BOOSTER_ARGUMENTS = (
 )
 
 
+def _loss(booster: ScreeningBooster, X: Any, y: np.ndarray) -> float:
+    """Log loss, which also takes targets between 0 and 1, or RMSE."""
+    loss = objective_loss(booster.objective).mean(booster.predict(X)[None], y)
+    return loss if booster.objective == "binary" else float(np.sqrt(2 * loss))
+
+
 @dataclass(eq=False, repr=False)
 class ScreeningParamSearch(BaseEstimator):
     """Choose `ScreeningBooster`'s `(s_w, s_r)` by cross-validation, as ibu-boost's class does.
+
+    This is scikit-learn's `GridSearchCV` under ibu-boost's names.
 
     Parameters
     ----------
@@ -79,25 +87,43 @@ class ScreeningParamSearch(BaseEstimator):
         ]
         if not grid:
             raise ValueError("s_w_grid and s_r_grid must each hold at least one value.")
-        table = tables.read_table(X)
-        targets = tables.read_targets(y, table.n_rows)
-        folds = list(self._splitter().split(targets, targets))
+        # Only a pair's threshold shapes the trees.
         distinct = {params.threshold: params for params in grid}
-        hidden = None if self.verbose is None else not self.verbose
-        bar = tqdm(
-            distinct.items(), unit=" thresholds", disable=hidden, delay=0 if self.verbose else 1, leave=False
+        splitter, targets = self._splitter(), tables.read_targets(y, tables.count_rows(X))
+        booster = ScreeningBooster(
+            progress=False, **{name: getattr(self, name) for name in _BOOSTER_ARGUMENTS}
         )
-        scores = {
-            threshold: [self._score(params, table, targets, *fold) for fold in folds]
-            for threshold, params in bar
-        }
+        hidden, n_fits = (
+            None if self.verbose is None else not self.verbose,
+            splitter.get_n_splits(X, targets) * len(distinct),
+        )
+        with tqdm(
+            total=n_fits, unit=" fits", disable=hidden, delay=0 if self.verbose else 1, leave=False
+        ) as bar:
+
+            def scoring(fitted: ScreeningBooster, X_test: Any, y_test: np.ndarray) -> float:
+                bar.update()
+                return -_loss(fitted, X_test, y_test)
+
+            search = GridSearchCV(
+                booster,
+                {"params": list(distinct.values())},
+                scoring=scoring,
+                cv=splitter,
+                refit=False,
+                error_score="raise",
+            ).fit(X, targets)
+        means, spreads = (
+            dict(zip(distinct, search.cv_results_[key].tolist(), strict=True))
+            for key in ("mean_test_score", "std_test_score")
+        )
         self.cv_results_ = [
             {
                 "s_w": params.s_w,
                 "s_r": params.s_r,
                 "threshold": params.threshold,
-                "mean_score": float(np.mean(scores[params.threshold])),
-                "std_score": float(np.std(scores[params.threshold])),
+                "mean_score": -means[params.threshold],
+                "std_score": spreads[params.threshold],
             }
             for params in grid
         ]
@@ -123,13 +149,3 @@ class ScreeningParamSearch(BaseEstimator):
             return check_cv(self.cv)
         splitter = StratifiedKFold if self.objective == "binary" else KFold
         return splitter(self.cv, shuffle=True, random_state=self.random_state)
-
-    def _score(
-        self, params: ScreeningParams, table: tables.Table, y: np.ndarray, train: np.ndarray, test: np.ndarray
-    ) -> float:
-        arguments = {name: getattr(self, name) for name in _BOOSTER_ARGUMENTS}
-        booster = ScreeningBooster(params=params, progress=False, **arguments).fit(
-            table.take(train), y[train]
-        )
-        loss = objective_loss(self.objective).mean(booster._margins(table.take(test)), y[test])
-        return loss if self.objective == "binary" else float(np.sqrt(2 * loss))
