@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import fetch_openml
 
-from screening_plugins.compare._problem import FEWEST_ROWS_OF_A_CLASS
 from screening_plugins.compare._sample import Sample
+from screening_plugins.compare._target import FEWEST_ROWS_OF_A_CLASS
 
 SAMPLE_ROWS = 12_000
 TEST_SHARE = 0.2

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMRegressor
+from sklearn.metrics import mean_poisson_deviance
 from sklearn.model_selection import KFold, cross_val_score
 
-from screening_plugins.compare import _command, _tuning, load_table, main
+from screening_plugins.compare import _command, _schedule, _tuning, load_table, main
 from screening_plugins.compare._contenders import CONTENDERS, Entry
 from screening_plugins.compare._hosts import catboost, lightgbm
+from screening_plugins.compare._time_limit import OutOfTime
 
 HOSTILE = ["<script>alert(1)</script>", "=1+1", "[/bold]"]
 QUICK = ("--folds", "2", "--threads", "1")
@@ -30,6 +32,7 @@ def table(tmp_path):
     frame = pd.DataFrame(random.normal(size=(200, 2)), columns=HOSTILE[:2])
     frame[HOSTILE[2]] = np.where((frame > -0.3).all(axis=1), "<b>yes", "<b>no")
     frame["<img src=x>"] = 1
+    frame["<u>day"] = pd.date_range("2024", periods=200)
     frame.to_csv(tmp_path / "<i>table.csv", index=False)
     return tmp_path / "<i>table.csv"
 
@@ -48,8 +51,10 @@ def test_the_demo_figures_are_those_of_an_independent_cross_validation(tmp_path,
     np.testing.assert_allclose(defaults["fold_losses"], expected)
     assert defaults["loss_std"] == pytest.approx(expected.std(ddof=1))
     assert defaults["rounds"] == 100
-    assert screening["history"]
-    assert not defaults["history"]
+    assert screening["pilot_curve"]
+    assert not defaults["pilot_curve"]
+    assert {row["column"] for row in summary["important_columns"][:2]} == {"bmi", "s5"}
+    assert sum(row["rows"] for row in summary["calibration"]) == 442
     printed = capsys.readouterr().out
     assert f"{expected.mean():.4g}" in printed
     assert summary["verdict"]["headline"] in printed
@@ -70,14 +75,95 @@ class Page(HTMLParser):
 
 
 def test_the_report_is_whole_in_itself_and_names_stay_text(table, tmp_path, capsys):
-    only = ("--only", "lightgbm", "--only", "rule")
+    only = ("--only", "trainer", "--only", "rule")
     assert run(table, "--target", HOSTILE[2], *QUICK, *only, "--report", tmp_path / "out.html") == 0
     page = Page((tmp_path / "out.html").read_text(encoding="utf-8"))
-    assert not page.tags & {"script", "img", "b", "i", "link"}
+    assert not page.tags & {"script", "img", "b", "i", "u", "link"}
     assert all(link.startswith("#") for link in page.links)
-    for text in (*HOSTILE, "<b>yes", "<img src=x>", "<i>table.csv", "Learned threshold", "model.fit("):
+    for text in (
+        *HOSTILE,
+        "<b>yes",
+        "<img src=x>",
+        "<i>table.csv",
+        "Held-out loss",
+        "Predicted probability",
+        "model.fit(",
+    ):
         assert text in page.text
     assert HOSTILE[2] in capsys.readouterr().out
+
+
+def summary_of(frame, folder, *arguments):
+    frame.to_parquet(folder / "table.parquet")
+    files = folder / "table.parquet", "--target", "y", "--json", folder / "out.json"
+    assert run(*files, *QUICK, *arguments) == 0
+    return json.loads((folder / "out.json").read_text())
+
+
+def coin_flips(n_rows):
+    random = np.random.default_rng(0)
+    return (
+        pd.DataFrame(random.normal(size=(n_rows, 4))).add_prefix("x").assign(y=random.integers(0, 2, n_rows))
+    )
+
+
+def test_memorising_copies_wins_nothing(tmp_path):
+    frame = coin_flips(200).sample(800, replace=True, random_state=0).reset_index(drop=True)
+    summary = summary_of(frame, tmp_path, "--only", "lightgbm defaults", "--only", "lightgbm early")
+    assert summary["contenders"][0]["loss"] > 0.65
+    assert summary["contenders"][0]["rounds"] < 20
+    assert summary["verdict"]["use"] is None
+
+
+def test_a_group_is_named_and_when_it_is_given_memorising_it_wins_nothing(tmp_path, capsys):
+    frame = coin_flips(100).loc[np.repeat(np.arange(100), 8)].reset_index(names="who")
+    frame["basket"] = np.random.default_rng(1).normal(size=800)
+    options = "--only", "lightgbm defaults", "--metric", "auc"
+    assert summary_of(frame, tmp_path, *options)["contenders"][0]["score"] > 0.95
+    assert "--group 'who'" in capsys.readouterr().out
+    summary = summary_of(frame, tmp_path, *options, "--group", "who")
+    assert summary["contenders"][0]["score"] < 0.65
+    assert (summary["metric"], summary["cautions"]) == ("AUC", [])
+
+
+def test_an_exposure_is_an_offset_and_the_constant_is_the_overall_rate(tmp_path):
+    random = np.random.default_rng(0)
+    frame = coin_flips(600).assign(years=random.uniform(0.1, 9, 600))
+    frame["y"] = random.poisson(frame["years"] * np.exp(frame["x0"] / 2))
+    summary = summary_of(
+        frame, tmp_path, "--exposure", "years", "--only", "constant", "--only", "lightgbm bag"
+    )
+    deviance = 0
+    for train, test in KFold(2, shuffle=True, random_state=0).split(frame):
+        expected = frame["years"][test] * frame["y"][train].sum() / frame["years"][train].sum()
+        deviance += len(test) * mean_poisson_deviance(frame["y"][test], expected)
+    model, constant = summary["contenders"]
+    assert constant["loss"] == pytest.approx(deviance / frame["years"].sum())
+    assert model["loss"] < 0.7 * constant["loss"]
+    assert summary["important_columns"][0]["column"] == "x0"
+
+
+def test_a_class_that_appears_late_stops_no_contender(tmp_path):
+    frame = coin_flips(300).assign(day=range(300), y=[0, 2] * 100 + [0, 1, 2, 1] * 25)
+    summary = summary_of(
+        frame, tmp_path, "--time", "day", "--only", "xgboost early", "--only", "lightgbm early"
+    )
+    assert (len(summary["contenders"]), summary["failures"]) == (2, {})
+    assert "lack: 12" in summary["notes"][-1]
+
+
+def test_a_large_table_is_sampled_only_if_it_is_too_slow(tmp_path, monkeypatch, capsys):
+    def slow_on_many_rows(sample, settings):
+        if len(sample) > 200:
+            raise OutOfTime
+        return lightgbm(sample, settings)
+
+    monkeypatch.setattr(_schedule, "SMALLEST_SAMPLE", 100)
+    monkeypatch.setattr(_command, "CONTENDERS", [Entry("quick", lightgbm), Entry("slow", slow_on_many_rows)])
+    assert summary_of(coin_flips(800), tmp_path, "--only", "quick")["rows"] == 800
+    summary = summary_of(coin_flips(800), tmp_path, "--only", "slow")
+    assert (summary["rows"], summary["winner"]) == (200, "slow")
+    assert "only a random 200 of the 800 rows" in capsys.readouterr().out
 
 
 def raising(error):
@@ -148,7 +234,10 @@ def test_a_run_with_no_result_fails_and_leaves_old_output_alone(monkeypatch, tmp
         (["<i>table.csv"], "--target"),
         (["<i>table.csv", "--target", "=1+2"], "Did you mean '=1+1'"),
         (["absent.csv", "--target", "y"], "no file"),
-        (["--only", "forest"], CONTENDERS[0].name),
+        (["--only", "forest"], CONTENDERS[1].name),
+        (["--metric", "auc"], "Choose rmse or mae"),
+        (["--group", "sex"], "3 folds need as many groups, and there are 2"),
+        (["--task", "poisson", "--only", "rule"], "no Poisson loss"),
         (["--task", "ranking"], "classification or regression"),
     ],
 )

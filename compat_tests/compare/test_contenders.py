@@ -3,30 +3,41 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 from screening_plugins.compare import _tuning
-from screening_plugins.compare._contenders import CONTENDERS, TUNED, Entry
-from screening_plugins.compare._folds import Result
-from screening_plugins.compare._hosts import Settings, early_stopped, lightgbm, screened, xgboost
-from screening_plugins.compare._inspect import count_leaves, count_rounds, read_history
-from screening_plugins.compare._problem import Source, read_problem
+from screening_plugins.compare._contenders import CONSTANT, CONTENDERS, TUNED
+from screening_plugins.compare._hosts import (
+    Settings,
+    bagged_and_refitted,
+    catboost,
+    early_stopped,
+    lightgbm,
+    screened,
+    xgboost,
+)
+from screening_plugins.compare._inspect import count_leaves, count_rounds, read_pilot_curve
+from screening_plugins.compare._problem import read_problem
 from screening_plugins.compare._recipe import Call
-from screening_plugins.compare._verdict import difference, judge
+from screening_plugins.compare._sample import Sample
+from screening_plugins.compare._source import Source
 
 
-@pytest.fixture(scope="module", params=["regression", "multiclass"])
+@pytest.fixture(scope="module", params=["multiclass", "counts"])
 def problem(request, tmp_path_factory):
-    """Names that the hosts refuse, and gaps in numbers and in categories."""
+    """Names that the hosts refuse, and gaps in numbers and in categories; for counts, exposure and groups."""
     random = np.random.default_rng(0)
     x, city = random.normal(size=150), random.choice(["Lima", "Oslo", "Pune", None], 150)
     y = x + (city == "Oslo") + 0.5 * random.normal(size=150)
     x[::10] = np.nan
     if request.param == "multiclass":
         y = pd.qcut(y, 3, labels=["low", "middle", "high"])
+    options, extra = {}, {}
+    if request.param == "counts":
+        extra = {"years": random.uniform(1, 9, 150), "who": np.arange(150) // 2}
+        y, options = random.poisson(np.exp(y / 2) * extra["years"]), {"exposure": "years", "group": "who"}
     path = tmp_path_factory.mktemp("tables") / "it's.csv"
-    pd.DataFrame({"x<1, [a]": x, 'city: "b"': city, "y": y}).to_csv(path, index=False)
-    return read_problem(Source(str(path), "y"))
+    pd.DataFrame({"x<1, [a]": x, 'city: "b"': city, "y": y, **extra}).to_csv(path, index=False)
+    return read_problem(Source(str(path), "y", **options))
 
 
 def shortened(value):
@@ -43,17 +54,19 @@ def shortened(value):
 def test_the_printed_code_fits_the_contenders_model(entry, problem, monkeypatch):
     monkeypatch.setattr(_tuning, "TRIALS", 2)
     sample = problem.sample
+    if sample.counts and not entry.takes_counts:
+        sample = replace(sample, counts=False)
     recipe = entry.contender(sample, Settings())
     recipe = replace(recipe, estimator=shortened(recipe.estimator))
     model = recipe.fit(sample)
     script = {}
-    exec(recipe.source(problem.source.call(), sample), script)
+    exec(recipe.source(problem.source.call()), script)
     predictions = recipe.predict(model, sample)
     np.testing.assert_array_equal(recipe.predict(script["model"], sample), predictions)
     constant = np.full(predictions.shape, 1.0 if sample.n_classes else sample.y.mean())
-    assert sample.loss(predictions) < 0.9 * sample.loss(constant)
-    assert bool(read_history(model)) == ("screening" in entry.name.lower())
-    assert entry.name == "Rule model" or 0 < count_rounds(model) < count_leaves(model)
+    assert (sample.loss(predictions) < 0.9 * sample.loss(constant)) == (entry is not CONSTANT)
+    assert bool(read_pilot_curve(model)) == ("screening" in entry.name.lower())
+    assert entry.name in ("Rule model", "Constant") or 0 < count_rounds(model) < count_leaves(model)
 
 
 @pytest.mark.parametrize("host", [lightgbm, xgboost])
@@ -82,37 +95,23 @@ def test_rounds_and_leaves_are_those_that_predictions_use(host, leaves_of, probl
     assert sum(len(set(tree)) for tree in reached.T) == count_leaves(model)
 
 
-def results(**losses):
-    entries = {name: Entry(name, lightgbm, ours=name.startswith("ours")) for name in losses}
-    return [Result(entries[name], list(values), [1.0] * len(values)) for name, values in losses.items()]
+@pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
+@pytest.mark.parametrize("host", [lightgbm, xgboost, catboost])
+def test_early_stopping_watches_the_weighted_loss(host):
+    """Rows that count little contradict the others, and would stop the fit at once if they counted fully."""
+    x = np.random.default_rng(0).normal(size=300)
+    counts_much = np.arange(300) % 3 == 0
+    sample = Sample(pd.DataFrame({"x": x}), np.where(counts_much, x, -x), 0, np.where(counts_much, 3, 0.01))
+    recipe = early_stopped(host)(sample, Settings(depth=2))
+    assert sample.loss(recipe.predict(recipe.fit(sample), sample)) < 0.5
 
 
-BASE = np.array([1.0, 2.0, 1.5, 1.2, 1.8])
-
-
-@pytest.mark.parametrize(
-    ("change", "outcome", "headline"),
-    [
-        ([-0.1, -0.11, -0.09, -0.1, -0.1], "gain", "A gain here: use ours."),
-        ([-0.3, 0.2, -0.2, 0.1, -0.1], "tie", "No gain here."),
-        ([0.0] * 5, "tie", "No gain here."),
-        ([0.1, 0.11, 0.09, 0.1, 0.1], "loss", "No gain here."),
-    ],
-)
-def test_only_a_paired_difference_beyond_the_noise_is_a_gain(change, outcome, headline):
-    verdict = judge(results(weak_host=2 * BASE, host=BASE, ours_weak=3 * BASE, ours=BASE + change))
-    assert (verdict["outcome"], verdict["headline"]) == (outcome, headline)
-
-
-def test_a_host_that_improves_is_named_though_another_is_as_good():
-    plain, strong, ours = results(**{"Slow plain": 1.2 * BASE, "Strong": BASE, "ours": BASE})
-    ours.entry = ours.entry._replace(rival="Slow plain")
-    verdict = judge([plain, strong, ours])
-    assert verdict["headline"] == "No gain here over Strong, but Slow did improve."
-    assert verdict["details"][0].startswith("ours has 16.7% lower loss than Slow plain, beyond the noise")
-
-
-def test_the_noise_is_the_paired_t_interval_widened_for_shared_rows():
-    other = BASE + np.random.default_rng(0).normal(size=5)
-    low, high = stats.ttest_rel(other, BASE).confidence_interval()
-    assert difference(other, BASE).noise * BASE.mean() == pytest.approx((high - low) / 2 * np.sqrt(1 + 5 / 4))
+@pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
+def test_the_fair_peer_is_bagged_and_refitted_on_every_row(problem):
+    recipe = bagged_and_refitted(lightgbm)(problem.sample, Settings())
+    stopped = replace(recipe.updated(n_estimators=5000, early_stopping_rounds=50), validated=True)
+    assert not recipe.validated
+    assert recipe.estimator.keywords["subsample"] == 0.7
+    assert recipe.estimator.keywords["n_estimators"] == round(
+        1.2 * stopped.fit(problem.sample).best_iteration_
+    )

@@ -1,11 +1,14 @@
+import gzip
 from decimal import Decimal
+from io import BytesIO
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from screening_plugins.compare import load_table
-from screening_plugins.compare._problem import Source, read_problem
+from screening_plugins.compare import _grid, _problem, load_table
+from screening_plugins.compare._problem import read_problem
+from screening_plugins.compare._source import Source
 
 N_ROWS = 60
 
@@ -53,6 +56,10 @@ def grouped(frame, marks):
     return frame.assign(**text)
 
 
+def totals(frame):
+    return "," + ",".join(f"{value:.2f}" for value in frame[["price", "count", "y"]].sum()) + "\n"
+
+
 SAVINGS = {
     "clean": saved,
     "semicolons": lambda frame: saved(frame, sep=";"),
@@ -80,6 +87,27 @@ SAVINGS = {
     "no-break spaces": lambda frame: saved(frame).replace(" ", "\u00a0", 1),
     "detached accents": lambda frame: saved(frame).replace("\u00e3", "a\u0303", 3),
     "thousands spaces": lambda frame: saved(grouped(frame, "\u202f,"), sep=";"),
+    "old Mac line ends": lambda frame: saved(frame, lineterminator="\r"),
+    "a byte-order mark before quotes": lambda frame: "\ufeff" + saved(frame, quoting=1),
+    "Excel's separator line": lambda frame: "sep=;\n" + saved(frame, sep=";"),
+    "wrapped names": lambda frame: saved(frame.rename(columns={"price": "price\r\n", "y": "\ny"})),
+    "thousands apostrophes": lambda frame: saved(grouped(frame, "'."), sep=";"),
+    "currency": lambda frame: saved(frame.assign(price=frame["price"].map("${:,.2f}".format))),
+    "an accountant's minus": lambda frame: saved(
+        frame.assign(count=frame["count"].map(lambda n: f"({-n})" if n < 0 else n))
+    ),
+    "the header on each page": lambda frame: saved(frame[:25]) + saved(frame[25:]),
+    "totals without a label": lambda frame: saved(frame) + totals(frame),
+    "totals on top": lambda frame: saved(frame).replace("\n", "\n" + totals(frame), 1),
+    "totals in another language": lambda frame: saved(frame) + "Yhteensä" + totals(frame),
+    "totals and averages": lambda frame: saved(frame) + "Total,1,2,3\nAverage,1,2,3\n",
+    "subtotals": lambda frame: (
+        f"{saved(frame[:25])}North Total{totals(frame[:25])}{saved(frame[25:], header=False)}"
+        f"South Total{totals(frame[25:])}Grand Total{totals(frame)}"
+    ),
+    "letter cases": lambda frame: (
+        saved(frame).replace("Paris", "PARIS", 3).replace("New York", "new york", 2)
+    ),
     "row labels": lambda frame: frame.to_csv(),
 }
 
@@ -112,7 +140,7 @@ def test_a_path_is_never_a_pattern_or_a_partition(read, frame, tmp_path):
     assert_reads_as(read(frame, name="year=2024/it's[1].csv"), frame)
 
 
-@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+@pytest.mark.parametrize("encoding", ["latin-1", "cp1252", "mac-roman", "utf-16"])
 def test_another_encoding_is_named_as_the_cause_and_can_be_given(read, frame, encoding):
     content = saved(frame).encode(encoding)
     with pytest.raises(ValueError, match="--encoding"):
@@ -150,11 +178,11 @@ def test_parquet_types_become_numbers_or_categories(read, frame):
         "decimal": [Decimal(day + 1) for day in range(N_ROWS)],
         "gappy": pd.array([None, *range(2, N_ROWS + 1)], "Int64"),
         "flag": pd.array([None, True, False] * 20, "boolean"),
-        "level": pd.Categorical([None, "a", "b"] * 20),
+        "level": pd.Categorical([None, 7, 8] * 20),
         "y": pd.array([None, True, False] * 20, "boolean"),
     }
     sample = read(pd.DataFrame(columns).to_parquet(), name="table.parquet").sample
-    assert sample.X.iloc[0].tolist() == [2, 2, 2, 2, 1, "a"]
+    assert sample.X.iloc[0].tolist() == [2, 2, 2, 2, 1, "7"]
     assert (sample.categorical, sample.y[:2].tolist()) == ((5,), [1, 0])
 
 
@@ -177,15 +205,146 @@ def test_missing_markers_and_infinities_are_missing_numbers(read, frame):
     assert read(frame).sample.X["price"].isna().tolist() == [True] * 5 + [False] * 55
 
 
-@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%Y-%m-%dT%H:%M:%SZ"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m-%d",
+        "%d/%m/%Y",
+        "%m/%d/%Y",
+        "%d %b %Y",
+        "%Y-%m-%dT%H:%M:%SZ",
+        "%m/%d/%y",
+        "%d.%m.%y %H:%M",
+        "%d-%b-%y",
+    ],
+)
 def test_dates_become_days(read, frame, form):
     dates = pd.date_range("1970-01-02", periods=N_ROWS).strftime(form)
     np.testing.assert_array_equal(read(frame.assign(day=dates)).sample.X["day"], 1 + np.arange(N_ROWS))
 
 
 def test_dates_that_fit_either_order_are_refused(read, frame):
-    with pytest.raises(ValueError, match="day or the month"):
-        read(frame.assign(day=["01/02/2024", "03/04/2024"] * 30))
+    frame = frame.assign(day=["01/02/1970", "03/04/1970"] * 30)
+    with pytest.raises(ValueError, match="Pass --date-format '%d/%m/%Y' or"):
+        read(frame)
+    assert [read(frame, date_format=form).sample.X["day"][0] for form in ("%d/%m/%Y", "%m/%d/%Y")] == [31, 1]
+
+
+def test_one_odd_date_is_named_and_does_not_turn_the_column_into_text(read, frame):
+    days = list(pd.date_range("2024", periods=N_ROWS).strftime("%Y-%m-%d"))
+    with pytest.raises(ValueError, match="'day' holds dates, but row 2 has 'soon'"):
+        read(frame.assign(day=["soon", *days[1:]]))
+
+
+def test_times_of_day_are_numbers_and_versions_are_not_dates(read, frame):
+    X = read(frame.assign(at=["6:00", "18:00:00"] * 30, version=["1.2.10", "2.1.11"] * 30)).sample.X
+    assert (X["at"][:2].tolist(), X["version"][0]) == ([0.25, 0.75], "1.2.10")
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator", "expected"),
+    [
+        (["900", "1.040", "2.293"], ";", [900, 1040, 2293]),
+        (["900", "1,040", "2,293"], ",", [900, 1040, 2293]),
+        (["900", "1.041", "2.293"], ",", [900, 1.041, 2.293]),
+        (["9.000", "1.040", "2.293"], ",", [9, 1.04, 2.293]),
+        (["0.900", "1.040", "2.293"], ";", [0.9, 1.04, 2.293]),
+        (["9.000", "1.040", "2.293"], ";", None),
+        (["900", "1.040", "2.293"], ",", None),
+    ],
+)
+def test_a_mark_before_three_digits_is_settled_by_evidence_or_asked_about(read, cells, separator, expected):
+    content = saved(pd.DataFrame({"x": cells * 20, "y": ["a", "b"] * 30}), sep=separator)
+    if expected:
+        assert read(content).sample.X["x"][:3].tolist() == expected
+    else:
+        with pytest.raises(ValueError, match=r"'x', row .* --decimal"):
+            read(content)
+
+
+def test_quotes_inside_a_cell_lose_no_row(read, frame):
+    problem = read(saved(frame).replace("\nParis", '\n"Old" Paris', 2).replace("New York", 'New "York', 1))
+    np.testing.assert_array_equal(problem.sample.y, frame["y"])
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [(["no", "yes", "No", "YES", "no", "yes"], ["no", "yes"]), (["AA", "Aa", "aa"], ["AA", "Aa", "aa"])],
+)
+def test_letter_case_makes_no_class_of_a_word_but_may_of_a_code(read, frame, labels, classes):
+    assert read(frame.assign(y=np.resize(labels, N_ROWS))).classes == classes
+
+
+def test_a_brand_named_total_and_a_large_last_row_are_data(read, frame):
+    frame = frame.assign(city=["Shell", "Total"] * 30)
+    frame.loc[N_ROWS - 1, ["price", "count", "y"]] = [10**6, 10**6, 10**3]
+    assert_reads_as(read(frame), frame)
+
+
+def test_a_short_row_is_named(read, frame):
+    problem = read(saved(frame[["y", "price", "count"]]) + "1.5,7\n")
+    assert "fewer fields than the header: 1, from row 62" in problem.notes[0]
+
+
+def test_a_gzipped_file_reads_alike(read, frame):
+    assert_reads_as(read(gzip.compress(saved(frame).encode()), name="table.csv.gz"), frame)
+
+
+def test_a_workbook_is_read_from_the_sheet_that_has_the_target(read, frame):
+    content, days = BytesIO(), pd.date_range("1970-01-02", periods=N_ROWS)
+    with pd.ExcelWriter(content) as workbook:
+        pd.DataFrame({"about": ["Sales"], "by": ["us"]}).to_excel(workbook, sheet_name="Cover", index=False)
+        frame.to_excel(workbook, sheet_name="Data", index=False, startrow=2, startcol=1)
+        frame.assign(day=days)[:30].to_excel(workbook, sheet_name="Old", index=False, columns=["day", "y"])
+    problem = read(content.getvalue(), name="table.xlsx")
+    assert_reads_as(problem, frame)
+    assert "'Data'" in problem.notes[0]
+    assert read(content.getvalue(), name="table.xlsx", sheet="Old").sample.X["day"].tolist() == [
+        *range(1, 31)
+    ]
+    with pytest.raises(ValueError, match="The sheets are 'Cover', 'Data', 'Old'"):
+        read(content.getvalue(), name="table.xlsx", sheet="New")
+
+
+@pytest.mark.parametrize("name", ["table.xlsx", "table.parquet", "table.csv.gz"])
+def test_a_file_that_is_not_what_its_name_says_is_refused(read, frame, name):
+    with pytest.raises(ValueError, match=f"{name} cannot be read"):
+        read(frame, name=name)
+
+
+def test_columns_that_describe_rows_are_no_features(read, frame):
+    extra = {"who": [10**17, 10**17 + 1, "?"] * 20, "w": [1, 3] * 30, "years": [0.5] * 58 + [0, None]}
+    problem = read(frame.assign(**extra), group="who", time="count", weight="w", exposure="years")
+    sample = problem.sample
+    assert (list(sample.X), sample.task) == (["city", "price", "count"], "poisson")
+    np.testing.assert_allclose(sample.y, 2 * frame["y"][:58])
+    np.testing.assert_allclose(sample.weights, [0.25, 0.75] * 29)
+    assert sample.groups[:6].tolist() == [0, 1, 2, 0, 1, 3]
+    np.testing.assert_array_equal(sample.time, frame["count"][:58].rank(method="dense") - 1)
+    assert "exposure is missing or zero: 2" in problem.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"time": "city"}, "'city' must hold dates or numbers"),
+        ({"weight": "signed"}, "negative, as it is in row 2"),
+        ({"group": "y"}, "cannot be the group"),
+        ({"group": "citty"}, "Did you mean 'city'"),
+        ({"target": "signed", "task": "poisson"}, "Counts cannot be negative"),
+        ({"exposure": "price", "task": "classification"}, "use --weight"),
+        ({"encoding": "klingon"}, "no encoding 'klingon'"),
+    ],
+)
+def test_an_option_that_does_not_suit_the_table_says_why(read, frame, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(frame.assign(signed=np.arange(N_ROWS) - 1), **options)
+
+
+def test_an_identifier_is_left_out_though_its_rows_are_repeated(read, frame):
+    sample = read(pd.concat([frame.assign(id=range(N_ROWS))] * 3)).sample
+    assert "id" not in sample.X
+    np.testing.assert_array_equal(sample.repeats[:N_ROWS], sample.repeats[-N_ROWS:])
 
 
 def test_identifiers_free_text_and_constants_are_left_out_by_name(read, frame):
@@ -229,7 +388,10 @@ def test_the_task_follows_the_target(read, values, option, task):
     assert read(frame, task=option).sample.task == task
 
 
-def test_a_long_file_is_sampled_from_end_to_end_and_the_same_each_time(read):
+@pytest.mark.parametrize("held_whole", [0, 10_000])
+def test_a_long_file_is_sampled_from_end_to_end_and_the_same_each_time(read, held_whole, monkeypatch):
+    monkeypatch.setattr(_problem, "SPREADSHEET_ROWS", held_whole)
+    monkeypatch.setattr(_grid, "BATCH_ROWS", 700)
     frame = pd.DataFrame({"x": np.arange(5000), "y": np.arange(5000) / 2})
     first, second = (read(frame, max_rows=200).sample for _ in range(2))
     assert len(first) == 200

@@ -85,4 +85,4 @@ def test_importing_the_package_loads_no_extra():
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
     extras = {"xgboost", "lightgbm", "catboost", "torch", "triton", "triton_backend", "dask", "distributed"}
     assert "screening_plugins.estimators" in loaded
-    assert not {*extras, "duckdb", "typer", "matplotlib", "optuna"} & set(loaded)
+    assert not {*extras, "openpyxl", "typer", "matplotlib", "optuna"} & set(loaded)

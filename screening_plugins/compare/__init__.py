@@ -3,15 +3,18 @@
 import sys
 from collections.abc import Sequence
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from screening_plugins.common._extras import require
 
-__all__ = ["load_table", "main"]
+if TYPE_CHECKING:
+    from ._sample import Sample
+
+__all__ = ["load_sample", "load_table", "main"]
 
 
 def _require_extra() -> None:
-    for module in ("typer", "rich", "duckdb", "pandas"):
+    for module in ("typer", "rich", "pandas", "pyarrow"):
         require(module, "compare")
 
 
@@ -32,17 +35,36 @@ def main(arguments: Sequence[str] | None = None) -> None:
     app(arguments, prog_name="screening-plugins")
 
 
-def load_table(path: str | PathLike[str] | None = None, target: str | None = None, **options: Any) -> Any:
+def load_sample(
+    path: str | PathLike[str] | None = None, target: str | None = None, **options: Any
+) -> "Sample":
     """Read a table exactly as the command does. The code in its report starts with this call.
 
     Parameters
     ----------
     path : path, optional
-        A CSV or Parquet file. By default, scikit-learn's diabetes table.
+        A CSV, .xlsx or Parquet file. By default, scikit-learn's diabetes table.
     target : str, optional
         The column to predict. Needed with `path`.
     **options
-        The command's `task`, `drop`, `categorical`, `decimal`, `encoding` and `max_rows`.
+        The command's `task`, `group`, `time`, `weight`, `exposure`, `drop`, `categorical`, `decimal`,
+        `date_format`, `encoding`, `sheet` and `max_rows`.
+
+    Returns
+    -------
+    sample
+        With `X` and `y` as `load_table` gives them, and `weights`, `groups` and `time`, which are None unless
+        asked for. An exposure divides `y` and multiplies `weights`. `hold_out()` splits it in two.
+    """
+    _require_extra()
+    from ._problem import read_problem
+    from ._source import Source
+
+    return read_problem(Source(None if path is None else str(path), target, **options)).sample
+
+
+def load_table(path: str | PathLike[str] | None = None, target: str | None = None, **options: Any) -> Any:
+    """The columns and the target of `load_sample`, which takes the same arguments.
 
     Returns
     -------
@@ -51,8 +73,5 @@ def load_table(path: str | PathLike[str] | None = None, target: str | None = Non
     y : numpy.ndarray
         Floats, or for classification the position of each label among the sorted labels.
     """
-    _require_extra()
-    from ._problem import Source, read_problem
-
-    sample = read_problem(Source(None if path is None else str(path), target, **options)).sample
+    sample = load_sample(path, target, **options)
     return sample.X, sample.y

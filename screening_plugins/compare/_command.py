@@ -16,18 +16,24 @@ from rich.console import Console
 from screening_plugins.common._extras import require
 from screening_plugins.native._common import count_threads
 
+from ._cautions import find_cautions
 from ._contenders import CONTENDERS, TUNED, Entry
-from ._file import InputError
-from ._folds import make_folds
+from ._errors import InputError
+from ._folds import default_folds, make_folds
 from ._hosts import Settings
-from ._problem import DEFAULT_MAX_ROWS, FEWEST_ROWS, Source, read_problem
+from ._metrics import choose_metric
+from ._problem import Problem, read_problem
+from ._results import Trial
+from ._sample import Sample
 from ._schedule import run_contenders
+from ._source import DEFAULT_MAX_ROWS, Source
 from ._summary import Summary, summarize
+from ._target import FEWEST_ROWS
 from ._terminal import print_problem, print_summary
 
 INTERRUPTED = 130
-LARGE_ROWS = 10_000  # Above this, three folds are steady enough, and five of CatBoost try anyone's patience.
-READING = "Reading the table"
+DEMO_FOLDS = 3
+QUESTION, RUN, READING = "The question", "The run", "Reading the table"
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -49,61 +55,96 @@ def _option(text: str, metavar: str, panel: str | None = None, **limits: Any) ->
     return typer.Option(help=text, metavar=metavar, rich_help_panel=panel, **limits)
 
 
+def _column(text: str, panel: str = QUESTION) -> Any:
+    return _option(text, "COLUMN", panel)
+
+
 @app.command()
 def compare(
     table: Annotated[
-        Path | None, typer.Argument(help="A CSV or Parquet file. Leave it out for a demo.")
+        Path | None, typer.Argument(help="A CSV, .xlsx or Parquet file. Leave it out for a demo.")
     ] = None,
-    target: Annotated[str | None, _option("The column to predict.", "COLUMN")] = None,
+    target: Annotated[str | None, _column("The column to predict.")] = None,
+    group: Annotated[str | None, _column("Test on other groups, such as new customers.")] = None,
+    time: Annotated[str | None, _column("Test on later rows than those that train.")] = None,
+    weight: Annotated[str | None, _column("How much each row counts.")] = None,
+    exposure: Annotated[
+        str | None, _column("What a count is in proportion to, such as years insured.")
+    ] = None,
+    task: Annotated[str, _option("auto, classification, regression or poisson.", "TASK", QUESTION)] = "auto",
+    metric: Annotated[
+        str, _option("log_loss, auc or accuracy; rmse, mae or deviance.", "NAME", QUESTION)
+    ] = "auto",
     report: Annotated[Path | None, _option("Write one self-contained HTML page.", "FILE")] = None,
     json_path: Annotated[
         Path | None, typer.Option("--json", help="Write the figures.", metavar="FILE")
     ] = None,
-    tuned: Annotated[bool, typer.Option("--tuned", help="Add LightGBM under 20 Optuna trials.")] = False,
-    only: Annotated[list[str] | None, _option("Run the contenders with this in their name.", "TEXT")] = None,
-    skip: Annotated[list[str] | None, _option("Skip the contenders with this in their name.", "TEXT")] = None,
-    minutes: Annotated[
-        float, _option("Skip contenders that would end later than this.", "N", min=0, max=10**6)
-    ] = 4,
-    folds: Annotated[int | None, _option("By default 5, or 3 for a large table.", "N", min=2, max=20)] = None,
-    seed: Annotated[int, _option("Seeds the folds.", "N", min=0, max=2**32 - 1)] = 0,
-    threads: Annotated[
-        int | None, _option("Threads for each fit; by default, every core.", "N", min=1)
+    tuned: Annotated[
+        bool, typer.Option("--tuned", help="Add LightGBM under 20 Optuna trials.", rich_help_panel=RUN)
+    ] = False,
+    only: Annotated[
+        list[str] | None, _option("Run the contenders with this in their name.", "TEXT", RUN)
     ] = None,
-    task: Annotated[str, _option("auto, classification or regression.", "TASK", READING)] = "auto",
-    drop: Annotated[list[str] | None, _option("Leave a column out.", "COLUMN", READING)] = None,
-    categorical: Annotated[
-        list[str] | None, _option("Read a column as categories.", "COLUMN", READING)
+    skip: Annotated[list[str] | None, _option("Skip those with this in their name.", "TEXT", RUN)] = None,
+    minutes: Annotated[float, _option("The time limit.", "N", RUN, min=0, max=10**6)] = 4,
+    folds: Annotated[
+        int | None, _option("By default 5; fewer for a large table.", "N", RUN, min=1, max=20)
     ] = None,
+    seed: Annotated[int, _option("Seeds the folds.", "N", RUN, min=0, max=2**32 - 1)] = 0,
+    threads: Annotated[int | None, _option("For each fit; by default, every core.", "N", RUN, min=1)] = None,
+    drop: Annotated[list[str] | None, _column("Leave a column out.", READING)] = None,
+    categorical: Annotated[list[str] | None, _column("Read a column as categories.", READING)] = None,
     decimal: Annotated[str | None, _option("The decimal mark, '.' or ','.", "MARK", READING)] = None,
-    encoding: Annotated[str, _option("utf-8, utf-16 or latin-1.", "NAME", READING)] = "utf-8",
+    date_format: Annotated[str | None, _option("Such as '%d/%m/%Y'.", "FORMAT", READING)] = None,
+    encoding: Annotated[str, _option("Of a CSV file, such as cp1252.", "NAME", READING)] = "utf-8",
+    sheet: Annotated[str | None, _option("By default, the one that has the target.", "NAME", READING)] = None,
     max_rows: Annotated[
         int, _option("Sample a longer table.", "N", READING, min=FEWEST_ROWS)
     ] = DEFAULT_MAX_ROWS,
 ) -> None:
-    """Cross-validate the hosts with and without screening, and say whether it helps on your table."""
+    """Cross-validate XGBoost, LightGBM, CatBoost and this package on your table, and say which to use."""
     # Column names are the user's text: never markup, and never a reason to fail on a narrow encoding.
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    settings = Settings(threads or min(count_threads(None), cpu_count(only_physical_cores=True)))
+
+    def make_trial(sample: Sample) -> Trial:
+        n_folds = folds or (DEMO_FOLDS if table is None else default_folds(len(sample)))
+        chosen = choose_metric(metric, sample.task)
+        return Trial(sample, make_folds(sample, n_folds, seed, chosen, problem.notes), chosen, settings)
+
     try:
         entries = _choose(only or [], skip or [], tuned)
         _check_outputs(table, [path for path in (report, json_path) if path])
         _import_libraries(entries, report is not None)
-        path = None if table is None else str(table)
-        names = tuple(drop or ()), tuple(categorical or ())
-        problem = read_problem(Source(path, target, task, *names, decimal, encoding, max_rows))
-        folds = folds or (3 if table is None or len(problem.sample) > LARGE_ROWS else 5)
-        splits = make_folds(problem.sample, folds, seed)
+        source = Source(
+            None if table is None else str(table),
+            target,
+            task=task,
+            group=group,
+            time=time,
+            weight=weight,
+            exposure=exposure,
+            drop=drop or (),
+            categorical=categorical or (),
+            decimal=decimal,
+            date_format=date_format,
+            encoding=encoding,
+            sheet=sheet,
+            max_rows=max_rows,
+        )
+        problem = read_problem(source)
+        entries = _suitable(entries, problem)
+        trial, cautions = make_trial(problem.sample), find_cautions(problem)
+        print_problem(console, problem, trial, cautions)
+        trial, results = run_contenders(entries, trial, make_trial, minutes)
     except (ValueError, ModuleNotFoundError) as error:
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(2) from error
-    settings = Settings(threads or min(count_threads(None), cpu_count(only_physical_cores=True)))
-    print_problem(console, problem, folds)
-    results = run_contenders(entries, problem.sample, splits, settings, minutes)
     interrupted = len(results) < len(entries)
-    run = {"folds": folds, "seed": seed, "threads": settings.threads, "minutes": minutes}
-    summary = summarize(problem, results, run | {"interrupted": interrupted})
+    run = {"seed": seed, "minutes": minutes, "interrupted": interrupted, "cautions": cautions}
+    summary = summarize(problem, trial, results, run, explain=bool(report or json_path) and not interrupted)
     print_summary(console, summary)
     if summary["contenders"]:
         _write_outputs(console, summary, json_path, report)
@@ -118,7 +159,7 @@ def _choose(only: Sequence[str], skip: Sequence[str], tuned: bool) -> list[Entry
 
     for text in (*only, *skip):
         if not matching([text]):
-            names = ", ".join(entry.name for entry in CONTENDERS)
+            names = "; ".join(entry.name for entry in CONTENDERS)
             raise InputError(
                 f"No contender has {text!r} in its name. They are: {names}. --tuned adds one more."
             )
@@ -126,6 +167,14 @@ def _choose(only: Sequence[str], skip: Sequence[str], tuned: bool) -> list[Entry
     if not entries:
         raise InputError("--skip leaves no contender to run.")
     return entries
+
+
+def _suitable(entries: list[Entry], problem: Problem) -> list[Entry]:
+    unsuited = [entry for entry in entries if problem.sample.counts and not entry.takes_counts]
+    problem.notes.extend(f"Left out {entry.name}, which has no Poisson loss." for entry in unsuited)
+    if unsuited == entries:
+        raise InputError(f"{unsuited[0].name} has no Poisson loss, and no other contender was chosen.")
+    return [entry for entry in entries if entry not in unsuited]
 
 
 def _check_outputs(table: Path | None, outputs: Sequence[Path]) -> None:

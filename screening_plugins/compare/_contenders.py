@@ -3,44 +3,73 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from ._hosts import Contender, Settings, catboost, early_stopped, estimator, lightgbm, screened, xgboost
+from ._hosts import (
+    Contender,
+    Settings,
+    bagged_and_refitted,
+    catboost,
+    early_stopped,
+    estimator,
+    lightgbm,
+    screened,
+    units_of,
+    weights_of,
+    xgboost,
+)
 from ._recipe import Call, Recipe
 from ._sample import Sample
 from ._tuning import tuned_lightgbm
 
 
+def constant(sample: Sample, settings: Settings) -> Recipe:
+    return Recipe(estimator("sklearn.dummy.Dummy", sample), fit_keywords=weights_of(sample))
+
+
 def trainer(sample: Sample, settings: Settings) -> Recipe:
-    return Recipe(estimator("screening_plugins.Screening", sample, n_jobs=settings.threads, progress=False))
+    model = estimator("screening_plugins.Screening", sample, n_jobs=settings.threads, progress=False)
+    recipe = Recipe(model, fit_keywords=weights_of(sample) | units_of(sample))
+    return recipe.updated(loss="poisson") if sample.counts else recipe
 
 
 def rule_model(sample: Sample, settings: Settings) -> Recipe:
-    return Recipe(estimator("screening_plugins.Rule", sample, n_jobs=settings.threads))
+    model = estimator("screening_plugins.Rule", sample, n_jobs=settings.threads)
+    return Recipe(model, fit_keywords=weights_of(sample))
 
 
 def catboost_with_conjunctions(sample: Sample, settings: Settings) -> Recipe:
     plain = catboost(sample, settings)
-    objective = "log_loss" if sample.n_classes else "squared_error"
+    objective = "log_loss" if sample.n_classes else "poisson" if sample.counts else "squared_error"
     features = Call("screening_plugins.ConjunctionFeatures", objective=objective, n_jobs=settings.threads)
-    return replace(plain, estimator=Call("sklearn.pipeline.make_pipeline", features, plain.estimator))
+    steps = [features, plain.estimator]
+    weights = {
+        f"{step.name.lower()}__{name}": value for step in steps for name, value in weights_of(sample).items()
+    }
+    return replace(plain, estimator=Call("sklearn.pipeline.make_pipeline", *steps), fit_keywords=weights)
 
 
 class Entry(NamedTuple):
     name: str
     contender: Contender
     ours: bool = False
-    rival: str | None = None  # the same host without our addition
+    rival: str | None = None  # the same host at its best without our addition
+    essential: bool = False  # If it is too slow on a large table, the table is sampled.
+    takes_counts: bool = True
 
 
+CONSTANT = Entry("Constant", constant)
 # The quick ones come first, so that a run cut short by Ctrl-C or the time limit has the most to show.
 CONTENDERS = (
+    CONSTANT,
     Entry("LightGBM defaults", lightgbm),
+    Entry("LightGBM bagged refit", bagged_and_refitted(lightgbm), essential=True),
+    Entry("Screening trainer", trainer, ours=True, essential=True),
     Entry("LightGBM early stopping", early_stopped(lightgbm)),
-    Entry("LightGBM screening", screened(lightgbm), ours=True, rival="LightGBM early stopping"),
-    Entry("Screening trainer", trainer, ours=True),
+    Entry("LightGBM screening", screened(lightgbm), ours=True, rival="LightGBM bagged refit"),
     Entry("XGBoost defaults", xgboost),
     Entry("XGBoost early stopping", early_stopped(xgboost)),
-    Entry("XGBoost screening", screened(xgboost), ours=True, rival="XGBoost early stopping"),
-    Entry("Rule model", rule_model, ours=True),
+    Entry("XGBoost bagged refit", bagged_and_refitted(xgboost)),
+    Entry("XGBoost screening", screened(xgboost), ours=True, rival="XGBoost bagged refit"),
+    Entry("Rule model", rule_model, ours=True, takes_counts=False),
     Entry("CatBoost early stopping", early_stopped(catboost)),
     Entry("CatBoost defaults", catboost),
     Entry("CatBoost conjunctions", catboost_with_conjunctions, ours=True, rival="CatBoost defaults"),

@@ -1,90 +1,121 @@
-"""Cross-validates one contender."""
+"""The folds that every contender is tested on. Groups, periods and copies of a row are never cut in two."""
 
-import math
-import time
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import KFold, StratifiedKFold
 
-from screening_plugins.screening._history import RoundRecord
-
-from ._contenders import Entry
-from ._hosts import Settings
-from ._inspect import count_leaves, count_rounds, read_history, read_rules
-from ._recipe import Recipe
+from ._errors import InputError
+from ._metrics import METRICS, Metric
 from ._sample import Sample
-from ._time_limit import OutOfTime, time_limit
 
-Folds = list[tuple[np.ndarray, np.ndarray]]
+PARTS_OF_ONE_FOLD = 5  # A single fold tests on one of so many parts.
+TESTED_SHARE_OF_TIME = 0.5
+BLOCKS_OF_TIME = 8  # Errors of neighbouring periods go together, so a fold has only so many independent ones.
+FEWEST_ROWS_OF_A_FIT = 8
 
-
-@dataclass
-class Result:
-    """One contender's figures, a value a fold. The recipe, history and rules are the first fold's."""
-
-    entry: Entry
-    losses: list[float] = field(default_factory=list)
-    seconds: list[float] = field(default_factory=list)
-    rounds: list[int | None] = field(default_factory=list)
-    leaves: list[int | None] = field(default_factory=list)
-    recipe: Recipe | None = None
-    history: list[RoundRecord] = field(default_factory=list)
-    rules: list[dict[str, object]] = field(default_factory=list)
-    warning: str | None = None
-    failure: str | None = None
-    skipped: bool = False
-
-    @property
-    def loss(self) -> float:
-        return float(np.mean(self.losses))
+Sides = tuple[np.ndarray, np.ndarray]  # masks of the rows that train and that test
 
 
-def make_folds(sample: Sample, n_folds: int, seed: int) -> Folds:
-    splitter = (StratifiedKFold if sample.n_classes else KFold)(n_folds, shuffle=True, random_state=seed)
+class Fold(NamedTuple):
+    train: np.ndarray
+    test: np.ndarray
+    clusters: np.ndarray  # for each tested row, a number that rows share if their errors may go together
+    share: float  # of the mean over the folds
+
+    def samples(self, sample: Sample) -> tuple[Sample, Sample]:
+        """Classes are numbered anew, since the hosts refuse a gap where the training rows lack one."""
+        sides = sample.take(self.train), sample.take(self.test)
+        if sample.n_classes:
+            seen = np.unique(sides[0].y)
+            train, test = (replace(side, y=seen.searchsorted(side.y), n_classes=len(seen)) for side in sides)
+            return train, test
+        return sides
+
+
+def default_folds(n_rows: int) -> int:
+    """The more rows, the fewer folds it takes to tell two models apart."""
+    return 5 if n_rows <= 10_000 else 3 if n_rows <= 100_000 else 1
+
+
+def _shuffled(sample: Sample, codes: np.ndarray | None, n_folds: int, seed: int) -> Iterator[Sides]:
+    codes = np.arange(len(sample)) if codes is None else codes
+    _, first, unit = np.unique(codes, return_index=True, return_inverse=True)
+    n_parts, labels = n_folds if n_folds > 1 else min(PARTS_OF_ONE_FOLD, max(len(first), 2)), sample.y[first]
+    if len(first) < n_parts:
+        kind = "different rows" if sample.groups is None else "groups"
+        raise InputError(f"{n_parts} folds need as many {kind}, and there are {len(first)}. Lower --folds.")
+    stratify = sample.n_classes and np.bincount(labels).max() >= n_parts
+    splitter = (StratifiedKFold if stratify else KFold)(n_parts, shuffle=True, random_state=seed)
     with warnings.catch_warnings(action="ignore"):  # A class may be absent from a test fold.
-        return list(splitter.split(sample.X, sample.y))
+        parts = [test for _, test in splitter.split(labels, labels)]
+    for part in parts[:n_folds]:
+        tests = np.isin(unit, part)
+        yield ~tests, tests
 
 
-def _run_fold(result: Result, train: Sample, test: Sample, settings: Settings) -> None:
-    start = time.perf_counter()
-    recipe = result.entry.contender(train, settings)
-    model = recipe.fit(train)
-    result.seconds.append(time.perf_counter() - start)
-    result.losses.append(test.loss(recipe.predict(model, test)))
-    result.rounds.append(count_rounds(model))
-    result.leaves.append(count_leaves(model))
-    if result.recipe is None:
-        result.recipe, result.history, result.rules = recipe, read_history(model), read_rules(model)
+def _forward(time: np.ndarray, n_folds: int) -> Iterator[Sides]:
+    """Consecutive windows of about equally many rows, each tested after training on all that came before."""
+    periods, sizes = np.unique(time, return_counts=True)
+    if len(periods) < 3:
+        raise InputError(
+            f"The time column has {len(periods)} values. It takes three: to train, to stop and to test."
+        )
+    tested = TESTED_SHARE_OF_TIME if n_folds > 1 else 1 / PARTS_OF_ONE_FOLD
+    before = (np.cumsum(sizes) - sizes)[2:] / len(time)
+    cuts = np.linspace(1 - tested, 1, n_folds, endpoint=False)
+    starts = np.unique([periods[2 + np.abs(before - cut).argmin()] for cut in cuts])
+    for start, end in zip(starts, [*starts[1:], np.inf], strict=True):
+        yield time < start, (time >= start) & (time < end)
 
 
-def cross_validate(
-    entry: Entry,
-    sample: Sample,
-    folds: Folds,
-    settings: Settings,
-    seconds: float,
-    advance: Callable[[], object],
-) -> Result:
-    """A contender is skipped if its first fold shows that all of them would take over `seconds`."""
-    if seconds <= 0:
-        return Result(entry, skipped=True)
-    result = Result(entry)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        try:
-            for train, test in folds:
-                with time_limit(math.inf if result.losses else seconds / len(folds)):
-                    _run_fold(result, sample.take(train), sample.take(test), settings)
-                advance()
-        except OutOfTime:
-            return Result(entry, skipped=True)
-        except Exception as error:  # Whatever one library raises, the others' results still stand.
-            cause = str(error).strip().partition("\n")[0]
-            return Result(entry, failure=f"{type(error).__name__}: {cause}")
-    result.warning = next(
-        (str(w.message) for w in caught if issubclass(w.category, ConvergenceWarning)), None
-    )
-    return result
+def _sides(sample: Sample, n_folds: int, seed: int) -> Iterator[Sides]:
+    if sample.time is None:
+        yield from _shuffled(sample, sample.units.codes, n_folds, seed)
+    elif sample.groups is None:
+        yield from _forward(sample.time, n_folds)
+    else:  # other groups, at a later time
+        windows = list(_forward(sample.time, n_folds))
+        for index, (trains, tests) in enumerate(_shuffled(sample, sample.groups, n_folds, seed)):
+            early, _ = windows[index * len(windows) // n_folds]
+            yield trains & early, tests & ~early
+
+
+def _clusters(sample: Sample, test: np.ndarray) -> np.ndarray:
+    codes = sample.units.codes
+    if codes is None:
+        return np.arange(len(test))
+    ranks = np.unique(codes[test], return_inverse=True)[1]
+    if sample.groups is None and sample.time is not None:
+        return ranks * min(BLOCKS_OF_TIME, ranks.max() + 1) // (ranks.max() + 1)
+    return ranks
+
+
+def make_folds(sample: Sample, n_folds: int, seed: int, metric: Metric, notes: list[str]) -> list[Fold]:
+    pairs, n_unseen = [], 0
+    for trains, tests in _sides(sample, n_folds, seed):
+        if sample.n_classes:
+            is_seen = np.isin(sample.y, sample.y[trains])
+            n_unseen, tests = n_unseen + np.count_nonzero(tests & ~is_seen), tests & is_seen
+        can_fit = trains.sum() >= FEWEST_ROWS_OF_A_FIT and np.ptp(sample.y[trains]) > 0
+        if can_fit and tests.any() and (metric is not METRICS["auc"] or np.ptp(sample.y[tests]) > 0):
+            pairs.append((np.flatnonzero(trains), np.flatnonzero(tests)))
+    if not pairs:
+        raise InputError(
+            "No fold has varied targets both to train on and to test. Check --group and --time, or add rows."
+        )
+    if n_unseen:
+        notes.append(f"Did not score the rows of a class that their fold's training rows lack: {n_unseen:,}.")
+    if len(pairs) < n_folds:
+        notes.append(f"Only {len(pairs)} of {n_folds} folds could be made with varied targets on both sides.")
+    # Where folds can differ much in size, each counts by its weight.
+    weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+    is_even = sample.units.codes is None and sample.weights is None
+    sizes = np.array([1.0 if is_even else weights[test].sum() for _, test in pairs])
+    return [
+        Fold(train, test, _clusters(sample, test), float(share))
+        for (train, test), share in zip(pairs, sizes / sizes.sum(), strict=True)
+    ]

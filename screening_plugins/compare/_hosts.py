@@ -6,13 +6,17 @@ from typing import Any
 
 import pandas as pd
 
-from ._recipe import Call, Recipe
+from ._inspect import count_rounds
+from ._recipe import X_VALID, Y_VALID, Call, Name, Recipe
 from ._sample import Sample
 
 LEARNING_RATE = 0.1
 ROUND_LIMIT = 5000
 PATIENCE = 50
 MOST_LEAVES = 256
+BAG = 0.7
+MORE_ROUNDS_OF_A_REFIT = 1.2  # as it has more rows
+VALID_WEIGHTS = Name("valid.weights")
 
 
 @dataclass(frozen=True)
@@ -37,21 +41,51 @@ def estimator(prefix: str, sample: Sample, **keywords: Any) -> Call:
     return Call(prefix + ("Classifier" if sample.n_classes else "Regressor"), **keywords)
 
 
+def weights_of(sample: Sample) -> dict[str, Name]:
+    return {} if sample.weights is None else {"sample_weight": Name("train.weights")}
+
+
+def units_of(sample: Sample) -> dict[str, Name]:
+    """This package finds copies of a row by itself, and is told of groups and time."""
+    return {name: Name(f"train.{name}") for name in ("groups", "time") if getattr(sample, name) is not None}
+
+
+def _validation(sample: Sample, weights_keyword: str) -> dict[str, Any]:
+    weights = {} if sample.weights is None else {weights_keyword: [VALID_WEIGHTS]}
+    return {"eval_set": [(X_VALID, Y_VALID)], **weights}
+
+
 def xgboost(sample: Sample, settings: Settings) -> Recipe:
-    model = estimator("xgboost.XGB", sample, enable_categorical=True, n_jobs=settings.threads)
-    return Recipe(model, number_columns, fit_keywords={"verbose": False})
+    recipe = Recipe(
+        estimator("xgboost.XGB", sample, enable_categorical=True, n_jobs=settings.threads),
+        number_columns,
+        fit_keywords={"verbose": False, **weights_of(sample)},
+        validation_keywords=_validation(sample, "sample_weight_eval_set"),
+    )
+    return recipe.updated(objective="count:poisson") if sample.counts else recipe
 
 
 def lightgbm(sample: Sample, settings: Settings) -> Recipe:
-    return Recipe(estimator("lightgbm.LGBM", sample, verbose=-1, n_jobs=settings.threads), number_columns)
+    recipe = Recipe(
+        estimator("lightgbm.LGBM", sample, verbose=-1, n_jobs=settings.threads),
+        number_columns,
+        fit_keywords=weights_of(sample),
+        validation_keywords=_validation(sample, "eval_sample_weight"),
+    )
+    return recipe.updated(objective="poisson") if sample.counts else recipe
 
 
 def catboost(sample: Sample, settings: Settings) -> Recipe:
     quiet = {"verbose": 0, "allow_writing_files": False}
-    model = estimator("catboost.CatBoost", sample, thread_count=settings.threads, **quiet)
-    if not sample.categorical:
-        return Recipe(model)
-    return Recipe(model.updated(cat_features=sample.categorical), name_missing_categories)
+    categories = {"cat_features": sample.categorical} if sample.categorical else {}
+    weights = {} if sample.weights is None else {"weight": VALID_WEIGHTS}
+    recipe = Recipe(
+        estimator("catboost.CatBoost", sample, thread_count=settings.threads, **quiet, **categories),
+        name_missing_categories if categories else None,
+        fit_keywords=weights_of(sample),
+        validation_keywords={"eval_set": Call("catboost.Pool", X_VALID, Y_VALID, **weights, **categories)},
+    )
+    return recipe.updated(loss_function="Poisson") if sample.counts else recipe
 
 
 Contender = Callable[[Sample, Settings], Recipe]
@@ -73,13 +107,22 @@ def early_stopped(host: Contender) -> Contender:
     return lambda sample, settings: stopping_early(with_many_rounds(host, sample, settings))
 
 
-def screened(host: Contender) -> Contender:
-    callback = Call(f"screening_plugins.{host.__name__}.ScreeningCallback")
+def bagged_and_refitted(host: Contender) -> Contender:
+    """Early stopping with what screening also enjoys: a bag for each tree, and all the rows in the end."""
 
     def contender(sample: Sample, settings: Settings) -> Recipe:
+        recipe = with_many_rounds(host, sample, settings).updated(subsample=BAG)
+        recipe = recipe.updated(subsample_freq=1) if host is lightgbm else recipe
+        rounds = count_rounds(stopping_early(recipe).fit(sample)) or 1
+        return recipe.updated(n_estimators=round(rounds * MORE_ROUNDS_OF_A_REFIT))
+
+    return contender
+
+
+def screened(host: Contender) -> Contender:
+    def contender(sample: Sample, settings: Settings) -> Recipe:
+        callback = Call(f"screening_plugins.{host.__name__}.ScreeningCallback", **units_of(sample))
         recipe = with_many_rounds(host, sample, settings)
-        if host is lightgbm:
-            return replace(recipe, fit_keywords={"callbacks": [callback]})
-        return recipe.updated(callbacks=[callback])
+        return (recipe.fitted_with if host is lightgbm else recipe.updated)(callbacks=[callback])
 
     return contender

@@ -1,4 +1,4 @@
-"""Reads the size, history and rules of any contender's fitted model."""
+"""Reads the size, history, pilot's curve and rules of any contender's fitted model."""
 
 from contextlib import suppress
 from importlib import import_module
@@ -9,7 +9,6 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
 from screening_plugins.estimators._model import BoostedModel
-from screening_plugins.screening._history import RoundRecord
 from screening_plugins.trees._tree import LEAF
 
 
@@ -49,16 +48,23 @@ def count_leaves(model: Any) -> int | None:
     return None
 
 
-def read_history(model: Any) -> list[RoundRecord]:
-    """A screened model's record of its rounds; for any other model, nothing."""
+def _screener(model: Any) -> Any:
+    """What holds a model's record of its screening, if it has one."""
     if _library(model) in ("xgboost", "lightgbm"):
         with suppress(ValueError):  # It was trained without the callback.
-            return (
-                import_module(f"screening_plugins.{_library(model)}")
-                .ScreeningCallback.from_model(model)
-                .history_
-            )
-    return getattr(model, "history_", [])
+            return import_module(f"screening_plugins.{_library(model)}").ScreeningCallback.from_model(model)
+    return model
+
+
+def read_history(model: Any) -> list[Any]:
+    """A screened model's record of its rounds; for any other model, nothing."""
+    return getattr(_screener(model), "history_", [])
+
+
+def read_pilot_curve(model: Any) -> list[float]:
+    """A screened model's held-out loss after each round of its pilot; for any other model, nothing."""
+    curve = getattr(_screener(model), "pilot_curve_", None)
+    return [] if curve is None else [float(loss) for loss in curve if np.isfinite(loss)]
 
 
 def read_rules(model: Any) -> list[dict[str, Any]]:

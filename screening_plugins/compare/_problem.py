@@ -1,56 +1,24 @@
 """Turns the user's file into a task: which rows and columns count, and what is predicted."""
 
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_diabetes
 
-from ._cells import FEW_VALUES, MISSING, infer_decimal, present, read_cells
-from ._file import InputError, read_file, unknown_column
-from ._recipe import Call
+from ._cells import MISSING, present, read_cells, unify_spellings
+from ._errors import InputError, listed, unknown_column
+from ._features import as_feature, read_features
+from ._file import File, read_file
+from ._grid import TEXT, tidy_name
+from ._numbers import Locale, infer_decimal
 from ._sample import Sample
+from ._source import Source
+from ._target import read_target
+from ._totals import labelled_totals, summed_totals
 
-DEFAULT_MAX_ROWS = 20_000
-FEWEST_ROWS = 20
-FEWEST_ROWS_OF_A_CLASS = 5
-MOST_CLASSES = 100
-MOST_INFERRED_CLASSES = 10
-IDENTIFIER = re.compile(r"(?i:(^|[\W_])id|^index|^row_?names|^Unnamed: 0|^__index_level_0__)$|[a-z]I[dD]$")
-
-
-@dataclass(frozen=True)
-class Source:
-    """A file, and the options that say how to read it."""
-
-    path: str | None = None
-    target: str | None = None
-    task: str = "auto"
-    drop: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    decimal: str | None = None
-    encoding: str = "utf-8"
-    max_rows: int = DEFAULT_MAX_ROWS
-
-    def __post_init__(self) -> None:
-        if self.task not in {"auto", "classification", "regression"}:
-            raise InputError(f"The task is auto, classification or regression, not {self.task!r}.")
-        if self.decimal not in {None, ".", ","}:
-            raise InputError(f"The decimal mark is '.' or ',', not {self.decimal!r}.")
-        if self.path is not None and self.target is None:
-            raise InputError("Name the column to predict with --target.")
-        if self.path is None and {"decimal", "encoding", "max_rows"} & self._given().keys():
-            raise InputError("--decimal, --encoding and --max-rows need a file.")
-
-    def _given(self) -> dict[str, object]:
-        return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
-
-    def call(self) -> Call:
-        """The call of `load_table` that reads the same rows again."""
-        return Call("screening_plugins.compare.load_table", **self._given())
+SPREADSHEET_ROWS = 200_000  # A file of up to so many is read whole before it is sampled, to check its totals.
 
 
 @dataclass(frozen=True)
@@ -61,146 +29,143 @@ class Problem:
     sample: Sample
     classes: list[str]
     notes: list[str]  # each choice that was made for the user
+    columns: pd.DataFrame  # of the sample's rows, as typed, with those that are no features
 
 
 def read_problem(source: Source) -> Problem:
     notes: list[str] = []
-    target = (source.target or "progression").strip()
+    source = _with_tidy_names(source)
+    target = source.target or "progression"
     if source.path is None:
         name = "scikit-learn's diabetes table"
         frame = load_diabetes(as_frame=True, scaled=False).frame.rename(columns={"target": "progression"})
+        file = File(frame, len(frame))
     else:
-        name = Path(source.path).name
-        frame = read_file(Path(source.path), target, source.encoding, source.max_rows, notes)
-        frame = frame.rename(columns=str.strip)
-    frame = _select(frame, target, source)
+        path, most = Path(source.path), max(source.max_rows, SPREADSHEET_ROWS)
+        name, file = path.name, read_file(path, target, source.encoding, source.sheet, most, notes)
+    frame = _select(file.frame, target, source)
     # Footnotes and rows of units have no target, and must have no say in the columns' types.
-    typed = _read_columns(frame.dropna(subset=target), target, source, notes)
-    y, classes = _read_target(typed.pop(target), len(frame), source.task, notes)
-    X = _read_features(typed.loc[y.index], source.categorical, notes)
-    return Problem(source, name, target, Sample(X, y.to_numpy(), len(classes)), classes, notes)
+    labelled = frame.dropna(subset=target)
+    n_unlabelled = len(frame) - len(labelled)
+    labelled = _without_totals(labelled, labelled_totals(labelled), notes)
+    typed = _read_columns(labelled, target, source, file, notes)
+    typed = _without_totals(typed, summed_totals(typed), notes)
+    if len(typed) > source.max_rows or file.n_rows > len(frame):
+        typed = typed.sample(min(source.max_rows, len(typed)), random_state=0).sort_index()
+        notes.append(f"Took a random {len(typed):,} of the {file.n_rows:,} rows; --max-rows changes that.")
+    typed = _without_undescribed_rows(typed, target, source, notes)
+    task = "poisson" if source.task == "auto" and source.exposure else source.task
+    y, classes = read_target(typed.pop(target), len(typed) + n_unlabelled, task, notes)
+    typed = typed.loc[y.index]
+    sample = _make_sample(typed, y.to_numpy(), len(classes), source, notes)
+    sample = replace(sample, counts=task == "poisson").with_repeats()
+    if sample.repeats is not None:
+        n_copies = len(sample) - len(np.unique(sample.repeats))
+        notes.append(f"{n_copies:,} rows repeat another row. Copies stay together, in one fold.")
+    return Problem(source, name, target, sample, classes, notes, typed.reset_index(drop=True))
+
+
+def _with_tidy_names(source: Source) -> Source:
+    names: dict = {role: tidy_name(name) for role, name in source.roles.items()}
+    for option in ("drop", "categorical"):
+        given = getattr(source, option)
+        names[option] = tuple(map(tidy_name, [given] if isinstance(given, str) else given))
+    return replace(source, target=source.target and tidy_name(source.target), **names)
 
 
 def _select(frame: pd.DataFrame, target: str, source: Source) -> pd.DataFrame:
-    for name in (target, *source.drop, *source.categorical):
+    for name in (target, *source.roles.values(), *source.drop, *source.categorical):
         if name not in frame:
             raise unknown_column(name, frame.columns)
     if target in source.drop:
         raise InputError(f"The target {target!r} cannot be dropped.")
-    if frame.empty:
-        raise InputError("The table has no rows.")
-    return frame.drop(columns=list(source.drop))
+    for role, name in source.roles.items():
+        if name == target or list(source.roles.values()).count(name) > 1:
+            raise InputError(f"Column {name!r} has another part already, so it cannot be the {role} too.")
+    frame = frame.drop(columns=[name for name in source.drop if name not in source.roles.values()])
+    if frame.columns.has_duplicates:
+        raise InputError(
+            f"Two columns are named {frame.columns[frame.columns.duplicated()][0]!r}. Rename one."
+        )
+    return frame
 
 
-def _read_columns(frame: pd.DataFrame, target: str, source: Source, notes: list[str]) -> pd.DataFrame:
+def _without_totals(frame: pd.DataFrame, rows: pd.Index, notes: list[str]) -> pd.DataFrame:
+    if len(rows):
+        notes.append(f"Left out these rows, as they hold totals: {listed(rows.tolist())}.")
+    return frame.drop(index=rows)
+
+
+def _read_columns(
+    frame: pd.DataFrame, target: str, source: Source, file: File, notes: list[str]
+) -> pd.DataFrame:
     """Give each column its type: numbers, times or text."""
-    as_text = {*source.categorical, *([target] if source.task == "classification" else [])}
     columns = {
-        name: column.astype("string") if column.dtype.kind == "O" or name in source.categorical else column
+        name: column.astype(TEXT) if column.dtype.kind == "O" or name in source.categorical else column
         for name, column in frame.items()
     }
-    undecided = {name: column for name, column in columns.items() if column.dtype.kind == "O"}
-    undecided = {name: column for name, column in undecided.items() if name not in as_text}
-    decimal = source.decimal or infer_decimal(undecided.values())
-    if decimal == "," and not source.decimal:
+    untouched = {*source.categorical, source.group}
+    texts = [name for name, column in columns.items() if column.dtype.kind == "O" and name not in untouched]
+    labels = {*file.categories} - {*source.roles.values()}
+    if source.task != "auto" or source.exposure:
+        labels = labels | {target} if source.task == "classification" else labels - {target}
+    # Each value counts once, or one common word, such as "unknown", would outvote the numbers.
+    distinct = {name: present(columns[name].drop_duplicates()) for name in texts if name not in labels}
+    locale = Locale(source.decimal or infer_decimal(distinct.values()), file.separator, source.date_format)
+    if locale.decimal == "," and not source.decimal:
         notes.append("Read commas as decimal marks.")
-    return pd.DataFrame(
-        columns | {name: read_cells(text, decimal, notes) for name, text in undecided.items()}
-    )
+    for name in texts:
+        if name in labels:
+            columns[name] = unify_spellings(columns[name], notes)
+        else:
+            columns[name] = read_cells(columns[name], distinct[name], locale, notes)
+    return pd.DataFrame(columns)
 
 
-def _looks_like_classes(labels: pd.Series) -> bool:
-    if labels.dtype.kind in "Ob":
-        return True
-    counts = labels.value_counts().sort_index()
-    values = counts.index.to_numpy(float)
-    codes = values[0] in (0, 1) and bool((np.diff(values) == 1).all())
-    if len(counts) <= MOST_INFERRED_CLASSES:
-        return len(counts) == 2 or codes or labels.dtype.kind in "iu"
-    # Many codes are about equally common, while counts thin out into a tail.
-    even = counts.min() >= max(counts.max() / 3, 2 * FEWEST_ROWS_OF_A_CLASS)
-    return codes and even and len(counts) <= MOST_CLASSES
+def _without_undescribed_rows(
+    frame: pd.DataFrame, target: str, source: Source, notes: list[str]
+) -> pd.DataFrame:
+    """Check the time, weight and exposure, and leave out the rows that lack one."""
+    for role, name in source.roles.items():
+        if role == "group":
+            continue
+        column, is_time = frame[name], role == "time"
+        if column.dtype.kind not in ("iufmM" if is_time else "iufb"):
+            example = "".join(f", such as {value!r}" for value in column.dropna().astype(str)[:1])
+            wanted = "dates or numbers" if is_time else "numbers"
+            raise InputError(f"The {role} column {name!r} must hold {wanted}, not other values{example}.")
+        values = as_feature(column)
+        if not is_time and values.min() < 0:
+            raise InputError(f"The {role} cannot be negative, as it is in row {values.idxmin()} of {name!r}.")
+        if not (usable := values.notna() if is_time else values > 0).all():
+            lack = "missing" if is_time else "missing or zero"
+            notes.append(f"Left out the rows whose {role} is {lack}: {(~usable).sum():,}.")
+            frame = frame[usable]
+    return frame
 
 
-def _read_target(labels: pd.Series, n_rows: int, task: str, notes: list[str]) -> tuple[pd.Series, list[str]]:
-    name, is_text = labels.name, labels.dtype.kind == "O"
-    if labels.dtype.kind in "mM":
-        raise InputError(f"The target {name!r} holds dates or times; it must hold numbers or classes.")
-    known = present(labels, MISSING) if is_text else labels[np.isfinite(labels.astype(float))]
-    if len(known) < n_rows:
-        notes.append(f"Left out the rows whose target is missing or infinite: {n_rows - len(known):,}.")
-    if len(known) < FEWEST_ROWS:
-        raise InputError(
-            f"Only {len(known)} rows have a value for {name!r}; at least {FEWEST_ROWS} are needed."
-        )
-    if known.nunique() == 1:
-        raise InputError(f"The target {name!r} has only one value, so there is nothing to predict.")
-    if task == "regression" and is_text:
-        raise InputError(f"Regression needs numbers, but the target {name!r} holds text.")
-    classify = _looks_like_classes(known) if task == "auto" else task == "classification"
-    if task == "auto" and not is_text and 2 < known.nunique() <= (MOST_CLASSES if classify else FEW_VALUES):
-        taken, other = ("classes", "regression") if classify else ("quantities", "classification")
-        notes.append(f"Took the target's {known.nunique()} values as {taken}; --task {other} changes that.")
-    return _encode_classes(known, notes) if classify else (known.astype(float), [])
+def _read_groups(column: pd.Series, notes: list[str]) -> np.ndarray:
+    known = present(column, MISSING) if column.dtype.kind == "O" else column
+    codes = pd.factorize(known.reindex(column.index))[0]
+    if n_missing := np.count_nonzero(codes < 0):
+        notes.append(f"Took each row without a {column.name!r} as a group of its own: {n_missing:,}.")
+        codes[codes < 0] = codes.max() + 1 + np.arange(n_missing)
+    return codes
 
 
-def _encode_classes(labels: pd.Series, notes: list[str]) -> tuple[pd.Series, list[str]]:
-    counts = labels.value_counts()
-    common = counts.index[counts >= FEWEST_ROWS_OF_A_CLASS]
-    kept = labels[labels.isin(common)]
-    if len(common) > MOST_CLASSES or len(kept) < len(labels) / 2:
-        raise InputError(
-            f"The target {labels.name!r} has {len(counts):,} different values, too many to be classes "
-            f"(at most {MOST_CLASSES}, of {FEWEST_ROWS_OF_A_CLASS} rows or more each)."
-        )
-    if len(common) < 2:
-        raise InputError(f"Only one class of {labels.name!r} has {FEWEST_ROWS_OF_A_CLASS} rows or more.")
-    if len(kept) < len(labels):
-        rare = _listed(map(str, counts.index.difference(common)))
-        notes.append(f"Left out the classes of fewer than {FEWEST_ROWS_OF_A_CLASS} rows: {rare}.")
-    codes, classes = pd.factorize(kept, sort=True)
-    return pd.Series(codes, kept.index), [str(label) for label in classes]
-
-
-def _listed(names: Iterable[str], most: int = 8) -> str:
-    quoted = [repr(name) for name in names]
-    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")
-
-
-def _why_useless(name: str, column: pd.Series) -> str | None:
-    distinct = column.nunique()
-    if column.nunique(dropna=False) == 1:
-        return "they are empty or constant"
-    if column.dtype.kind == "O" and distinct > max(FEW_VALUES, column.count() / 2):
-        return "they look like identifiers or free text (--categorical keeps one)"
-    if IDENTIFIER.search(name) and distinct == len(column):
-        return "they look like row numbers"
-    return None
-
-
-def _as_feature(column: pd.Series) -> pd.Series:
-    if column.dtype.kind == "O":
-        return column.astype(object).where(column.notna(), None).astype("category")
-    if column.dtype.kind == "M":
-        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
-    if column.dtype.kind == "m":
-        column = column / pd.Timedelta(days=1)
-    return column.astype(float).replace([np.inf, -np.inf], np.nan)
-
-
-def _read_features(frame: pd.DataFrame, categorical: Sequence[str], notes: list[str]) -> pd.DataFrame:
-    reasons = pd.Series({name: _why_useless(name, frame[name]) for name in frame if name not in categorical})
-    reasons = reasons.dropna()
-    for reason in reasons.unique():
-        notes.append(f"Left out these columns, as {reason}: {_listed(reasons.index[reasons == reason])}.")
-    frame = frame.drop(columns=reasons.index)
-    if frame.columns.empty:
-        raise InputError(" ".join(["No column is left to predict from.", *notes]))
-    if dates := [name for name in frame if frame[name].dtype.kind == "M"]:
-        notes.append(
-            f"Read dates as days since 1970: {_listed(dates)}. "
-            "Folds are shuffled, so the losses do not show how well a model forecasts."
-        )
-    if infinite := [name for name in frame.select_dtypes("floating") if np.isinf(frame[name]).any()]:
-        notes.append(f"Read infinite values as missing: {_listed(infinite)}.")
-    return pd.DataFrame({name: _as_feature(column) for name, column in frame.items()}).reset_index(drop=True)
+def _make_sample(
+    frame: pd.DataFrame, y: np.ndarray, n_classes: int, source: Source, notes: list[str]
+) -> Sample:
+    """The time is a feature too, unless it is dropped. Counts with an exposure become weighted rates."""
+    weights = None
+    if source.weight:
+        weights = frame[source.weight].to_numpy(float)
+        weights = weights / weights.mean()  # The hosts' defaults assume a weight of about 1 a row.
+    if source.exposure:
+        exposure = frame[source.exposure].to_numpy(float)
+        y, weights = y / exposure, exposure if weights is None else exposure * weights
+    groups = _read_groups(frame[source.group], notes) if source.group else None
+    time = pd.factorize(frame[source.time], sort=True)[0] if source.time else None
+    set_apart = [name for role, name in source.roles.items() if role != "time" or name in source.drop]
+    X = read_features(frame.drop(columns=set_apart), source.categorical, notes)
+    return Sample(X, y, n_classes, weights, groups, time)

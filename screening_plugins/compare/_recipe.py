@@ -1,10 +1,12 @@
 """A model described as data, so that what is fitted and the code shown for it cannot drift apart."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from inspect import getsource
+from operator import attrgetter
 from textwrap import indent
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -12,9 +14,17 @@ import pandas as pd
 
 from ._sample import Sample
 
-VALIDATION_SHARE = 0.2
-VALIDATION_SEED = 0
 LINE_LENGTH = 88
+
+
+@dataclass(frozen=True, repr=False)
+class Name:
+    """One of the script's variables, such as `train.weights`. It is looked up when the model is fitted."""
+
+    path: str
+
+    def __repr__(self) -> str:
+        return self.path
 
 
 class Call:
@@ -29,21 +39,21 @@ class Call:
     def updated(self, **keywords: Any) -> "Call":
         return Call(self.path, *self.arguments, **(self.keywords | keywords))
 
-    def make(self) -> Any:
+    def make(self, variables: object = None) -> Any:
         function = getattr(import_module(self.module), self.name)
-        keywords = {name: _make(value) for name, value in self.keywords.items()}
-        return function(*map(_make, self.arguments), **keywords)
+        keywords = {name: _make(value, variables) for name, value in self.keywords.items()}
+        return function(*_make(self.arguments, variables), **keywords)
 
     def __repr__(self) -> str:
-        arguments = [*map(repr, self.arguments), *_spell(self.keywords)]
-        line = f"{self.name}({', '.join(arguments)})"
-        if len(line) <= LINE_LENGTH:
-            return line
-        return f"{self.name}(\n" + "".join(indent(f"{argument},\n", "    ") for argument in arguments) + ")"
+        return _spell(self.name, self.arguments, self.keywords)
 
 
-def _spell(keywords: Mapping[str, Any]) -> list[str]:
-    return [f"{name}={value!r}" for name, value in keywords.items()]
+def _spell(function: str, positional: Sequence[Any], keywords: Mapping[str, Any]) -> str:
+    arguments = [*map(repr, positional), *(f"{name}={value!r}" for name, value in keywords.items())]
+    line = f"{function}({', '.join(arguments)})"
+    if len(line) <= LINE_LENGTH:
+        return line
+    return f"{function}(\n" + "".join(indent(f"{argument},\n", "    ") for argument in arguments) + ")"
 
 
 def _imports(value: Any) -> Iterator[str]:
@@ -55,10 +65,15 @@ def _imports(value: Any) -> Iterator[str]:
             yield from _imports(item)
 
 
-def _make(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_make(item) for item in value]
-    return value.make() if isinstance(value, Call) else value
+def _make(value: Any, variables: object) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(_make(item, variables) for item in value)
+    if isinstance(value, Name):
+        return attrgetter(value.path)(variables)
+    return value.make(variables) if isinstance(value, Call) else value
+
+
+X_VALID, Y_VALID = Name("X_valid"), Name("valid.y")
 
 
 @dataclass(frozen=True)
@@ -69,40 +84,46 @@ class Recipe:
     prepare: Callable[[pd.DataFrame], pd.DataFrame] | None = None
     validated: bool = False
     fit_keywords: Mapping[str, Any] = field(default_factory=dict)
+    validation_keywords: Mapping[str, Any] = field(default_factory=lambda: {"eval_set": [(X_VALID, Y_VALID)]})
 
     def updated(self, **keywords: Any) -> Self:
         return replace(self, estimator=self.estimator.updated(**keywords))
 
+    def fitted_with(self, **keywords: Any) -> Self:
+        return replace(self, fit_keywords={**self.fit_keywords, **keywords})
+
     def _columns(self, sample: Sample) -> pd.DataFrame:
         return self.prepare(sample.X) if self.prepare else sample.X
 
+    def _keywords(self) -> dict[str, Any]:
+        return {**self.fit_keywords, **(self.validation_keywords if self.validated else {})}
+
     def fit(self, sample: Sample) -> Any:
-        keywords = {name: _make(value) for name, value in self.fit_keywords.items()}
+        variables = SimpleNamespace(train=sample)
         if self.validated:
-            sample, validation = sample.split(VALIDATION_SHARE, VALIDATION_SEED)
-            keywords["eval_set"] = [(self._columns(validation), validation.y)]
-        model = self.estimator.make()
-        model.fit(self._columns(sample), sample.y, **keywords)
+            variables.train, variables.valid = sample.hold_out()
+            variables.X_valid = self._columns(variables.valid)
+        model = self.estimator.make(variables)
+        keywords = {name: _make(value, variables) for name, value in self._keywords().items()}
+        model.fit(self._columns(variables.train), variables.train.y, **keywords)
         return model
 
     def predict(self, model: Any, sample: Sample) -> np.ndarray:
         columns = self._columns(sample)
         return model.predict_proba(columns) if sample.n_classes else model.predict(columns)
 
-    def source(self, load: Call, sample: Sample) -> str:
-        """A script that does what `fit` does, on the table that `load` returns."""
-        imports = set(_imports([load, self.estimator, *self.fit_keywords.values()]))
-        definitions, lines, arguments = [], [f"X, y = {load!r}"], ["X", "y", *_spell(self.fit_keywords)]
+    def source(self, load: Call) -> str:
+        """A script that does what `fit` does, on the sample that `load` returns."""
+        imports = set(_imports([load, self.estimator, *self._keywords().values()]))
+        definitions, columns = [], "{}.X"
         if self.prepare:
             imports.add("import pandas as pd")
             definitions.append(getsource(self.prepare).strip())
-            lines.append(f"X = {self.prepare.__name__}(X)")
+            columns = f"{self.prepare.__name__}({columns})"
+        lines = [f"train = {load!r}"]
         if self.validated:
-            imports.add("from sklearn.model_selection import train_test_split")
-            stratify = ", stratify=y" if sample.n_classes else ""
-            split = f"X, y, test_size={VALIDATION_SHARE}, random_state={VALIDATION_SEED}{stratify}"
-            lines.append(f"X, X_valid, y, y_valid = train_test_split({split})")
-            arguments.append("eval_set=[(X_valid, y_valid)]")
-        lines += [f"model = {self.estimator!r}", f"model.fit({', '.join(arguments)})"]
+            lines += ["train, valid = train.hold_out()", f"X_valid = {columns.format('valid')}"]
+        lines += [f"X, y = {columns.format('train')}, train.y", f"model = {self.estimator!r}"]
+        lines.append(_spell("model.fit", [Name("X"), Name("y")], self._keywords()))
         header = sorted(imports, key=lambda line: (line.startswith("from"), line))
         return "\n\n".join(["\n".join(header), *definitions, "\n".join(lines)]) + "\n"

@@ -6,12 +6,13 @@ from typing import Any
 
 import jinja2
 import matplotlib
-import pandas as pd
+import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
-from ._summary import Summary, table_rows
+from ._contenders import CONSTANT
+from ._summary import Summary, shortfalls, table_rows
 
 OURS, OTHERS = "#0b6bcb", "#6b7280"
 STYLE: Any = {
@@ -60,38 +61,73 @@ def loss_against_time(points: list[dict[str, Any]], time_label: str, loss_label:
 
 
 @matplotlib.rc_context(STYLE)
-def _by_round(contenders: list[dict[str, Any]]) -> str:
-    figure = Figure(figsize=(8.6, 3.3))
-    thresholds, acceptance = figure.subplots(1, 2)
+def _pilot_curves(contenders: list[dict[str, Any]]) -> str:
+    figure = Figure(figsize=(8.6, 3))
+    axes = figure.subplots()
     for figures in contenders:
-        history = pd.DataFrame(figures["history"])
-        recent = history[["kept", "proposed"]].rolling(5, min_periods=1).sum()
-        thresholds.plot(history["round"] + 1, history["threshold"], label=figures["name"])
-        acceptance.plot(history["round"] + 1, recent["kept"] / recent["proposed"].clip(lower=1))
-    for axes in (thresholds, acceptance):
-        axes.set(xlabel="Round", xscale="log")  # one contender may run a hundred times as long as another
-        axes.xaxis.set_major_formatter("{x:,.0f}")
-        axes.xaxis.set_minor_formatter(NullFormatter())
-    thresholds.set(ylabel="Learned threshold", yscale="log")
-    _label_plainly(thresholds.yaxis)
-    acceptance.set(ylabel="Splits accepted, last 5 rounds", ylim=(0, 1.02))
-    acceptance.yaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+        curve = np.array(figures["pilot_curve"])
+        # Each contender reports a loss in its own units, some of which can be negative.
+        left = (curve - curve.min()) / (np.ptp(curve) or 1)
+        (line,) = axes.plot(np.arange(1, len(curve) + 1), left, label=figures["name"])
+        axes.plot(curve.argmin() + 1, 0, "o", color=line.get_color())
+    # One contender may run a hundred times as long as another.
+    axes.set(xlabel="Round", xscale="log", ylabel="Held-out loss, from its lowest\nto its highest")
+    _label_plainly(axes.xaxis)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend(frameon=False)
+    return as_svg(figure)
+
+
+@matplotlib.rc_context(STYLE)
+def _calibration(bins: list[dict[str, float]], has_classes: bool) -> str:
+    predicted, observed, low, high = (
+        [row[key] for row in bins] for key in ("predicted", "observed", "low", "high")
+    )
+    figure = Figure(figsize=(8.6, 3.4))
+    axes = figure.subplots()
+    if has_classes:
+        axes.plot(*[[min(*predicted, *observed), max(*predicted, *observed)]] * 2, "--", color=OTHERS)
+        axes.plot(predicted, observed, "o-", color=OURS)
+        axes.set(xlabel="Predicted probability", ylabel="How often it came true")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(PercentFormatter(1))
+    else:
+        axes.axhline(0, linestyle="--", color=OTHERS)
+        axes.fill_between(
+            predicted, low, high, color=OURS, alpha=0.15, linewidth=0, label="Eight rows in ten"
+        )
+        axes.plot(predicted, np.subtract(observed, predicted), "o-", color=OURS, label="Mean")
+        axes.set(xlabel="Predicted", ylabel="Actual less predicted")
+        axes.legend(frameon=False)
     return as_svg(figure)
 
 
 def _point(figures: dict[str, Any]) -> dict[str, Any]:
-    loss, spread = figures["loss"], figures["loss_std"]
-    return figures | {"seconds": figures["fit_seconds"], "low": max(loss - spread, 0), "high": loss + spread}
+    score, noise = figures["score"], figures["noise"]
+    return figures | {
+        "seconds": figures["fit_seconds"],
+        "loss": score,
+        "low": score - noise,
+        "high": score + noise,
+    }
 
 
 def render_report(summary: Summary) -> str:
     contenders = summary["contenders"]
-    screened = [figures for figures in contenders if figures["history"]]
+    piloted = [figures for figures in contenders if figures["pilot_curve"]]
     headings, *rows = table_rows(summary)
+    points = [_point(figures) for figures in contenders]
+    if points[1:] and points[-1]["name"] == CONSTANT.name:  # It would squeeze the others into a corner.
+        points.pop()
     # The plots are inserted unescaped, so they must never hold text from the user's table.
-    scatter = loss_against_time([_point(figures) for figures in contenders], "Seconds a fit", headings[1])
-    by_round = _by_round(screened) if screened else None
+    plots = {
+        "scatter": loss_against_time(points, "Seconds a fit", headings[1]),
+        "pilots": piloted and _pilot_curves(piloted),
+        "calibration": summary["calibration"]
+        and _calibration(summary["calibration"], bool(summary["classes"])),
+    }
     page = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     template = jinja2.Template(page, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
-    return template.render(summary, headings=headings, cells=rows, scatter=scatter, by_round=by_round)
+    return template.render(
+        summary, headings=headings, cells=rows, plots=plots, shortfalls=shortfalls(summary)
+    )

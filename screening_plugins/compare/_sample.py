@@ -1,39 +1,78 @@
-"""Rows with their labels, how they are split, and how predictions on them are scored."""
+"""Rows with their labels, and how some are held out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import train_test_split
+
+from screening_plugins.tables import read_table
+from screening_plugins.tables._folds import draw_folds
+from screening_plugins.tables._units import Units
+
+from ._metrics import Metric, choose_metric
+
+VALIDATION_SHARE = 0.2
+VALIDATION_SEED = 0
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Columns of numbers or categories, and a target: floats, or class codes if `n_classes` is not 0."""
+    """A table as `compare` has read it.
+
+    Attributes
+    ----------
+    X : pandas.DataFrame
+        Columns of floats or categories.
+    y : numpy.ndarray
+        Floats, or each label's position among the sorted labels. With an exposure, the count divided by it.
+    n_classes : int
+        0 for regression.
+    weights : numpy.ndarray or None
+        The weight column, scaled to a mean of 1, times the exposure.
+    groups, time, repeats : numpy.ndarray or None
+        A whole number for each row's group, for its place in time, and for the row that it is a copy of.
+    counts : bool
+        Whether the task is Poisson regression.
+    """
 
     X: pd.DataFrame
     y: np.ndarray
     n_classes: int
+    weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    time: np.ndarray | None = None
+    repeats: np.ndarray | None = None
+    counts: bool = False
 
     def __len__(self) -> int:
         return len(self.y)
 
     @property
     def task(self) -> str:
-        return {0: "regression", 2: "binary"}.get(self.n_classes, "multiclass")
+        return {0: "poisson" if self.counts else "regression", 2: "binary"}.get(self.n_classes, "multiclass")
 
     @property
     def metric(self) -> str:
-        return "log loss" if self.n_classes else "RMSE"
+        return choose_metric("auto", self.task).label
 
     @property
     def categorical(self) -> tuple[int, ...]:
         return tuple(index for index, dtype in enumerate(self.X.dtypes) if dtype == "category")
 
+    @property
+    def units(self) -> Units:
+        return Units(self.groups, self.time, self.repeats)
+
+    def with_repeats(self) -> Self:
+        return replace(self, repeats=self.units.with_repeats(read_table(self.X), self.y).repeats)
+
     def take(self, rows: np.ndarray) -> Self:
-        return type(self)(self.X.iloc[rows].reset_index(drop=True), self.y[rows], self.n_classes)
+        groups, time, repeats = self.units.take(rows)
+        weights = None if self.weights is None else self.weights[rows]
+        X = self.X.iloc[rows].reset_index(drop=True)
+        return replace(self, X=X, y=self.y[rows], weights=weights, groups=groups, time=time, repeats=repeats)
 
     def split(self, held_out: float, seed: int) -> tuple[Self, Self]:
         """Shuffle, and set apart a share of the rows, the same share of each class."""
@@ -45,11 +84,19 @@ class Sample:
         )
         return self.take(kept), self.take(held)
 
-    def loss(self, predictions: np.ndarray) -> float:
-        """Log loss of class probabilities, or RMSE."""
-        predictions = np.asarray(predictions, dtype=np.float64)
-        if not self.n_classes:
-            return float(root_mean_squared_error(self.y, predictions))
-        # Single-precision probabilities do not quite sum to one.
-        predictions = predictions / predictions.sum(axis=1, keepdims=True)
-        return float(log_loss(self.y, predictions, labels=np.arange(self.n_classes)))
+    def hold_out(self) -> tuple[Self, Self]:
+        """Rows to train on and rows to stop on: about a fifth, of whole groups and copies, or the latest."""
+        can_stratify = not self.n_classes or np.bincount(self.y).min() >= 1 / VALIDATION_SHARE
+        if self.units.codes is None and can_stratify:
+            return self.split(VALIDATION_SHARE, VALIDATION_SEED)
+        folds = draw_folds(self.units, self.y, self.weights, classes=self.n_classes > 0, enough=0)
+        if not folds:
+            return self.split(max(VALIDATION_SHARE, self.n_classes / len(self)), VALIDATION_SEED)
+        train = folds[0].train
+        if self.n_classes:  # The hosts need every class, and a class that they would lack is not held out.
+            train = np.union1d(train, np.flatnonzero(~np.isin(self.y, self.y[train])))
+        return self.take(train), self.take(folds[0].held_out)
+
+    def loss(self, predictions: np.ndarray, metric: Metric | None = None) -> float:
+        """By default log loss of class probabilities, Poisson deviance or RMSE."""
+        return (metric or choose_metric("auto", self.task)).measure(self.y, predictions, self.weights).loss

@@ -3,48 +3,75 @@
 import math
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr, suppress
 from io import StringIO
 
+import numpy as np
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TimeElapsedColumn
 
-from ._contenders import TUNED, Entry
-from ._folds import Folds, Result, cross_validate
-from ._hosts import Settings
+from ._contenders import CONSTANT, TUNED, Entry
+from ._results import Result, Trial, cross_validate
 from ._sample import Sample
 
+SMALLEST_SAMPLE = 20_000
+SHRINKAGE = 4
 
-def run_contenders(
-    entries: Sequence[Entry], sample: Sample, folds: Folds, settings: Settings, minutes: float
-) -> list[Result]:
-    """The contenders' results; after Ctrl-C, those of the ones that had finished."""
-    results: list[Result] = []
-    deadline, console = time.monotonic() + 60 * minutes, Console(file=sys.stderr, highlight=False)
+
+def _progress_bar(console: Console) -> Progress:
     # Contenders differ a hundredfold in speed, so an estimate of the time left would mislead.
-    columns = (
+    return Progress(
         SpinnerColumn("line"),
-        "{task.description:<24}",
+        "{task.description:<28}",
         BarColumn(),
         "{task.completed}/{task.total} fits",
-    )
-    bar = Progress(
-        *columns,
         TimeElapsedColumn(),
         console=console,
         transient=True,
         refresh_per_second=2,
         disable=not console.is_terminal,
     )
-    task = bar.add_task("", total=len(entries) * len(folds))
+
+
+def _seconds_for(entry: Entry, trial: Trial, deadline: float) -> float:
+    if entry in (CONSTANT, TUNED):  # One takes no time, and whoever asks for the other expects to wait.
+        return math.inf
+    left = deadline - time.monotonic()
+    if entry.essential and len(trial.sample) > SMALLEST_SAMPLE:
+        return left / 3  # which leaves time to start again on a sample
+    return left / 2 if len(trial.folds) == 1 else left
+
+
+def run_contenders(
+    entries: Sequence[Entry], trial: Trial, make_trial: Callable[[Sample], Trial], minutes: float
+) -> tuple[Trial, list[Result]]:
+    """The rows and folds that were used, and the results; after Ctrl-C, those that were complete.
+
+    If a contender that the verdict needs is too slow on a large table, all start again on a sample.
+    """
+    results: list[Result] = []
+    deadline, console = time.monotonic() + 60 * minutes, Console(file=sys.stderr, highlight=False)
+    bar = _progress_bar(console)
+    task = bar.add_task("")
+    if not any(entry.essential for entry in entries):
+        first = next((entry for entry in entries if entry not in (CONSTANT, TUNED)), None)
+        entries = [entry._replace(essential=True) if entry is first else entry for entry in entries]
     # The estimators' own bars would tear this one.
     with suppress(KeyboardInterrupt), bar, redirect_stderr(StringIO()):
-        for done, entry in enumerate(entries):
-            bar.update(task, description=entry.name, completed=done * len(folds))
+        while (done := len(results)) < len(entries):
+            entry, n_folds, n_rows = entries[done], len(trial.folds), len(trial.sample)
+            bar.update(task, description=entry.name, completed=done * n_folds, total=len(entries) * n_folds)
             if not console.is_terminal:
                 console.print(f"Fitting {entry.name} ({done + 1} of {len(entries)})")
-            # Whoever asks for a tuning run expects to wait for it.
-            seconds = math.inf if entry is TUNED else deadline - time.monotonic()
-            results.append(cross_validate(entry, sample, folds, settings, seconds, lambda: bar.advance(task)))
-    return results
+            result = cross_validate(
+                entry, trial, _seconds_for(entry, trial, deadline), lambda: bar.advance(task)
+            )
+            if result.skipped and entry.essential and n_rows > SMALLEST_SAMPLE:
+                n_kept = max(n_rows // SHRINKAGE, SMALLEST_SAMPLE)
+                console.print(f"Too slow on {n_rows:,} rows. Starting again on {n_kept:,}.")
+                rows = np.sort(np.random.default_rng(0).choice(n_rows, n_kept, replace=False))
+                trial, results = make_trial(trial.sample.take(rows)), []
+            else:
+                results.append(result)
+    return trial, results

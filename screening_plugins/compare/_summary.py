@@ -4,15 +4,32 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from ._folds import Result
+from ._contenders import CONSTANT
+from ._diagnostics import calibration, important_columns
+from ._inspect import read_history, read_pilot_curve, read_rules
 from ._problem import Problem
-from ._verdict import judge
+from ._results import Result, Trial, cross_validate
+from ._verdict import amount, difference, judge
 
 FORMAT_VERSION = 1
 TOP_RULES = 10
 Summary = dict[str, Any]
+
+
+def describe(problem: Problem, trial: Trial) -> str:
+    """What is predicted, and how that is tested."""
+    sample, source, n_folds = trial.sample, problem.source, len(trial.folds)
+    task = f"{len(problem.classes)} classes" if problem.classes else "counts" if sample.counts else "numbers"
+    target = f"{problem.target!r} ({task})" + (f" per {source.exposure!r}" if source.exposure else "")
+    weighted = f", weighted by {source.weight!r}" if source.weight else ""
+    tests = [f"new values of {source.group!r}"] * bool(source.group) + [f"a later {source.time!r}"] * bool(
+        source.time
+    )
+    folds = f"{n_folds} folds" if n_folds > 1 else "One fold"
+    folds += f", {'each ' * (n_folds > 1)}tested on {' at '.join(tests)}" if tests else " of shuffled rows"
+    return (
+        f"Predicting {target} from {sample.X.shape[1]:,} columns and {len(sample):,} rows{weighted}. {folds}."
+    )
 
 
 def _mean_count(counts: Sequence[int | None]) -> int | None:
@@ -20,56 +37,99 @@ def _mean_count(counts: Sequence[int | None]) -> int | None:
     return round(sum(known) / len(known)) if known else None
 
 
-def _figures(result: Result) -> dict[str, Any]:
+def _figures(result: Result, best: Result, trial: Trial) -> dict[str, Any]:
+    gap = difference(result, best)
+    behind = amount(gap.change, best, trial.metric) + (" (noise)" if gap.outcome == "tie" else "")
     return {
-        "name": result.entry.name,
+        "name": result.name,
         "ours": result.entry.ours,
         "loss": result.loss,
-        "loss_std": float(np.std(result.losses, ddof=1)),
-        "fit_seconds": float(np.mean(result.seconds)),
+        "score": trial.metric.score(result.loss),
+        "loss_std": result.loss_std,
+        "noise": gap.noise,
+        "behind": "" if result is best else behind,
+        "fit_seconds": result.fit_seconds,
         "rounds": _mean_count(result.rounds),
         "leaves": _mean_count(result.leaves),
         "fold_losses": result.losses,
         "fold_seconds": result.seconds,
-        "history": result.history,
-        "rules": result.rules[:TOP_RULES],
+        "history": read_history(result.model),
+        "pilot_curve": read_pilot_curve(result.model),
+        "rules": read_rules(result.model)[:TOP_RULES],
     }
 
 
-def summarize(problem: Problem, results: Sequence[Result], run: dict[str, Any]) -> Summary:
-    finished = sorted((result for result in results if result.losses), key=lambda result: result.loss)
-    sample, recipe = problem.sample, finished[0].recipe if finished else None
+def _about_the_winner(problem: Problem, trial: Trial, ranked: list[Result], explain: bool) -> Summary:
+    if not ranked or (recipe := ranked[0].recipe) is None:
+        return {"winner": None, "code": None, "calibration": [], "important_columns": []}
+    models, (_, test) = [result.model for result in ranked], trial.folds[0].samples(trial.sample)
+    explain = explain and ranked[0].entry is not CONSTANT
+    return {
+        "winner": ranked[0].name,
+        "code": recipe.source(problem.source.call()),
+        "calibration": calibration(ranked[0].outcomes) if explain else [],
+        "important_columns": important_columns(recipe, models, test, trial.metric) if explain else [],
+    }
+
+
+def summarize(
+    problem: Problem, trial: Trial, results: Sequence[Result], run: Summary, explain: bool
+) -> Summary:
+    ranked = sorted((result for result in results if result.losses), key=lambda result: result.loss)
+    constant = next((one for one in ranked if one.entry is CONSTANT), None) or cross_validate(CONSTANT, trial)
+    sample = trial.sample
     return {
         "format_version": FORMAT_VERSION,
         "table": problem.name,
         "target": problem.target,
+        **{role: getattr(problem.source, role) for role in ("group", "time", "weight", "exposure")},
+        "description": describe(problem, trial),
         "task": sample.task,
         "classes": problem.classes,
-        "metric": sample.metric,
+        "metric": trial.metric.label,
+        "higher_is_better": trial.metric.higher_is_better,
         "rows": len(sample),
+        "rows_read": len(problem.sample),
         "columns": sample.X.shape[1],
         "categorical_columns": [sample.X.columns[index] for index in sample.categorical],
+        "folds": len(trial.folds),
+        "threads": trial.settings.threads,
         **run,
         "notes": problem.notes,
-        "contenders": [_figures(result) for result in finished],
-        "failures": {result.entry.name: result.failure for result in results if result.failure},
-        "skipped": [result.entry.name for result in results if result.skipped],
-        "warnings": {result.entry.name: result.warning for result in results if result.warning},
-        "verdict": judge(finished),
-        "winner": finished[0].entry.name if finished else None,
-        "code": recipe.source(problem.source.call(), sample) if recipe else None,
+        "constant_loss": constant.loss,
+        "contenders": [_figures(result, ranked[0], trial) for result in ranked],
+        "failures": {result.name: result.failure for result in results if result.failure},
+        "skipped": [result.name for result in results if result.skipped],
+        "warnings": {result.name: result.warning for result in results if result.warning},
+        "verdict": judge(ranked, constant, trial.metric),
+        **_about_the_winner(problem, trial, ranked, explain),
     }
+
+
+def shortfalls(summary: Summary) -> list[str]:
+    """Whatever kept the run from being complete."""
+    lines, limit = [], f"--minutes {summary['minutes']:g}"
+    if summary["interrupted"]:
+        lines.append("Interrupted. Only the contenders that had finished are shown.")
+    if summary["rows"] < summary["rows_read"]:
+        lines.append(
+            f"{limit} allowed only a random {summary['rows']:,} of the {summary['rows_read']:,} rows."
+        )
+    if summary["skipped"]:
+        lines.append(f"Skipped as too slow for {limit}: {'; '.join(summary['skipped'])}.")
+    lines += [f"{name} failed. {failure}" for name, failure in summary["failures"].items()]
+    return lines + [f"{name}: {warning}" for name, warning in summary["warnings"].items()]
 
 
 def table_rows(summary: Summary) -> list[list[str]]:
     """The table of figures as text, headings first."""
     metric = summary["metric"]
-    rows = [["Contender", metric[0].upper() + metric[1:], "± folds", "Fit (s)", "Rounds", "Leaves"]]
-    # Every loss gets the decimals that show four digits of the best, so that the column lines up.
-    best = summary["contenders"][0]["loss"]
-    decimals = max(3 - math.floor(math.log10(best)), 0) if best > 1e-9 else 12
+    rows = [["Contender", metric[0].upper() + metric[1:], "Behind by", "Fit (s)", "Rounds", "Leaves"]]
+    # Every score gets the decimals that show four digits of the best, so that the column lines up.
+    best = summary["contenders"][0]["score"]
+    decimals = 4 if summary["higher_is_better"] else max(3 - math.floor(math.log10(max(best, 1e-9))), 0)
     for figures in summary["contenders"]:
-        losses = [f"{figures[name]:,.{decimals}f}" for name in ("loss", "loss_std")]
         counts = ["" if count is None else f"{count:,}" for count in (figures["rounds"], figures["leaves"])]
-        rows.append([figures["name"], *losses, f"{figures['fit_seconds']:.2f}", *counts])
+        score, seconds = f"{figures['score']:,.{decimals}f}", f"{figures['fit_seconds']:.2f}"
+        rows.append([figures["name"], score, figures["behind"], seconds, *counts])
     return rows

@@ -6,7 +6,7 @@ from screening_plugins.common._extras import require
 
 from ._hosts import ROUND_LIMIT, Settings, lightgbm, stopping_early
 from ._inspect import count_rounds
-from ._recipe import VALIDATION_SEED, VALIDATION_SHARE, Recipe
+from ._recipe import Recipe
 from ._sample import Sample
 
 TRIALS = 20
@@ -24,7 +24,7 @@ DEFAULTS = {
 def validate(recipe: Recipe, sample: Sample) -> tuple[float, Recipe]:
     """The early-stopped recipe's validation loss, and the recipe that trains as long on all rows."""
     model = stopping_early(recipe).fit(sample)
-    _, validation = sample.split(VALIDATION_SHARE, VALIDATION_SEED)
+    _, validation = sample.hold_out()
     loss = validation.loss(recipe.predict(model, validation))
     return loss, recipe.updated(n_estimators=count_rounds(model))
 

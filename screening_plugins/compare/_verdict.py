@@ -1,19 +1,21 @@
-"""Says in words whether any of ours beat the hosts by more than the folds' noise."""
+"""Says which model to use, by how much it wins, whether that is beyond the noise, and at what cost."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
-from ._folds import Result
+from ._contenders import CONSTANT
+from ._metrics import Metric
+from ._results import Result
 
 CONFIDENCE = 0.95
+MUCH_QUICKER = 3
 
 
-@dataclass(frozen=True)
-class Difference:
-    """A mean loss less the rival's, and the half-width of its interval, as shares of the rival's."""
+class Difference(NamedTuple):
+    """A mean loss less the rival's, and the half-width of its interval."""
 
     change: float
     noise: float
@@ -25,47 +27,109 @@ class Difference:
         return "gain" if self.change < 0 else "loss"
 
 
-def difference(losses: Sequence[float], rival_losses: Sequence[float]) -> Difference:
-    changes = np.subtract(losses, rival_losses) / max(np.mean(rival_losses), np.finfo(float).eps)
-    n_folds = len(changes)
-    # Folds share training rows, so the plain standard error is too small (Nadeau and Bengio's correction).
-    error = np.sqrt(changes.var(ddof=1) * (1 / n_folds + 1 / (n_folds - 1)))
-    return Difference(float(changes.mean()), float(stats.t.ppf((1 + CONFIDENCE) / 2, n_folds - 1) * error))
-
-
-def _sentence(ours: Result, rival: Result) -> str:
-    gap = difference(ours.losses, rival.losses)
-    ratio = sum(ours.seconds) / sum(rival.seconds)
-    speed = f"is {1 / ratio:,.1f} times as fast" if ratio < 1 else f"takes {ratio:,.1f} times as long"
-    return (
-        f"{ours.entry.name} has {abs(gap.change):.1%} {'lower' if gap.change < 0 else 'higher'} loss than "
-        f"{rival.entry.name}, {'within' if gap.outcome == 'tie' else 'beyond'} the noise (±{gap.noise:.1%}), "
-        f"and {speed}."
+def difference(result: Result, rival: Result) -> Difference:
+    """Both are scored on the same rows, so only the rows where they disagree make noise."""
+    paired = np.concatenate(result.influences) - np.concatenate(rival.influences)
+    freedom = max(len(paired) - len(result.losses), 1)
+    variance = paired @ paired * len(paired) / freedom
+    if len(result.losses) > 1:  # The folds also show how much a model changes with its training rows.
+        changes, shares = np.subtract(result.losses, rival.losses), np.array(result.shares)
+        variance = max(variance, shares @ (changes - shares @ changes) ** 2 / (len(shares) - 1))
+    return Difference(
+        result.loss - rival.loss, float(stats.t.ppf((1 + CONFIDENCE) / 2, freedom) * variance**0.5)
     )
 
 
-def judge(finished: Sequence[Result]) -> dict[str, object]:
-    """The best of ours against the best of the rest, then each host with and without our addition."""
-    ranked = sorted(finished, key=lambda result: result.loss)
-    ours = [result for result in ranked if result.entry.ours]
-    others = {result.entry.name: result for result in ranked if not result.entry.ours}
-    if not ours or not others:
-        reason = "It takes one finished contender from this package and one from a host."
-        return {"outcome": "none", "headline": "No verdict.", "reason": reason, "details": []}
-    best, best_other = ours[0], next(iter(others.values()))
-    outcome = difference(best.losses, best_other.losses).outcome
-    reason = _sentence(best, best_other)
-    pairs = [(result, others[result.entry.rival]) for result in ours if result.entry.rival in others]
-    improved = [
-        rival.entry.name.split()[0]
-        for result, rival in pairs
-        if difference(result.losses, rival.losses).outcome == "gain"
-    ]
-    if outcome == "gain":
-        headline = f"A gain here: use {best.entry.name}."
-    elif improved:
-        headline = f"No gain here over {best_other.entry.name}, but {' and '.join(improved)} did improve."
+def amount(size: float, rival: Result, metric: Metric) -> str:
+    """AUC and accuracy differ by points, and losses by a share of the rival's."""
+    if metric.higher_is_better:
+        return f"{size:.4f}"
+    share = size / max(rival.loss, np.finfo(float).eps)
+    return f"{share:.2%}" if share < 0.001 else f"{share:,.1%}"
+
+
+def _margin(result: Result, rival: Result, metric: Metric) -> str:
+    change = result.loss - rival.loss
+    direction = "lower" if (change <= 0) != metric.higher_is_better else "higher"
+    return f"{amount(abs(change), rival, metric)} {direction}"
+
+
+def _noise(result: Result, rival: Result, metric: Metric) -> str:
+    gap = difference(result, rival)
+    return f"{'within' if gap.outcome == 'tie' else 'beyond'} the noise (±{amount(gap.noise, rival, metric)})"
+
+
+def _seconds(result: Result) -> str:
+    return f"{result.fit_seconds:,.0f} s" if result.fit_seconds >= 10 else f"{result.fit_seconds:.2g} s"
+
+
+def _aside(result: Result, rival: Result, metric: Metric) -> str:
+    return (
+        f"{result.name} against {rival.name}: {metric.label} {_margin(result, rival, metric)}, "
+        f"{_noise(result, rival, metric)}; {_seconds(result)} against {_seconds(rival)}."
+    )
+
+
+def _details(
+    best: Result, rival: Result, ranked: Sequence[Result], constant: Result, metric: Metric
+) -> list[str]:
+    details = []
+    if rival is not constant:
+        details.append(f"{best.name} against a constant: {metric.label} {_margin(best, constant, metric)}.")
+    quickest = min(
+        (one for one in ranked if difference(one, best).outcome == "tie"), key=lambda one: one.fit_seconds
+    )
+    if quickest is not rival and quickest.fit_seconds * MUCH_QUICKER < best.fit_seconds:
+        details.append(
+            f"If time matters, {quickest.name} is within the noise, and takes {_seconds(quickest)}."
+        )
+    by_name = {result.name: result for result in ranked}
+    pairs = [(result, by_name[result.entry.rival]) for result in ranked if result.entry.rival in by_name]
+    return details + [_aside(*pair, metric) for pair in pairs if {id(best), id(rival)} != set(map(id, pair))]
+
+
+def judge(finished: Sequence[Result], constant: Result, metric: Metric) -> dict[str, Any]:
+    """The best contender against the best of the other side: this package, or the rest."""
+    ranked = sorted((one for one in finished if one.entry is not CONSTANT), key=lambda one: one.loss)
+    if not ranked:
+        reason = "No model finished."
+        return {
+            "outcome": "none",
+            "use": None,
+            "headline": "No verdict.",
+            "reason": reason,
+            "points": {},
+            "details": [],
+        }
+    best = ranked[0]
+    opponents = [result for result in ranked if result.entry.ours != best.entry.ours]
+    rival, role, outcome = constant, "which always predicts the average", "none"
+    if opponents:
+        rival, role = opponents[0], f"the best {'without' if best.entry.ours else 'from'} this package"
+        outcome = (difference(best, rival) if best.entry.ours else difference(rival, best)).outcome
+    elif ranked[1:]:
+        rival, role = ranked[1], "the next best"
+    use: str | None = best.name
+    if difference(best, constant).outcome != "gain":
+        use, rival, role = None, constant, "which always predicts the average"
+        headline = "Use none of them: no model clearly beats a constant."
+    elif difference(best, rival).outcome == "tie":
+        headline = f"Use {best.name}, though {rival.name} may be as good."
     else:
-        headline = "No gain here."
-    details = [sentence for pair in pairs if (sentence := _sentence(*pair)) != reason]
-    return {"outcome": outcome, "headline": headline, "reason": reason, "details": details}
+        headline = f"Use {best.name}."
+    points = {
+        "Margin": f"{best.name} has {_margin(best, rival, metric)} {metric.label} than {rival.name}, {role}.",
+        "Noise": f"That is {_noise(best, rival, metric)}.",
+        "Time": f"A fit takes {_seconds(best)}"
+        + ("." if rival is constant else f", against {_seconds(rival)}."),
+    }
+    details = _details(best, rival, ranked, constant, metric) if use else []
+    reason = " ".join(points.values())
+    return {
+        "outcome": outcome,
+        "use": use,
+        "headline": headline,
+        "reason": reason,
+        "points": points,
+        "details": details,
+    }

@@ -1,0 +1,107 @@
+"""Finds the table in rows of text cells, as a CSV file or a sheet gives them."""
+
+import unicodedata
+from collections.abc import Iterator, Mapping
+from itertools import islice, zip_longest
+from typing import NamedTuple
+
+import pandas as pd
+
+from ._errors import InputError, unknown_column
+
+HEADER_SEARCH_ROWS = 20
+BATCH_ROWS = 20_000
+TEXT = pd.StringDtype("pyarrow")
+
+
+class Header(NamedTuple):
+    row: int  # counted from 1, as a spreadsheet does
+    names: list[str]
+
+
+def tidy_name(name: str) -> str:
+    """A name that was wrapped over two lines is typed on one."""
+    return unicodedata.normalize("NFC", " ".join(name.split()))
+
+
+def _wide_rows(rows: list[list[str]]) -> Iterator[Header]:
+    for number, row in enumerate(rows, 1):
+        if len(row) > 1 and any(row):
+            yield Header(number, list(map(tidy_name, row)))
+
+
+def _are_names(row: list[str]) -> bool:
+    cells = pd.Series([cell for cell in row if cell], dtype=object)
+    return cells.is_unique and pd.to_numeric(cells, errors="coerce").isna().all()
+
+
+def find_header(tops: Mapping[str, list[list[str]]], target: str) -> tuple[str, Header]:
+    """The row that names the target, among the top rows under each separator or of each sheet."""
+    if not any(any(row) for rows in tops.values() for row in rows):
+        raise InputError("The file is empty.")
+    wide = {key: list(_wide_rows(rows)) for key, rows in tops.items()}
+    if naming := [(key, header) for key, rows in wide.items() for header in rows if target in header.names]:
+        # A title may name the target too, but it has fewer cells.
+        return max(naming, key=lambda found: sum(map(bool, found[1].names)))
+    # Below the first row, numbers or repeats mark a row as data.
+    likely = [row for rows in wide.values() for row in rows if row is rows[0] or _are_names(row.names)]
+    names = [name for header in likely for name in header.names if name]
+    if not names:
+        raise InputError("Only one column was found. Separate columns by commas, semicolons, tabs or bars.")
+    raise unknown_column(target, names)
+
+
+def _column_names(names: list[str]) -> pd.Index:
+    width = 1 + max(position for position, name in enumerate(names) if name)
+    # pandas and R save their row labels under an empty first name.
+    names = [names[0] or "index", *names[1:width]]
+    return pd.Index([name or f"column {position}" for position, name in enumerate(names, 1)])
+
+
+def _tidy_cells(cells: pd.Series) -> pd.Series:
+    """Spreadsheets and web pages put no-break spaces between words and between thousands."""
+    if cells.str.contains("[^\x00-\x7f]").any():
+        cells = cells.str.replace("[\u00a0\u202f]", " ", regex=True).str.normalize("NFC")
+    cells = cells.str.strip()
+    return cells.mask(cells == "")
+
+
+def _check_quotes(frame: pd.DataFrame, separator: str, width: int) -> None:
+    """A stray quote swallows the rows below it into one cell, whose lines still have a row's shape."""
+    for _, column in frame.items():
+        for row, cell in column[column.str.contains("[\r\n]", na=False)].items():
+            inner = [line.count(separator) + 1 for line in cell.splitlines()[1:-1] if line]
+            # Prose has commas too, but seldom the same number on each line.
+            if inner.count(width) > 0.9 * len(inner) and len(inner) * (width - 1) > 2:
+                raise InputError(f"Row {row} opens a quote that it does not close.")
+
+
+def read_grid(
+    rows: Iterator[list[str]], header: Header, target: str, notes: list[str], separator: str | None = None
+) -> Iterator[pd.DataFrame]:
+    """The rows below the header, in batches, without those that are empty or repeat the header."""
+    names, first, short = _column_names(header.names), header.row + 1, []
+    if any(map(any, list(islice(rows, header.row))[:-1])):
+        notes.append(f"Took the column names from row {header.row}, and skipped the rows above it.")
+    while batch := list(islice(rows, BATCH_ROWS)):
+        numbers = pd.RangeIndex(first, first := first + len(batch))
+        # With the names on top, there are at least as many columns as names.
+        columns = (pd.Series(cells[1:], numbers, TEXT) for cells in zip_longest(names, *batch, fillvalue=""))
+        frame = pd.DataFrame(dict(enumerate(map(_tidy_cells, columns))))
+        if separator:
+            _check_quotes(frame, separator, len(names))
+        if len(overlong := frame.iloc[:, len(names) :].dropna(how="all")):
+            raise InputError(
+                f"Row {overlong.index[0]} has more fields than the header has names. "
+                "Name every column, and put quotes around values that contain the separator."
+            )
+        frame = frame.iloc[:, : len(names)].set_axis(names, axis=1)
+        labels = frame.iloc[:, list(names).index(target)]
+        if separator:
+            short += list(numbers[labels.notna() & (pd.Series(map(len, batch), numbers) < len(names))])
+        yield frame[labels.fillna("") != target].dropna(how="all")
+    if short:
+        notes.append(
+            f"Rows with fewer fields than the header: {len(short):,}, from row {short[0]} on. "
+            "Their last columns were read as missing."
+        )

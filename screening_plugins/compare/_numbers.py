@@ -1,0 +1,88 @@
+"""Reads a column of text as numbers, however its locale writes them."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import pandas as pd
+
+from ._errors import InputError
+
+OTHER_MARK = {".": ",", ",": "."}
+CURRENCY = "[$€£¥₹]"
+
+
+def _pattern(decimal: str) -> str:
+    between = f"[{OTHER_MARK[decimal]} '\u2019]"
+    lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if decimal == "." else ""
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{between}[0-9]{{3}})+{lakhs})"
+    digits = f"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
+    return f"[-+\u2212]?(?:{digits}(?:[eE][-+]?[0-9]+)?|[iI]nf(?:inity)?|INF)"
+
+
+NUMBER = {mark: _pattern(mark) for mark in OTHER_MARK}
+
+
+class Locale(NamedTuple):
+    """What is known of how a file writes numbers and dates."""
+
+    decimal: str | None = None
+    separator: str = ","
+    date_format: str | None = None
+
+
+def undecorated(values: pd.Series) -> pd.Series:
+    """Without a percent or currency sign that all the values share, and with (12) and 12- as -12."""
+    if not len(values) or not values.str.contains("[-)%]$|" + CURRENCY).any():
+        return values
+    if (sign := re.search(f"%|{CURRENCY}", values.iloc[0])) and values.str.contains(
+        sign[0], regex=False
+    ).all():
+        values = values.str.replace(f" ?[{sign[0]}] ?", "", regex=True)
+    return values.str.replace(r"^\(([0-9.,' ]+)\)$", r"-\1", regex=True).str.replace(
+        r"^([0-9.,' ]+)-$", r"-\1", regex=True
+    )
+
+
+def _decimal_marks(values: pd.Series) -> list[str]:
+    """The decimal marks under which every value is a number."""
+    return [mark for mark, pattern in NUMBER.items() if values.str.fullmatch(pattern).all()]
+
+
+def infer_decimal(columns: Iterable[pd.Series]) -> str | None:
+    """The file's decimal mark, if its columns show it: 1,234 could be either, but 12,5 cannot."""
+    possible = (_decimal_marks(undecorated(values)) for values in columns)
+    certain = {marks[0] for marks in possible if len(marks) == 1}
+    return certain.pop() if len(certain) == 1 else None
+
+
+def _settle_mark(values: pd.Series, separator: str, notes: list[str]) -> str:
+    """The decimal mark of a column whose every mark stands before three digits, as in 1.250."""
+    has_mark = values.str.contains("[.,]")
+    marked, bare = values[has_mark], values[~has_mark]
+    if marked.empty:
+        return "."
+    mark = "," if "," in marked.iloc[0] else "."
+    # Decimals are written as 1.250 and 900.000, or as 1.25 and 900, but not as 1.250 and 900.
+    thousands = len(bare) > 0 and marked.str.endswith("0").any() and not bare.str.contains("[0-9]{4}").any()
+    if thousands and (separator == ";") == (mark == "."):
+        notes.append(
+            f"In column {values.name!r}, read the {mark!r} of {marked.iloc[0]} as a mark of thousands."
+        )
+        return OTHER_MARK[mark]
+    if not thousands and mark == "." and separator != ";":
+        return "."
+    raise InputError(
+        f"In column {values.name!r}, row {marked.index[0]}, the {mark!r} of {marked.iloc[0]!r} may mark "
+        "decimals or thousands. Name the decimal mark: --decimal ',' or --decimal '.'."
+    )
+
+
+def read_numbers(values: pd.Series, locale: Locale, notes: list[str]) -> pd.Series | None:
+    values = undecorated(values)
+    if not (marks := _decimal_marks(values)):
+        return None
+    mark = marks[0] if len(marks) == 1 else locale.decimal or _settle_mark(values, locale.separator, notes)
+    plain = values.str.replace(f"[{OTHER_MARK[mark]} '\u2019+]", "", regex=True)
+    plain = plain.str.replace(",", ".").str.replace("\u2212", "-")
+    return plain.astype("Int64" if plain.str.fullmatch("-?[0-9]{1,18}").all() else float)

@@ -1,0 +1,108 @@
+"""Cross-validates one contender."""
+
+import math
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from ._contenders import Entry
+from ._diagnostics import Outcomes
+from ._folds import Fold
+from ._hosts import Settings
+from ._inspect import count_leaves, count_rounds
+from ._metrics import Metric
+from ._recipe import Recipe
+from ._sample import Sample
+from ._time_limit import OutOfTime, time_limit
+
+
+class Trial(NamedTuple):
+    """What all contenders of a run share."""
+
+    sample: Sample
+    folds: list[Fold]
+    metric: Metric
+    settings: Settings
+
+
+@dataclass
+class Result:
+    """One contender's figures, a value a fold. The recipe and the model are the first fold's."""
+
+    entry: Entry
+    losses: list[float] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+    shares: list[float] = field(default_factory=list)
+    influences: list[np.ndarray] = field(default_factory=list)  # of each cluster of rows on the mean loss
+    rounds: list[int | None] = field(default_factory=list)
+    leaves: list[int | None] = field(default_factory=list)
+    outcomes: list[Outcomes] = field(default_factory=list)
+    recipe: Recipe | None = None
+    model: Any = None
+    warning: str | None = None
+    failure: str | None = None
+    skipped: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    @property
+    def loss(self) -> float:
+        return float(np.average(self.losses, weights=self.shares))
+
+    @property
+    def loss_std(self) -> float:
+        """Over the folds; with one fold, what its rows lead one to expect of that."""
+        return float(np.std(self.losses, ddof=1) if self.losses[1:] else np.linalg.norm(self.influences[0]))
+
+    @property
+    def fit_seconds(self) -> float:
+        return float(np.mean(self.seconds))
+
+
+def _run_fold(result: Result, trial: Trial, fold: Fold) -> None:
+    train, test = fold.samples(trial.sample)
+    start = time.perf_counter()
+    recipe = result.entry.contender(train, trial.settings)
+    model = recipe.fit(train)
+    result.seconds.append(time.perf_counter() - start)
+    predictions = recipe.predict(model, test)
+    loss, influence = trial.metric.measure(test.y, predictions, test.weights)
+    result.losses.append(loss)
+    result.shares.append(fold.share)
+    result.influences.append(fold.share * np.bincount(fold.clusters, influence))
+    result.outcomes.append(Outcomes.of(test, predictions, trial.sample.task))
+    result.rounds.append(count_rounds(model))
+    result.leaves.append(count_leaves(model))
+    if result.recipe is None:
+        result.recipe, result.model = recipe, model
+
+
+def cross_validate(
+    entry: Entry, trial: Trial, seconds: float = math.inf, advance: Callable[[], object] = lambda: None
+) -> Result:
+    """A contender is skipped if its first fold shows that all of them would take over `seconds`."""
+    if seconds <= 0:
+        return Result(entry, skipped=True)
+    result = Result(entry)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            for fold in trial.folds:
+                with time_limit(math.inf if result.losses else seconds / len(trial.folds)):
+                    _run_fold(result, trial, fold)
+                advance()
+        except OutOfTime:
+            return Result(entry, skipped=True)
+        except Exception as error:  # Whatever one library raises, the others' results still stand.
+            cause = str(error).strip().partition("\n")[0]
+            return Result(entry, failure=f"{type(error).__name__}: {cause}")
+    result.warning = next(
+        (str(w.message) for w in caught if issubclass(w.category, ConvergenceWarning)), None
+    )
+    return result

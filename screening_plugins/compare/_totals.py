@@ -1,0 +1,49 @@
+"""Finds the rows that a spreadsheet's user added to sum up the others."""
+
+import numpy as np
+import pandas as pd
+
+LABEL = r"(?i)(?:.* )?(?:sub-?)?totals?(?: .*)?:?|(?:sum|summe|gesamt|totale|totaal|average|mean|count):?"
+LAST_ROWS = 3
+
+
+def _is_labelled(frame: pd.DataFrame) -> pd.Series:
+    """Whether the first cell that a row fills says something like "Total"."""
+    labelled, undecided = pd.Series(False, frame.index), pd.Series(True, frame.index)
+    for _, column in frame.items():
+        if column.dtype.kind == "O":
+            labelled |= undecided & column.str.fullmatch(LABEL).fillna(False).astype(bool)
+        if not (undecided := undecided & column.isna()).any():
+            break
+    return labelled
+
+
+def labelled_totals(frame: pd.DataFrame) -> pd.Index:
+    """Closing rows with such a label. If rows further up have one too, it may be a name like any other."""
+    labelled = _is_labelled(frame)
+    closing = labelled[::-1].cummin()[::-1]
+    return frame.index[closing & (labelled.sum() == closing.sum() <= LAST_ROWS)]
+
+
+def _sums_up(row: np.ndarray, others: np.ndarray) -> bool:
+    """Whether at least half of a row's numbers are their column's sum, to within rounding."""
+    telling = np.isfinite(row) & (row != 0) & (np.count_nonzero(np.nan_to_num(others), axis=0) > 1)
+    matches = telling & np.isclose(row, np.nansum(others, axis=0), rtol=2e-3, atol=0)
+    return bool(matches.any() and 2 * matches.sum() >= telling.sum())
+
+
+def summed_totals(frame: pd.DataFrame) -> pd.Index:
+    """Labelled rows that sum those since the last such row, and a first or last row that sums the rest."""
+    numbers = frame.select_dtypes("number").to_numpy(float, na_value=np.nan)
+    is_total, start = np.zeros(len(frame), bool), 0
+    for row in np.flatnonzero(_is_labelled(frame)):
+        is_total[row], start = _sums_up(numbers[row], numbers[start:row]), row + 1
+    for row in (len(frame) - 1, 0)[: len(frame)]:
+        if not is_total[row]:
+            others = ~is_total & (np.arange(len(frame)) != row)
+            # Among small numbers of both signs, a row can equal the sum by chance.
+            stands_out = (
+                np.abs(numbers[row]) > np.fmax.reduce(np.abs(numbers[others]), axis=0, initial=0)
+            ).any()
+            is_total[row] = stands_out and _sums_up(numbers[row], numbers[others])
+    return frame.index[is_total]
