@@ -187,3 +187,27 @@ def test_schema_survives_json():
     X = pd.DataFrame({"band": pd.cut([1, 5], 2), "mixed": ["a", 2], "when": pd.to_datetime([0, 1])})
     schema = read_table(X).schema
     assert Schema.from_json(schema.to_json()) == schema
+
+
+@pytest.mark.parametrize("library", [lambda X: X, pl.from_pandas, pa.table])
+def test_a_few_rows_are_read_as_they_are_among_many(library):
+    X = pd.DataFrame(
+        {
+            "real": np.float32([0.1, np.nan, -np.inf, 3]),
+            "count": [2**60 + 1, 0, -5, 7],
+            "flag": [True, False, True, True],
+            "nullable": pd.array(FLAGS, "Int64"),
+            "word": ["b", "a", None, "new"],
+            "shop": pd.Categorical(["7", None, "9", "8"]),
+            "code": [2**60 + 1, 2**60, 3, 3],
+            "when": pd.to_datetime([1, 2, None, 10**18]),
+        }
+    )
+    schema = read_table(X[:3], categorical=["code"]).schema
+    many = read_like(library(pd.concat([X] * 50, ignore_index=True)), schema)
+    for row in range(4):
+        one = read_like(library(X[row : row + 1].reset_index(drop=True)), schema)
+        for column in range(X.shape[1]):
+            assert_array_equal(one.column(column), many.column(column)[row])
+    with pytest.raises(ValueError, match=r"'real'.*text"):
+        read_like(library(X.assign(real="1.5")), schema)

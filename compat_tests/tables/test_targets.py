@@ -1,5 +1,7 @@
 """Targets, labels and weights are read from any library, and faults are named."""
 
+import decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -69,3 +71,12 @@ def test_faults_are_named(read, values, message):
 def test_bad_class_weights_are_refused(class_weight):
     with pytest.raises(ValueError, match="class_weight"):
         tables.weigh_classes(class_weight, np.array(["a", "b"]), np.array([0, 1]), None)
+
+
+def test_decimals_are_targets_and_intervals_are_classes():
+    assert tables.read_targets([decimal.Decimal("1.25"), decimal.Decimal(2)], 2).tolist() == [1.25, 2]
+    bands = pd.cut([15, 1, 7, 1], [0, 5, 10, 20])
+    classes, codes = tables.read_labels(bands, 4)
+    assert classes[codes].tolist() == list(bands)
+    assert codes.tolist() == [2, 0, 1, 0]
+    assert_array_equal(tables.classes_from_json(tables.classes_to_json(classes)), classes)

@@ -12,11 +12,13 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import get_pandas, is_pandas_series, is_pyarrow_chunked_array
 
-from screening_plugins.tables._schema import Category
+from screening_plugins.tables import _dates
+from screening_plugins.tables._schema import Category, Schema
 
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 _DATETIMES = (datetime.date, np.datetime64)
 _DURATIONS = (datetime.timedelta, np.timedelta64)
+_EPOCH = datetime.date(1970, 1, 1)
 
 
 class Levels(NamedTuple):
@@ -31,11 +33,16 @@ class Levels(NamedTuple):
 RawColumn = np.ndarray | Levels
 
 
-def from_series(series: nw.Series[Any], name: str) -> RawColumn:
+def from_series(series: Any, name: str) -> RawColumn:
     """Read a column of a pandas, polars or Arrow frame; floats without nulls are not copied."""
-    native = series.to_native()
+    native = nw.to_native(series, pass_through=True)
     if is_pandas_series(native) and isinstance(native.dtype, np.dtype):
         return from_array(native.to_numpy(), name)
+    if is_pandas_series(native) and native.dtype.name == "category":
+        return _levels(native.array.codes, native.array.categories.tolist())._replace(declared=True)
+    if is_pandas_series(native) and native.dtype.name.startswith("period"):
+        return native.array.to_timestamp().to_numpy()
+    series = nw.from_native(native, series_only=True)
     dtype = series.dtype
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         return _series_levels(series)
@@ -48,8 +55,6 @@ def from_series(series: nw.Series[Any], name: str) -> RawColumn:
 
 def _series_levels(series: nw.Series[Any]) -> Levels:
     native = series.to_native()
-    if is_pandas_series(native) and native.dtype.name == "category":
-        return _levels(native.array.codes, native.array.categories.tolist())._replace(declared=True)
     if is_pandas_series(native):
         codes, distinct = native.factorize()
         return _levels(codes, distinct.tolist())
@@ -82,8 +87,18 @@ def from_array(values: np.ndarray, name: str) -> RawColumn:
     for family, dtype in ((_DATETIMES, "datetime64[us]"), (_DURATIONS, "timedelta64[us]")):
         if all(issubclass(kind, family) for kind in types):
             return np.array([_naive(item) if type(item) in types else None for item in items], dtype)
+    pandas = get_pandas()
+    if pandas is not None and types == {pandas.Period}:
+        return np.array(
+            [item.start_time if type(item) in types else None for item in items], "datetime64[us]"
+        )
+    if types == {datetime.time}:
+        moments = [
+            datetime.datetime.combine(_EPOCH, item, None) if type(item) in types else None for item in items
+        ]
+        return np.array(moments, "datetime64[us]") - np.datetime64(_EPOCH)
     for kind in types:
-        if not issubclass(kind, (str, bytes, *_NUMBERS)):
+        if not issubclass(kind, (str, bytes, *_NUMBERS)) and not (pandas and kind is pandas.Interval):
             raise TypeError(
                 f"Each value of the argument must be a string or a number, but column {name!r} holds a "
                 f"{kind.__name__}."
@@ -154,9 +169,9 @@ def seen_categories(levels: Levels, counted: np.ndarray | None) -> tuple[Categor
     return tuple(sorted(values, key=lambda value: (isinstance(value, str), value)))
 
 
-def encode(raw: RawColumn, categories: tuple[Category, ...], name: str) -> np.ndarray:
-    """Codes into `categories`, matched on values. An unseen value is missing."""
-    levels = as_levels(raw)
+def encode(raw: RawColumn, schema: Schema, column: int) -> np.ndarray:
+    """Codes into the column's categories, matched on values. An unseen value is missing."""
+    levels, categories, name = as_levels(raw), schema.categories[column], schema.names[column]
     holds_numbers = not isinstance(raw, Levels) and levels.values
     if holds_numbers and categories and all(isinstance(value, str) for value in categories):
         raise ValueError(
@@ -164,7 +179,8 @@ def encode(raw: RawColumn, categories: tuple[Category, ...], name: str) -> np.nd
             "numbers. Pass the values, not their codes."
         )
     # The appended entry is the one that code -1 selects.
-    positions = _positions([*levels.values, None], categories)
+    codes = schema.codes(column)
+    positions = _narrow(np.array([*(codes.get(value, -1) for value in levels.values), -1]), len(codes))
     if levels.values and (positions < 0).all():
         _check_not_retyped(levels.values, categories, name)
     return positions[levels.codes]
@@ -172,6 +188,8 @@ def encode(raw: RawColumn, categories: tuple[Category, ...], name: str) -> np.nd
 
 def _check_not_retyped(values: list[Category], categories: tuple[Category, ...], name: str) -> None:
     """A trip through a file can turn 7 into "7", which would make every category an unseen one."""
+    if len({type(value) for value in (*values, *categories[:1], *categories[-1:])}) == 1:
+        return  # sorted categories begin with the numbers and end with the text
     by_text = {str(category): category for category in categories}
     for value in values:
         if str(value) in by_text:
@@ -181,14 +199,17 @@ def _check_not_retyped(values: list[Category], categories: tuple[Category, ...],
             )
 
 
-def as_numbers(raw: RawColumn, expected_time: str | None, name: str) -> np.ndarray:
+def as_numbers(raw: RawColumn, schema: Schema, column: int) -> np.ndarray:
     """The values of a column that was numeric, a datetime or a duration at fit time."""
+    expected_time, name = schema.times.get(column), schema.names[column]
     if isinstance(raw, Levels):
         text = [value for value in raw.values if isinstance(value, str)]
+        if text and expected_time:
+            seconds = _dates.seconds(raw.values, expected_time, schema.day_first.get(column), name)
+            return np.append(seconds, np.nan)[raw.codes]
         if text:
             raise ValueError(
-                f"Column {name!r} was {expected_time or 'numeric'} at fit time, but now holds text, such as "
-                f"{text[0]!r}."
+                f"Column {name!r} was numeric at fit time, but now holds text, such as {text[0]!r}."
             )
         raw = np.array([*raw.values, np.nan], np.float64)[raw.codes]
     time = time_kind(raw)

@@ -5,20 +5,24 @@ from __future__ import annotations
 import numbers
 import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse
+from narwhals.dependencies import is_pandas_dataframe
 
-from screening_plugins.tables import _columns
+from screening_plugins.tables import _columns, _dates
 from screening_plugins.tables._schema import Label, Schema
 from screening_plugins.tables._table import Table, exact_float_type
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
-_FEW_CATEGORIES = 32
+_FEW_ROWS = 128  # so few are read faster cell by cell than column by column
+_PLAIN_NUMBERS = {float, int, bool}
+_PLAIN_VALUES = {str, type(None), *_PLAIN_NUMBERS}
 
 
 @dataclass
@@ -29,6 +33,7 @@ class _Source:
     labels: tuple[Label, ...] | None = None
     numbers: Any = None
     read_column: Callable[[int, str], _columns.RawColumn] | None = None
+    read_cells: Callable[[], Iterable[Sequence[Any]]] | None = None  # each column as Python's own values
 
     def column(self, index: int, name: str) -> _columns.RawColumn:
         if self.read_column is not None:
@@ -73,9 +78,14 @@ def read_table(X: Any, *, weights: np.ndarray | None = None, categorical: Any = 
     stored = []
     for index, name in enumerate(schema.names):
         raw = source.column(index, name)
-        if index in declared or isinstance(raw, _columns.Levels):
+        is_text = isinstance(raw, _columns.Levels) and not raw.declared and index not in declared
+        if is_text and (dates := _dates.detect(_columns.as_levels(raw).values, name)):
+            schema.times[index], day_first = dates
+            if day_first is not None:
+                schema.day_first[index] = day_first
+        elif index in declared or isinstance(raw, _columns.Levels):
             raw = _columns.as_levels(raw)
-            if index not in declared and not raw.declared:
+            if is_text:
                 _warn_about_numbers_as_text(raw, name)
             schema.categories[index] = _columns.seen_categories(raw, counted)
             if raw.rendered:
@@ -99,7 +109,11 @@ def read_like(X: Any, schema: Schema, owner: str = "the model") -> Table:
     needs_codes = has_text if is_on_device(X) else schema.categories
     if source.numbers is not None and not needs_codes and not schema.times:
         return _numeric_table(source, schema)
-    stored = [_conform(source.column(index, name), schema, index) for index, name in enumerate(schema.names)]
+    cells = list(source.read_cells()) if source.read_cells and 0 < source.shape[0] <= _FEW_ROWS else None
+    stored = []
+    for index, name in enumerate(schema.names):
+        plain = None if cells is None else _conform_cells(cells[index], schema, index)
+        stored.append(_conform(source.column(index, name), schema, index) if plain is None else plain)
     return Table(schema, source.shape[0], stored=stored)
 
 
@@ -116,7 +130,7 @@ def _warn_about_numbers_as_text(levels: _columns.Levels, name: str) -> None:
     """One blank cell is enough to make a library read a column of amounts as text."""
     values = levels.values[:: len(levels.values) // 1000 + 1]
     n_numbers = sum(bool(_NUMBER.fullmatch(str(value))) for value in values)
-    if n_numbers > max(_FEW_CATEGORIES, 0.9 * len(values)):
+    if n_numbers > max(_dates.FEW_VALUES, 0.9 * len(values)):
         warnings.warn(
             f"Column {name!r} holds text, so its {len(levels.values):,} values are taken as unordered "
             "categories, though they look like numbers. Convert it to numbers, or list it among the "
@@ -127,8 +141,20 @@ def _warn_about_numbers_as_text(levels: _columns.Levels, name: str) -> None:
 
 def _conform(raw: _columns.RawColumn, schema: Schema, index: int) -> np.ndarray:
     if schema.is_categorical(index):
-        return _columns.encode(raw, schema.categories[index], schema.names[index])
-    return _columns.as_numbers(raw, schema.times.get(index), schema.names[index])
+        return _columns.encode(raw, schema, index)
+    return _columns.as_numbers(raw, schema, index)
+
+
+def _conform_cells(cells: Sequence[Any], schema: Schema, index: int) -> np.ndarray | None:
+    """What `_conform` would give, or None unless all cells are plain numbers or known categories."""
+    types = set(map(type, cells))
+    if not schema.is_categorical(index):
+        return np.array(cells, np.float64) if types <= _PLAIN_NUMBERS and index not in schema.times else None
+    if not types <= _PLAIN_VALUES:
+        return None
+    known = schema.codes(index)
+    codes = [-1 if cell is None or cell != cell else known.get(cell) for cell in cells]
+    return None if None in codes else np.array(codes, np.int32)
 
 
 def _numeric_table(source: _Source, schema: Schema) -> Table:
@@ -157,7 +183,15 @@ def _canonical(matrix: Any) -> Any:
 def _open(X: Any, min_rows: int = 1) -> _Source:
     if scipy.sparse.issparse(X) or is_on_device(X):
         return _Source(_checked_shape(X.shape, min_rows), numbers=X)
-    frame = nw.from_native(X, pass_through=True)
+    if is_pandas_dataframe(X):  # narwhals would take longer to wrap the columns than the trees take for a row
+        series = cache(lambda: [column for _, column in X.items()])
+        return _Source(
+            _checked_shape(X.shape, min_rows),
+            _plain_labels(X.columns.tolist()),
+            read_column=lambda index, name: _columns.from_series(series()[index], name),
+            read_cells=lambda: X.to_numpy(object).T.tolist(),
+        )
+    frame = X if isinstance(X, np.ndarray) else nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(f"X is a lazy frame ({type(X).__name__}). Collect it into memory first.")
     if isinstance(frame, nw.DataFrame):
@@ -166,6 +200,7 @@ def _open(X: Any, min_rows: int = 1) -> _Source:
             shape,
             _plain_labels(labels),
             read_column=lambda index, name: _columns.from_series(frame.get_column(labels[index]), name),
+            read_cells=lambda: zip(*frame.rows(), strict=True),
         )
     array = _as_array(X)
     shape = _checked_shape(array.shape, min_rows)
@@ -202,12 +237,11 @@ def _checked_shape(shape: tuple[int, ...], min_rows: int) -> tuple[int, int]:
 
 
 def _plain_labels(labels: list[Any]) -> tuple[Label, ...]:
-    if all(isinstance(label, numbers.Integral) for label in labels):
-        return tuple(map(int, labels))
-    names = tuple(map(str, labels))
-    if len(set(names)) != len(names):
+    are_numbers = all(isinstance(label, numbers.Integral) for label in labels)
+    plain: tuple[Label, ...] = tuple(map(int, labels)) if are_numbers else tuple(map(str, labels))
+    if len(set(plain)) != len(plain):
         raise ValueError(f"The column names of X must differ as text, but are {labels}.")
-    return names
+    return plain
 
 
 def declared_columns(categorical: Iterable[Any] | None, schema: Schema) -> set[int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +34,8 @@ class Schema:
         The categorical columns whose values, such as intervals, are known only by their text.
     declared : dict
         The categories that each column of a categorical type listed, in its order. For exports.
+    day_first : dict
+        Whether the day comes before the month, for each column of dates as text like 03/04/2024.
     """
 
     n_columns: int
@@ -42,6 +44,11 @@ class Schema:
     times: dict[int, str] = field(default_factory=dict)
     rendered: set[int] = field(default_factory=set)
     declared: dict[int, tuple[Category, ...]] = field(default_factory=dict, compare=False)
+    day_first: dict[int, bool] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached."""
+        return {one.name: getattr(self, one.name) for one in fields(self)}
 
     @property
     def named(self) -> bool:
@@ -54,6 +61,16 @@ class Schema:
         if self.labels is not None and self.named:
             return tuple(map(str, self.labels))
         return tuple(f"x{index}" for index in range(self.n_columns))
+
+    @cached_property
+    def _codes(self) -> dict[int, dict[Any, int]]:
+        return {}
+
+    def codes(self, column: int) -> dict[Any, int]:
+        """The code of each of a column's categories."""
+        if column not in self._codes:
+            self._codes[column] = {value: code for code, value in enumerate(self.categories[column])}
+        return self._codes[column]
 
     def is_categorical(self, column: int) -> bool:
         return column in self.categories
@@ -81,6 +98,7 @@ class Schema:
             "times": [[column, kind] for column, kind in self.times.items()],
             "rendered": sorted(self.rendered),
             "declared": [[column, list(values)] for column, values in self.declared.items()],
+            "day_first": [[column, first] for column, first in self.day_first.items()],
         }
 
     @classmethod
@@ -100,10 +118,13 @@ class Schema:
         times, rendered = dict(content["times"]), set(content["rendered"])
         if not set(times.values()) <= {"datetime", "duration"}:
             raise ValueError("a time column must be a datetime or a duration")
-        for column in [*categories, *times, *rendered, *declared]:
+        day_first = {
+            column: checked_value(first, "day_first", bool) for column, first in content.get("day_first", [])
+        }
+        for column in [*categories, *times, *rendered, *declared, *day_first]:
             if not 0 <= checked_value(column, "a column index", int) < n_columns:
                 raise ValueError(f"the schema describes column {column}, but has only {n_columns}")
-        return cls(n_columns, labels, categories, times, rendered, declared)
+        return cls(n_columns, labels, categories, times, rendered, declared, day_first)
 
 
 def _are_names(labels: tuple[Label, ...] | None) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.exceptions import DataConversionWarning
 
+from screening_plugins.common._extras import require
 from screening_plugins.common._files import checked_value
 from screening_plugins.tables import _columns
 from screening_plugins.tables._reading import is_on_device
@@ -98,14 +99,23 @@ def weigh_classes(
     return factors[codes] if weights is None else factors[codes] * weights
 
 
+def _are_intervals(labels: np.ndarray) -> bool:
+    return hasattr(labels[0], "closed")
+
+
 def classes_to_json(classes: np.ndarray) -> dict[str, Any]:
+    if _are_intervals(classes):
+        return {"dtype": "interval", "values": [[band.left, band.right, band.closed] for band in classes]}
     return {"dtype": "str" if classes.dtype.kind == "U" else classes.dtype.name, "values": classes.tolist()}
 
 
 def classes_from_json(content: dict[str, Any]) -> np.ndarray:
     values = checked_value(content["values"], "classes", list)
-    labels = [checked_value(label, "a class", str, int, float, bool) for label in values]
     name = checked_value(content["dtype"], "the dtype of the classes", str)
+    if name == "interval":
+        labels, name = [require("pandas", "compare").Interval(*band) for band in values], "object"
+    else:
+        labels = [checked_value(label, "a class", str, int, float, bool) for label in values]
     if name not in ("str", "object") and np.dtype(name).kind not in "biuf":
         raise ValueError(f"classes cannot have dtype {name!r}")
     if len(set(labels)) != len(labels) or len(labels) < 2:
@@ -122,7 +132,12 @@ def distinct_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
             raise ValueError(f"y contains NaN or another missing label, first in row {raw.codes.argmin()}.")
         if len({isinstance(value, str) for value in raw.values}) > 1:
             raise ValueError("Unknown label type: y mixes text and numbers.")
-        classes, order = np.unique(np.array(raw.values, object), return_inverse=True)
+        values = np.array(raw.values, object)
+        if _are_intervals(
+            labels
+        ):  # as from `pandas.cut`: predictions must equal them, and their text would not
+            values = labels[np.unique(raw.codes, return_index=True)[1]]
+        classes, order = np.unique(values, return_inverse=True)
         return classes.astype(str if labels.dtype.kind == "U" else object), order[raw.codes]
     if raw.dtype.kind not in "biu" and (np.rint(_finite(raw, "y")) != raw).any():
         raise ValueError("Unknown label type: y is continuous. Use a regressor, or give class labels.")

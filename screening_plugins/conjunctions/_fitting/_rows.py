@@ -172,7 +172,8 @@ def _merge_schemas(schemas: list[Schema]) -> Schema:
         categories[column] = seen_categories(Levels(np.arange(len(values)), values), None)
     times = {column: kind for schema in schemas for column, kind in schema.times.items()}
     rendered = {column for schema in schemas for column in schema.rendered}
-    return replace(schemas[0], categories=categories, times=times, rendered=rendered)
+    day_first = {column: first for schema in schemas for column, first in schema.day_first.items()}
+    return replace(schemas[0], categories=categories, times=times, rendered=rendered, day_first=day_first)
 
 
 def _conform(given: Given, schema: Schema, classes: np.ndarray | None, n_outputs: int, first: int) -> Rows:
