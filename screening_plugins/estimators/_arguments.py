@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import asdict
 from inspect import signature
 from typing import Any
@@ -31,7 +31,9 @@ def _encode(value: Any) -> Any:
         return value
     if isinstance(value, ScreeningParams | LearnedScreening):
         return {"type": type(value).__name__, "arguments": asdict(value)}
-    if isinstance(value, Mapping):
+    if isinstance(value, np.ndarray):
+        return _encode(value.tolist())
+    if hasattr(value, "items"):  # a dict, or a pandas Series by column
         return {"type": "dict", "items": [[_encode(key), _encode(item)] for key, item in value.items()]}
     if isinstance(value, Collection):
         return [_encode(item) for item in value]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from abc import abstractmethod
 from dataclasses import dataclass
 from time import monotonic
@@ -12,16 +13,18 @@ import numpy as np
 from screening_plugins import tables
 from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.engines._protocol import Dataset
-from screening_plugins.estimators import _checks
+from screening_plugins.estimators import _checks, _continuing
 from screening_plugins.estimators._conjunctions import fit_conjunctions
 from screening_plugins.estimators._constraints import Constraints
 from screening_plugins.estimators._fitted import Fitted
-from screening_plugins.estimators._model import BoostedModel, read_offsets
+from screening_plugins.estimators._margins import read_offsets
+from screening_plugins.estimators._model import BoostedModel
 from screening_plugins.estimators._objectives import link_of
 from screening_plugins.estimators._training import Training
 from screening_plugins.losses import Loss, Softmax
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams, check_screening
 from screening_plugins.tables._units import Units
+from screening_plugins.training._boosting import Fit
 from screening_plugins.training._rows import check_outputs
 
 
@@ -76,6 +79,7 @@ class ScreeningEstimator(BoostedModel):
     interaction_cst: Any = None
     early_stopping_rounds: int | None = None
     time_limit: float | None = None
+    warm_start: bool = False
     device: str = "cpu"
     n_jobs: int | None = None
     random_state: Any = 0
@@ -99,9 +103,7 @@ class ScreeningEstimator(BoostedModel):
         patience = _checks.count(self.early_stopping_rounds, "early_stopping_rounds")
         task = self._read_task(rows, n_rows := self._count_rows(rows.X))
         check_outputs(task.loss)
-        table = self._reader(rows.X).read_table(
-            rows.X, weights=task.weights, categorical=self.categorical_features
-        )
+        previous, table = self._read_table(rows.X, task)
         train = Dataset(table, task.y, task.weights, read_offsets(rows.offset, n_rows, task.loss))
         held_out = self._read_validation(validation, train, task)
         evaluations = [self._read_scored(entry, train, task, "eval_set") for entry in _entries(eval_set)]
@@ -114,7 +116,12 @@ class ScreeningEstimator(BoostedModel):
             self._check_units_without_pilots(rows)
         constraints = self._constraints(table.schema, task.loss)
         conjunctions = None
-        if self.conjunctions is not None:
+        if previous is not None:
+            _continuing.check_settings(previous, constraints, self.conjunctions)
+            if not _allows_more(n_estimators, previous.forest.n_rounds):
+                return
+            conjunctions = previous.conjunctions
+        elif self.conjunctions is not None:
             if task.y.ndim > 1:
                 raise ValueError(
                     "conjunctions are selected for one target. Fit a model for each column of y."
@@ -138,7 +145,23 @@ class ScreeningEstimator(BoostedModel):
             deadline=deadline,
             progress=self.progress,
         )
-        self._train(training)
+        fitted, fit = (
+            training.run() if previous is None else _continuing.go_on(previous, training, self.n_jobs)
+        )
+        fitted = self._completed(_continuing.with_origin(fitted, training, self.n_jobs), training, fit)
+        self._finish(fitted, fit.cut_short, training.max_rounds)
+
+    def _completed(self, fitted: Fitted, training: Training, fit: Fit) -> Fitted:
+        """With whatever else this kind of estimator learns from a fit."""
+        return fitted
+
+    def _read_table(self, X: Any, task: Task) -> tuple[Fitted | None, tables.Table]:
+        """The model to go on from, if any, and X."""
+        reader = self._reader(X)
+        if not _checks.flag(self.warm_start, "warm_start") or not hasattr(self, "_fitted"):
+            return None, reader.read_table(X, weights=task.weights, categorical=self.categorical_features)
+        _continuing.check_task(self._fitted, task.loss, task.classes)
+        return _continuing.widened(self._fitted, X, task.weights, reader, type(self).__name__)
 
     def _screening(self) -> ScreeningParams | LearnedScreening | None:
         if isinstance(self.params, str) and self.params != "off":
@@ -189,6 +212,16 @@ class ScreeningEstimator(BoostedModel):
             return Dataset(table, targets, weights, read_offsets(rows.offset, n_rows, task.loss))
         except ValueError as error:
             raise ValueError(f"In {name}: {error}") from None
+
+
+def _allows_more(n_estimators: int | None, n_rounds: int) -> bool:
+    if n_estimators is None or n_estimators > n_rounds:
+        return True
+    message = f"With warm_start, n_estimators={n_estimators} counts the model's {n_rounds} earlier rounds too"
+    if n_estimators < n_rounds:
+        raise ValueError(f"{message}, so it must be larger than or equal to {n_rounds}.")
+    warnings.warn(f"{message}, so no round was added. Raise it.", UserWarning, stacklevel=4)
+    return False
 
 
 def counted(targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

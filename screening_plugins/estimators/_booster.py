@@ -110,7 +110,8 @@ class ScreeningBooster(BoostedModel):
             safe_steps=False,  # its leaves are exactly those of ibu-boost
             progress=self.progress,
         )
-        self._train(training)
+        fitted, fit = training.run()
+        self._finish(fitted, fit.cut_short, training.max_rounds)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

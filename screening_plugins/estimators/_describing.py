@@ -24,10 +24,10 @@ def importances(fitted: Fitted) -> np.ndarray:
         trees.hessian[side] * (trees.value[side] - trees.value[splits]) ** 2 for side in (left, left + 1)
     )
     gains = np.zeros(len(fitted.forest.bins))
-    np.add.at(gains, trees.feature[splits], moved)
+    np.add.at(gains, fitted.originals[trees.feature[splits]], moved)
     sources = [[condition.column for condition in rule.conditions] for rule in fitted.rules]
     sources += [[scores.column] for scores in fitted.level_scores]
-    for columns, gain in zip(sources, gains[n_columns:], strict=True):
+    for columns, gain in zip(sources, gains[n_columns : n_columns + len(sources)], strict=True):
         np.add.at(gains, columns, gain / len(columns))
     return gains[:n_columns] / (gains[:n_columns].sum() or 1)
 
@@ -38,7 +38,8 @@ def node_table(fitted: Fitted) -> dict[str, np.ndarray]:
     is_leaf = trees.left == LEAF
     scored = [scores.name(fitted.schema) for scores in fitted.level_scores]
     names = np.array([*fitted.schema.names, *map(str, fitted.rules), *scored], object)
-    splits_levels = trees.feature >= len(names) - len(scored)
+    feature = fitted.originals[trees.feature]
+    splits_levels = feature >= len(names) - len(scored)
     return {
         "round": tree // forest.n_outputs,
         "output": tree % forest.n_outputs,
@@ -46,7 +47,7 @@ def node_table(fitted: Fitted) -> dict[str, np.ndarray]:
         "depth": np.concatenate([np.zeros(0, int), *(trees.topology(t).depths() for t in range(len(trees)))]),
         "is_leaf": is_leaf,
         "left": trees.left.copy(),
-        "feature": np.where(is_leaf, np.array(None), names[trees.feature]),
+        "feature": np.where(is_leaf, np.array(None), names[feature]),
         "threshold": np.where(splits_levels, np.nan, forest.thresholds()),
         **{
             name: getattr(trees, name).copy()
@@ -68,13 +69,13 @@ def to_ensemble(fitted: Fitted) -> Ensemble:
     arrays = trees.left, trees.feature, trees.missing_left, trees.value, trees.count, trees.gain
     rows = list(zip(*(array.tolist() for array in (*arrays, forest.thresholds())), strict=True))
 
-    first_scored = n_columns + len(rules)
+    first_scored, originals = n_columns + len(rules), fitted.originals.tolist()
 
     @cache
     def levels_apart(feature: int, bins_going_left: bytes) -> Condition:
         """Splits that test the same levels share one set, which may hold many thousands."""
-        if feature < n_columns:
-            column, values = feature, np.append(np.arange(len(fitted.schema.categories[feature])), -1)
+        if (column := originals[feature]) < n_columns:
+            values = np.append(np.arange(len(fitted.schema.categories[column])), -1)
         else:
             column, scores, default = fitted.level_scores[feature - first_scored]
             values = np.append(scores, default)
@@ -83,13 +84,14 @@ def to_ensemble(fitted: Fitted) -> Ensemble:
         return Condition(column, not goes_left[-1], math.inf, True, codes)
 
     def build(root: int, place: int) -> Node:
-        left, feature, missing_left, value, count, gain, threshold = rows[root + place]
+        left, binned, missing_left, value, count, gain, threshold = rows[root + place]
+        feature = originals[binned]
         if left == LEAF:
             return Node(value, count)
         if n_columns <= feature < first_scored:
             conditions = rules[feature - n_columns]
         elif feature >= first_scored or fitted.schema.is_categorical(feature):
-            conditions = (levels_apart(feature, trees.bins_going_left(root + place).tobytes()),)
+            conditions = (levels_apart(binned, trees.bins_going_left(root + place).tobytes()),)
         else:
             conditions = (Condition(feature, not missing_left, threshold),)
         return Node(value, count, conditions, (build(root, left), build(root, left + 1)), gain)

@@ -28,6 +28,8 @@ _ARGUMENTS = """params : LearnedScreening, ScreeningParams or "off", optional
         keep the best round.
     time_limit : float, optional
         Seconds, after which `fit` returns the best model so far. That model depends on the machine's speed.
+    warm_start : bool, default=False
+        Whether `fit` adds rounds to the fitted model. A number in `n_estimators` counts the earlier ones too.
     device : {"cpu", "cuda"}
         Where to train. A model trained on a GPU predicts without one.
     n_jobs : int, optional

@@ -15,6 +15,8 @@ from screening_plugins.estimators._conjunctions import with_rule_columns
 from screening_plugins.losses import Loss, Stacked, loss_from_dict, loss_to_dict
 from screening_plugins.screening._history import PilotReport, RoundRecord
 from screening_plugins.tables import Schema, Table, classes_from_json, classes_to_json
+from screening_plugins.training._intervals import Intervals
+from screening_plugins.training._warm_start import Origin
 from screening_plugins.trees._forest import Forest
 from screening_plugins.trees._level_scores import LevelScores, with_level_scores
 from screening_plugins.trees._saved import forest_from_json, forest_to_json
@@ -25,7 +27,7 @@ _RECORD_TYPES = RoundRecord.__annotations__
 
 @dataclass(frozen=True)
 class Fitted:
-    """The forest's features are the schema's columns, then one for each rule, then the level scores."""
+    """The forest's features are the schema's columns, then the rules, the level scores and the copies."""
 
     schema: Schema
     traits: Traits
@@ -38,14 +40,25 @@ class Fitted:
     eval_losses: np.ndarray
     pilot: PilotReport
     level_scores: tuple[LevelScores, ...] = field(default=(), kw_only=True)
+    # Columns that a warm start gave a second set of bins, as the earlier trees had used up the first.
+    copies: tuple[int, ...] = field(default=(), kw_only=True)
+    intervals: tuple[Intervals, ...] = field(default=(), kw_only=True)  # one for each target, or none
+    origin: Origin | None = field(default=None, kw_only=True)
 
     @property
     def rules(self) -> list[Rule]:
         return [] if self.conjunctions is None else self.conjunctions.rules_
 
+    @property
+    def originals(self) -> np.ndarray:
+        """For each feature, itself; or for a copy, its column."""
+        return np.array([*range(len(self.forest.bins) - len(self.copies)), *self.copies], np.intp)
+
     def features(self, table: Table) -> Table:
         """What the forest splits on, for rows that were read by the schema."""
-        return with_level_scores(with_rule_columns(table, self.conjunctions), self.level_scores)
+        features = with_level_scores(with_rule_columns(table, self.conjunctions), self.level_scores)
+        names = [self.schema.names[column] for column in self.copies]
+        return features.with_columns(names, [table.column(column) for column in self.copies])
 
     def to_json(self) -> dict[str, Any]:
         records: Sequence[Mapping[str, object]] = self.history
@@ -55,6 +68,9 @@ class Fitted:
             "link": loss_to_dict(self.link),
             "classes": None if self.classes is None else classes_to_json(self.classes),
             "level_scores": [scores.to_json() for scores in self.level_scores],
+            "copies": list(self.copies),
+            "intervals": [one.to_json() for one in self.intervals],
+            "origin": None if self.origin is None else self.origin.to_json(),
             "history": {name: np.array([record[name] for record in records]) for name in _RECORD_TYPES},
             "accept_rates": self.accept_rates,
             "eval_losses": self.eval_losses,
@@ -68,6 +84,9 @@ class Fitted:
         schema, forest = Schema.from_json(content["schema"]), forest_from_json(content["forest"])
         accept_rates = checked_array(content["accept_rates"], "accept_rates", np.float64, low=0, high=1)
         n_rounds = len(accept_rates)
+        copies = checked_array(
+            content.get("copies", []), "copies", np.int64, low=0, high=schema.n_columns - 1
+        )
         fitted = cls(
             schema,
             Traits.from_json(content["traits"], schema),
@@ -82,6 +101,9 @@ class Fitted:
             checked_array(content["eval_losses"], "eval_losses", np.float64, (n_rounds, None), finite=False),
             PilotReport.from_json(content["pilot"]) if "pilot" in content else PilotReport(),
             level_scores=tuple(LevelScores.from_json(one, schema) for one in content.get("level_scores", [])),
+            copies=tuple(copies.tolist()),
+            intervals=tuple(Intervals.from_json(one, schema) for one in content.get("intervals", [])),
+            origin=Origin.from_json(content["origin"], forest) if content.get("origin") else None,
         )
         fitted._check_columns()
         fitted._check_outputs()
@@ -89,14 +111,16 @@ class Fitted:
 
     def _check_columns(self) -> None:
         bins, schema = self.forest.bins, self.schema
-        if len(bins) != schema.n_columns + len(self.rules) + len(self.level_scores):
+        if len(bins) != schema.n_columns + len(self.rules) + len(self.level_scores) + len(self.copies):
             raise ValueError("its trees and its schema differ in the number of columns")
         if self.conjunctions is not None and self.conjunctions._fitted.schema != schema:
             raise ValueError("its conjunctions were fitted on other columns")
-        if np.flatnonzero(bins.categorical).tolist() != sorted(schema.categories):
+        if np.any(bins.categorical != np.isin(self.originals, list(schema.categories))):
             raise ValueError("its trees and its schema differ in which columns are categorical")
-        for column, categories in schema.categories.items():
-            if not np.isin(bins.edges_of(column), np.arange(len(categories))).all():
+        for feature, column in zip(
+            np.flatnonzero(bins.categorical), self.originals[bins.categorical], strict=True
+        ):
+            if not np.isin(bins.edges_of(feature), np.arange(len(schema.categories[column]))).all():
                 raise ValueError(f"its trees use a category that column {column} lacks")
 
     def _check_outputs(self) -> None:

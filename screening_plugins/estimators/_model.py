@@ -20,8 +20,7 @@ from screening_plugins.estimators import _describing
 from screening_plugins.estimators._arguments import arguments_from_json, arguments_to_json
 from screening_plugins.estimators._checks import is_auto, plain
 from screening_plugins.estimators._fitted import Fitted
-from screening_plugins.estimators._training import Training
-from screening_plugins.losses import Loss, Quantiles
+from screening_plugins.estimators._margins import margins_of, read_offsets
 from screening_plugins.screening import _history
 from screening_plugins.tables._reading import is_on_device
 from screening_plugins.training._devices import choose_engine, choose_reader
@@ -139,11 +138,10 @@ class BoostedModel(ExportMixin, BaseEstimator):
         check_rows(n_rows := tables.count_rows(X))
         return n_rows
 
-    def _train(self, training: Training) -> None:
-        fitted, fit = training.run()
+    def _finish(self, fitted: Fitted, cut_short: bool, max_rounds: int) -> None:
         self._adopt(fitted)
-        if fit.cut_short:
-            _history.warn_round_limit(training.max_rounds, "n_estimators")
+        if cut_short:
+            _history.warn_round_limit(max_rounds, "n_estimators")
 
     def _read(self, X: Any, offset: Any) -> tuple[tables.Table, np.ndarray | None]:
         fitted = self._checked_fit()
@@ -151,23 +149,12 @@ class BoostedModel(ExportMixin, BaseEstimator):
         return table, read_offsets(offset, table.n_rows, fitted.link)
 
     def _margins(self, X: Any, offset: Any = None) -> np.ndarray:
-        """Shaped (n_outputs, n_rows). Rows are predicted where they lie, whatever device the fit used."""
-        (table, offsets), fitted = self._read(X, offset), self._fitted
-        if table.device is None:
-            margins = _c_predict.predict(fitted.forest, fitted.features(table), self.n_jobs)
-        else:
-            margins = choose_engine("cuda", self.n_jobs).predict(fitted.forest, fitted.features(table))
+        """Shaped (n_outputs, n_rows)."""
+        table, offsets = self._read(X, offset)
+        margins = margins_of(self._fitted, table, self.n_jobs)
         return margins if offsets is None else margins + offsets
 
     def _staged_margins(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
         (table, offsets), fitted = self._read(X, offset), self._fitted
         stages = _c_predict.staged_margins(fitted.forest, fitted.features(host_table(table)))
         return stages if offsets is None else (margins + offsets for margins in stages)
-
-
-def read_offsets(offset: Any, n_rows: int, loss: Loss) -> np.ndarray | None:
-    """Shaped like the margins. The levels of one target share one offset."""
-    offsets = tables.read_offsets(offset, n_rows, 1 if isinstance(loss, Quantiles) else loss.n_outputs)
-    if offsets is None or len(offsets) == loss.n_outputs:
-        return offsets
-    return offsets.repeat(loss.n_outputs, axis=0)

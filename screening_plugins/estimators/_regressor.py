@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +12,23 @@ from sklearn.utils import Tags
 
 from screening_plugins import tables
 from screening_plugins.estimators._base import Rows, ScreeningEstimator, Task, counted
+from screening_plugins.estimators._checks import share
+from screening_plugins.estimators._continuing import share_seen
+from screening_plugins.estimators._describing import importances
 from screening_plugins.estimators._docstrings import documented
 from screening_plugins.estimators._fitted import Fitted
+from screening_plugins.estimators._margins import margins_of, margins_with_offsets
 from screening_plugins.estimators._objectives import Objective, for_targets, regression_loss
+from screening_plugins.estimators._training import Training
 from screening_plugins.losses import SeveralTargets, Stacked
+from screening_plugins.tables._folds import FEWEST_UNITS
 from screening_plugins.tables._targets import on_host
 from screening_plugins.tables._units import Units
+from screening_plugins.training._boosting import Fit, HeldOut
+from screening_plugins.training._intervals import calibrate, centres
+from screening_plugins.training._rows import host_table, with_host_arrays
+
+MOSTLY_SEEN = 0.5  # an evaluation set with this share of training rows calibrates nothing
 
 
 @documented
@@ -86,6 +97,49 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
         """What `predict` gives after each round."""
         return map(self._predictions, self._staged_margins(X, offset))
 
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> np.ndarray:
+        """A lower and an upper bound, between which y falls in about `coverage` of new rows.
+
+        That is a share of all rows like the held-out ones, not a chance for each single row. The bounds are
+        wider where the model's errors were larger.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2), or (n_rows, n_targets, 2)
+        """
+        coverage, (table, offsets), fitted = share(coverage, "coverage"), self._read(X, offset), self._fitted
+        if not fitted.intervals:
+            raise ValueError(
+                "predict_interval needs rows that were held out from the fit, and this model had none. Fit "
+                f"it with the default params on at least {FEWEST_UNITS} rows, or pass X_val and y_val to fit."
+            )
+        margins, table = margins_of(fitted, table, self.n_jobs), host_table(table)
+        targets = centres(margins if offsets is None else margins + offsets, fitted.link)
+        bounds = [
+            intervals.predict(table, centre, coverage, self.n_jobs)
+            for intervals, centre in zip(fitted.intervals, targets, strict=True)
+        ]
+        return np.stack(bounds, axis=1) if isinstance(fitted.link, SeveralTargets) else bounds[0]
+
+    def _completed(self, fitted: Fitted, training: Training, fit: Fit) -> Fitted:
+        held_out, train = fit.held_out, with_host_arrays(training.train)
+        # The user's own rows come first if they may have stopped the model short of its pilots.
+        if training.scored and (training.validation is not None or training.patience or not held_out):
+            data = training.scored[-1]
+            if data is training.validation or share_seen(fitted, data, self.n_jobs) < MOSTLY_SEEN:
+                held_out = [HeldOut(data, margins_with_offsets(fitted, data, self.n_jobs), None)]
+        if not held_out:
+            return fitted
+        intervals = calibrate(
+            held_out,
+            fitted.link,
+            least_targets=np.atleast_1d(counted(train.y, train.weights).min(axis=0)),
+            importances=importances(fitted),
+            in_time_order=training.units.groups is None and training.units.periods is not None,
+            n_jobs=self.n_jobs,
+        )
+        return replace(fitted, intervals=intervals)
+
     def _predictions(self, margins: np.ndarray) -> np.ndarray:
         link = self._fitted.link
         return link.inverse_link(margins).T if isinstance(link, Stacked) else link.inverse_link(margins)[0]
@@ -119,4 +173,9 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
     def _adopt(self, fitted: Fitted) -> None:
         if fitted.classes is not None:
             raise ValueError("a regressor has no classes")
+        if len(fitted.intervals) not in (
+            0,
+            fitted.link.n_outputs if isinstance(fitted.link, SeveralTargets) else 1,
+        ):
+            raise ValueError("its intervals do not fit its targets")
         super()._adopt(fitted)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,11 @@ from screening_plugins.estimators._objectives import link_of
 from screening_plugins.losses import LambdaRank, Loss
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams
 from screening_plugins.tables._units import Units
-from screening_plugins.training._boosting import Fit, boost
+from screening_plugins.training._boosting import EarlyStopper, Fit, boost, make_job
 from screening_plugins.training._defaults import FIXED_ROUNDS, MOST_ROUNDS, default_menu, default_settings
 from screening_plugins.training._learned import LearnedFit
 from screening_plugins.training._rows import counted_rows
+from screening_plugins.training._warm_start import run_until
 from screening_plugins.trees._traits import Traits
 
 VALIDATION_PATIENCE = 50  # rounds, where X_val stops a fit that has no pilot
@@ -46,6 +47,7 @@ class Training:
     early_stopping_rounds: int | None = None
     conjunctions: ConjunctionFeatures | None = None
     constraints: Constraints = Constraints()  # noqa: RUF009 (a tuple)
+    first_round: int = 0  # the rounds of an earlier fit, whose margins the offsets hold
     deadline: float = math.inf  # on the clock of time.monotonic
     safe_steps: bool = True
     progress: bool | None = None
@@ -53,6 +55,11 @@ class Training:
     @property
     def is_learned(self) -> bool:
         return isinstance(self.screening, LearnedScreening)
+
+    @property
+    def scored(self) -> list[Dataset]:
+        """The rows behind each column of `eval_losses_`."""
+        return [*self.evaluations, *([] if self.validation is None else [self.validation])]
 
     @property
     def patience(self) -> int | None:
@@ -64,10 +71,14 @@ class Training:
         return self.n_estimators or (MOST_ROUNDS if self.is_learned or self.patience else FIXED_ROUNDS)
 
     def run(self) -> tuple[Fitted, Fit]:
-        fit, table = self._grow(), self.train.table
+        fit = self._grow()
+        return self.record(fit), fit
+
+    def record(self, fit: Fit) -> Fitted:
+        table = self.train.table
         rules = [] if self.conjunctions is None else self.conjunctions.rules_
         thresholds = [*_describing.numeric_thresholds(fit.forest, table.n_columns), *rule_thresholds(rules)]
-        fitted = Fitted(
+        return Fitted(
             table.schema,
             Traits.observe(table, thresholds),
             fit.forest,
@@ -79,21 +90,34 @@ class Training:
             fit.losses,
             fit.pilot,
         )
-        return fitted, fit
+
+    def grow_until(self, goal: float, pilots: Fit) -> Fit:
+        """Grow the best candidate of another fit's pilots, until the training loss falls to `goal`."""
+        train, _, given, size = self._counted()
+        best = pilots.pilot.records[0]
+        settings = replace(default_menu(given, *size).shapes[best["shape"]], subsample=best["subsample"])
+        train = self._with_rules(train)
+        bins = self.engine.find_bins(train.table, settings.max_bins)
+        job = make_job(
+            self.engine, train, bins, self.loss, settings, best["threshold"], [*self._scored(), train]
+        )
+        n_rounds = min(self.max_rounds, pilots.forest.n_rounds)
+        fit = run_until(
+            self.engine, job._replace(first_round=self.first_round), n_rounds, goal, self.deadline
+        )
+        fit = pilots._replace(
+            forest=fit.forest.without_unused_edges(),
+            history=fit.history,
+            accept_rates=fit.accept_rates,
+            losses=fit.losses[:, :-1],
+        )
+        stopper = EarlyStopper(self.patience)
+        stopper.record(fit.losses)
+        return stopper.cut(fit)
 
     def _grow(self) -> Fit:
-        # To a ranking loss, a copy is one more row to put in order, and not a heavier one.
-        merge = self.is_learned and not isinstance(self.loss, LambdaRank)
-        train, units = counted_rows(self.train, self.units, merge=merge)
-        mean_weight = 1 if train.weights is None else float(train.weights.mean())
-        size = len(train.y), train.table.n_columns, mean_weight * self.loss.hessian_unit(train.y)
-        rules = [] if self.conjunctions is None else self.conjunctions.rules_
-        given = {**self.given, **self.constraints.with_rules(rules, train.table.n_columns)._asdict()}
-        validation = None if self.validation is None else self._with_rules(self.validation)
-        evaluations = [
-            *map(self._with_rules, self.evaluations),
-            *([] if validation is None else [validation]),
-        ]
+        train, units, given, size = self._counted()
+        scored = self._scored()
         if isinstance(self.screening, LearnedScreening):
             return LearnedFit(
                 engine=self.engine,
@@ -103,10 +127,10 @@ class Training:
                 classes=self.stratify,
                 menu=default_menu(given, *size),
                 max_rounds=self.max_rounds,
-                validation=validation,
+                validation=None if self.validation is None else scored[-1],
                 deadline=self.deadline,
                 progress=self.progress,
-            ).run(evaluations, self.patience)
+            ).run(scored, self.patience)
         return boost(
             self.engine,
             self._with_rules(train),
@@ -114,12 +138,27 @@ class Training:
             default_settings(given, *size, stops_itself=self.patience is not None),
             self.max_rounds,
             self.screening,
-            evaluations=evaluations,
+            evaluations=scored,
             early_stopping_rounds=self.patience,
             safe_steps=self.safe_steps,
+            first_round=self.first_round,
             deadline=self.deadline,
             progress=self.progress,
         )
+
+    def _counted(self) -> tuple[Dataset, Units, dict[str, Any], tuple[int, int, float]]:
+        """The rows that count and their units, the given settings, and the size that decides the others."""
+        # To a ranking loss, a copy is one more row to put in order, and not a heavier one.
+        merge = self.is_learned and not isinstance(self.loss, LambdaRank)
+        train, units = counted_rows(self.train, self.units, merge=merge)
+        mean_weight = 1 if train.weights is None else float(train.weights.mean())
+        size = len(train.y), train.table.n_columns, mean_weight * self.loss.hessian_unit(train.y)
+        rules = [] if self.conjunctions is None else self.conjunctions.rules_
+        constraints = self.constraints.with_rules(rules, train.table.n_columns)
+        return train, units, {**self.given, **constraints._asdict()}, size
+
+    def _scored(self) -> list[Dataset]:
+        return [self._with_rules(data) for data in self.scored]
 
     def _with_rules(self, data: Dataset) -> Dataset:
         """A rule that would break a constraint gets a constant column, which no tree splits on."""

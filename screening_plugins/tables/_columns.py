@@ -165,7 +165,10 @@ def seen_categories(levels: Levels, counted: np.ndarray | None) -> tuple[Categor
     """The values in the counted rows, in an order that no library's codes can affect."""
     present = np.zeros(len(levels.values) + 1, bool)
     present[levels.codes if counted is None else levels.codes[counted]] = True
-    values = {levels.values[code] for code in np.flatnonzero(present[:-1])}
+    return sorted_categories({levels.values[code] for code in np.flatnonzero(present[:-1])})
+
+
+def sorted_categories(values: set[Category]) -> tuple[Category, ...]:
     return tuple(sorted(values, key=lambda value: (isinstance(value, str), value)))
 
 

@@ -57,12 +57,18 @@ def boost(
     evaluations: Sequence[Dataset] = (),
     early_stopping_rounds: int | None = None,
     safe_steps: bool = True,
+    first_round: int = 0,
     deadline: float = math.inf,
     progress: bool | None = None,
 ) -> Fit:
-    """Fit a forest with no pilot. Every training row has positive weight."""
+    """Fit a forest with no pilot. Every training row has positive weight.
+
+    After `first_round` earlier rounds, the offsets hold their margins, and this fit continues them.
+    """
     bins = engine.find_bins(train.table, settings.max_bins)
     job = make_job(engine, train, bins, loss, settings, screening, evaluations, safe_steps=safe_steps)
+    if first_round:
+        job = job._replace(base_margin=np.zeros(loss.n_outputs), first_round=first_round)
     with progress_bar(progress, n_rounds) as bar:
         fit = run_job(
             engine, job, n_rounds, bar, early_stopping_rounds=early_stopping_rounds, deadline=deadline

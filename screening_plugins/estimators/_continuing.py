@@ -1,0 +1,191 @@
+"""`warm_start`: add rounds to a fitted model, whose trees stay as they are."""
+
+from __future__ import annotations
+
+import time
+import zlib
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from screening_plugins import tables
+from screening_plugins.engines._protocol import Dataset
+from screening_plugins.estimators._constraints import Constraints
+from screening_plugins.estimators._fitted import Fitted
+from screening_plugins.estimators._margins import margins_of, margins_with_offsets
+from screening_plugins.estimators._objectives import link_of
+from screening_plugins.estimators._training import Training
+from screening_plugins.losses import Loss, PseudoHuber, Stacked
+from screening_plugins.tables import Schema, Table
+from screening_plugins.tables._columns import sorted_categories
+from screening_plugins.tables._targets import on_host
+from screening_plugins.training._boosting import Fit
+from screening_plugins.training._rows import with_host_arrays
+from screening_plugins.training._warm_start import Origin, join, marked_rows
+from screening_plugins.trees._traits import Traits
+
+FEW_SEEN = 0.02  # a share of the rows that is too small to mislead the pilots
+PILOTS_TIME = 2 / 3  # of a time limit, where they start from scratch
+_WAY_OUT = "Fit with warm_start=False to start again."
+
+
+def with_origin(fitted: Fitted, training: Training, n_jobs: int | None) -> Fitted:
+    """Note the rows that it was trained on."""
+    train, origin = training.train, fitted.origin or Origin(fitted.forest.n_rounds)
+    sample = train.take(marked_rows(len(train.y)))
+    margins = margins_of(fitted, sample.own_table(), n_jobs, origin.n_rounds)
+    origin = origin.with_sample(margins, on_host(sample.y, "y"), len(train.y))
+    return replace(fitted, origin=origin._replace(constraints=_checksum(training.constraints)))
+
+
+def share_seen(fitted: Fitted, data: Dataset, n_jobs: int | None) -> float:
+    """Of these rows, those that it was trained on. All of them, if an older file does not tell."""
+    if fitted.origin is None:
+        return 1.0
+    margins = margins_of(fitted, data.table, n_jobs, fitted.origin.n_rounds)
+    return fitted.origin.share_seen(margins, on_host(data.y, "y"))
+
+
+def check_task(previous: Fitted, loss: Loss, classes: np.ndarray | None) -> None:
+    if classes is not None and previous.classes is not None and classes.tolist() != previous.classes.tolist():
+        raise ValueError(
+            f"warm_start needs rows of exactly the earlier classes, {previous.classes.tolist()[:20]}, but y "
+            f"has {classes.tolist()[:20]}. {_WAY_OUT}"
+        )
+    if _meaning(link_of(loss)) != _meaning(previous.link):
+        raise ValueError(
+            f"warm_start needs the loss, the quantiles and the targets of the earlier fit. {_WAY_OUT}"
+        )
+
+
+def check_settings(previous: Fitted, constraints: Constraints, conjunctions: Any) -> None:
+    if any(constraints) and (
+        previous.origin is None or previous.origin.constraints != _checksum(constraints)
+    ):
+        raise ValueError(f"The earlier trees need not obey this monotonic_cst or interaction_cst. {_WAY_OUT}")
+    if (conjunctions is None) != (previous.conjunctions is None):
+        raise ValueError(f"warm_start keeps the earlier fit's conjunctions, or its lack of them. {_WAY_OUT}")
+
+
+def widened(previous: Fitted, X: Any, weights: Any, reader: Any, owner: str) -> tuple[Fitted, Table]:
+    """The same model under a schema that has X's new categories too, and X read by that schema."""
+    old = previous.schema
+    table = tables.read_like(X, old, owner)
+    if not old.categories:
+        return previous, table
+    found = reader.read_table(X, weights=weights, categorical=sorted(old.categories)).schema
+    categories = {
+        column: sorted_categories({*values, *found.categories[column]})
+        for column, values in old.categories.items()
+    }
+    if categories == old.categories:
+        return previous, table
+    if previous.conjunctions is not None:
+        names = [
+            old.names[column] for column, values in categories.items() if values != old.categories[column]
+        ]
+        raise ValueError(
+            f"{names} have new categories, which the model's conjunctions cannot take. {_WAY_OUT}"
+        )
+    declared = {
+        column: tuple(dict.fromkeys([*values, *found.declared.get(column, ()), *categories[column]]))
+        for column, values in old.declared.items()
+    }
+    schema = replace(old, categories=categories, declared=declared)
+    return _recoded(previous, schema), tables.read_like(X, schema, owner)
+
+
+def go_on(previous: Fitted, training: Training, n_jobs: int | None) -> tuple[Fitted, Fit]:
+    """`training.n_estimators` counts the earlier rounds too, and must allow more."""
+    n_before = previous.forest.n_rounds
+
+    def on_top(data: Dataset) -> Dataset:
+        return data._replace(offsets=margins_with_offsets(previous, data, n_jobs))
+
+    onward = replace(
+        training,
+        train=on_top(training.train),
+        validation=training.validation and on_top(training.validation),
+        evaluations=[on_top(data) for data in training.evaluations],
+        n_estimators=training.n_estimators and training.n_estimators - n_before,
+        first_round=n_before,
+    )
+    has_pilots = training.is_learned and training.validation is None
+    if has_pilots and share_seen(previous, training.train, n_jobs) > FEW_SEEN:
+        added, fit = _as_far_as_a_fresh_fit(training, onward, n_jobs)
+    else:
+        added, fit = onward.run()
+    return _joined(previous, added, training), fit
+
+
+def _as_far_as_a_fresh_fit(training: Training, onward: Training, n_jobs: int | None) -> tuple[Fitted, Fit]:
+    """No row is new to the earlier trees for sure, so pilots on top of them would hold nothing out.
+
+    A fit from scratch stops honestly, and its training loss tells how closely these rows should be fitted.
+    """
+    now = time.monotonic()
+    alone = replace(training, evaluations=(), early_stopping_rounds=None)
+    fresh, pilots = replace(alone, deadline=now + PILOTS_TIME * (training.deadline - now)).run()
+    train = with_host_arrays(training.train)
+    goal = training.loss.mean(margins_with_offsets(fresh, train, n_jobs), train.y, train.weights)
+    assert onward.train.offsets is not None
+    is_reached = training.loss.mean(onward.train.offsets, train.y, train.weights) <= goal
+    fit = onward.grow_until(-np.inf if pilots.cut_short else goal, pilots)
+    fit = fit.head(0) if is_reached and not pilots.cut_short else fit
+    return onward.record(fit), fit
+
+
+def _joined(previous: Fitted, added: Fitted, training: Training) -> Fitted:
+    n_before, n_shared = previous.forest.n_rounds, previous.schema.n_columns + len(previous.rules)
+    forest, copies = join(previous.forest, added.forest, n_shared, previous.copies)
+    earlier = [
+        training.engine.evaluate(
+            previous.forest, data._replace(table=previous.features(data.table)), training.loss
+        )
+        for data in training.scored
+    ]
+    history: Any = [record | {"round": n_before + record["round"]} for record in added.history]
+    return replace(
+        added,
+        traits=Traits.merge([previous.traits, added.traits]),
+        forest=forest,
+        history=[*previous.history[:n_before], *history],
+        accept_rates=np.append(previous.accept_rates[:n_before], added.accept_rates),
+        eval_losses=np.vstack([np.reshape(earlier, (len(earlier), n_before)).T, added.eval_losses]),
+        level_scores=(*previous.level_scores, *added.level_scores),
+        copies=copies,
+        origin=previous.origin,
+    )
+
+
+def _recoded(fitted: Fitted, schema: Schema) -> Fitted:
+    """To the earlier trees, a new category stays what it was: unseen."""
+    codes = {}
+    for column, values in schema.categories.items():
+        position = {value: code for code, value in enumerate(values)}
+        codes[column] = np.array([position[value] for value in fitted.schema.categories[column]], np.intp)
+    bins = replace(fitted.forest.bins, edges=fitted.forest.bins.edges.copy())
+    for feature in np.flatnonzero(bins.categorical).tolist():
+        edges = bins.edges_of(feature)
+        edges[:] = codes[fitted.originals[feature]][edges.astype(np.intp)]
+    level_scores = []
+    for scores in fitted.level_scores:
+        values = np.full(len(schema.categories[scores.column]), scores.default)
+        values[codes[scores.column]] = scores.values
+        level_scores.append(scores._replace(values=values))
+    return replace(
+        fitted, schema=schema, forest=replace(fitted.forest, bins=bins), level_scores=tuple(level_scores)
+    )
+
+
+def _meaning(loss: Loss) -> list[tuple]:
+    """What the margins predict. Pseudo-Huber's parameter follows the spread of each fit's y."""
+    parts = loss.parts if isinstance(loss, Stacked) else [loss]
+    return [
+        (loss.name, part.name, None if isinstance(part, PseudoHuber) else part.parameter) for part in parts
+    ]
+
+
+def _checksum(constraints: Constraints) -> int:
+    return zlib.crc32(repr(tuple(constraints)).encode())

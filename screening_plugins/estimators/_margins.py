@@ -1,0 +1,38 @@
+"""A fitted model's margins, shaped (n_outputs, n_rows), on rows that were read by its schema."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from screening_plugins import tables
+from screening_plugins.engines import _c_predict
+from screening_plugins.engines._protocol import Dataset
+from screening_plugins.estimators._fitted import Fitted
+from screening_plugins.losses import Loss, Quantiles
+from screening_plugins.training._devices import choose_engine
+from screening_plugins.training._rows import host_table
+
+
+def margins_of(
+    fitted: Fitted, table: tables.Table, n_jobs: int | None, n_rounds: int | None = None
+) -> np.ndarray:
+    """Rows are predicted where they lie, whatever device the fit used."""
+    forest = fitted.forest if n_rounds in (None, fitted.forest.n_rounds) else fitted.forest.head(n_rounds)
+    if table.device is None or fitted.copies:
+        return _c_predict.predict(forest, fitted.features(host_table(table)), n_jobs)
+    return choose_engine("cuda", n_jobs).predict(forest, fitted.features(table))
+
+
+def margins_with_offsets(fitted: Fitted, data: Dataset, n_jobs: int | None) -> np.ndarray:
+    margins = margins_of(fitted, data.table, n_jobs)
+    return margins if data.offsets is None else margins + data.offsets
+
+
+def read_offsets(offset: Any, n_rows: int, loss: Loss) -> np.ndarray | None:
+    """Shaped like the margins. The levels of one target share one offset."""
+    offsets = tables.read_offsets(offset, n_rows, 1 if isinstance(loss, Quantiles) else loss.n_outputs)
+    if offsets is None or len(offsets) == loss.n_outputs:
+        return offsets
+    return offsets.repeat(loss.n_outputs, axis=0)

@@ -1,0 +1,77 @@
+"""A small forest for the size of a model's errors, fitted to its held-out residuals through the policy."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from screening_plugins.common._progress import progress_bar
+from screening_plugins.engines._protocol import Dataset, Engine, Job, TreeSettings
+from screening_plugins.losses import Gamma
+from screening_plugins.screening._policy import Candidate, Policy
+from screening_plugins.tables import Table
+from screening_plugins.tables._folds import FEWEST_UNITS, Fold, draw_folds
+from screening_plugins.tables._units import Units
+from screening_plugins.training._boosting import collect, make_job, run_job
+from screening_plugins.training._learned import EnginePilot
+from screening_plugins.trees._forest import Forest
+
+SETTINGS = TreeSettings(
+    learning_rate=0.25, max_depth=3, max_bins=32, min_samples_leaf=20, category_penalty=1.5
+)
+THRESHOLD, MOST_ROUNDS = 0.4, 60
+FEWEST_ROWS = 100
+ENOUGH = 2500  # held-out evidence, as `draw_folds` counts it
+# An error counts as at least this share of the mean error, and as at most this quantile of the errors.
+SMALLEST_ERROR, LARGEST_ERROR = 0.02, 0.99
+
+
+class Noise(NamedTuple):
+    forest: Forest | None  # its margin is the log of the error's relative size; None if that is constant
+    rows: np.ndarray  # the rows that were held out from it
+    log_sizes: np.ndarray  # for those rows, from forests that had not seen them
+
+
+def fit_noise(engine: Engine, table: Table, errors: np.ndarray, weights: np.ndarray, units: Units) -> Noise:
+    """`errors` are absolute, and `weights` have a mean of 1."""
+    constant = Noise(None, np.arange(len(errors)), np.zeros(len(errors)))
+    errors = np.minimum(errors, np.quantile(errors, LARGEST_ERROR))
+    if len(errors) < FEWEST_ROWS or not errors.any():
+        return constant
+    if units.codes is not None and len(np.unique(units.codes)) < FEWEST_UNITS:
+        units = Units()
+    data = Dataset(table, errors / np.average(errors, weights=weights) + SMALLEST_ERROR, weights)
+    folds = draw_folds(units, data.y, weights, enough=ENOUGH)
+    bins = engine.find_bins(table, SETTINGS.max_bins)
+
+    def job_for(train: Dataset, *held_out: Dataset) -> Job:
+        return make_job(engine, train, bins, Gamma(bounded=True), SETTINGS, THRESHOLD, held_out)
+
+    @contextmanager
+    def start_pilot(_: Candidate, fold: Fold) -> Iterator[EnginePilot]:
+        job = job_for(data.take(fold.train), data.take(fold.held_out))
+        with engine.start(job) as session:
+            yield EnginePilot(job, session)
+
+    with progress_bar(False) as bar:
+        policy = Policy(
+            start_pilot=start_pilot,
+            folds=folds,
+            learning_rate=SETTINGS.learning_rate,
+            max_rounds=MOST_ROUNDS,
+            bar=bar,
+        )
+        trial = policy.race([Candidate(THRESHOLD)])[0]
+        if not trial.best_rounds:
+            return constant
+        # No longer than the pilots, whose held-out rows must stand for this forest's.
+        forest = run_job(engine, job_for(data), trial.best_rounds, bar).forest
+    log_sizes = [
+        engine.predict(
+            collect(pilot.job, pilot.batches).forest.head(trial.best_rounds), table.take(fold.held_out)
+        )
+        for fold, pilot in zip(folds, trial.pilots, strict=True)
+    ]
+    rows = np.concatenate([fold.held_out for fold in folds])
+    return Noise(forest.without_unused_edges(), rows, np.hstack(log_sizes)[0])
