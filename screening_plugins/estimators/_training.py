@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,15 +18,31 @@ from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._objectives import link_of
 from screening_plugins.losses import LambdaRank, Loss
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams
+from screening_plugins.tables import Table
+from screening_plugins.tables._folds import Fold
 from screening_plugins.tables._units import Units
 from screening_plugins.training._boosting import EarlyStopper, Fit, boost, make_job
 from screening_plugins.training._defaults import FIXED_ROUNDS, MOST_ROUNDS, default_menu, default_settings
 from screening_plugins.training._learned import LearnedFit
+from screening_plugins.training._level_scoring import LevelScorer, columns_to_score, groups_with_scores
 from screening_plugins.training._rows import counted_rows
 from screening_plugins.training._warm_start import run_until
+from screening_plugins.trees._level_scores import LevelScores, with_level_scores
 from screening_plugins.trees._traits import Traits
 
 VALIDATION_PATIENCE = 50  # rounds, where X_val stops a fit that has no pilot
+
+
+class _Prepared(NamedTuple):
+    """The rows that count. Their tables have all features: the columns, the rules and the level scores."""
+
+    train: Dataset
+    units: Units
+    evaluations: list[Dataset]
+    given: dict[str, Any]
+    size: tuple[int, int, float]  # what decides the settings that are not given
+    level_scores: Sequence[LevelScores] = ()
+    fold_table: Callable[[Fold], Table] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,18 +105,16 @@ class Training:
             fit.accept_rates,
             fit.losses,
             fit.pilot,
+            level_scores=tuple(fit.level_scores),
         )
 
     def grow_until(self, goal: float, pilots: Fit) -> Fit:
         """Grow the best candidate of another fit's pilots, until the training loss falls to `goal`."""
-        train, _, given, size = self._counted()
+        train, _, scored, given, size, level_scores, _ = self._prepare()
         best = pilots.pilot.records[0]
         settings = replace(default_menu(given, *size).shapes[best["shape"]], subsample=best["subsample"])
-        train = self._with_rules(train)
         bins = self.engine.find_bins(train.table, settings.max_bins)
-        job = make_job(
-            self.engine, train, bins, self.loss, settings, best["threshold"], [*self._scored(), train]
-        )
+        job = make_job(self.engine, train, bins, self.loss, settings, best["threshold"], [*scored, train])
         n_rounds = min(self.max_rounds, pilots.forest.n_rounds)
         fit = run_until(
             self.engine, job._replace(first_round=self.first_round), n_rounds, goal, self.deadline
@@ -110,30 +124,35 @@ class Training:
             history=fit.history,
             accept_rates=fit.accept_rates,
             losses=fit.losses[:, :-1],
+            level_scores=level_scores,
         )
         stopper = EarlyStopper(self.patience)
         stopper.record(fit.losses)
         return stopper.cut(fit)
 
     def _grow(self) -> Fit:
-        train, units, given, size = self._counted()
-        scored = self._scored()
+        train, units, scored, given, size, level_scores, fold_table = self._prepare()
         if isinstance(self.screening, LearnedScreening):
-            return LearnedFit(
-                engine=self.engine,
-                train=self._with_rules(train),
-                units=units,
-                loss=self.loss,
-                classes=self.stratify,
-                menu=default_menu(given, *size),
-                max_rounds=self.max_rounds,
-                validation=None if self.validation is None else scored[-1],
-                deadline=self.deadline,
-                progress=self.progress,
-            ).run(scored, self.patience)
+            return (
+                LearnedFit(
+                    engine=self.engine,
+                    train=train,
+                    units=units,
+                    loss=self.loss,
+                    classes=self.stratify,
+                    menu=default_menu(given, *size),
+                    max_rounds=self.max_rounds,
+                    validation=None if self.validation is None else scored[-1],
+                    fold_table=fold_table,
+                    deadline=self.deadline,
+                    progress=self.progress,
+                )
+                .run(scored, self.patience)
+                ._replace(level_scores=level_scores)
+            )
         return boost(
             self.engine,
-            self._with_rules(train),
+            train,
             self.loss,
             default_settings(given, *size, stops_itself=self.patience is not None),
             self.max_rounds,
@@ -144,10 +163,9 @@ class Training:
             first_round=self.first_round,
             deadline=self.deadline,
             progress=self.progress,
-        )
+        )._replace(level_scores=level_scores)
 
-    def _counted(self) -> tuple[Dataset, Units, dict[str, Any], tuple[int, int, float]]:
-        """The rows that count and their units, the given settings, and the size that decides the others."""
+    def _prepare(self) -> _Prepared:
         # To a ranking loss, a copy is one more row to put in order, and not a heavier one.
         merge = self.is_learned and not isinstance(self.loss, LambdaRank)
         train, units = counted_rows(self.train, self.units, merge=merge)
@@ -155,10 +173,27 @@ class Training:
         size = len(train.y), train.table.n_columns, mean_weight * self.loss.hessian_unit(train.y)
         rules = [] if self.conjunctions is None else self.conjunctions.rules_
         constraints = self.constraints.with_rules(rules, train.table.n_columns)
-        return train, units, {**self.given, **constraints._asdict()}, size
-
-    def _scored(self) -> list[Dataset]:
-        return [self._with_rules(data) for data in self.scored]
+        given = {**self.given, **constraints._asdict()}
+        settings = default_settings(given, *size, stops_itself=True)
+        # CatBoost's trees cannot hold a set of levels, and oblivious trees are the ones that export to it.
+        columns = columns_to_score(
+            train.table, settings, only_if_needed=settings.oblivious or not self.is_learned
+        )
+        train, *scored = map(self._with_rules, (train, *self.scored))
+        if not columns:
+            return _Prepared(train, units, scored, given, size)
+        scorer = LevelScorer(self.engine, train, units, self.loss, settings, columns)
+        table, scores = scorer.fit(train.table)
+        return _Prepared(
+            train._replace(table=table),
+            units,
+            [data._replace(table=with_level_scores(data.table, scores)) for data in scored],
+            given
+            | {"interactions": groups_with_scores(settings.interactions, scores, train.table.n_columns)},
+            size,
+            scores,
+            lambda fold: scorer.fit(train.table, fold.train)[0],
+        )
 
     def _with_rules(self, data: Dataset) -> Dataset:
         """A rule that would break a constraint gets a constant column, which no tree splits on."""

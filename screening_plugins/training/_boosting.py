@@ -16,6 +16,7 @@ from screening_plugins.screening._params import ScreeningParams
 from screening_plugins.screening._rules import Rule
 from screening_plugins.tables._bins import Bins
 from screening_plugins.trees._forest import Forest, Trees
+from screening_plugins.trees._level_scores import LevelScores
 
 _KEEP_EVERY_SPLIT = ScreeningParams(s_w=-math.inf, s_r=-math.inf, standardize=False)
 
@@ -40,6 +41,7 @@ class Fit(NamedTuple):
     pilot: PilotReport = PilotReport()
     held_out: Sequence[HeldOut] = ()  # one for each fold
     cut_short: bool = False  # the pilots asked for more rounds than were allowed
+    level_scores: Sequence[LevelScores] = ()  # the last of the forest's features
 
     def head(self, n_rounds: int) -> "Fit":
         records = {name: getattr(self, name)[:n_rounds] for name in ("history", "accept_rates", "losses")}

@@ -8,7 +8,17 @@ from screening_plugins.screening._policy import Candidate
 
 LEAST_RATE, MOST_RATE, SMALL_TABLE = 0.05, 0.15, 20_000
 MOST_ROUNDS, FIXED_ROUNDS = 10_000, 200
-THRESHOLD, BAG = 0.4, 0.7
+BAG, FEW_COLUMNS, LARGE_THRESHOLD = 0.7, 4, 0.12
+SEARCH_TIME = 25.0
+RACE_ROWS, LARGE_TABLE, HUGE_TABLE = 15_000, 40_000, 200_000
+DEEPEST_OBLIVIOUS = 8  # an oblivious tree has all of its 2^depth leaves
+
+# Each shape's threshold, and how it differs from the default settings.
+SHAPES: dict[str, tuple[float, dict[str, Any]]] = {
+    "deep": (0.4, {"colsample_bynode": 0.3}),
+    "oblivious": (0.12, {"oblivious": True, "max_depth": 6}),
+    "shallow": (0.4, {"max_depth": 3}),
+}
 
 # These follow the mean weight, so that only relative weights matter, and the loss's `hessian_unit`.
 _SUMS_OF_HESSIANS = ("l2", "min_hessian", "category_smoothing")
@@ -19,6 +29,8 @@ class Menu(NamedTuple):
 
     shapes: Mapping[str, TreeSettings]
     candidates: list[Candidate]
+    n_finalists: int  # if there are more candidates, they race on a sample first
+    search_time: float = 0.0  # as in `Policy`
 
 
 def default_settings(
@@ -35,15 +47,33 @@ def default_settings(
         "learning_rate": round(rate, 3) if stops_itself else 0.1,
         "max_depth": 8,
         "min_samples_leaf": 3 if n_rows >= 200 else 1,
-        "colsample_bynode": 0.45 if n_columns > 4 else 1.0,
+        "colsample_bynode": 0.45 if n_columns > FEW_COLUMNS else 1.0,
         "category_penalty": 1.5,
     }
     return TreeSettings(**chosen | dict(given))
 
 
 def default_menu(given: Mapping[str, Any], n_rows: int, n_columns: int, hessian_unit: float) -> Menu:
-    settings = default_settings(given, n_rows, n_columns, hessian_unit, stops_itself=True)
-    # Small trees fit little noise.
-    threshold = THRESHOLD * min(max(2**settings.max_depth, 8) / 32, 1) ** 1.5
-    shape = "oblivious" if settings.oblivious else "deep"
-    return Menu({shape: settings}, [Candidate(threshold, given.get("subsample", BAG), shape)])
+    """Shapes that the user's settings rule out, or make equal, are left out."""
+    is_large = n_rows > LARGE_TABLE
+    shapes: dict[str, TreeSettings] = {}
+    candidates = []
+    for name, (threshold, shape) in SHAPES.items():
+        if "oblivious" in shape and not given.get(
+            "oblivious", given.get("max_depth", 0) <= DEEPEST_OBLIVIOUS
+        ):
+            continue
+        if given.get("oblivious"):
+            shape = {"max_depth": SHAPES["oblivious"][1]["max_depth"]} | shape
+        if is_large or n_columns <= FEW_COLUMNS:
+            shape = {field: value for field, value in shape.items() if field != "colsample_bynode"}
+        settings = default_settings(shape | dict(given), n_rows, n_columns, hessian_unit, stops_itself=True)
+        if settings not in shapes.values():
+            shapes[name] = settings
+            # Small trees fit little noise, and neither do trees on many rows.
+            threshold = min(threshold, LARGE_THRESHOLD if is_large else threshold)
+            threshold *= min(max(2**settings.max_depth, 8) / 32, 1) ** 1.5
+            candidates.append(Candidate(threshold, given.get("subsample", BAG), name))
+    if not is_large:
+        return Menu(shapes, candidates, len(candidates), SEARCH_TIME)
+    return Menu(shapes, candidates, 1 if n_rows > HUGE_TABLE else 2)

@@ -1,39 +1,31 @@
-"""A fit under `LearnedScreening`: the policy's pilots on an engine, and then the refit."""
+"""A fit under `LearnedScreening`: race the candidates, choose a blend and its pruning, and refit that."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from tqdm.auto import tqdm
 
 from screening_plugins.common._progress import progress_bar
-from screening_plugins.engines._protocol import Batch, Dataset, Engine, Job, Session
+from screening_plugins.engines._protocol import Dataset, Engine, Job, TreeSettings
 from screening_plugins.losses import Loss
 from screening_plugins.screening._history import PilotReport
-from screening_plugins.screening._policy import Candidate, Policy
+from screening_plugins.screening._policy import Candidate, Policy, Trial
+from screening_plugins.tables._bins import Bins
 from screening_plugins.tables._folds import Fold, draw_folds
+from screening_plugins.tables._table import Table
 from screening_plugins.tables._units import Units
-from screening_plugins.training._boosting import EarlyStopper, Fit, HeldOut, collect, make_job, run_job
-from screening_plugins.training._defaults import Menu
+from screening_plugins.training._blending import Choice, blend, choose
+from screening_plugins.training._boosting import EarlyStopper, Fit, HeldOut, make_job, run_job
+from screening_plugins.training._defaults import RACE_ROWS, Menu
+from screening_plugins.training._pilots import EnginePilot, HeldOutRows
+from screening_plugins.training._pruning import prune
 from screening_plugins.training._rows import with_host_arrays
 
-SEARCH_TIME = 15.0
-
-
-class EnginePilot:
-    def __init__(self, job: Job, session: Session) -> None:
-        self.job, self.batches = job, list[Batch]()
-        self.session: Session | None = session
-        held_out = with_host_arrays(job.evaluations[0])
-        self.initial_loss = job.loss.mean(
-            held_out.start_margins(job.base_margin), held_out.y, held_out.weights
-        )
-
-    def run(self, n_rounds: int) -> np.ndarray:
-        assert self.session is not None
-        self.batches.append(self.session.run(n_rounds))
-        return self.batches[-1].losses[:, 0]
+_Split = tuple[Dataset, Dataset]  # a fold's training rows and its held-out rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,73 +40,125 @@ class LearnedFit:
     menu: Menu
     max_rounds: int
     validation: Dataset | None = None  # the user's own held-out rows, which take the place of folds
+    # The table as a fold must see it, if some of its columns were learned from the target.
+    fold_table: Callable[[Fold], Table] | None = None
+    pilots_can_serve: bool = True  # False if those columns mean something else in each fold
     deadline: float = math.inf  # on the clock of time.monotonic
     progress: bool | None = None
 
     def run(self, evaluations: Sequence[Dataset] = (), early_stopping_rounds: int | None = None) -> Fit:
         """The evaluation sets see only the final model's rounds."""
-        settings = self.menu.shapes[self.menu.candidates[0].shape]
-        bins = self.engine.find_bins(self.train.table, settings.max_bins)
-        host = with_host_arrays(self.train)
-        if self.validation is None:
-            folds = draw_folds(self.units, host.y, host.weights, classes=self.classes, seed=settings.seed)
-        else:
-            folds = [Fold(np.zeros(0, int), np.zeros(0, int), 1.0, 1.0, needs_refit=False)]
+        folds, splits = self._split()
+        held_out = HeldOutRows(self.engine, [data for _, data in splits], self.loss)
+        with progress_bar(self.progress) as bar:
+            candidates = self._shortlist(folds, splits, bar)
+            trials = self._race(candidates, folds, splits, bar, self.menu.search_time)
+            choice = choose(trials, held_out, self.max_rounds)
+            bar.set_description("refit", refresh=False)
+            members = [prune(self._refit(trial, folds, bar), choice.kept_share) for trial in choice.members]
+        fit = blend(members, choice.weights)
+        forest = fit.forest.without_unused_edges()
+        losses = [self.engine.evaluate(forest, data, self.loss) for data in evaluations]
+        codes = self.units.codes if self.validation is None else None
+        parts = zip(folds, held_out.folds, held_out.by_fold(choice.margins), strict=False)
+        fit = fit._replace(
+            forest=forest,
+            losses=np.reshape(losses, (len(evaluations), forest.n_rounds)).T,
+            pilot=_report(trials, choice, members),
+            held_out=[
+                HeldOut(*part, None if codes is None else codes[fold.held_out]) for fold, *part in parts
+            ],
+        )
+        stopper = EarlyStopper(early_stopping_rounds)
+        stopper.record(fit.losses)
+        is_capped = max(trials[0].refit_rounds, trials[0].best_rounds + 1) > self.max_rounds
+        return stopper.cut(fit)._replace(cut_short=is_capped and stopper.rounds_left > 0)
 
-        def job_for(candidate: Candidate, train: Dataset, *held_out: Dataset) -> Job:
-            shape = replace(self.menu.shapes[candidate.shape], subsample=candidate.subsample)
-            return make_job(self.engine, train, bins, self.loss, shape, candidate.threshold, held_out)
+    @property
+    def _settings(self) -> TreeSettings:
+        """For what all shapes share."""
+        return self.menu.shapes[self.menu.candidates[0].shape]
+
+    @cached_property
+    def _bins(self) -> Bins:
+        return self.engine.find_bins(self.train.table, self._settings.max_bins)
+
+    def _split(self) -> tuple[list[Fold], list[_Split]]:
+        if self.validation is not None:
+            whole = Fold(np.zeros(0, int), np.zeros(0, int), 1.0, 1.0, needs_refit=False)
+            return [whole], [(self.train, self.validation)]
+        host, splits = with_host_arrays(self.train), []
+        folds = draw_folds(self.units, host.y, host.weights, classes=self.classes, seed=self._settings.seed)
+        for fold in folds:
+            data = self.train if self.fold_table is None else self.train._replace(table=self.fold_table(fold))
+            splits.append((data.take(fold.train), data.take(fold.held_out)))
+        return folds, splits
+
+    def _job(self, candidate: Candidate, train: Dataset, *held_out: Dataset) -> Job:
+        settings = replace(self.menu.shapes[candidate.shape], subsample=candidate.subsample)
+        return make_job(self.engine, train, self._bins, self.loss, settings, candidate.threshold, held_out)
+
+    def _race(
+        self,
+        candidates: Sequence[Candidate],
+        folds: list[Fold],
+        splits: list[_Split],
+        bar: tqdm,
+        search_time: float,
+    ) -> list[Trial[EnginePilot]]:
+        split_of = dict(zip(map(id, folds), splits, strict=True))
 
         @contextmanager
         def start_pilot(candidate: Candidate, fold: Fold) -> Iterator[EnginePilot]:
-            if self.validation is None:
-                job = job_for(candidate, self.train.take(fold.train), self.train.take(fold.held_out))
-            else:
-                job = job_for(candidate, self.train, self.validation)
+            job = self._job(candidate, *split_of[id(fold)])
             with self.engine.start(job) as session:
                 pilot = EnginePilot(job, session)
                 yield pilot
             pilot.session = None
 
-        with progress_bar(self.progress) as bar:
-            policy = Policy(
-                start_pilot=start_pilot,
-                folds=folds,
-                learning_rate=settings.learning_rate,
-                max_rounds=self.max_rounds,
-                bar=bar,
-                search_time=SEARCH_TIME,
-                deadline=self.deadline,
-            )
-            trials = policy.race(self.menu.candidates)
-            best = trials[0]
-            n_rounds = min(best.refit_rounds, self.max_rounds)
-            pilots = [collect(pilot.job, pilot.batches).head(best.best_rounds) for pilot in best.pilots]
-            bar.set_description("refit", refresh=False)
-            fit = None
-            if not best.best_rounds or folds[0].needs_refit:
-                fit = run_job(
-                    self.engine, job_for(best.candidate, self.train), n_rounds, bar, deadline=self.deadline
-                )
-            if fit is None or (fit.forest.n_rounds < min(n_rounds, best.best_rounds)):
-                fit = pilots[0]
+        return Policy(
+            start_pilot=start_pilot,
+            folds=folds,
+            learning_rate=self._settings.learning_rate,
+            max_rounds=self.max_rounds,
+            bar=bar,
+            search_time=search_time,
+            deadline=self.deadline,
+        ).race(candidates)
 
-        held_out, codes = [], self.units.codes if self.validation is None else None
-        for fold, pilot, grown in zip(folds, best.pilots, pilots, strict=True):
-            data = pilot.job.evaluations[0]
-            margins = self.engine.predict(grown.forest, data.own_table()) + (
-                0 if data.offsets is None else data.offsets
-            )
-            held_out.append(HeldOut(data, margins, None if codes is None else codes[fold.held_out]))
-        forest = fit.forest.without_unused_edges()
-        losses = [self.engine.evaluate(forest, data, self.loss) for data in evaluations]
-        fit = fit._replace(
-            forest=forest,
-            losses=np.reshape(losses, (len(evaluations), forest.n_rounds)).T,
-            pilot=PilotReport.of(trials, [forest.n_rounds], [1.0], best.loss),
-            held_out=held_out,
+    def _shortlist(self, folds: list[Fold], splits: list[_Split], bar: tqdm) -> list[Candidate]:
+        """On a large table, only the candidates that do best on a sample are tried on all rows.
+
+        A sample favours the smoother shapes, so the menu's first stays unless the sample has no use for it.
+        """
+        candidates = self.menu.candidates
+        if len(candidates) <= self.menu.n_finalists or not folds:
+            return candidates
+        (train, held_out), rng = splits[0], np.random.default_rng(self._settings.seed)
+        sample = train.take(np.sort(rng.choice(len(train.y), min(RACE_ROWS, len(train.y)), replace=False)))
+        trials = self._race(candidates, folds[:1], [(sample, held_out)], bar, 0.0)
+        choice = choose(trials, HeldOutRows(self.engine, [held_out], self.loss), math.inf, prunes=False)
+        if not trials[0].best_rounds:
+            return candidates[:1]
+        ranked = [choice.members[index].candidate for index in np.argsort(-choice.weights, kind="stable")]
+        return sorted(ranked, key=lambda candidate: candidate != candidates[0])[: self.menu.n_finalists]
+
+    def _refit(self, trial: Trial[EnginePilot], folds: list[Fold], bar: tqdm) -> Fit:
+        """The first fold's pilot serves if it saw nearly all rows, or if time runs out."""
+        can_serve = trial.best_rounds > 0 and self.pilots_can_serve
+        if can_serve and not folds[0].needs_refit:
+            return trial.pilots[0].fit(trial.best_rounds)
+        n_rounds = min(trial.refit_rounds, self.max_rounds)
+        fit = run_job(
+            self.engine, self._job(trial.candidate, self.train), n_rounds, bar, deadline=self.deadline
         )
-        stopper = EarlyStopper(early_stopping_rounds)
-        stopper.record(fit.losses)
-        is_capped = max(best.refit_rounds, best.best_rounds + 1) > self.max_rounds
-        return stopper.cut(fit)._replace(cut_short=is_capped and stopper.rounds_left > 0)
+        is_short = fit.forest.n_rounds < trial.best_rounds
+        return trial.pilots[0].fit(trial.best_rounds) if can_serve and is_short else fit
+
+
+def _report(trials: Sequence[Trial], choice: Choice, members: Sequence[Fit]) -> PilotReport:
+    places = {id(trial): place for place, trial in enumerate(choice.members)}
+    chosen = [places.get(id(trial)) for trial in trials]
+    rounds = [0 if place is None else members[place].forest.n_rounds for place in chosen]
+    weights = [0.0 if place is None else choice.weights[place] for place in chosen]
+    return PilotReport.of(trials, rounds, weights, choice.loss)
