@@ -15,7 +15,7 @@
 #endif
 
 /* For loops that no compiler vectorises. Such a function has a plain twin, and runs if SP_HAS_AVX512 or _AVX2. */
-#if defined(SP_GNU_C) && defined(__x86_64__) && defined(__linux__)
+#if defined(SP_GNU_C) && defined(__x86_64__) && !defined(_WIN32)
 #define SP_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,popcnt")))
 #define SP_HAS_AVX512 __builtin_cpu_supports("avx512bw")
 #define SP_AVX2 __attribute__((target("avx2")))

@@ -1,6 +1,7 @@
 /* Scores every nominal conjunction from bitsets, supported or not: the reference that the others must beat. */
 #include <string.h>
 
+#include "common/portable.h"
 #include "search/score.h"
 
 typedef struct {
@@ -16,7 +17,7 @@ static sp_sums sum_common_rows(const uint64_t *a, const uint64_t *b, int64_t n_w
     sp_sums sums = {0, 0};
     for (int64_t word = 0; word < n_words; word++)
         for (uint64_t rows = a[word] & b[word]; rows; rows &= rows - 1)
-            sp_add(&sums, residuals[64 * word + __builtin_ctzll(rows)]);
+            sp_add(&sums, residuals[64 * word + sp_lowest_bit(rows)]);
     return sums;
 }
 

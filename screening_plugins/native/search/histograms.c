@@ -54,7 +54,7 @@ SP_VECTORIZED static void add_rows(const shape *layout, const uint8_t *codes, co
             column = codes + next->column * n_rows + start;
             for (int64_t i = 0; i < length; i++) cells[i] = cells[i] * n_codes + column[i];
         }
-#pragma GCC unroll 4
+        SP_UNROLL(4)
         for (int64_t i = 0; i < length; i++) sp_add(&histogram[cells[i]], residuals[start + i]);
     }
 }
