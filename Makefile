@@ -7,13 +7,14 @@ UV := $(BIN)/uv --system-certs
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints $(PINS) --build-constraints $(PINS)
 # xgboost-cpu exists for Linux and Windows; elsewhere the plain package is small already.
 XGBOOST := $(if $(filter Linux,$(shell uname)),--excludes .ci/replaced.txt xgboost-cpu)
-NATIVE := $(wildcard screening_plugins/native/*/*.[ch]) screening_plugins/native/_build.py setup.py
+C_FILES := $(wildcard screening_plugins/native/*/*.[ch])
+NATIVE := $(C_FILES) screening_plugins/native/_build.py setup.py
 # One thread for each test process, or the libraries' thread pools fight over the cores.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 # A test that hangs fails after five minutes, with its stack.
 PYTEST := -m pytest -q -n auto --maxprocesses 4 -o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true
 
-.PHONY: demo test test-hosts test-gpu test-sanitized test-packaging lint pins clean
+.PHONY: demo test test-hosts test-gpu test-sanitized test-packaging lint format docs pins clean
 
 demo: $(VENV)/.package
 	$(BIN)/screening-plugins compare $(ARGS)
@@ -48,6 +49,13 @@ lint: $(VENV)/.tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+format: $(VENV)/.tests
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(C_FILES)
+
+docs: $(VENV)/.package
+	$(BIN)/python docs/make_api.py
 
 pins: $(VENV)/.uv
 	echo xgboost-cpu | $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --upgrade \
