@@ -6,6 +6,8 @@ import pandas as pd
 # A few rounds on all rows and columns, with no rule to wait for.
 QUICK = {"n_estimators": 8, "learning_rate": 0.3, "max_depth": 3, "min_samples_leaf": 5, "params": "off"}
 QUICK |= {"subsample": 1.0, "colsample_bytree": 1.0, "colsample_bynode": 1.0, "l2_regularization": 1.0}
+# The default rule, with pilots that end soon.
+BRIEF = {"learning_rate": 0.4, "max_depth": 3, "tree_type": "non_oblivious"}
 
 
 def plain(n_rows=500, seed=0):

@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
-from compat_tests.estimators._tables import QUICK, labels, mixed, plain
+from compat_tests.estimators._tables import BRIEF, QUICK, labels, mixed, plain
 from screening_plugins import (
     ConjunctionFeatures,
     ScreeningBooster,
@@ -35,7 +35,7 @@ def saved(tmp_path):
 @pytest.mark.parametrize(
     ("model", "target"),
     [
-        (ScreeningRegressor(learning_rate=0.3), lambda y: y),
+        (ScreeningRegressor(**BRIEF), lambda y: y),
         (
             ScreeningRegressor(loss="tweedie", loss_parameter=1.2, categorical_features=["shop"], **QUICK),
             np.abs,

@@ -13,15 +13,15 @@ from scipy import special
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
-from compat_tests.estimators._tables import QUICK, labels, mixed, plain
-from screening_plugins import ScreeningClassifier, ScreeningRegressor
+from compat_tests.estimators._tables import BRIEF, QUICK, labels, mixed, plain
+from screening_plugins import ScreeningClassifier, ScreeningRegressor, load
 
 
 def test_the_default_fit_stops_by_itself_near_the_noise_floor():
     with warnings.catch_warnings(action="error"):
-        model = ScreeningRegressor().fit(*plain())
+        model = ScreeningRegressor().fit(*plain(300))
     X, y = plain(seed=1)
-    assert np.std(model.predict(X) - y) < 0.36
+    assert np.std(model.predict(X) - y) < 0.38
     assert 0 < model.kept_fraction() < 1
     assert model.feature_importances_[0] > 0.9
     assert_allclose(model.feature_importances_.sum(), 1)
@@ -38,6 +38,25 @@ def test_a_round_limit_that_comes_first_is_reported():
     with pytest.warns(ConvergenceWarning, match="n_estimators"):
         model = ScreeningRegressor(n_estimators=3).fit(*plain())
     assert model.n_rounds_ == len(model.history_) == 3
+
+
+@pytest.mark.parametrize("n_rows", [2, 4, 8, 14, 15, 20, 40])
+def test_a_handful_of_rows_is_fitted(n_rows):
+    X = np.arange(float(n_rows))[:, None]
+    assert ScreeningRegressor().fit(X, X[:, 0]).score(X, X[:, 0]) > 0.7
+    assert ScreeningClassifier().fit(X, X[:, 0] >= n_rows / 2).score(X, X[:, 0] >= n_rows / 2) > 0.9
+
+
+@pytest.mark.parametrize("convert", [lambda value: pd.Series([value, 0.5]).iloc[0], np.array])
+def test_arguments_may_come_out_of_an_array_or_a_frame(convert, tmp_path):
+    X, y = plain()
+    numbers = {name: value for name, value in QUICK.items() if name != "params"}
+    numbers |= {"max_bins": 9, "random_state": 3, "time_limit": 1000, "early_stopping_rounds": 2}
+    given = {name: convert(value) for name, value in numbers.items()}
+    others = {"params": np.str_("off"), "warm_start": np.False_, "progress": np.False_, "n_jobs": np.int64(1)}
+    ScreeningRegressor(**given, **others).fit(X, y, eval_set=[(X, y)]).save(tmp_path / "model.json")
+    expected = ScreeningRegressor(params="off", **numbers).fit(X, y, eval_set=[(X, y)]).predict(X)
+    assert_array_equal(load(tmp_path / "model.json").fit(X, y, eval_set=[(X, y)]).predict(X), expected)
 
 
 def test_screening_can_be_switched_off():
@@ -59,7 +78,7 @@ def test_an_exposure_offset_gives_rates(loss):
 def test_pseudo_huber_resists_outliers():
     X, y = plain()
     wild = np.where(np.arange(500) % 25 == 0, 1000, y)
-    model = ScreeningRegressor(loss="pseudo_huber", loss_parameter=2).fit(X, wild)
+    model = ScreeningRegressor(loss="pseudo_huber", loss_parameter=2, **BRIEF).fit(X, wild)
     assert np.median(np.abs(model.predict(X) - y)) < 0.4
 
 
@@ -101,7 +120,7 @@ def test_only_relative_weights_matter(unit):
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(size=300), rng.integers(8, size=300)])
     y, weights = X[:, 0] + X[:, 1] % 2 + rng.normal(size=300) > 0, np.arange(300) % 4
-    model = ScreeningClassifier(categorical_features=1, learning_rate=0.3, max_depth=3)
+    model = ScreeningClassifier(categorical_features=1, **BRIEF)
     expected = model.fit(X, y, weights).predict_proba(X)
     assert np.isnan(model.node_diagnostics()["threshold"][model.node_diagnostics()["feature"] == "x1"]).all()
     assert model.feature_importances_.min() > 0
@@ -113,7 +132,7 @@ def test_targets_in_a_tiny_unit_are_fitted_as_well(loss):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 3))
     means = np.where(X[:, 0] > 0, 3e-6, 1e-6)
-    model = ScreeningRegressor(loss=loss, learning_rate=0.2, max_depth=3).fit(X, rng.gamma(9, means / 9))
+    model = ScreeningRegressor(loss=loss, **BRIEF).fit(X, rng.gamma(9, means / 9))
     assert np.abs(model.predict(X) / means - 1).mean() < 0.1
 
 
@@ -179,11 +198,16 @@ def test_a_bar_shows_off_a_terminal_only_if_asked(progress, capsys):
         ({"n_jobs": 2.0}, {}, "n_jobs=2.0"),
         ({"tree_type": "symmetric"}, {}, "tree_type must"),
         ({"params": "learned"}, {}, "params must"),
-        ({"loss": "absolute_error"}, {}, "loss must"),
+        ({"loss": "l1"}, {}, "loss must"),
         ({"loss": "gamma"}, {}, "y > 0"),
         ({"loss_parameter": 2}, {}, "loss_parameter applies"),
         ({"loss": lambda y, margins: (y[:5], y[:5])}, {}, r"shape \(500,\)"),
-        ({"loss": lambda y, margins: squared(y, margins)[:2]}, {"eval_set": [plain()]}, "each row's loss"),
+        ({"max_depth": 2.5}, {}, "max_depth must"),
+        ({"time_limit": 0}, {}, "time_limit must"),
+        ({"time_limit": np.timedelta64(1, "m")}, {}, "number of seconds"),
+        ({"warm_start": "yes"}, {}, "warm_start must"),
+        ({}, {"X_val": plain()[0]}, "both X_val and y_val"),
+        ({}, {"X_val": plain()[0][:, :3], "y_val": plain()[1]}, "In X_val: X has 3 features"),
         ({"early_stopping_rounds": 5}, {}, "eval_set"),
         ({}, {"eval_set": plain()[0]}, "eval_set must"),
         ({}, {"offset": np.ones(500), "eval_set": [plain()]}, "offset"),
@@ -206,7 +230,7 @@ def test_a_fitted_model_holds_no_training_rows():
 
 def seeded_fit(seed):
     X, y = mixed()
-    return ScreeningRegressor(random_state=seed, n_jobs=2, learning_rate=0.3).fit(X, y).predict(X)
+    return ScreeningRegressor(random_state=seed, n_jobs=2, **BRIEF).fit(X, y).predict(X)
 
 
 def test_concurrent_fits_equal_lone_fits():

@@ -10,10 +10,14 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
-from compat_tests.estimators._tables import QUICK, mixed, plain
+from compat_tests.estimators._tables import BRIEF, QUICK, mixed, plain
 from screening_plugins import ScreeningBooster, ScreeningClassifier, ScreeningRegressor, load
 
-MODELS = [ScreeningRegressor, ScreeningClassifier, lambda: ScreeningBooster(objective="binary")]
+MODELS = [
+    lambda: ScreeningRegressor(**BRIEF),
+    lambda: ScreeningClassifier(**BRIEF),
+    lambda: ScreeningBooster(objective="binary"),
+]
 
 
 def refit(X, y):
@@ -165,7 +169,7 @@ def test_one_class_is_refused(make):
 def test_labels_come_back_as_given(classes):
     X, _ = plain()
     y = np.array(classes)[(X[:, 0] > 0).astype(int)]
-    model = ScreeningClassifier().fit(X, y)
+    model = ScreeningClassifier(**QUICK).fit(X, y)
     assert model.predict(X).dtype == y.dtype
     assert model.score(X, y) > 0.98
 

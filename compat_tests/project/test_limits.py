@@ -18,6 +18,7 @@ from screening_plugins.conjunctions import best_conjunction
 SPARE_BYTES, SPARE_CPU_SECONDS = 400 * 2**20, 30
 PAGE = Path(__file__).parents[2] / "docs" / "limits.md"
 X = np.random.default_rng(0).normal(size=(100_000, 4))
+TALL = np.broadcast_to(np.float32(1), (2**31, 1))
 y, a_class_for_each_row = X[:, 0], np.arange(len(X)) // 2
 
 
@@ -32,6 +33,11 @@ def wide_matrix(n_rows, n_columns):
 
 
 CASES = {
+    "rows": ("2,147,483,647", lambda: sp.ScreeningRegressor().fit(TALL, TALL[:, 0], 1.0)),
+    "groups of columns": (
+        "67,108,864",
+        lambda: sp.ScreeningRegressor(interaction_cst="pairwise").fit(np.eye(600), y[:600]),
+    ),
     "depth": ("24", lambda: sp.ScreeningRegressor(max_depth=25).fit(X, y)),
     "oblivious depth": ("12", lambda: sp.ScreeningBooster(max_depth=30).fit(X, y)),
     "bins": ("255", lambda: sp.ScreeningRegressor(max_bins=10**9).fit(X, y)),

@@ -41,6 +41,7 @@ def fit_models(X, y):
         "poisson": sp.ScreeningRegressor(loss="poisson", **fixed).fit(matrix, y.abs().round()),
         "binary": sp.ScreeningClassifier(conjunctions=sp.ConjunctionFeatures(2), **fixed).fit(X, high),
         "multiclass": sp.ScreeningClassifier(tree_type="oblivious", **fixed).fit(X, grade),
+        "ranker": sp.ScreeningRanker(**fixed).fit(X, high, groups=np.arange(len(y)) // 10),
         "booster": sp.ScreeningBooster(objective="binary", **small).fit(X, high),
         "features": sp.ConjunctionFeatures(4, max_bins=4).fit(X, y),
         "rule_regressor": sp.RuleRegressor(4, max_bins=4).fit(X, y),

@@ -1,0 +1,100 @@
+"""Quantiles, the absolute error and several targets."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from sklearn.metrics import mean_absolute_error, mean_pinball_loss, r2_score
+
+from compat_tests.estimators._tables import BRIEF, QUICK, plain
+from screening_plugins import ConjunctionFeatures, ScreeningRegressor, load
+
+LEVELS = [0.1, 0.5, 0.9]
+
+
+def fanned(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(size=(n_rows, 2))
+    return X, 3 * X[:, 0] + (0.1 + X[:, 1]) * rng.normal(size=n_rows)
+
+
+def test_quantiles_are_near_the_true_ones_and_never_cross(tmp_path):
+    (X, y), (X_new, y_new) = fanned(1500, 0), fanned(4000, 1)
+    model = ScreeningRegressor(loss="quantile", quantile=np.array(LEVELS), **BRIEF).fit(
+        X, y, groups=np.arange(1500) // 3
+    )
+    model.save(tmp_path / "model.json")
+    predicted = load(tmp_path / "model.json").predict(X_new)
+    assert np.diff(predicted).min() >= 0
+    assert_array_equal(list(model.staged_predict(X_new))[-1], predicted)
+    for level, column in zip(LEVELS, predicted.T, strict=True):
+        true = 3 * X_new[:, 0] + (0.1 + X_new[:, 1]) * stats.norm.ppf(level)
+        assert mean_pinball_loss(y_new, column, alpha=level) < 1.12 * mean_pinball_loss(
+            y_new, true, alpha=level
+        )
+    assert model.predict_interval(X_new).shape == (4000, 2)
+
+
+@pytest.mark.parametrize(("quantile", "shape"), [(np.float32(0.25), (500,)), ([0.25], (500, 1))])
+def test_a_list_of_levels_gives_columns_that_share_one_offset(quantile, shape):
+    X, y = plain()
+    offset = 100 * X[:, 1]
+    model = ScreeningRegressor(loss="quantile", quantile=quantile, **QUICK)
+    model.fit(X, y + offset, offset=offset, eval_set=[(X, y + offset, None, offset)])
+    predicted = model.predict(X, offset=offset)
+    assert predicted.shape == shape
+    assert_allclose(model.eval_losses_[-1], mean_pinball_loss(y + offset, predicted, alpha=0.25))
+    assert model.eval_losses_[-1] < 0.2
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_the_absolute_error_resists_outliers_in_any_unit(unit):
+    X, y = plain()
+    wild = np.where(np.arange(500) % 25 == 0, 1000, y)
+    model = ScreeningRegressor(loss="absolute_error", **BRIEF).fit(X, unit * wild)
+    assert mean_absolute_error(y, model.predict(X) / unit) < 0.3
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "pseudo_huber", "absolute_error", "gamma"])
+def test_several_targets_are_fitted_in_any_units(loss, tmp_path):
+    X, y = plain(1200)
+    targets = pd.DataFrame({"tiny": 1e-6 * (y + 10), "huge": 1e9 * (X[:, 1] + y - X[:, 0] + 10), "flat": 3})
+    ScreeningRegressor(loss=loss, **BRIEF).fit(X[:600], targets[:600], time=np.arange(600)).save(
+        tmp_path / "model.json"
+    )
+    predicted = load(tmp_path / "model.json").predict(X[600:])
+    assert r2_score(targets.iloc[600:, :2], predicted[:, :2], multioutput="raw_values").min() > 0.8
+    assert_allclose(predicted[:, 2], 3, rtol=1e-5)
+
+
+def test_without_screening_each_target_gets_its_own_model():
+    X, y = plain()
+    targets, weights = np.column_stack([y, X[:, 1] ** 2]), np.arange(500) % 3
+
+    def squared(y, margins):
+        return margins - y, np.ones_like(y)
+
+    alone = [ScreeningRegressor(**QUICK).fit(X, column, weights).predict(X) for column in targets.T]
+    for loss in ("squared_error", squared):
+        together = ScreeningRegressor(loss=loss, **QUICK).fit(X, targets.tolist(), weights)
+        assert_allclose(together.predict(X).T, alone, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "extras", "message"),
+    [
+        ({"loss": "quantile"}, {}, "need each other"),
+        ({"quantile": 0.5}, {}, "need each other"),
+        ({"loss": "quantile", "quantile": 90}, {}, "strictly between 0 and 1"),
+        ({"loss": "quantile", "quantile": [0.9, 0.1]}, {}, "must ascend"),
+        ({"loss": "quantile", "quantile": LEVELS}, {}, "one quantile"),
+        ({"loss": "poisson"}, {}, "y >= 0"),
+        ({"conjunctions": ConjunctionFeatures()}, {}, "one target"),
+        ({}, {"X_val": plain()[0], "y_val": plain()[1]}, "In X_val: .* 2 target"),
+    ],
+)
+def test_unusable_levels_and_targets_are_refused(arguments, extras, message):
+    X, _ = plain()
+    with pytest.raises(ValueError, match=message):
+        ScreeningRegressor(**arguments).fit(X, X[:, :2], **extras)
