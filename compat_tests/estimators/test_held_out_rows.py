@@ -1,4 +1,4 @@
-"""Which rows stop a fit: `groups`, `time` and `X_val`, directly and through scikit-learn; and `time_limit`."""
+"""Which rows stop a fit: `groups`, `time` and `X_val`, also through scikit-learn; and `time_limit`."""
 
 from itertools import count
 

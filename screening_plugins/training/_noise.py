@@ -20,7 +20,7 @@ from screening_plugins.trees._forest import Forest
 SETTINGS = TreeSettings(
     learning_rate=0.25, max_depth=3, max_bins=32, min_samples_leaf=20, category_penalty=1.5
 )
-THRESHOLD, MOST_ROUNDS = 0.4, 60
+THRESHOLD, MOST_ROUNDS = 0.2, 60
 FEWEST_ROWS = 100
 ENOUGH = 2500  # held-out evidence, as `draw_folds` counts it
 # An error counts as at least this share of the mean error, and as at most this quantile of the errors.
