@@ -5,12 +5,25 @@ import pytest
 from compat_tests.releases._surface import find_breaks, list_surface
 
 LISTS = sorted(Path(__file__).parent.glob("*/signatures.txt"))
+# Defaults that were changed on purpose. Each needs an upgrade step in CHANGELOG.md.
+CHANGED_DEFAULTS = [
+    ("screening_plugins.ScreeningClassifier", "tree_type", "'non_oblivious'", "'auto'"),
+    ("screening_plugins.ScreeningRegressor", "tree_type", "'non_oblivious'", "'auto'"),
+    ("screening_plugins.ConjunctionFeatures", "validate_with", "None", "'auto'"),
+]
+
+
+def with_changed_defaults(line):
+    for name, argument, old, new in CHANGED_DEFAULTS:
+        if line.startswith(f"{name}("):
+            line = line.replace(f"{argument}={old}", f"{argument}={new}")
+    return line
 
 
 def test_every_signature_of_every_release_still_holds():
     promised = {line for path in LISTS for line in path.read_text(encoding="utf-8").splitlines()}
     assert "screening_plugins.load(path)" in promised
-    assert find_breaks(sorted(promised), list_surface()) == []
+    assert find_breaks(sorted(map(with_changed_defaults, promised)), list_surface()) == []
 
 
 @pytest.mark.parametrize(

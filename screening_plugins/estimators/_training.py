@@ -110,12 +110,13 @@ class Training:
 
     def grow_until(self, goal: float, pilots: Fit) -> Fit:
         """Grow the best candidate of another fit's pilots, until the training loss falls to `goal`."""
-        train, _, scored, given, size, level_scores, _ = self._prepare()
+        watching = replace(self, evaluations=[*self.scored, self.train], validation=None)
+        train, _, scored, given, size, level_scores, _ = watching._prepare()
         best = pilots.pilot.records[0]
         settings = replace(default_menu(given, *size).shapes[best["shape"]], subsample=best["subsample"])
         bins = self.engine.find_bins(train.table, settings.max_bins)
-        job = make_job(self.engine, train, bins, self.loss, settings, best["threshold"], [*scored, train])
-        n_rounds = min(self.max_rounds, pilots.forest.n_rounds)
+        job = make_job(self.engine, train, bins, self.loss, settings, best["threshold"], scored)
+        n_rounds = min(self.max_rounds, max(record["rounds"] for record in pilots.pilot.records))
         fit = run_until(
             self.engine, job._replace(first_round=self.first_round), n_rounds, goal, self.deadline
         )

@@ -1,0 +1,207 @@
+"""Quantiles, intervals, the absolute error, monotone constraints and ranking, against LightGBM stopped early.
+
+The folder's datasets.json names its regression and ranking tables, and any `group` or `time` column. Test
+rows, and the rows that stop or calibrate a peer, are whole groups or the latest rows where there is one.
+"""
+
+import argparse
+import json
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import lightgbm
+import numpy as np
+import pandas as pd
+from mapie.regression import SplitConformalRegressor
+from sklearn.metrics import mean_absolute_error, mean_pinball_loss, mean_squared_error
+from sklearn.model_selection import GroupKFold, GroupShuffleSplit
+from threadpoolctl import threadpool_limits
+
+from benchmarks._contenders import MAX_ROUNDS, PATIENCE, VALIDATION_SHARE
+from benchmarks._publish import publish
+from benchmarks._splits import ROWS, TEST_SHARE
+from screening_plugins import ScreeningRanker, ScreeningRegressor
+from screening_plugins.losses import LambdaRank
+
+LEVELS, COVERAGE, N_CONSTRAINED = (0.1, 0.5, 0.9), 0.9, 3
+
+
+class Rows(NamedTuple):
+    X: pd.DataFrame
+    y: np.ndarray
+    units: dict  # `groups` or `time`, as `fit` takes them
+
+    def take(self, rows):
+        return Rows(
+            self.X.iloc[rows], self.y[rows], {name: values[rows] for name, values in self.units.items()}
+        )
+
+    def split(self, share, seed=0):
+        if "time" in self.units:
+            parts = np.split(
+                np.argsort(self.units["time"], kind="stable"), [round((1 - share) * len(self.y))]
+            )
+        else:
+            groups = self.units.get("groups", np.arange(len(self.y)))
+            parts = next(
+                GroupShuffleSplit(1, test_size=share, random_state=seed).split(self.y, groups=groups)
+            )
+        return map(self.take, parts)
+
+
+def load(folder, entry):
+    X = pd.read_parquet(folder / f"{entry['name']}.parquet")
+    y, units = X.pop("target").to_numpy(float), {}
+    if "group" in entry:
+        units["groups"] = X.pop(entry["group"]).to_numpy()
+    if "time" in entry:
+        units["time"] = X[entry["time"]].to_numpy()
+    X = X.astype(dict.fromkeys(X.select_dtypes(exclude=["number", "bool"]), "category"))
+    return Rows(X.set_axis([f"x{index}" for index in range(X.shape[1])], axis=1), y, units)
+
+
+def ours(train, **arguments):
+    return ScreeningRegressor(n_jobs=1, **arguments).fit(train.X, train.y, **train.units)
+
+
+def stopped_early(train, **settings):
+    kept, held = train.split(VALIDATION_SHARE)
+    model = lightgbm.LGBMRegressor(n_estimators=MAX_ROUNDS, n_jobs=1, verbose=-1, **settings)
+    stop = lightgbm.early_stopping(PATIENCE, verbose=False)
+    return model.fit(kept.X, kept.y, eval_X=held.X, eval_y=held.y, callbacks=[stop])
+
+
+def timed(function, *arguments, **keywords):
+    start = time.process_time()
+    return function(*arguments, **keywords), time.process_time() - start
+
+
+def quantiles(train, test):
+    model, seconds = timed(ours, train, loss="quantile", quantile=LEVELS)
+    peers, peer_seconds = timed(lambda: [stopped_early(train, objective="quantile", alpha=a) for a in LEVELS])
+    losses = (
+        np.mean(
+            [mean_pinball_loss(test.y, column, alpha=a) for a, column in zip(LEVELS, columns, strict=True)]
+        )
+        for columns in (model.predict(test.X).T, [peer.predict(test.X) for peer in peers])
+    )
+    return figures(*losses, seconds, peer_seconds)
+
+
+def absolute_error(train, test):
+    fits = timed(ours, train, loss="absolute_error"), timed(stopped_early, train, objective="l1")
+    return compared(fits, lambda model: mean_absolute_error(test.y, model.predict(test.X)))
+
+
+def monotone(train, test):
+    """The numeric columns of the strongest rank correlation with y are held to its sign."""
+    numbers = train.X.select_dtypes("number").reset_index(drop=True)
+    correlations = numbers.rank().corrwith(pd.Series(train.y).rank())
+    strongest = correlations[correlations.abs().nlargest(N_CONSTRAINED).index]
+    signs = np.sign(strongest).reindex(train.X.columns, fill_value=0).astype(int).tolist()
+    fits = timed(ours, train, monotonic_cst=signs), timed(stopped_early, train, monotone_constraints=signs)
+    return compared(fits, lambda model: mean_squared_error(test.y, model.predict(test.X)))
+
+
+def intervals(train, test):
+    def split_conformal():
+        kept, held = train.split(VALIDATION_SHARE, seed=1)
+        return SplitConformalRegressor(stopped_early(kept), COVERAGE, prefit=True).conformalize(
+            held.X, held.y
+        )
+
+    (model, seconds), (peer, peer_seconds) = timed(ours, train), timed(split_conformal)
+    bounds = model.predict_interval(test.X, COVERAGE), peer.predict_interval(test.X)[1][:, :, 0]
+    coverages = (
+        float(np.mean((lower <= test.y) & (test.y <= upper))) for lower, upper in map(np.transpose, bounds)
+    )
+    found = figures(*(np.diff(each).mean() for each in bounds), seconds, peer_seconds)
+    return found | dict(zip(("coverage", "peer_coverage"), coverages, strict=True))
+
+
+def ranking(train, test):
+    def sizes(rows):
+        return np.unique(rows.units["groups"], return_counts=True)[1]
+
+    def lambdarank():
+        kept, held = (
+            rows.take(np.argsort(rows.units["groups"], kind="stable"))
+            for rows in train.split(VALIDATION_SHARE)
+        )
+        model = lightgbm.LGBMRanker(n_estimators=MAX_ROUNDS, n_jobs=1, verbose=-1)
+        watched = {"eval_X": held.X, "eval_y": held.y, "eval_group": [sizes(held)], "eval_at": [10]}
+        stop = lightgbm.early_stopping(PATIENCE, verbose=False)
+        return model.fit(kept.X, kept.y, group=sizes(kept), callbacks=[stop], **watched)
+
+    fits = timed(ScreeningRanker(n_jobs=1).fit, train.X, train.y, **train.units), timed(lambdarank)
+    graded = np.column_stack([test.y, test.units["groups"]])
+    return compared(fits, lambda model: LambdaRank().mean(model.predict(test.X)[None], graded))
+
+
+def compared(fits, loss):
+    return figures(*(loss(model) for model, _ in fits), *(seconds for _, seconds in fits))
+
+
+def figures(*values):
+    return dict(zip(("loss", "peer_loss", "seconds", "peer_seconds"), map(float, values), strict=True))
+
+
+TASKS = {
+    "Pinball loss": quantiles,
+    "Absolute error": absolute_error,
+    "Monotone, squared error": monotone,
+    "Interval width": intervals,
+}
+
+
+def run(folder, entry, n_splits):
+    table = load(folder, entry)
+    if entry["task"] == "ranking":
+        folds = GroupKFold(5, shuffle=True, random_state=0).split(table.y, groups=table.units["groups"])
+        for fold in folds:
+            yield {"task": "1 - NDCG@10"} | ranking(*map(table.take, fold))
+        return
+    # A table in time order has only one split.
+    for seed in range(1 if "time" in table.units else n_splits):
+        train, test = table.take(np.random.default_rng(seed).permutation(len(table.y))[:ROWS]).split(
+            TEST_SHARE, seed
+        )
+        yield from ({"task": name} | task(train, test) for name, task in TASKS.items())
+
+
+def summarise(raw):
+    """Ratios of sums over a table's splits, and their geometric mean over the tables."""
+    means = pd.DataFrame(raw).groupby(["table", "task"], sort=False).mean()
+    ratios = (means["loss"] / means["peer_loss"]).unstack(sort=False)
+    seconds = np.log(means["seconds"] / means["peer_seconds"]).groupby("task").mean()
+    table = pd.concat(
+        [
+            ratios,
+            pd.DataFrame([np.exp(np.log(ratios).mean()), np.exp(seconds)], ["Geometric mean", "CPU time"]),
+        ]
+    )
+    if "coverage" in means:
+        coverages = means[["coverage", "peer_coverage"]].groupby("table").mean()
+        table = table.join(coverages.set_axis(["Coverage", "MAPIE's coverage"], axis=1))
+    table = table.round(3).rename_axis("Table").reset_index()
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", metavar="DIR", type=Path, required=True, help="a folder of tables")
+    parser.add_argument("--splits", type=int, default=1)
+    arguments, raw = parser.parse_args(), []
+    for entry in json.loads((arguments.data / "datasets.json").read_text(encoding="utf-8")):
+        if entry["task"] in ("regression", "ranking"):
+            with threadpool_limits(1):
+                for result in run(arguments.data, entry, arguments.splits):
+                    raw.append({"table": entry["name"]} | result)
+                    print(raw[-1], flush=True)
+    command = f"python -m benchmarks.trainer_tasks --data DIR --splits {arguments.splits}"
+    publish("trainer_tasks", summarise(raw), command, raw=raw)
+
+
+if __name__ == "__main__":
+    main()
