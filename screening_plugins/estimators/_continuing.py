@@ -74,7 +74,10 @@ def widened(previous: Fitted, X: Any, weights: Any, reader: Any, owner: str) -> 
     table = tables.read_like(X, old, owner)
     if not old.categories:
         return previous, table
-    found = reader.read_table(X, weights=weights, categorical=sorted(old.categories)).schema
+    # These rows alone need not show whether a date's day comes first.
+    found = reader.read_table(
+        X, weights=weights, categorical=sorted({*old.categories, *old.day_first})
+    ).schema
     categories = {
         column: sorted_categories({*values, *found.categories[column]})
         for column, values in old.categories.items()
