@@ -4,76 +4,105 @@ from collections import deque
 from collections.abc import Callable
 
 import numpy as np
-import torch
 
 from screening_plugins.engines._protocol import Batch, Job
-from triton_backend import _layout as layout
-from triton_backend._advance import advance_margins
-from triton_backend._choose import choose_splits
-from triton_backend._evaluate import evaluate_loss
-from triton_backend._gradients import round_gradients
-from triton_backend._histogram import build_histograms
-from triton_backend._launch import Launch, record
-from triton_backend._leaves import sum_leaves
-from triton_backend._partition import partition_rows
-from triton_backend._pool import pool_gains
-from triton_backend._reading import on_host
-from triton_backend._results import read_batch
-from triton_backend._screen import screen_trees
-from triton_backend._search import search_splits
-from triton_backend._step import end_round
-from triton_backend._transfer import start_download, to_device
-from triton_backend._workspace import Workspace
+from triton_backend.grow._choose import choose_splits
+from triton_backend.grow._histogram import build_histograms
+from triton_backend.grow._partition import partition_rows
+from triton_backend.grow._pool import pool_gains
+from triton_backend.grow._search import search_splits
+from triton_backend.losses._advance import advance_margins
+from triton_backend.losses._evaluate import evaluate_loss
+from triton_backend.losses._gradients import round_gradients
+from triton_backend.losses._units import choose_units
+from triton_backend.runtime._card import Queue
+from triton_backend.runtime._launch import INTERPRETED, Launch, record, run_each
+from triton_backend.runtime._reading import on_host
+from triton_backend.runtime._transfer import start_download, to_device
+from triton_backend.runtime._workspace import Workspace
+from triton_backend.screen._leaves import sum_leaves
+from triton_backend.screen._results import read_batch
+from triton_backend.screen._screen import screen_trees
+
+_RUNS_AHEAD = not INTERPRETED
 
 
-def plan_round(space: Workspace) -> list[Launch]:
-    """Gradients, grow, screen, add to the margins, evaluate."""
-    launches = [round_gradients(space)]
+def plan_trees(space: Workspace) -> list[Launch]:
+    """From derivatives in the last round's units to screened trees."""
+    launches = [choose_units(space), round_gradients(space, repeats=True)]
     for growth in space.growth.groups():
         for depth in range(growth.max_depth):
             launches += build_histograms(growth, depth), search_splits(growth, depth)
-            if growth.all_gains is not None:
+            if growth.oblivious:
                 launches.append(pool_gains(growth, depth))
             launches += choose_splits(growth, depth), partition_rows(growth, depth)
-    if space.leaf_sums is not None:
+    if len(space.leaf_sums):
         launches.append(sum_leaves(space))
-    launches += screen_trees(space), end_round(space), advance_margins(space)
-    if space.given is None:
-        launches += (evaluate_loss(space, index) for index in range(len(space.spans) - 1))
-    return launches
+    return [*launches, screen_trees(space)]
+
+
+def plan_rounds(space: Workspace) -> tuple[list[Launch], list[Launch]]:
+    """What runs once before the first round, and each round's launches."""
+    if space.given is not None:
+        return [], [round_gradients(space), *plan_trees(space), advance_margins(space)]
+    between = [round_gradients(space)]
+    if space.normalizers is not None:
+        between.insert(0, advance_margins(space))
+    evaluations = [
+        evaluate_loss(space.loss, space.margins[:, rows], targets, space.parameter, space.n_started, parts)
+        for rows, targets, parts in zip(
+            space.spans[1:], space.targets[1:], space.loss_parts.unbind(1), strict=True
+        )
+    ]
+    return between, [*plan_trees(space), *between, *evaluations]
 
 
 class TritonSession:
-    def __init__(self, job: Job, device: torch.device) -> None:
-        self.job, self.space, self.n_rounds = job, Workspace(job, device), 0
-        if job.loss.code is None:
+    """Each session has a stream of its own, so the pilots of a small table share the card."""
+
+    def __init__(self, job: Job, space: Workspace) -> None:
+        self.job, self.space, self.queue = job, space, Queue(space.device)
+        if space.given is not None:
             self.job = job._replace(train=on_host(job.train), evaluations=list(map(on_host, job.evaluations)))
-        self.started: deque[tuple[int, Callable[[], list[np.ndarray]]]] = deque()
-        self.run_round = record(plan_round(self.space))
-        advance_margins(self.space).run()  # adds nothing yet, but finds the first round's peaks
-        self.total_weights = [
-            len(y) if weights is None else float(weights.sum()) for y, weights in self.space.targets[1:]
-        ]
+        self.total_weights = [targets.total_weight() for targets in space.targets[1:]]
+        self.n_started = self.n_returned = job.first_round
+        self.downloads: deque[Callable[[], list[np.ndarray]]] = deque()
+        self.unread: list[np.ndarray] = [np.zeros(0)]
+        # Whoever watches an evaluation set asks for few rounds at a time, and nearly always for more.
+        self.n_ahead = len(space.results) if _RUNS_AHEAD and job.evaluations and space.given is None else 0
+        first, each = plan_rounds(space)
+        self.run_round = record(each)
+        run_each(first)
+        self.queue.follow_caller()
 
     def run(self, n_rounds: int) -> Batch:
         """The next batch is started before this one is unpacked, so the card does not wait for the host."""
-        n_rounds -= sum(size for size, _ in self.started)
-        while n_rounds > 0 and len(self.started) < (2 if self.space.given is None else 1):
-            n_rounds -= self._start_batch(n_rounds)
-        results, figures, loss_parts = self.started.popleft()[1]()
-        return read_batch(results, figures, self._losses(loss_parts), self.job.bins.categorical)
+        with self.queue.active():
+            wanted, most_batches = self.n_returned + n_rounds, 2 if self.space.given is None else 1
+            while self.n_started < wanted + self.n_ahead and len(self.downloads) < most_batches:
+                self._start_batch(self.n_ahead or wanted - self.n_started)
+            if not len(self.unread[0]):
+                self.unread = self.downloads.popleft()()
+            results, figures, loss_parts = (array[:n_rounds] for array in self.unread)
+            self.unread = [array[n_rounds:] for array in self.unread]
+            self.n_returned += len(results)
+            return read_batch(results, figures, self._losses(loss_parts), self.job.bins.categorical)
 
-    def _start_batch(self, most_rounds: int) -> int:
-        space, first = self.space, self.n_rounds % len(self.space.figures)
-        size = min(most_rounds, len(space.figures) - first)
+    def close(self) -> None:
+        """The memory is free for the caller's next work, which will wait for any rounds that ran ahead."""
+        self.queue.lead_caller()
+        del self.space, self.run_round
+
+    def _start_batch(self, most_rounds: int) -> None:
+        space, first = self.space, self.n_started % len(self.space.results)
+        size = min(most_rounds, len(space.results) - first)
         if space.given is not None:
             self._upload_derivatives()
         for _ in range(size):
             self.run_round()
-        self.n_rounds += size
+        self.n_started += size
         by_round = space.results, space.figures, space.loss_parts
-        self.started.append((size, start_download(*(array[first : first + size] for array in by_round))))
-        return size
+        self.downloads.append(start_download(*(array[first : first + size] for array in by_round)))
 
     def _host_margins(self, index: int) -> np.ndarray:
         return self.space.margins[:, self.space.spans[index]].cpu().numpy()
@@ -81,12 +110,8 @@ class TritonSession:
     def _upload_derivatives(self) -> None:
         """A custom loss is Python code, so each round's margins visit the host."""
         space, train = self.space, self.job.train
-        gradients, hessians = self.job.loss.gradients(self._host_margins(0), train.y, train.weights)
-        derivatives = np.stack([gradients, np.maximum(hessians, 0)], axis=1)
+        derivatives = np.stack(self.job.loss.gradients(self._host_margins(0), train.y, train.weights), axis=1)
         space.given[:, :, : space.n_train] = to_device(derivatives, space.device)  # type: ignore[index]
-        peaks = np.abs(derivatives).max(axis=2).view(np.int64)
-        fields = slice(layout.GRADIENT_PEAK.value, layout.HESSIAN_PEAK.value + 1)
-        space.growth.trees[:, 0, fields] = to_device(peaks, space.device)
 
     def _losses(self, parts: np.ndarray) -> np.ndarray:
         if self.space.given is None:

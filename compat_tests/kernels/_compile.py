@@ -10,16 +10,20 @@ from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import mangle_type
 
 from compat_tests.engines._problems import mixed_table
-from compat_tests.kernels._jobs import LOSSES, plan
-from screening_plugins import LearnedScreening, ScreeningParams
+from compat_tests.kernels._jobs import LOSSES, plan, workspace
+from screening_plugins import ScreeningParams
 from screening_plugins.engines._numpy import NumpySession
 from screening_plugins.engines._protocol import Dataset
-from triton_backend import _binning, _cuts, _extremes, _launch, _predict, _session, _workspace
+from screening_plugins.trees._forest import Forest
+from triton_backend import _session
+from triton_backend.binning import _binning, _cuts, _extremes
+from triton_backend.predict import _nodes, _predict
+from triton_backend.runtime import _launch
 
 # The two architectures take different branches, to cover more in the same time.
 FITS = {
     80: ("logistic", {"screening": ScreeningParams(), "oblivious": True}),
-    90: ("softmax", {"screening": LearnedScreening()}),
+    90: ("softmax", {"screening": 0.4, "monotone": (1,)}),
 }
 
 
@@ -28,14 +32,14 @@ def list_launches(loss_name, settings):
     table, y = mixed_table(np.random.default_rng(0), 50, 9)
     rows = Dataset(table, targets(y), np.ones(50))
     job, matrix = plan(rows, loss, [rows], **settings), torch.zeros(50, 9)
-    space, trees = _workspace.Workspace(job, cpu), _predict.upload_trees(NumpySession(job).run(1).trees, cpu)
+    space, forest = workspace(job, cpu), Forest(job.bins, job.base_margin, NumpySession(job).run(1).trees)
     bins = _binning.upload_bins(job.bins, table, cpu)
     return [
-        *_session.plan_round(space),
+        *_session.plan_rounds(space)[1],
         _extremes.scan_extremes(matrix)[0],
         _cuts.cut_sample(matrix, 255, bins[0]),
         _binning.bin_matrix(matrix, bins, space.growth.words, space.growth.bins),
-        _predict.add_trees(space.growth.words, trees, space.margins),
+        _predict.add_trees(space.growth.words, _nodes.upload_nodes(forest, cpu), range(1), space.margins),
     ]
 
 

@@ -1,11 +1,16 @@
 """Fits that are planned but not started, so that a test can launch their kernels one at a time."""
 
 import numpy as np
+import torch
 
-from screening_plugins import losses
+from screening_plugins import ScreeningParams, losses
 from screening_plugins.engines._numpy import NumpyEngine
-from screening_plugins.engines._protocol import TreeSettings
-from screening_plugins.training._boosting import _plan
+from screening_plugins.engines._protocol import Dataset, TreeSettings
+from screening_plugins.tables import read_table
+from screening_plugins.training._boosting import make_job
+from triton_backend.binning._binning import Binner, empty_words
+from triton_backend.runtime import _layout as layout
+from triton_backend.runtime._workspace import Workspace
 
 # Each built-in loss, and how to make its targets from a real signal.
 LOSSES = {
@@ -17,7 +22,27 @@ LOSSES = {
     "tweedie": (losses.Tweedie(parameter=1.3), lambda y: np.maximum(y, 0)),
     "pseudo_huber": (losses.PseudoHuber(parameter=0.7), np.copy),
 }
+LIMIT = layout.GRADIENT_LIMIT.value
 
 
-def plan(train, loss=LOSSES["squared_error"][0], evaluations=(), **settings):
-    return _plan(NumpyEngine(), train, loss, TreeSettings(**settings), evaluations)
+def plan(train, loss=LOSSES["squared_error"][0], evaluations=(), screening=None, **settings):
+    engine, settings = NumpyEngine(), TreeSettings(**settings)
+    bins = engine.find_bins(train.table, settings.max_bins)
+    return make_job(engine, train, bins, loss, settings, screening, evaluations)
+
+
+def workspace(job, device):
+    return Workspace(job, *Binner(device).stack(job.bins, [job.train, *job.evaluations]))
+
+
+def extreme_rows(backend, rng, n_rows, n_features, max_depth=1):
+    """A workspace whose rows have derivatives at the limits; and their bag, gradients and hessians."""
+    train = Dataset(read_table(np.zeros((1, n_features))), np.zeros(1))
+    job = plan(train, max_depth=max_depth, screening=ScreeningParams())
+    words = empty_words(n_rows, n_features, backend.device)
+    space = Workspace(job._replace(train=train._replace(y=np.zeros(n_rows))), words, words.view(torch.uint8))
+    bag = rng.random(n_rows) < rng.choice([0.6, 0.95])
+    gradients = rng.choice([-LIMIT, -1, 3, LIMIT - 1, LIMIT], n_rows, p=rng.dirichlet(np.ones(5)))
+    hessians = rng.choice([0, LIMIT - 1, LIMIT, LIMIT], n_rows)
+    space.growth.pairs[0, :n_rows] = torch.tensor((gradients + LIMIT) << 32 | hessians << 1 | bag)
+    return space, bag, gradients, hessians

@@ -11,12 +11,12 @@ with pytest.MonkeyPatch.context() as patch:
     from triton.runtime import interpreter
 
     from triton_backend import TritonEngine
-    from triton_backend._launch import INTERPRETED
+    from triton_backend.runtime._launch import INTERPRETED
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.parent.name == "kernels":
+        if "kernels" in item.path.parts[-3:]:
             item.add_marker(pytest.mark.filterwarnings("ignore:TRITON_INTERPRET is set"))
             item.add_marker(pytest.mark.filterwarnings("ignore:Training reached its limit"))
 

@@ -5,7 +5,6 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
@@ -43,7 +42,7 @@ def test_fits_in_threads_give_the_lone_result():
     X, y = make_rows(50_000, 9)
 
     def fit(_):
-        return ScreeningRegressor(device="cuda", n_estimators=40).fit(X, y).predict(X)
+        return ScreeningRegressor(device="cuda", n_estimators=40).fit(X, y).predict(X).cpu().numpy()
 
     with ThreadPoolExecutor(4) as pool:
         assert_array_equal(list(pool.map(fit, range(12))), [fit(0)] * 12)
@@ -62,7 +61,7 @@ def test_a_table_of_more_than_2_to_the_31_cells(n_features):
     model = ScreeningRegressor(params="off", colsample_bynode=1, device="cuda", **arguments).fit(X, y)
     nodes = model.node_diagnostics()
     assert sorted(nodes["count"][nodes["is_leaf"]]) == sorted(y.unique(return_counts=True)[1].tolist())
-    assert np.abs(model.predict(X) - y.cpu().numpy()).max() < 1e-6
+    assert (model.predict(X) - y).abs().max() < 1e-6
     del X, y
     torch.cuda.empty_cache()
 
@@ -71,7 +70,7 @@ def test_too_little_memory_is_explained_and_the_card_stays_usable():
     X, y = make_rows(1000, 40_000)  # depth 12 would take half a terabyte of histograms
     with pytest.raises(MemoryError, match="too little free memory"):
         ScreeningRegressor(device="cuda", max_depth=12).fit(X, y)
-    assert ScreeningRegressor(device="cuda").fit(X[:, :4], y).score(X[:, :4], y.cpu()) > 0.4
+    assert ScreeningRegressor(device="cuda").fit(X[:, :4], y).score(X[:, :4], y) > 0.4
 
 
 def test_a_fit_gives_its_memory_back():
@@ -96,11 +95,11 @@ def test_device_input_is_not_copied_to_the_host(tmp_path):
 def test_cupy_arrays_on_their_own_stream_give_torchs_model():
     cupy = pytest.importorskip("cupy")
     X, y = make_rows(100_000, 9)
-    expected = ScreeningRegressor(device="cuda", n_estimators=9).fit(X, y).predict(X)
+    expected = ScreeningRegressor(device="cuda", n_estimators=9).fit(X, y).predict(X).cpu().numpy()
     with cupy.cuda.Stream(non_blocking=True):
         X, y = cupy.asarray(X).copy("F"), cupy.asarray(y).copy()
         model = ScreeningRegressor(device="cuda:0", n_estimators=9).fit(X, y, cupy.ones(len(y)))
-        assert_allclose(model.predict(X[::-1]), expected[::-1], atol=1e-6)
+        assert_allclose(model.predict(X[::-1]).get(), expected[::-1], atol=1e-6)
 
 
 def test_an_interrupt_ends_a_fit_that_would_take_hours():

@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from compat_tests.kernels._device import either, on_device
+from compat_tests.kernels._device import either, on_device, on_host
 from screening_plugins import ConjunctionFeatures, ScreeningBooster, ScreeningClassifier, ScreeningRegressor
 
-SMALL = {"n_estimators": either(1, 20), "max_depth": either(2, 5), "min_samples_leaf": 10}
+SMALL = {"params": "off", "n_estimators": either(1, 20), "max_depth": either(2, 5), "min_samples_leaf": 10}
 
 
 def make_rows():
@@ -42,24 +42,38 @@ def test_device_input_with_categories_and_weights_gives_the_hosts_model():
     actual.fit(X_card, y_card, on_device(weights), eval_set=[(X_card, y_card)])
     assert_same_nodes(actual, expected)
     assert_allclose(actual.eval_losses_, expected.eval_losses_, rtol=1e-6)
-    assert_array_equal(actual.predict(X_card), actual.predict(X))
+    assert_array_equal(on_host(actual.predict(X_card)), actual.predict(X))
 
 
 @pytest.mark.parametrize(
     "labels", [np.array([-5, 3]), np.array(["no", "yes", "maybe"])], ids=["device", "text"]
 )
 def test_labels_and_class_weights_beside_a_device_table(labels, monkeypatch):
-    monkeypatch.setattr("triton_backend._reading._SORTED_LABELS", 64)
+    monkeypatch.setattr("triton_backend.runtime._reading._SORTED_LABELS", 64)
     X, y = make_rows()
     y = labels[y.argsort().argsort() ** 2 * len(labels) // len(y) ** 2]
     given = y if y.dtype.kind == "U" else on_device(y)
-    arguments = {"class_weight": "balanced", "params": "off", **SMALL}
+    arguments = {"class_weight": "balanced", **SMALL}
     expected = ScreeningClassifier(**arguments).fit(X, y, eval_set=[(X, y)])
     actual = ScreeningClassifier(device="cuda", **arguments)
     actual.fit(on_device(X), given, eval_set=[(on_device(X), given)])
     assert_array_equal(actual.classes_, expected.classes_, strict=True)
     assert_allclose(actual.eval_losses_, expected.eval_losses_, rtol=1e-6)
-    assert_allclose(actual.predict_proba(on_device(X)), expected.predict_proba(X), atol=1e-6)
+    assert_allclose(on_host(actual.predict_proba(on_device(X))), expected.predict_proba(X), atol=1e-6)
+
+
+def test_the_policy_chooses_as_on_the_host_and_finds_a_device_tables_repeats():
+    X, y = (np.concatenate([array] * 2) for array in make_rows())
+    arguments = {"n_estimators": either(1, 30), "max_depth": either(1, 4), "tree_type": "non_oblivious"}
+    rows = {"time": np.arange(len(y)) % 2} if either(True, False) else {}  # two periods make just one fold
+    expected = ScreeningRegressor(**arguments).fit(X, y, eval_set=[(X, y)], **rows)
+    X_card, y_card = on_device(X), on_device(y)
+    actual = ScreeningRegressor(device="cuda", **arguments).fit(
+        X_card, y_card, eval_set=[(X_card, y_card)], **rows
+    )
+    assert_same_nodes(actual, expected)
+    assert actual.held_out_loss_ == pytest.approx(expected.held_out_loss_, rel=1e-9)
+    assert_allclose(actual.eval_losses_, expected.eval_losses_, rtol=1e-9)
 
 
 def test_a_frame_with_text_and_conjunctions_gives_the_hosts_model():
@@ -78,8 +92,9 @@ def test_a_frame_with_text_and_conjunctions_gives_the_hosts_model():
 
 def test_a_model_loads_and_predicts_where_torch_is_absent(tmp_path):
     X, y = make_rows()
-    model = ScreeningBooster(objective="binary", device="cuda", **SMALL).fit(on_device(X), on_device(y > 0))
-    assert_same_nodes(model, ScreeningBooster(objective="binary", **SMALL).fit(X, y > 0))
+    arguments = SMALL | {"objective": "binary", "params": None}
+    model = ScreeningBooster(device="cuda", **arguments).fit(on_device(X), on_device(y > 0))
+    assert_same_nodes(model, ScreeningBooster(**arguments).fit(X, y > 0))
     model.save(tmp_path / "model.json")
     (tmp_path / "model.pickle").write_bytes(pickle.dumps((model, X)))
     script = """

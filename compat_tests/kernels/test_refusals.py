@@ -7,13 +7,16 @@ import torch
 
 from compat_tests.kernels._device import on_device
 from screening_plugins import ConjunctionFeatures, ScreeningClassifier, ScreeningRegressor
-from triton_backend import _card, _workspace
+from triton_backend.binning import _binning
+from triton_backend.runtime import _card
 
 X, Y = np.arange(20.0).reshape(10, 2), np.arange(10.0)
 
 
 def regressor(**changes):
-    return ScreeningRegressor(**{"device": "cuda", "n_estimators": 1, "max_depth": 1} | changes)
+    return ScreeningRegressor(
+        **{"device": "cuda", "params": "off", "n_estimators": 1, "max_depth": 1} | changes
+    )
 
 
 @pytest.mark.parametrize(
@@ -36,7 +39,7 @@ def test_an_absent_or_old_card_is_refused(monkeypatch, n_cards, capability, devi
 
 
 @pytest.mark.parametrize(
-    "stage", [(torch.Tensor, "isfinite"), (torch.Tensor, "sort"), (_workspace, "bin_rows")]
+    "stage", [(torch.Tensor, "isfinite"), (torch.Tensor, "sort"), (_binning, "bin_rows")]
 )
 def test_a_lack_of_memory_is_explained_and_loses_nothing(monkeypatch, stage):
     def fail(*_):

@@ -116,13 +116,15 @@ class ScreeningBooster(BoostedModel):
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict y, or under the binary objective its log-odds."""
-        return self._margins(X)[0]
+        margins = self._margins_in_place(X)
+        return margins[0] if isinstance(margins, np.ndarray) else margins.decisions()
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability that y is 1, shaped (n_rows,)."""
         if self._checked_fit().classes is None:
             raise ValueError("predict_proba needs a model fitted with objective='binary'.")
-        return special.expit(self.predict(X))
+        margins = self._margins_in_place(X)
+        return special.expit(margins[0]) if isinstance(margins, np.ndarray) else margins.probabilities()[:, 1]
 
     def _adopt(self, fitted: Fitted) -> None:
         if fitted.link.name not in ("squared_error", "logistic"):

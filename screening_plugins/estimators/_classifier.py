@@ -9,11 +9,14 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 
 from screening_plugins.estimators._base import Rows, ScreeningEstimator, Task
 from screening_plugins.estimators._docstrings import documented
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._objectives import Objective, classification_loss, for_targets
+from screening_plugins.tables._reading import is_on_device
+from screening_plugins.tables._table import to_numpy
 from screening_plugins.tables._targets import on_host
 from screening_plugins.tables._units import Units
 
@@ -71,15 +74,25 @@ class ScreeningClassifier(ClassifierMixin, ScreeningEstimator):
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Margins: the log-odds of the second of two classes, or one column a class."""
-        return _decisions(self._margins(X, offset))
+        margins = self._margins_in_place(X, offset)
+        return _decisions(margins) if isinstance(margins, np.ndarray) else margins.decisions()
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The probability of each of `classes_`, shaped (n_rows, n_classes)."""
-        return _probabilities(self._margins(X, offset))
+        margins = self._margins_in_place(X, offset)
+        return _probabilities(margins) if isinstance(margins, np.ndarray) else margins.probabilities()
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The most probable class."""
-        return self._likeliest(self._margins(X, offset))
+        margins = self._margins_in_place(X, offset)
+        return (
+            self._likeliest(margins) if isinstance(margins, np.ndarray) else margins.likeliest(self.classes_)
+        )
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose class is predicted."""
+        y, weights = (to_numpy(one) if is_on_device(one) else one for one in (y, sample_weight))
+        return float(accuracy_score(y, self._likeliest(self._margins(X)), sample_weight=weights))
 
     def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """What `decision_function` gives after each round."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -19,13 +19,18 @@ from screening_plugins.engines._protocol import Engine, TreeSettings
 from screening_plugins.estimators import _describing
 from screening_plugins.estimators._arguments import arguments_from_json, arguments_to_json
 from screening_plugins.estimators._checks import is_auto, plain
+from screening_plugins.estimators._conjunctions import with_rule_columns
 from screening_plugins.estimators._fitted import Fitted
-from screening_plugins.estimators._margins import margins_of, read_offsets
+from screening_plugins.estimators._margins import read_offsets
 from screening_plugins.screening import _history
 from screening_plugins.tables._reading import is_on_device
+from screening_plugins.tables._table import to_numpy
 from screening_plugins.training._devices import choose_engine, choose_reader
 from screening_plugins.training._rows import check_rows, host_table
 from screening_plugins.trees._ensemble import Ensemble
+
+if TYPE_CHECKING:
+    from triton_backend.predict._outputs import DeviceMargins
 
 _TREE_TYPES = ("auto", "oblivious", "non_oblivious")
 
@@ -150,8 +155,17 @@ class BoostedModel(ExportMixin, BaseEstimator):
 
     def _margins(self, X: Any, offset: Any = None) -> np.ndarray:
         """Shaped (n_outputs, n_rows)."""
-        table, offsets = self._read(X, offset)
-        margins = margins_of(self._fitted, table, self.n_jobs)
+        margins = self._margins_in_place(X, offset)
+        return margins if isinstance(margins, np.ndarray) else to_numpy(margins.margins)
+
+    def _margins_in_place(self, X: Any, offset: Any = None) -> np.ndarray | DeviceMargins:
+        """Rows are predicted where they lie, whatever device the fit used."""
+        (table, offsets), fitted = self._read(X, offset), self._fitted
+        if table.device is not None:
+            engine: Any = choose_engine("cuda", self.n_jobs)
+            table = with_rule_columns(table, fitted.conjunctions)
+            return engine.predict_in_place(fitted.forest, table, fitted.level_scores, offsets)
+        margins = _c_predict.predict(fitted.forest, fitted.features(table), self.n_jobs)
         return margins if offsets is None else margins + offsets
 
     def _staged_margins(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:

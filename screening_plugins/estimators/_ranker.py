@@ -78,7 +78,8 @@ class ScreeningRanker(ScreeningEstimator):
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Scores. Within a query, the row of the highest comes first; across queries they mean nothing."""
-        return self._margins(X, offset)[0]
+        margins = self._margins_in_place(X, offset)
+        return margins[0] if isinstance(margins, np.ndarray) else margins.decisions()
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """What `predict` gives after each round."""

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from screening_plugins import tables
@@ -22,6 +23,8 @@ from screening_plugins.estimators._objectives import Objective, for_targets, reg
 from screening_plugins.estimators._training import Training
 from screening_plugins.losses import SeveralTargets, Stacked
 from screening_plugins.tables._folds import FEWEST_UNITS
+from screening_plugins.tables._reading import is_on_device
+from screening_plugins.tables._table import to_numpy
 from screening_plugins.tables._targets import on_host
 from screening_plugins.tables._units import Units
 from screening_plugins.training._boosting import Fit, HeldOut
@@ -91,7 +94,17 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Predict y, in its own units. Several targets, or several quantiles, get a column each."""
-        return self._predictions(self._margins(X, offset))
+        margins = self._margins_in_place(X, offset)
+        return (
+            self._predictions(margins)
+            if isinstance(margins, np.ndarray)
+            else margins.predictions(self._fitted.link)
+        )
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R²."""
+        y, weights = (to_numpy(one) if is_on_device(one) else one for one in (y, sample_weight))
+        return float(r2_score(y, self._predictions(self._margins(X)), sample_weight=weights))
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """What `predict` gives after each round."""

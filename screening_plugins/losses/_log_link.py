@@ -13,7 +13,7 @@ def _exp(exponent: np.ndarray) -> np.ndarray:
     return np.exp(np.clip(exponent, -MAX_EXPONENT, MAX_EXPONENT))
 
 
-class _LogLink(Loss):
+class LogLink(Loss):
     max_step = 1.0
 
     def inverse_link(self, margins: np.ndarray) -> np.ndarray:
@@ -32,7 +32,7 @@ class _LogLink(Loss):
         return np.log(super()._constant(y, weights))
 
 
-class Poisson(_LogLink):
+class Poisson(LogLink):
     name, code = "poisson", 3
 
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -49,7 +49,7 @@ class Poisson(_LogLink):
         return min(float(y.max()), 1.0)  # counts reach 1, however rare they are
 
 
-class Gamma(_LogLink):
+class Gamma(LogLink):
     name, code = "gamma", 4
 
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -68,7 +68,7 @@ class Gamma(_LogLink):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tweedie(_LogLink):
+class Tweedie(LogLink):
     """`parameter` is the variance power."""
 
     name, code = "tweedie", 5

@@ -14,6 +14,7 @@ from screening_plugins.common._extras import require
 from screening_plugins.common._files import checked_value
 from screening_plugins.tables import _columns
 from screening_plugins.tables._reading import is_on_device
+from screening_plugins.tables._table import to_numpy
 
 
 def read_targets(y: Any, n_rows: int) -> np.ndarray:
@@ -154,9 +155,7 @@ def on_host(values: Any, name: str) -> np.ndarray:
         raise TypeError(f"{name} must be dense, but is sparse.")
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries. Drop those rows.")
-    if is_on_device(values):
-        values = values.detach().cpu() if hasattr(values, "detach") else values.get()
-    return np.asarray(values)
+    return to_numpy(values) if is_on_device(values) else np.asarray(values)
 
 
 def _target_vector(y: Any, n_rows: int) -> np.ndarray:

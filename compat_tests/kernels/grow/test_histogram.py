@@ -1,0 +1,37 @@
+"""The histogram kernel against `bincount`, on values that overflow its 32-bit cells."""
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_array_equal
+
+from compat_tests.kernels._device import either, on_host
+from compat_tests.kernels._jobs import extreme_rows
+from triton_backend.grow import _histogram
+from triton_backend.runtime import _layout as layout
+
+
+def assert_root_histogram(backend, bins):
+    (n_rows, n_features), rng = bins.shape, np.random.default_rng(0)
+    space, bag, gradients, hessians = extreme_rows(backend, rng, n_rows, n_features)
+    space.growth.words.view(torch.uint8)[:, :n_features] = torch.tensor(bins)
+    _histogram.build_histograms(space.growth, 0).run()
+    expected = [
+        [np.bincount(column, part, 256) for part in (bag, bag * gradients, bag * hessians)]
+        for column in bins.T
+    ]
+    found = on_host(space.growth.histograms)[0, layout.FIRST_BUILT.value]
+    assert_array_equal(found.reshape(n_features, 3, 256), expected)
+
+
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (1025, 8), (700, 9), (257, 17), (300, 33), *either([], [(400_001, 5), (70_001, 257)])]
+)
+def test_histograms_are_exact(backend, shape):
+    rng = np.random.default_rng(0)
+    assert_root_histogram(backend, np.where(rng.random(shape) < 0.5, 255, rng.integers(256, size=shape)))
+
+
+def test_a_cell_is_emptied_before_its_count_overflows(backend, monkeypatch):
+    monkeypatch.setattr(_histogram, "_count_shares", lambda *_: 1)
+    assert_root_histogram(backend, np.tile(np.arange(17), (either(18_000, 500_000), 1)))

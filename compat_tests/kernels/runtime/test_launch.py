@@ -1,0 +1,37 @@
+"""The fast path, which the interpreter cannot run, compiles for the oldest and the newest cards."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import triton_backend
+from screening_plugins.screening import _rules
+from triton_backend.runtime import _launch
+from triton_backend.screen import _rule
+
+SMALLEST_SHARED_MEMORY = 99 * 1024  # for one program, on compute capabilities 8.6 and 8.9
+
+
+@pytest.mark.parametrize("capability", [80, 90])
+def test_every_kernel_compiles(capability):
+    command = [sys.executable, "-m", "compat_tests.kernels._compile", str(capability)]
+    report = json.loads(subprocess.check_output(command, env=os.environ | {"TRITON_INTERPRET": "0"}))
+    source = "".join(path.read_text() for path in Path(triton_backend.__file__).parent.rglob("*.py"))
+    unused = "pool_kernel" if capability == 90 else "advance_kernel"
+    assert report.keys() == set(re.findall(r"@kernel\ndef (\w+)", source)) - {unused}
+    assert all(kernel["target"].startswith(f"sm_{capability}") for kernel in report.values())
+    in_shared_memory = {name for name, kernel in report.items() if kernel["shared_adds"]}
+    assert in_shared_memory == {"histogram_kernel", "partition_kernel", "leaves_kernel"}
+    assert 96 * 1024 < report["histogram_kernel"]["shared_bytes"] <= SMALLEST_SHARED_MEMORY
+
+
+def test_a_changed_constant_is_not_served_from_the_disk_cache(monkeypatch):
+    kernel = _launch._Kernel(_rule.scatter.fn)
+    before = kernel.cache_key
+    monkeypatch.setattr(_rules, "PRIOR_ROWS", _rules.PRIOR_ROWS + 1)
+    assert kernel.cache_key != before

@@ -1,0 +1,78 @@
+"""The engine that `device="cuda"` selects."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from screening_plugins.engines._protocol import Dataset, Job
+from screening_plugins.losses import LambdaRank, Loss
+from screening_plugins.tables._bins import Bins
+from screening_plugins.tables._table import Table
+from screening_plugins.trees._forest import Forest
+from screening_plugins.trees._level_scores import LevelScores
+from triton_backend._session import TritonSession
+from triton_backend.binning import _edges
+from triton_backend.binning._binning import Binner
+from triton_backend.predict import _predict, _stages
+from triton_backend.predict._outputs import DeviceMargins, with_level_scores
+from triton_backend.runtime import _reading
+from triton_backend.runtime._card import find_device, working_on
+from triton_backend.runtime._layout import MAX_DEPTH
+from triton_backend.runtime._transfer import to_device
+from triton_backend.runtime._workspace import Workspace
+
+
+class TritonEngine:
+    """Binning, whole rounds and prediction on one card. engines/_numpy.py is its specification."""
+
+    def __init__(self, device: str = "cuda") -> None:
+        self.device = find_device(device)
+        self.reader, self._binner = _reading.DeviceReader(self.device), Binner(self.device)
+
+    def find_base_margin(self, train: Dataset, loss: Loss) -> np.ndarray:
+        with working_on(self.device):
+            return _reading.find_base_margin(train, loss)
+
+    def find_bins(self, table: Table, max_bins: int) -> Bins:
+        with working_on(self.device):
+            return _edges.find_bins(table, max_bins, self.device)
+
+    @contextmanager
+    def start(self, job: Job) -> Iterator[TritonSession]:
+        _check_support(job)
+        with working_on(self.device):
+            datasets = [job.train, *job.evaluations]
+            session = TritonSession(job, Workspace(job, *self._binner.stack(job.bins, datasets)))
+            try:
+                yield session
+            finally:
+                session.close()
+
+    def evaluate(self, forest: Forest, data: Dataset, loss: Loss) -> np.ndarray:
+        with working_on(self.device):
+            return _stages.evaluate(forest, data, loss, self.device)
+
+    def predict(self, forest: Forest, table: Table) -> np.ndarray:
+        with working_on(self.device):
+            return _predict.predict(forest, table, self.device).cpu().numpy()
+
+    def predict_in_place(
+        self, forest: Forest, table: Table, scores: Sequence[LevelScores], offsets: np.ndarray | None
+    ) -> DeviceMargins:
+        """For a table on the card. The forest's features are its columns, and then the level scores."""
+        with working_on(self.device):
+            margins = _predict.predict(forest, with_level_scores(table, scores, self.device), self.device)
+            return DeviceMargins(
+                margins if offsets is None else margins + to_device(offsets, self.device), table
+            )
+
+
+def _check_support(job: Job) -> None:
+    if job.settings.max_depth > MAX_DEPTH:
+        raise ValueError(
+            f"max_depth is {job.settings.max_depth}, and the limit on a GPU is {MAX_DEPTH}. Lower it, or "
+            "use device='cpu'."
+        )
+    if isinstance(job.loss, LambdaRank):
+        raise ValueError("Ranking does not run on a GPU. Use device='cpu'.")

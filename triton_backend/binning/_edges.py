@@ -1,0 +1,70 @@
+"""Bin edges, found on the device: the copy of `tables._bins.find_bins`. Only the cuts reach the host."""
+
+import numpy as np
+import torch
+
+from screening_plugins.tables import _bins
+from screening_plugins.tables._bins import Bins
+from screening_plugins.tables._edges import place_edges
+from screening_plugins.tables._table import Table
+from triton_backend.binning._cuts import cut_sample
+from triton_backend.binning._extremes import scan_extremes
+from triton_backend.runtime._layout import N_BINS
+from triton_backend.runtime._transfer import as_floats, as_matrix, category_codes, row_blocks
+
+_CUT_FEATURES = 64  # at a time, a program for each
+_SORTED_FEATURES = 16  # at a time, as sorting takes some 30 bytes a cell
+
+
+def find_bins(table: Table, max_bins: int, device: torch.device) -> Bins:
+    if table.sparse is not None:
+        return _bins.find_bins(table, max_bins)  # its sample would be dense
+    edges = _numeric_edges(_sample(table, device), max_bins)
+    for feature in table.schema.categories:
+        edges[feature] = _bins.frequent_codes(_count_categories(table, feature, device), max_bins)
+    return Bins.from_edges(edges, [table.schema.is_categorical(feature) for feature in range(len(edges))])
+
+
+def _sample(table: Table, device: torch.device) -> torch.Tensor:
+    """The sampled rows as floats; and if rows are left out, each column's extremes."""
+    if table.n_rows <= _bins.SAMPLE_ROWS:
+        return as_floats(as_matrix(table, device))
+    extremes = _column_extremes(table, device)  # the card scans while the host draws the rows
+    rows = _bins.sample_rows(table.n_rows)
+    sample = as_floats(as_matrix(table.take(rows), device))
+    return torch.cat([sample, extremes.to(sample.dtype)])
+
+
+def _column_extremes(table: Table, device: torch.device) -> torch.Tensor:
+    """The least values in one row and the greatest in another, with NaN for a column that has none."""
+    found = []
+    for _, matrix in row_blocks(table, device):
+        launch, parts = scan_extremes(matrix)
+        launch.run()
+        found.append(parts.amin(0))
+    least, negated = torch.stack(found).amin(0)
+    return torch.where(least <= -negated, torch.stack([least, -negated]), torch.nan)
+
+
+def _numeric_edges(sample: torch.Tensor, max_bins: int) -> list[np.ndarray]:
+    shape = sample.shape[1], 2, N_BINS.value
+    sides = torch.full(shape, torch.nan, dtype=torch.float64, device=sample.device)
+    for columns, some in zip(sample.T.split(_CUT_FEATURES), sides.split(_CUT_FEATURES), strict=True):
+        values = torch.cat([_sorted_rows(few) for few in columns.split(_SORTED_FEATURES)])
+        cut_sample(values, max_bins, some).run()
+    edges = place_edges(*sides.cpu().numpy().swapaxes(0, 1))
+    edges[:, -1] = np.inf
+    return [row[~np.isnan(row)] for row in edges]
+
+
+def _sorted_rows(values: torch.Tensor) -> torch.Tensor:
+    """NaN comes last. Left as it is, one whose sign bit is set would come first in a radix sort."""
+    return values.nan_to_num(torch.nan, torch.inf, -torch.inf).contiguous().sort(1).values
+
+
+def _count_categories(table: Table, feature: int, device: torch.device) -> np.ndarray:
+    if table.device is None:
+        codes = table.column(feature)
+        return np.bincount(codes[codes >= 0])
+    counts = category_codes(table, feature, device).bincount()
+    return counts[: len(table.schema.categories[feature])].cpu().numpy()

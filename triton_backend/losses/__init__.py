@@ -1,0 +1,1 @@
+"""Margins, derivatives and held-out losses."""

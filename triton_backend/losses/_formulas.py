@@ -1,0 +1,100 @@
+"""The copy of screening_plugins/losses, with one function for each loss.
+
+A function returns each row's loss, gradient, hessian and bounded hessian. The compiler drops what a kernel
+does not use.
+"""
+
+from typing import Any
+
+import triton
+import triton.language as tl
+
+from screening_plugins import losses
+from screening_plugins.losses import _log_link, _loss
+from triton_backend.runtime._layout import at_least, at_most
+
+_MIN_CURVATURE, _MAX_EXPONENT = tl.constexpr(_loss.MIN_CURVATURE), tl.constexpr(_log_link.MAX_EXPONENT)
+
+
+@triton.jit
+def _exp(exponent: tl.tensor) -> tl.tensor:
+    return tl.exp(at_most(at_least(exponent, -_MAX_EXPONENT), _MAX_EXPONENT))
+
+
+@triton.jit
+def _squared_error(margin: tl.tensor, y: tl.tensor, parameter: tl.tensor) -> tl.tuple:
+    residual, ones = margin - y, tl.full(margin.shape, 1, tl.float64)
+    return residual * residual / 2, residual, ones, ones
+
+
+@triton.jit
+def _logistic(margin: tl.tensor, y: tl.tensor, slope: tl.tensor) -> tl.tuple:
+    logit = slope * margin
+    value = y * at_least(-logit, 0) + (1 - y) * at_least(logit, 0) + tl.log(1 + tl.exp(-tl.abs(logit)))
+    p = 1 / (1 + _exp(-logit))
+    hessian = slope * slope * at_least(p * (1 - p), _MIN_CURVATURE)
+    return value, slope * (p - y), hessian, hessian
+
+
+@triton.jit
+def _softmax(log_p: tl.tensor, is_class: tl.tensor, parameter: tl.tensor) -> tl.tuple:
+    p = tl.exp(log_p)
+    bounded = at_least(tl.abs(p - is_class), _MIN_CURVATURE)
+    return -log_p * is_class, p - is_class, at_least(p * (1 - p), _MIN_CURVATURE), bounded
+
+
+@triton.jit
+def _poisson(margin: tl.tensor, y: tl.tensor, parameter: tl.tensor) -> tl.tuple:
+    rate = _exp(margin)
+    return rate - y * margin, rate - y, rate, rate - (rate - y) / 3
+
+
+@triton.jit
+def _gamma(margin: tl.tensor, y: tl.tensor, parameter: tl.tensor) -> tl.tuple:
+    ratio = y * _exp(-margin)
+    return ratio + margin, 1 - ratio, ratio, ratio + (1 - ratio) / 3
+
+
+@triton.jit
+def _tweedie(margin: tl.tensor, y: tl.tensor, power: tl.tensor) -> tl.tuple:
+    low, high = 1 - power, 2 - power
+    observed, expected = y * _exp(low * margin), _exp(high * margin)
+    value = expected / high - tl.where(low == 0, y * margin, observed / low)
+    gradient, hessian = expected - observed, high * expected - low * observed
+    return value, gradient, hessian, hessian + (2 * power - 3) * gradient / 3
+
+
+@triton.jit
+def _pseudo_huber(margin: tl.tensor, y: tl.tensor, slope: tl.tensor) -> tl.tuple:
+    residual = margin - y
+    stretch = tl.sqrt(1 + (residual / slope) * (residual / slope))
+    return slope * slope * (stretch - 1), residual / stretch, 1 / (stretch * stretch * stretch), 1 / stretch
+
+
+_FORMULAS = {
+    losses.SquaredError.code: _squared_error,
+    losses.Logistic.code: _logistic,
+    losses.Softmax.code: _softmax,
+    losses.Poisson.code: _poisson,
+    losses.Gamma.code: _gamma,
+    losses.Tweedie.code: _tweedie,
+    losses.PseudoHuber.code: _pseudo_huber,
+}
+
+
+def formula_of(loss: losses.Loss) -> Any:
+    """None for a loss whose derivatives come from the host."""
+    if loss.code is not None and loss.code not in _FORMULAS:
+        raise ValueError(f"The GPU has no formula for the {loss.name} loss. Use device='cpu'.")
+    return _FORMULAS.get(loss.code)
+
+
+@triton.jit
+def log_sum_exp(margins: tl.tensor, output_stride: tl.tensor, n_outputs: tl.tensor) -> tl.tensor:
+    largest = tl.load(margins)
+    for output in range(1, n_outputs):
+        largest = tl.maximum(largest, tl.load(margins + output * output_stride))
+    total = tl.zeros_like(largest)
+    for output in range(n_outputs):
+        total += tl.exp(tl.load(margins + output * output_stride) - largest)
+    return largest + tl.log(total)

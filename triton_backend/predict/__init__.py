@@ -1,0 +1,1 @@
+"""Rows through a fitted forest."""

@@ -1,0 +1,61 @@
+"""A forest's nodes as the prediction kernel reads them. They stay on the card while the forest lives."""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+import triton.language as tl
+
+from screening_plugins.trees._forest import NO_SET, Forest, Trees
+from screening_plugins.trees._tree import LEAF
+
+# A test holds the last bin that goes left, these two flags, and then the feature.
+MISSING_RIGHT, HAS_SET, FEATURE_SHIFT = tl.constexpr(256), tl.constexpr(512), tl.constexpr(10)
+MAX_FEATURES = 2**21
+
+
+class Nodes(NamedTuple):
+    """A leaf sends every bin to itself, so that a tree's rows all take the same number of steps."""
+
+    roots: torch.Tensor
+    depths: torch.Tensor
+    links: torch.Tensor  # int64: a test, above the left child
+    values: torch.Tensor
+    set_numbers: torch.Tensor | None
+    sets: torch.Tensor | None
+
+
+_UPLOADED: WeakKeyDictionary[Forest, Nodes] = WeakKeyDictionary()
+
+
+def upload_nodes(forest: Forest, device: torch.device) -> Nodes:
+    if len(forest.bins) > MAX_FEATURES:
+        raise ValueError(f"A GPU predicts from at most {MAX_FEATURES:,} columns. Copy X to the host.")
+    nodes = _UPLOADED.get(forest)
+    if nodes is None or nodes.links.device != device:
+        # These copies end before they return, so any stream may read them.
+        arrays = (
+            None if array is None else torch.tensor(array, device=device) for array in _pack(forest.trees)
+        )
+        nodes = _UPLOADED[forest] = Nodes(*arrays)
+    return nodes
+
+
+def _pack(trees: Trees) -> tuple[np.ndarray | None, ...]:
+    is_leaf, has_set = trees.left == LEAF, trees.category_set != NO_SET
+    tests = trees.feature.astype(np.int64) << FEATURE_SHIFT.value | trees.split_bin
+    tests |= ~trees.missing_left * MISSING_RIGHT.value | has_set * HAS_SET.value
+    links = np.where(is_leaf, 255 << 32 | np.arange(len(is_leaf)), tests << 32 | trees.left_children())
+    sets = (trees.category_set, trees.category_sets.ravel().view(np.int32)) if has_set.any() else (None, None)
+    return trees.offsets[:-1].astype(np.int32), _depths(trees), links, trees.value, *sets
+
+
+def _depths(trees: Trees) -> np.ndarray:
+    """Breadth first, the first k levels have the root and two children for each split of the first k - 1."""
+    splits_before, roots = np.concatenate([[0], np.cumsum(trees.left != LEAF)]), trees.offsets[:-1]
+    depths, stops = np.zeros(len(trees), np.int32), roots + 1
+    while (deeper := stops < trees.offsets[1:]).any():
+        depths += deeper
+        stops = roots + 1 + 2 * (splits_before[stops] - splits_before[roots])
+    return depths

@@ -1,0 +1,62 @@
+"""What the estimators predict for rows on the card. It stays there, in the library that the rows came in."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from screening_plugins.losses import Loss, Quantiles, Stacked
+from screening_plugins.losses._log_link import MAX_EXPONENT, LogLink
+from screening_plugins.tables._table import Table
+from screening_plugins.trees._level_scores import LevelScores
+from triton_backend.runtime._transfer import category_codes, to_device
+
+
+class DeviceMargins:
+    """`margins` is (n_outputs, n_rows). Results have a row for each row, as on the host."""
+
+    def __init__(self, margins: torch.Tensor, table: Table) -> None:
+        self.margins, self._like = margins, table.device
+
+    def decisions(self) -> Any:
+        return self._by_row(self.margins)
+
+    def predictions(self, link: Loss) -> Any:
+        if isinstance(link, Quantiles):
+            return self._give(self.margins.sort(0).values.T)
+        values = self.margins
+        if isinstance(link.parts[0] if isinstance(link, Stacked) else link, LogLink):
+            values = values.clamp(-MAX_EXPONENT, MAX_EXPONENT).exp()
+        return self._by_row(values)
+
+    def probabilities(self) -> Any:
+        if len(self.margins) > 1:
+            return self._give(self.margins.T.softmax(1))
+        return self._give(torch.stack([-self.margins[0], self.margins[0]], 1).sigmoid())
+
+    def likeliest(self, classes: np.ndarray) -> Any:
+        """Text has no place on a card, so such labels come as a NumPy array."""
+        codes = (self.margins[0] > 0).long() if len(self.margins) == 1 else self.margins.argmax(0)
+        if classes.dtype.kind not in "bif" and classes.dtype != np.uint8:
+            return classes[codes.cpu().numpy()]
+        return self._give(to_device(classes, codes.device)[codes])
+
+    def _by_row(self, values: torch.Tensor) -> Any:
+        return self._give(values[0] if len(values) == 1 else values.T)
+
+    def _give(self, values: torch.Tensor) -> Any:
+        if isinstance(self._like, torch.Tensor):
+            return values
+        import cupy
+
+        return cupy.from_dlpack(values)
+
+
+def with_level_scores(table: Table, scores: Sequence[LevelScores], device: torch.device) -> Table:
+    """The copy of `trees._level_scores.with_level_scores`, for a table that holds categories, not codes."""
+    columns = [
+        to_device(np.append(one.values, one.default), device)[category_codes(table, one.column, device)]
+        for one in scores
+    ]
+    return table.with_columns([one.name(table.schema) for one in scores], columns)

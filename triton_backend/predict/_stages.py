@@ -1,0 +1,36 @@
+"""A fitted forest's loss on some rows, after each of its rounds."""
+
+import numpy as np
+import torch
+
+from screening_plugins.engines._protocol import Dataset
+from screening_plugins.losses import Loss
+from screening_plugins.trees._forest import Forest
+from triton_backend.binning._binning import bin_rows, empty_words
+from triton_backend.losses._evaluate import evaluate_loss
+from triton_backend.predict._nodes import upload_nodes
+from triton_backend.predict._predict import add_trees
+from triton_backend.runtime._reading import on_host
+from triton_backend.runtime._transfer import to_device
+from triton_backend.runtime._workspace import LOSS_PARTS, Targets, start_margins
+
+
+def evaluate(forest: Forest, data: Dataset, loss: Loss, device: torch.device) -> np.ndarray:
+    nodes, words = upload_nodes(forest, device), empty_words(len(data.y), len(forest.bins), device)
+    bin_rows(forest.bins, data.own_table(), words)
+    margins = start_margins(forest.base_margin, [data], len(words), device)
+    rounds = [
+        range(first, first + forest.n_outputs) for first in range(0, len(forest.trees), forest.n_outputs)
+    ]
+    if loss.code is None:
+        data, losses = on_host(data), []
+        for trees in rounds:
+            add_trees(words, nodes, trees, margins).run()
+            losses.append(loss.mean(margins.cpu().numpy(), data.y, data.weights))
+        return np.array(losses)
+    targets, parameter = Targets.upload(data, device), to_device(np.array([loss.parameter], float), device)
+    parts, one = margins.new_zeros(len(rounds), 1, LOSS_PARTS), words.new_ones(1)
+    for trees, slot in zip(rounds, parts, strict=True):
+        add_trees(words, nodes, trees, margins).run()
+        evaluate_loss(loss, margins, targets, parameter, one, slot).run()
+    return parts.cpu().numpy().sum(axis=(1, 2)) / targets.total_weight()

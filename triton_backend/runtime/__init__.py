@@ -1,0 +1,1 @@
+"""The card, its memory and its launches: what every kernel uses."""

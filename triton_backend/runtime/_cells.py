@@ -1,0 +1,93 @@
+"""32-bit cells that belong to one program, with atomic updates.
+
+On a card they are shared memory, which Triton reaches only through inline PTX, and `cells` is their address.
+The interpreter cannot run PTX. It runs one program at a time, so there `cells` points into an ordinary array.
+Every tensor given to these functions must have at least one element a thread, or updates would be repeated.
+"""
+
+import torch
+import triton
+import triton.language as tl
+
+from triton_backend.runtime._launch import INTERPRETED, TRITON_SCRATCH_BYTES
+
+_IN_SHARED_MEMORY = tl.constexpr(not INTERPRETED)
+_FIRST_BYTE = tl.constexpr(TRITON_SCRATCH_BYTES)
+_ADD = tl.constexpr("atom.shared.add.u32 $0, [$1], $2;")
+_ADD_IF = tl.constexpr("{ .reg .pred p; setp.ne.u32 p, $3, 0; @p atom.shared.add.u32 $0, [$1], $2; }")
+_TAKE_IF = tl.constexpr("{ .reg .pred p; setp.ne.u32 p, $2, 0; @p atom.shared.exch.b32 $0, [$1], 0; }")
+
+
+def stand_in(n_cells: int) -> torch.Tensor | None:
+    """What `open_few` and `open_many` take."""
+    return torch.empty(n_cells, dtype=torch.uint32) if INTERPRETED else None
+
+
+@triton.constexpr_function
+def _declaration(n_cells: int) -> str:
+    return f"{{ .shared .align 4 .b32 few[{n_cells}]; mov.u32 $0, few; }}"
+
+
+@triton.jit
+def _ptx(code: tl.constexpr, constraints: tl.constexpr, operands: tl.tuple) -> tl.tensor:
+    return tl.inline_asm_elementwise(code, constraints, operands, dtype=tl.uint32, is_pure=False, pack=1)
+
+
+@triton.jit
+def open_few(array: tl.tensor, N_CELLS: tl.constexpr) -> tl.tensor:
+    """Cells that are declared on the spot: with Triton's own scratch, at most 48 KiB."""
+    if _IN_SHARED_MEMORY:
+        return _ptx(_declaration(N_CELLS), "=r,r", [tl.program_id(0)]).to(tl.int32)
+    else:
+        return array
+
+
+@triton.jit
+def open_many(array: tl.tensor) -> tl.tensor:
+    """The cells that `Launch.shared_bytes` reserves. Triton declares `global_smem` if a kernel reduces."""
+    if _IN_SHARED_MEMORY:
+        return _ptx("mov.u32 $0, global_smem;", "=r,r", [tl.program_id(0)]).to(tl.int32) + _FIRST_BYTE
+    else:
+        return array
+
+
+@triton.jit
+def add(cells: tl.tensor, index: tl.tensor, values: tl.tensor) -> tl.tensor:
+    """Return what each cell held before."""
+    if _IN_SHARED_MEMORY:
+        return _ptx(_ADD, "=r,r,r", [cells + index * 4, values])
+    else:
+        return tl.atomic_add(cells + index, values)
+
+
+@triton.jit
+def add_where(cells: tl.tensor, index: tl.tensor, values: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    if _IN_SHARED_MEMORY:
+        return _ptx(_ADD_IF, "=r,r,r,r", [cells + index * 4, values, mask.to(tl.int32)])
+    else:
+        return tl.atomic_add(cells + index, values, mask=mask)
+
+
+@triton.jit
+def take(cells: tl.tensor, index: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    """Empty the cells where the mask is set, and there return what they held."""
+    if _IN_SHARED_MEMORY:
+        return _ptx(_TAKE_IF, "=r,r,r", [cells + index * 4, mask.to(tl.int32)])
+    else:
+        return tl.atomic_xchg(cells + index, tl.zeros(index.shape, tl.uint32), mask=mask)
+
+
+@triton.jit
+def read(cells: tl.tensor, index: tl.tensor) -> tl.tensor:
+    if _IN_SHARED_MEMORY:
+        return _ptx("ld.shared.b32 $0, [$1];", "=r,r", [cells + index * 4])
+    else:
+        return tl.load(cells + index)
+
+
+@triton.jit
+def write(cells: tl.tensor, index: tl.tensor, values: tl.tensor) -> None:
+    if _IN_SHARED_MEMORY:
+        _ptx("st.shared.b32 [$1], $2;", "=r,r,r", [cells + index * 4, values])
+    else:
+        tl.store(cells + index, values)

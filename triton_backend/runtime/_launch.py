@@ -1,0 +1,139 @@
+"""Declaring, compiling and launching kernels, on a card or in Triton's interpreter."""
+
+import inspect
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, NamedTuple
+
+import torch
+import triton
+import triton.language as tl
+
+from screening_plugins.screening import _rules
+from triton_backend.runtime import _layout
+
+INTERPRETED = bool(triton.knobs.runtime.interpret)
+TRITON_SCRATCH_BYTES = 2048  # the start of dynamic shared memory is left to Triton's own reductions
+_INTERPRETED_PROCESSORS = 2
+_LOADED: dict[tuple, Any] = {}
+_RESERVING, _CAPTURING = threading.Lock(), threading.Lock()
+
+
+class _Kernel(triton.JITFunction):
+    @property
+    def cache_key(self) -> str:
+        """Triton's key overlooks a constant read as `module.NAME`, so an upgrade would run stale code."""
+        modules = _layout, _rules
+        constants = [item for module in modules for item in vars(module).items() if item[0].isupper()]
+        return super().cache_key + repr(constants)
+
+
+def kernel(function: Callable[..., None]) -> Any:
+    """`triton.jit`, without the copies that it compiles for sizes equal to 1 or divisible by 16.
+
+    Alignment is hidden too. Loads then stay one to a lane, like the gathers that they feed, and values do not
+    have to change lanes in between.
+    """
+    if INTERPRETED:
+        return triton.jit(function)
+    parameters = inspect.signature(function).parameters.values()
+    variables = [parameter.name for parameter in parameters if parameter.annotation is not tl.constexpr]
+    return _Kernel(function, do_not_specialize=variables, do_not_specialize_on_alignment=variables)
+
+
+@triton.jit
+def is_given(array: tl.tensor) -> tl.tensor:
+    """False for an empty tensor, which stands for an absent argument. None would compile another kernel."""
+    return _layout.truth(array.to(tl.int64) != 0)
+
+
+@cache
+def count_processors(device: torch.device) -> int:
+    if INTERPRETED:
+        return _INTERPRETED_PROCESSORS
+    return torch.cuda.get_device_properties(device).multi_processor_count
+
+
+class Launch(NamedTuple):
+    """A kernel with all of its arguments, which can be run any number of times."""
+
+    kernel: Any
+    grid: tuple[int, int, int]
+    arguments: tuple
+    n_warps: int = 4
+    shared_bytes: int = 0  # dynamic shared memory for the kernel's own cells
+
+    @property
+    def options(self) -> dict[str, Any]:
+        # A fused multiply-add rounds once where the CPU rounds twice, and would change near-tied splits.
+        return {"num_warps": self.n_warps, "num_stages": 1, "enable_fp_fusion": False}
+
+    @property
+    def variant(self) -> tuple:
+        """All that the compiled code depends on. Sizes are not part of it."""
+        kinds = (
+            value if parameter.is_constexpr else getattr(value, "dtype", None)
+            for parameter, value in zip(self.kernel.params, self.arguments, strict=True)
+        )
+        return self.kernel.fn, self.n_warps, *kinds
+
+    def run(self) -> None:
+        if INTERPRETED:
+            self.kernel[self.grid](*self.arguments)
+        else:
+            self.load(torch.cuda.current_device())[self.grid](*self.arguments)
+
+    def load(self, card: int) -> Any:
+        """Compile the kernel and put it on the card, unless that is done."""
+        key = card, self.variant
+        if key not in _LOADED:
+            with torch.cuda.device(card):
+                compiled = self.kernel.warmup(*self.arguments, grid=self.grid, **self.options)
+                if self.shared_bytes:
+                    reserve_shared_memory(compiled, TRITON_SCRATCH_BYTES + self.shared_bytes)
+                compiled[self.grid]  # Triton loads the code on first being given a grid
+            _LOADED[key] = compiled
+        return _LOADED[key]
+
+
+def reserve_shared_memory(compiled: Any, n_bytes: int) -> None:
+    """Triton has no public way to ask for shared memory, and PTX can declare only 48 KiB before sm_90."""
+    with _RESERVING:
+        if compiled.metadata.shared == n_bytes:
+            return
+        if compiled.metadata.shared > TRITON_SCRATCH_BYTES:
+            raise RuntimeError(f"Triton {triton.__version__} leaves too little shared memory for histograms.")
+        compiled.metadata = compiled.metadata._replace(shared=n_bytes)
+        backend = triton.compiler.make_backend(compiled.metadata.target)
+        compiled.packed_metadata = backend.pack_metadata(compiled.metadata)
+
+
+def record(launches: Sequence[Launch]) -> Callable[[], None]:
+    """Return a function that runs the launches in order. On a card it replays one CUDA graph."""
+    if INTERPRETED:
+        return lambda: run_each(launches)
+    _load_together(launches, torch.cuda.current_device())
+    graph = torch.cuda.CUDAGraph()
+    # torch deals streams from a pool for each priority. No session's comes from this one.
+    with _CAPTURING, torch.cuda.stream(torch.cuda.Stream(priority=-1)):
+        graph.capture_begin(capture_error_mode="thread_local")
+        try:
+            run_each(launches)
+        finally:
+            graph.capture_end()
+    return graph.replay
+
+
+def _load_together(launches: Sequence[Launch], card: int) -> None:
+    """Compile in threads, so that a first fit waits for the slowest kernel instead of for all."""
+    distinct = {launch.variant: launch for launch in launches}
+    missing = [launch for variant, launch in distinct.items() if (card, variant) not in _LOADED]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda launch: launch.load(card), missing))
+
+
+def run_each(launches: Sequence[Launch]) -> None:
+    for launch in launches:
+        launch.run()

@@ -1,0 +1,205 @@
+"""The device memory of one fit. _layout.py says what the entries mean."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import triton
+
+from screening_plugins.common._sampling import cutoff
+from screening_plugins.engines._protocol import Dataset, Job
+from screening_plugins.losses import Softmax
+from screening_plugins.screening import _rules
+from triton_backend.runtime import _layout as layout
+from triton_backend.runtime._transfer import to_device
+
+ROW_BLOCK = 2048  # arrays with an entry a row are padded to a multiple of this, with rows at place 0
+LOSS_PARTS = 256
+_HISTOGRAM_BYTES = 2**30  # outputs grow together as long as their histograms fit in this
+_MIN_PLACES = 128  # depths up to 6 share one compiled screening kernel
+_RESULT_BYTES = 2**23
+_ROUNDS_AT_ONCE = 16  # so many may run past a pilot's stop, and are wasted
+_CELL_VISITS_AT_ONCE = 2**35  # some 30 ms, after which Python can take Ctrl-C
+
+
+class Targets(NamedTuple):
+    y: torch.Tensor
+    weights: torch.Tensor  # empty if there are none
+
+    @classmethod
+    def upload(cls, data: Dataset, device: torch.device) -> "Targets":
+        y = to_device(data.y, device)
+        return cls(y, y.new_empty(0) if data.weights is None else to_device(data.weights, device))
+
+    def total_weight(self) -> float:
+        return float(self.weights.sum()) if len(self.weights) else len(self.y)
+
+
+def start_margins(
+    base_margin: np.ndarray, datasets: Sequence[Dataset], capacity: int, device: torch.device
+) -> torch.Tensor:
+    """The datasets' rows follow each other."""
+    margins, first = to_device(base_margin, device)[:, None].repeat(1, capacity), 0
+    for data in datasets:
+        if data.offsets is not None:
+            margins[:, first : first + len(data.y)] += to_device(data.offsets, device)
+        first += len(data.y)
+    return margins
+
+
+@dataclass(frozen=True)
+class Growth:
+    """What the kernels of a level use. The arrays in the second group have a row for each output."""
+
+    words: torch.Tensor  # int64 (n_rows, n_words): the bins, eight to a word
+    bins: torch.Tensor  # uint8 (n_rows, n_features): the same, in whichever layout suits partitioning
+    features: torch.Tensor
+    members: torch.Tensor  # uint8 (n_features, n_groups): the interaction groups, if there are any
+    settings: torch.Tensor
+    monotone: bool
+    oblivious: bool
+    sorts: bool  # whether any feature has sorted levels
+    max_depth: int
+
+    pairs: torch.Tensor
+    places: torch.Tensor
+    trees: torch.Tensor
+    routes: torch.Tensor  # 0 at a leaf; else twice (feature + 1), plus 1 if the right child is the smaller
+    sets: torch.Tensor
+
+    # Scratch, which groups of outputs use in turn.
+    listed: torch.Tensor
+    histograms: torch.Tensor
+    best_gains: torch.Tensor
+    best_candidates: torch.Tensor
+    all_gains: torch.Tensor  # every candidate's; empty unless the trees are oblivious
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.pairs)
+
+    @property
+    def row_capacity(self) -> int:
+        return self.pairs.shape[1]
+
+    @property
+    def n_features(self) -> int:
+        return len(self.features)
+
+    @property
+    def n_places(self) -> int:
+        return 2 << self.max_depth
+
+    def groups(self) -> Iterator["Growth"]:
+        for first in range(0, self.n_outputs, len(self.histograms)):
+            some = slice(first, first + len(self.histograms))
+            names = "pairs", "places", "trees", "routes", "sets"
+            yield replace(self, **{name: getattr(self, name)[some] for name in names})
+
+
+class Workspace:
+    """Evaluation rows follow the training rows. They are never in the bag, and are routed like any others."""
+
+    def __init__(self, job: Job, words: torch.Tensor, bins: torch.Tensor) -> None:
+        self.device, self.loss, datasets = words.device, job.loss, [job.train, *job.evaluations]
+        bounds = np.cumsum([0, *(len(data.y) for data in datasets)]).tolist()
+        self.spans = [slice(*pair) for pair in pairwise(bounds)]
+        self.n_train, self.n_rows = bounds[1], bounds[-1]
+        self.targets = [Targets.upload(data, self.device) for data in datasets]
+        self.growth = growth = self._growth(job, words, bins)
+        n_outputs, capacity, n_places = growth.n_outputs, growth.row_capacity, growth.n_places
+        self.parameter = growth.settings[layout.LOSS_PARAMETER.value :]
+        self.n_started = growth.trees[0, 0, layout.N_STARTED.value :]
+        growth.trees[:, 0, layout.N_STARTED.value] = job.first_round
+
+        self.margins = start_margins(job.base_margin, datasets, capacity, self.device)
+        self.normalizers = self._zeros(capacity) if isinstance(job.loss, Softmax) else None
+        self.given = self._zeros(n_outputs, 2, capacity) if job.loss.code is None else None
+        self.outputs = self._zeros(n_outputs, n_places)
+        n_summed = 0 if job.rule.kind == _rules.LITERAL else n_outputs
+        self.leaf_sums = self._zeros(n_summed, n_places // 2, layout.LEAF_SIZE.value, dtype=torch.int64)
+
+        # Round r leaves its results in slot r % n_slots.
+        n_slots = _count_slots(job, growth)
+        heap_shape = layout.RESULT_SIZE.value, max(n_places, _MIN_PLACES)
+        self.results = self._zeros(n_slots, n_outputs, *heap_shape, dtype=torch.int64)
+        self.figures = self._zeros(n_slots, n_outputs, layout.N_FIGURES.value, dtype=torch.int64)
+        self.loss_parts = self._zeros(n_slots, len(job.evaluations), LOSS_PARTS)
+
+    def _zeros(self, *shape: int, dtype: Any = torch.float64) -> torch.Tensor:
+        return torch.zeros(shape, dtype=dtype, device=self.device)
+
+    def _growth(self, job: Job, words: torch.Tensor, bins: torch.Tensor) -> Growth:
+        n_outputs, n_features, n_places = job.loss.n_outputs, len(job.bins), 2 << job.settings.max_depth
+        capacity = triton.cdiv(self.n_rows, ROW_BLOCK) * ROW_BLOCK
+        histogram_shape = layout.FIRST_BUILT.value + n_places // 4, n_features, layout.HISTOGRAM_SIZE.value
+        together = int(np.clip(_HISTOGRAM_BYTES // (8 * np.prod(histogram_shape)), 1, n_outputs))
+        entries = together, n_places // 4, n_features
+        list_capacity = self.n_train // 2 + layout.LIST_GAP.value * (n_places // 8)
+        features, groups = _describe_features(job), job.settings.groups(n_features)
+        members = np.zeros((n_features, 0)) if groups is None else groups.T
+        return Growth(
+            words=words,
+            bins=bins,
+            features=to_device(features, self.device),
+            settings=to_device(_list_settings(job), self.device),
+            members=to_device(members.astype(np.uint8), self.device),
+            monotone=any(job.settings.monotone),
+            oblivious=job.settings.oblivious,
+            sorts=bool(np.any(features[:, 0] == layout.SORTED_LEVELS.value)),
+            max_depth=job.settings.max_depth,
+            pairs=self._zeros(n_outputs, capacity, dtype=torch.int64),
+            places=self._zeros(n_outputs, capacity, dtype=torch.int16),
+            trees=self._empty_trees(n_outputs, n_places),
+            routes=self._zeros(n_outputs, n_places, dtype=torch.int32),
+            sets=self._zeros(n_outputs, n_places, layout.SET_WORDS.value, dtype=torch.int32),
+            listed=self._zeros(together, list_capacity, dtype=torch.int32),
+            histograms=self._zeros(together, *histogram_shape, dtype=torch.int64),
+            best_gains=self._zeros(*entries),
+            best_candidates=self._zeros(*entries, dtype=torch.int32),
+            all_gains=self._zeros(*entries, 2 * job.settings.oblivious, layout.N_BINS.value),
+        )
+
+    def _empty_trees(self, n_outputs: int, n_places: int) -> torch.Tensor:
+        trees = self._zeros(n_outputs, 1 + n_places, layout.RECORD_SIZE.value, dtype=torch.int64)
+        trees[:, 1, layout.LIST_STOP.value] = trees[:, 1, layout.LIST_SIZE.value] = self.n_train
+        return trees
+
+
+def _describe_features(job: Job) -> np.ndarray:
+    sizes, settings = job.bins.sizes, job.settings
+    alone = settings.oblivious | (sizes - 1 <= settings.max_onehot)
+    categorical = np.where(alone, layout.ONE_AGAINST_REST.value, layout.SORTED_LEVELS.value)
+    kinds = np.where(job.bins.categorical, categorical, layout.THRESHOLDS.value)
+    directions = settings.directions(job.bins)
+    return np.stack(
+        [kinds, sizes, np.zeros_like(sizes) if directions is None else directions], axis=1
+    ).astype(np.int32)
+
+
+def _list_settings(job: Job) -> np.ndarray:
+    per_tree, per_node = job.settings.count_columns(len(job.bins))
+    values = (
+        vars(job.settings)
+        | vars(job.rule)
+        | vars(job.loss)
+        | {
+            "columns_per_tree": per_tree,
+            "columns_per_node": per_node,
+            "bag_cutoff": cutoff(job.settings.subsample),
+            "gradient_bits": job.gradient_bits,
+        }
+    )
+    return np.array([values[name] for name in layout.SETTINGS], np.float64)
+
+
+def _count_slots(job: Job, growth: Growth) -> int:
+    """The most rounds that run without a word to the host."""
+    if job.loss.code is None:
+        return 1
+    by_time = _CELL_VISITS_AT_ONCE // (8 * growth.words.numel() * growth.n_outputs * growth.max_depth)
+    by_memory = _RESULT_BYTES // (8 * layout.RESULT_SIZE.value * growth.n_places * growth.n_outputs)
+    return max(min(by_time, by_memory, _ROUNDS_AT_ONCE), 1)

@@ -1,0 +1,1 @@
+"""Screening grown trees, and reading them back."""
