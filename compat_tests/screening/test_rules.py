@@ -1,10 +1,11 @@
-import copy
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 
-from screening_plugins import LearnedScreening, ScreeningParams
+from screening_plugins import ScreeningParams
 from screening_plugins.common._sampling import in_bag
 from screening_plugins.native import _core as native
 from screening_plugins.screening import _rules as rules
@@ -12,7 +13,11 @@ from screening_plugins.trees._tree import LEAF, Tree
 
 pytestmark = pytest.mark.native
 
-PARAMS = [ScreeningParams(s_r=-3), ScreeningParams(s_r=-3, standardize=False), LearnedScreening()]
+RULES = [
+    rules.Rule.fixed(ScreeningParams(s_r=-3)),
+    rules.Rule.fixed(ScreeningParams(s_r=-3, standardize=False)),
+    rules.Rule.welch(0.4, 500),
+]
 
 
 def random_tree(rng, n_splits):
@@ -62,47 +67,61 @@ def test_standardized_rule_equals_standardizing_the_rows():
     leaf = rng.integers(1, 3, 300)
     g, h = 5 + 40 * rng.normal(size=300) + 9 * leaf, rng.uniform(0.1, 0.3, 300)
     params = ScreeningParams(lam=2.0)
-    verdict = rules.screen(rules.Rule.start(params), propose(random_tree(rng, 1), leaf, g, h, leaf > 0), 0.1)
+    verdict = rules.screen(rules.Rule.fixed(params), propose(random_tree(rng, 1), leaf, g, h, leaf > 0), 0.1)
     g, h = (g - g.mean()) / g.std(), h / h.mean()
     gain = sum(g[leaf == side].sum() ** 2 / (h[leaf == side].sum() + 2) for side in (1, 2))
     assert verdict.rho[0] == pytest.approx(rules.relevance(gain / 300, params.threshold, params.tau))
     assert verdict.rho[0] > 0
 
 
-@pytest.mark.parametrize(("params", "n_kept"), list(zip(PARAMS, (0, 0, 3), strict=True)))
-def test_only_the_learned_rule_looks_below_a_weak_split(params, n_kept):
+@pytest.mark.parametrize(("rule", "n_kept"), list(zip(RULES, (0, 0, 3), strict=True)))
+def test_only_the_learned_rule_looks_below_a_weak_split(rule, n_kept):
     tree = Tree(np.int32([1, 3, 5, -1, -1, -1, -1]), np.int32([2, 4, 6, -1, -1, -1, -1]))
     leaf = np.repeat([3, 4, 5, 6], 50)
     xor = propose(tree, leaf, np.repeat([1.0, -1, -1, 1], 50), np.ones(200), leaf > 0)
-    assert rules.screen(rules.Rule.start(params, 100), xor, 0.1).keep.sum() == n_kept
+    assert rules.screen(rule, xor, 0.1).keep.sum() == n_kept
 
 
-@pytest.mark.parametrize("params", PARAMS, ids=repr)
-@pytest.mark.parametrize(("hard", "l2"), [(False, None), (False, 0.0), (False, 3.0), (True, 1.0)])
-@pytest.mark.parametrize("oblivious", [False, True])
-def test_c_rule_matches_numpy_round_after_round(params, hard, l2, oblivious):
-    rng = np.random.default_rng(1)
-    rule = rules.Rule.start(params, 500, hard=hard, l2=l2, oblivious=oblivious)
-    twin = copy.deepcopy(rule)
-    for _ in range(60):
+@pytest.mark.parametrize(
+    "rule", [*RULES, rules.Rule.welch(0.0, 500, l2=0.0), rules.Rule.welch(1.0, 9, l2=3.0)]
+)
+@pytest.mark.parametrize("change", [{}, {"hard": True}, {"oblivious": True}, {"max_step": 0.02}])
+def test_c_rule_matches_numpy(rule, change):
+    rng, rule = np.random.default_rng(1), replace(rule, **change)
+    for _ in range(20):
         proposal = random_proposal(rng, rng.integers(15))
-        expected, found = (
-            rules.screen(rule, proposal, 0.1),
-            rules.Verdict(*native.screen(twin, proposal, 0.1)),
-        )
-        for one, other in zip(found, expected, strict=True):
-            np.testing.assert_allclose(one, other, rtol=1e-7, atol=1e-10)
-        rules.step(rule, expected.evidence)
-        native.step(twin, found.evidence)
-        np.testing.assert_allclose(twin.state, rule.state, rtol=1e-7, atol=1e-10)
+        for one, other in zip(
+            native.screen(rule, proposal, 0.1), rules.screen(rule, proposal, 0.1), strict=True
+        ):
+            np.testing.assert_allclose(one, other, rtol=1e-9, atol=1e-12)
 
 
-@pytest.mark.parametrize("params", PARAMS, ids=repr)
-def test_pruned_tree_gives_every_row_its_screened_output(params):
+def test_welch_score_is_scipys_statistic_on_many_rows():
+    rng = np.random.default_rng(0)
+    leaf = rng.choice([1, 2], 20_000, p=[0.2, 0.8])
+    g = rng.normal(size=len(leaf)) * leaf + 0.05 * leaf
+    rule = rules.Rule.welch(0.1, 500)
+    verdict = rules.screen(rule, propose(random_tree(rng, 1), leaf, g, np.ones_like(g), leaf > 0), 0.1)
+    score = stats.ttest_ind(g[leaf == 1], g[leaf == 2], equal_var=False).statistic ** 2 / math.log(500)
+    assert 0.1 < verdict.rho[0] < 0.9999
+    assert verdict.rho[0] == pytest.approx(rules.relevance(score, rule.threshold, rule.width), rel=0.01)
+
+
+def test_no_output_exceeds_the_longest_step():
+    proposal = random_proposal(np.random.default_rng(0))
+    free, limited = (
+        rules.screen(rules.Rule.welch(0.1, 50, max_step=step), proposal, 2.0) for step in (9, 0.1)
+    )
+    assert np.abs(free.output).max() > 0.2
+    assert np.abs(limited.output).max() == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_pruned_tree_gives_every_row_its_screened_output(rule):
     rng = np.random.default_rng(2)
     for _ in range(20):
         proposal = random_proposal(rng)
-        verdict = rules.screen(rules.Rule.start(params, 500), proposal, 0.1)
+        verdict = rules.screen(rule, proposal, 0.1)
         pruned, origin = proposal.tree.pruned(verdict.keep)
         assert len(pruned) == 2 * verdict.keep.sum() + 1
         for turns in rng.random((20, 20)) < 0.5:

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from sklearn.datasets import make_friedman1
+from sklearn.exceptions import ConvergenceWarning
+
+from screening_plugins import ScreeningRegressor
+from screening_plugins.common._progress import progress_bar
+from screening_plugins.engines._c import CEngine
+from screening_plugins.engines._protocol import Dataset, TreeSettings
+from screening_plugins.losses import Softmax
+from screening_plugins.tables import read_table
+from screening_plugins.training import _defaults, _learned
+from screening_plugins.training._blending import blend, greedy_weights
+from screening_plugins.training._boosting import make_job, run_job
+from screening_plugins.training._pruning import prune
+
+X, Y = make_friedman1(600, 6, noise=1, random_state=0)
+TABLE, ENGINE = read_table(X), CEngine(1)
+BINS = ENGINE.find_bins(TABLE, 255)
+
+
+def grown(n_rounds, **settings):
+    train = Dataset(TABLE, np.digitize(Y, [12, 17]).astype(float))
+    job = make_job(ENGINE, train, BINS, Softmax(n_outputs=3), TreeSettings(**settings), 0.1)
+    return run_job(ENGINE, job, n_rounds, progress_bar(False))
+
+
+def margins(fit):
+    return ENGINE.predict(fit.forest, TABLE)
+
+
+def test_greedy_weights_find_a_planted_mix():
+    parts = list(np.random.default_rng(0).normal(size=(3, 1, 500)))
+    weights = greedy_weights(parts, lambda mix: np.mean((mix - 0.3 * parts[0] - 0.7 * parts[2]) ** 2))
+    np.testing.assert_allclose(weights, [0.3, 0, 0.7])
+
+
+def test_a_blend_predicts_the_weighted_mean_of_its_members():
+    fits = [grown(5, max_depth=4), grown(3, max_depth=2, oblivious=True)]
+    both = blend(fits, [0.25, 0.75])
+    np.testing.assert_allclose(margins(both), 0.25 * margins(fits[0]) + 0.75 * margins(fits[1]), atol=1e-12)
+    assert [record["round"] for record in both.history] == list(range(8))
+
+
+@pytest.mark.parametrize("oblivious", [False, True])
+def test_pruning_keeps_its_share_and_most_of_the_effect(oblivious):
+    fit = grown(20, max_depth=6, oblivious=oblivious)
+    pruned = prune(fit, 0.25)
+    before, after = ((one.forest.trees.left >= 0).sum() for one in (fit, pruned))
+    assert after == pytest.approx(before / 4, rel=0.1)
+    assert after == sum(record["kept"] for record in pruned.history)
+    assert np.var(margins(pruned) - margins(fit)) < 0.1 * np.var(margins(fit))
+
+
+def test_the_report_adds_up_to_the_model():
+    model = ScreeningRegressor(learning_rate=0.2).fit(X, Y)
+    assert {record["shape"] for record in model.pilots_} == set(_defaults.SHAPES)
+    assert sum(record["rounds"] for record in model.pilots_) == model.n_rounds_ == len(model.history_)
+    assert sum(record["weight"] for record in model.pilots_) == pytest.approx(1)
+    assert model.pilots_[0]["held_out_loss"] == pytest.approx(model.pilot_curve_.min(), rel=1e-3)
+    assert model.held_out_loss_ < 1.002 * model.pilots_[0]["held_out_loss"]
+
+
+@pytest.mark.parametrize("tree_type", ["auto", "oblivious", "non_oblivious"])
+def test_what_the_user_sets_binds_every_candidate(tree_type):
+    with pytest.warns(ConvergenceWarning):
+        model = ScreeningRegressor(n_estimators=12, max_depth=2, subsample=1.0, tree_type=tree_type).fit(X, Y)
+    assert model.n_rounds_ <= 12
+    assert model.node_diagnostics()["depth"].max() == 2
+    assert {record["subsample"] for record in model.pilots_} == {1.0}
+    assert tree_type == "auto" or model._fitted.forest.oblivious == (tree_type == "oblivious")
+
+
+def test_a_large_table_races_on_a_sample(monkeypatch):
+    monkeypatch.setattr(_defaults, "LARGE_TABLE", 500)
+    monkeypatch.setattr(_learned, "RACE_ROWS", 200)
+    model = ScreeningRegressor(learning_rate=0.2).fit(X, Y)
+    assert len(model.pilots_) <= 2
+    assert model.score(*make_friedman1(600, 6, noise=1, random_state=1)) > 0.8
