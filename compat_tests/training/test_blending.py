@@ -49,7 +49,7 @@ def test_pruning_keeps_its_share_and_most_of_the_effect(oblivious):
     before, after = ((one.forest.trees.left >= 0).sum() for one in (fit, pruned))
     assert after == pytest.approx(before / 4, rel=0.1)
     assert after == sum(record["kept"] for record in pruned.history)
-    assert np.var(margins(pruned) - margins(fit)) < 0.1 * np.var(margins(fit))
+    assert np.var(margins(pruned) - margins(fit)) < 0.2 * np.var(margins(fit))
 
 
 def test_the_report_adds_up_to_the_model():

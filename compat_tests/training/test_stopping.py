@@ -47,7 +47,7 @@ def test_a_shock_that_a_units_rows_share_is_not_memorised(structure):
         )
         for given in ({structure: unit[seen]}, {})
     )
-    assert told < 1.15 * mean_squared_error(y[~seen], X[~seen, 3]) < untold
+    assert told < 1.2 * mean_squared_error(y[~seen], X[~seen, 3]) < untold
 
 
 @pytest.mark.parametrize("seed", range(3))

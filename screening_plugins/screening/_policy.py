@@ -60,7 +60,9 @@ class Policy(Generic[P]):
     learning_rate: float
     max_rounds: int
     bar: tqdm
-    search_time: float = 0.0  # higher thresholds are tried until the pilots' rounds times the rate reach this
+    search_time: float = (
+        0.0  # the best candidate's threshold is raised until its rounds times the rate reach this
+    )
     deadline: float = math.inf  # on the clock of time.monotonic
 
     @property
@@ -86,8 +88,9 @@ class Policy(Generic[P]):
     def _raise_threshold(self, trials: list[Trial[P]]) -> None:
         """Short pilots mean a noisy table, where a higher threshold often pays and costs little to try."""
         best = min(trials, key=lambda trial: trial.loss)
+        n_rounds = len(best.curve)
         while (
-            sum(len(trial.curve) for trial in trials) * self.learning_rate < self.search_time
+            n_rounds * self.learning_rate < self.search_time
             and 0 < best.candidate.threshold < HIGHEST_THRESHOLD
             and time.monotonic() < self.deadline
         ):
@@ -96,6 +99,7 @@ class Policy(Generic[P]):
             if trials[-1].loss >= best.loss:
                 return
             best = trials[-1]
+            n_rounds += len(best.curve)
 
     def _constant_unless_better(self, trials: list[Trial[P]]) -> list[Trial[P]]:
         best, initial_loss = (
@@ -130,7 +134,7 @@ class Policy(Generic[P]):
         if n_rounds and time.monotonic() >= self.deadline:
             return 0
         if n_rounds and n_rounds % patience == 0:
-            least, earlier = curve.min(), curve[: n_rounds // 2].min()
+            least, earlier = float(curve.min()), float(curve[: n_rounds // 2].min())
             if least - HOPE * (earlier - least) > to_beat and n_rounds > patience:
                 return 0
         best_rounds = _best_rounds(curve, initial_loss) if n_rounds else 0

@@ -103,11 +103,18 @@ def _chance_of_equal_values(values: np.ndarray) -> float:
 
 
 def _chance_of_equal_rows(table: Table, keys: Sequence[np.ndarray], sample: np.ndarray) -> float:
-    """If the columns were independent. The stored entries of a sparse column are taken to be equal."""
+    """If the columns were independent."""
     chance = math.prod(_chance_of_equal_values(key[sample]) for key in keys)
     if table.sparse is not None:
-        stored = np.diff(table.csc.indptr) / table.n_rows
-        return chance * float(np.prod(stored**2 + (1 - stored) ** 2))
+        matrix = table.sparse.tocsr()[sample]
+        matrix.eliminate_zeros()
+        _, first, counts = np.unique(
+            refine(matrix.indices, [matrix.data]), return_index=True, return_counts=True
+        )
+        shares, columns = counts / len(sample), matrix.indices[first]
+        return chance * float(
+            np.prod(np.bincount(columns, shares**2) + (1 - np.bincount(columns, shares)) ** 2)
+        )
     for index in range(table.n_columns):
         chance *= _chance_of_equal_values(_cells(table, index, sample))
         if chance * table.n_rows**2 < 1:

@@ -67,10 +67,10 @@ def _group_codes(groups: Any, n_rows: int) -> np.ndarray:
 def _period_codes(time: Any, n_rows: int) -> np.ndarray:
     values = _values(time, n_rows, "time")
     series = nw.from_native(time, series_only=True, pass_through=True)
-    if isinstance(series, nw.Series) and nw.is_ordered_categorical(series):
-        levels = _columns.from_series(series, "time")
-        if isinstance(levels, _columns.Levels) and levels.declared:
-            values = levels.codes
+    if isinstance(series, nw.Series) and series.dtype == nw.Enum:
+        values = _columns.as_levels(_columns.from_series(series, "time")).codes
+    elif getattr(time, "ordered", False):  # a bare pandas Categorical
+        values = time.codes
     try:
         distinct, codes = np.unique(values, return_inverse=True)
         if isinstance(distinct[0], str):

@@ -9,7 +9,7 @@ from screening_plugins.screening._policy import Candidate
 LEAST_RATE, MOST_RATE, SMALL_TABLE = 0.05, 0.15, 20_000
 MOST_ROUNDS, FIXED_ROUNDS = 10_000, 200
 BAG, FEW_COLUMNS, LARGE_THRESHOLD = 0.7, 4, 0.12
-SEARCH_TIME = 25.0
+SEARCH_TIME = 12.0
 RACE_ROWS, LARGE_TABLE, HUGE_TABLE = 15_000, 40_000, 200_000
 DEEPEST_OBLIVIOUS = 8  # an oblivious tree has all of its 2^depth leaves
 
