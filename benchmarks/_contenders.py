@@ -66,7 +66,7 @@ def trainer(**settings: Any) -> Contender:
     return Contender("The trainer", "screening_plugins", fit, count_leaves)
 
 
-def _lightgbm(train: Rows, validation: Rows | None = None, **settings: Any) -> Any:
+def fit_lightgbm(train: Rows, validation: Rows | None = None, **settings: Any) -> Any:
     """With validation rows, it stops early on them and keeps its best round."""
     from lightgbm import LGBMClassifier, LGBMRegressor, early_stopping
 
@@ -79,13 +79,13 @@ def _lightgbm(train: Rows, validation: Rows | None = None, **settings: Any) -> A
 
 
 def _stopped_early(train: Rows, **settings: Any) -> Any:
-    return _lightgbm(*train.split(VALIDATION_SHARE, 0), **settings)
+    return fit_lightgbm(*train.split(VALIDATION_SHARE, 0), **settings)
 
 
 def _bagged_and_refitted(train: Rows) -> Any:
     bag = {"subsample": 0.7, "subsample_freq": 1}
     rounds = _stopped_early(train, **bag).best_iteration_
-    return _lightgbm(train, n_estimators=round(REFIT_ROUNDS * rounds), **bag)
+    return fit_lightgbm(train, n_estimators=round(REFIT_ROUNDS * rounds), **bag)
 
 
 def _lightgbm_leaves(model: Any) -> int:
@@ -116,7 +116,7 @@ class TunedEnsemble:
         models, out_of_fold = [], []
         for settings in ParameterSampler(SEARCH_SPACE, n_settings, random_state=0):
             settings |= {name: round(settings[name]) for name in INTEGER_SETTINGS}
-            models.append([_lightgbm(*fold, subsample_freq=1, **settings) for fold in folds])
+            models.append([fit_lightgbm(*fold, subsample_freq=1, **settings) for fold in folds])
             pairs = zip(models[-1], folds, strict=True)
             out_of_fold.append(np.concatenate([predict(m, held.X, self.n_classes) for m, (_, held) in pairs]))
         weights = greedy_weights(out_of_fold, train.take(np.concatenate([held for _, held in indices])).loss)
@@ -184,7 +184,7 @@ OURS = {
 # Cheapest first, so that a run that is cut short has covered the most.
 PEERS = {
     "lightgbm-early": Contender("LightGBM, stopped early", "lightgbm", _stopped_early, _lightgbm_leaves),
-    "lightgbm": Contender("LightGBM, defaults", "lightgbm", _lightgbm, _lightgbm_leaves),
+    "lightgbm": Contender("LightGBM, defaults", "lightgbm", fit_lightgbm, _lightgbm_leaves),
     "xgboost": Contender("XGBoost, defaults", "xgboost", _xgboost, _xgboost_leaves),
     "lightgbm-refit": Contender(
         "LightGBM, bagged, stopped early, refitted", "lightgbm", _bagged_and_refitted, _lightgbm_leaves

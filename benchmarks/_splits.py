@@ -1,5 +1,6 @@
 """The seeded splits of the accuracy benchmark, and the loss on their test rows."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,13 +45,16 @@ class Rows(NamedTuple):
         return float(log_loss(self.y, predictions, labels=np.arange(self.n_classes)))
 
 
-def load_split(folder: Path | str, name: str, split: int = 0, rows: int = ROWS) -> tuple[Rows, Rows]:
-    """The training and test parts of a shuffled sample of at most `rows` rows. `split` seeds both draws."""
+def load_rows(folder: Path | str, name: str) -> Rows:
     table = load_table(folder, name)
     # LightGBM and XGBoost refuse some characters in column names.
-    X = table.X.set_axis([f"x{index}" for index in range(table.X.shape[1])], axis=1)
-    sample = Rows(X, table.y, table.n_classes)
-    if len(X) > rows:
+    return Rows(table.X.rename(columns=lambda name: re.sub(r"\W", "_", name)), table.y, table.n_classes)
+
+
+def load_split(folder: Path | str, name: str, split: int = 0, rows: int = ROWS) -> tuple[Rows, Rows]:
+    """The training and test parts of a shuffled sample of at most `rows` rows. `split` seeds both draws."""
+    sample = load_rows(folder, name)
+    if len(sample.y) > rows:
         _, sample = sample.split(rows, split)
     for column in sample.X.select_dtypes("category"):
         sample.X[column] = sample.X[column].cat.remove_unused_categories()
