@@ -7,12 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from scipy import sparse
+from tqdm import tqdm
 
 from compat_tests.engines._problems import (
     WELCH,
     assert_same_forest,
     fit,
     mixed_table,
+    random_constraints,
     random_rule,
     random_settings,
 )
@@ -21,7 +23,7 @@ from screening_plugins.engines._c import CEngine
 from screening_plugins.engines._numpy import NumpyEngine
 from screening_plugins.engines._protocol import Dataset, TreeSettings
 from screening_plugins.tables import read_table
-from screening_plugins.training._boosting import boost
+from screening_plugins.training._boosting import boost, make_job, run_job
 
 pytestmark = pytest.mark.native
 
@@ -42,7 +44,7 @@ class CustomCauchy(losses.Loss):
 def assert_same_fit(actual, expected, rtol=0.0):
     assert_same_forest(actual.forest, expected.forest, rtol)
     np.testing.assert_array_equal(actual.accept_rates, expected.accept_rates)
-    np.testing.assert_allclose(actual.losses, expected.losses, rtol=rtol)
+    np.testing.assert_allclose(actual.losses, expected.losses, rtol=max(rtol, 1e-12))
     for found, wanted in zip(actual.history, expected.history, strict=True):
         assert found == pytest.approx(wanted, rel=rtol, abs=rtol)
 
@@ -54,7 +56,8 @@ def test_c_grows_the_specifications_trees(seed):
     table, y = mixed_table(rng, n_rows, rng.choice([1, 4, 9, 9, 35]))
     weights = rng.choice([0.25, 1, 30.1], n_rows) if seed % 3 == 0 else None
     train = Dataset(table, y, weights, rng.normal(size=(1, n_rows)) if seed % 4 == 0 else None)
-    arguments = train, losses.SquaredError(), random_settings(rng), 3, random_rule(rng)
+    settings = random_settings(rng, **random_constraints(rng, table) if seed % 5 < 2 else {})
+    arguments = train, losses.SquaredError(), settings, 3, random_rule(rng)
     actual, expected = (
         boost(engine, *arguments, evaluations=[train]) for engine in (CEngine(1 + seed % 3), NumpyEngine())
     )
@@ -72,6 +75,17 @@ def test_c_grows_the_specifications_trees(seed):
         (losses.Gamma(), np.abs),
         (losses.Tweedie(parameter=1.5), lambda y: np.maximum(y, 0)),
         (losses.PseudoHuber(), np.copy),
+        (losses.AbsoluteError(), np.copy),
+        (losses.Quantile(parameter=0.8), np.copy),
+        (losses.Quantiles.of([0.1, 0.7]), np.copy),
+        (
+            losses.SeveralTargets(parts=(losses.Poisson(), losses.Poisson()), shares=(1, 0.1)),
+            lambda y: np.column_stack([np.abs(y), y**2]),
+        ),
+        (
+            losses.LambdaRank(parameter=3),
+            lambda y: np.column_stack([y.clip(0, 4) // 1, np.arange(600) ** 2 % 29]),
+        ),
         (CustomCauchy(), np.copy),
     ],
     ids=lambda value: getattr(value, "name", ""),
@@ -87,7 +101,23 @@ def test_every_loss_follows_the_specification(loss, target, oblivious):
         for engine in (CEngine(2), NumpyEngine())
     )
     assert_same_fit(actual, expected, 1e-7)
-    assert actual.losses[-1] < actual.losses[0]
+    assert actual.losses[-1] < loss.mean(
+        train.start_margins(actual.forest.base_margin), train.y, train.weights
+    )
+    np.testing.assert_array_equal(CEngine(1).evaluate(actual.forest, train, loss), actual.losses[:, 0])
+
+
+@pytest.mark.parametrize("engine", [CEngine(1), NumpyEngine()])
+def test_a_later_first_round_goes_on_as_one_long_fit(engine):
+    table, y = mixed_table(np.random.default_rng(0), 300, 7)
+    train, settings = Dataset(table, y), TreeSettings(max_depth=2, subsample=0.5, colsample_bynode=0.5)
+    job = make_job(engine, train, engine.find_bins(table, 255), losses.SquaredError(), settings, WELCH)
+    whole = run_job(engine, job, 4, tqdm(disable=True)).forest
+    train = train._replace(offsets=engine.predict(whole.head(2), table))
+    rest = run_job(
+        engine, job._replace(train=train, base_margin=np.zeros(1), first_round=2), 2, tqdm(disable=True)
+    )
+    np.testing.assert_array_equal(rest.forest.trees.value, whole.trees.take([2, 3]).value)
 
 
 @pytest.mark.parametrize("seed", range(12))

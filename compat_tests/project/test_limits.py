@@ -42,7 +42,7 @@ CASES = {
     "oblivious depth": ("12", lambda: sp.ScreeningBooster(max_depth=30).fit(X, y)),
     "bins": ("255", lambda: sp.ScreeningRegressor(max_bins=10**9).fit(X, y)),
     "classes": ("1,000", lambda: sp.ScreeningClassifier().fit(X, a_class_for_each_row)),
-    "sparse cells": ("2,147,483,648", lambda: sp.ScreeningRegressor().fit(wide_matrix(len(y), 10**6), y)),
+    "columns": ("16,777,216", lambda: sp.ScreeningRegressor().fit(sparse.csr_array((100, 2**30)), y[:100])),
     "rules": ("2000", lambda: sp.RuleRegressor(max_rules=10**6).fit(X, y)),
     "rules and classes": ("33,554,432", lambda: sp.RuleClassifier(2000).fit(X, np.arange(len(y)) % 900)),
     "classes of rules": ("1,000", lambda: sp.RuleClassifier().fit(X, a_class_for_each_row)),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from screening_plugins.engines._c import bin_table
+from screening_plugins.engines._c_bins import bin_table
 from screening_plugins.native._common import thread_pool
 from screening_plugins.tables import read_table
 from screening_plugins.tables._bins import SAMPLE_ROWS, apply_bins, find_bins, numeric_edges
@@ -91,7 +91,7 @@ def test_the_rarest_categories_count_as_missing():
 
 def test_an_oversized_sparse_matrix_is_refused():
     with pytest.raises(ValueError, match="past the limit"):
-        find_bins(read_table(sparse.csr_array((100_000, 30_000))), 255)
+        find_bins(read_table(sparse.csr_array((10, 2**24 + 1))), 255)
 
 
 @pytest.mark.native
@@ -105,4 +105,4 @@ def test_c_bins_each_edge_and_its_neighbours_like_numpy(dtype, max_bins, layout)
     rows = [edges, np.nextafter(edges, dtype(-np.inf)), np.nextafter(edges, dtype(np.inf)), special]
     table = read_table(layout(np.vstack(rows)))
     with thread_pool(2) as pool:
-        np.testing.assert_array_equal(bin_table(bins, table, pool), apply_bins(bins, table))
+        np.testing.assert_array_equal(bin_table(bins, table, pool).dense, apply_bins(bins, table))

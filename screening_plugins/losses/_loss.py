@@ -1,5 +1,6 @@
 """What every loss provides. Margins are float64 of shape (n_outputs, n_rows), offsets included."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -9,6 +10,7 @@ import numpy as np
 Derivatives = tuple[np.ndarray, np.ndarray]
 MIN_CURVATURE = 1e-16  # keeps p * (1 - p) positive once p has rounded to 0 or 1
 MIN_SHARE = 1e-15  # stands in for the share of a class, or a mean count, that is zero
+SCALE_BITS, MIN_SCALE = 8, 2.0**-300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,16 @@ class Loss(ABC):
     def bounded_hessians(self, gradients: np.ndarray, hessians: np.ndarray) -> np.ndarray:
         """What XGBoost uses from 3.5 in place of the second derivatives, so that no leaf's step is wild."""
         return hessians
+
+    @property
+    def scale_factor(self) -> float:
+        """Not 0 if the derivatives follow `residual_scale`."""
+        return 0.0
+
+    def residual_scale(self, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
+        """The size of a typical residual. It is cut to a few bits, which hides the order of the sum."""
+        fraction, exponent = math.frexp(max(self.mean(margins, y, weights) * self.scale_factor, MIN_SCALE))
+        return math.ldexp(math.floor(fraction * 2**SCALE_BITS), exponent - SCALE_BITS)
 
     def inverse_link(self, margins: np.ndarray) -> np.ndarray:
         return margins

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -10,32 +11,37 @@ from screening_plugins.losses._loss import Derivatives, Loss
 
 GRADE, QUERY = range(2)  # the columns of y
 MAX_GRADE = 1000.0  # 2 to this power is still finite
+EXTRA_LEADERS = 20  # ranks past the cutoff whose rows are still paired with all others
 
 
-def group_queries(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows in the order of their queries, and where each query starts among them, the end included."""
-    order = np.argsort(y[:, QUERY], kind="stable")
-    return order, np.flatnonzero(np.diff(y[order, QUERY], prepend=-np.inf, append=np.inf))
+class QueryTable(NamedTuple):
+    """All of a ranking problem that does not depend on the margins."""
 
+    order: np.ndarray  # query q has the rows order[starts[q]:starts[q + 1]]
+    starts: np.ndarray
+    gains: np.ndarray  # by row
+    weights: np.ndarray  # by query
+    discounts: np.ndarray  # by rank
+    cutoff: int  # NDCG counts this many ranks
+    n_leaders: int  # a pair is trained on if one of its rows ranks among this many
+    ideals: np.ndarray  # by query: the best DCG of the leaders
+    top_ideals: np.ndarray  # and of the ranks before the cutoff
 
-def _queries(margins: np.ndarray, y: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Each query's rows from the highest margin down, and their margins and gains."""
-    order, starts = group_queries(y)
-    for rows in np.split(order, starts[1:-1]):
-        rows = rows[np.argsort(-margins[0, rows], kind="stable")]
-        yield rows, margins[0, rows], np.exp2(y[rows, GRADE]) - 1
+    def ranked(self, margins: np.ndarray) -> Iterator[np.ndarray]:
+        """Each query's rows, from the highest margin down."""
+        for rows in np.split(self.order, self.starts[1:-1]):
+            yield rows[np.argsort(-margins[0, rows], kind="stable")]
 
-
-def _discounts(scores: np.ndarray, cutoff: float) -> np.ndarray:
-    """For descending scores. Tied rows share their discounts, so their order in the table does not count."""
-    ranks = np.arange(len(scores))
-    tie = np.cumsum(np.diff(scores, prepend=scores[0]) != 0)
-    return (np.bincount(tie, (ranks < cutoff) / np.log2(ranks + 2)) / np.bincount(tie))[tie]
-
-
-def _ideal(gains: np.ndarray, cutoff: float) -> float:
-    best = np.sort(gains)[::-1][: int(cutoff)]
-    return float(best @ (1 / np.log2(np.arange(len(best)) + 2)))
+    def losses(self, margins: np.ndarray) -> np.ndarray:
+        """Each query's 1 - NDCG, or 0 if no row is relevant. Tied rows share their discounts."""
+        losses = np.zeros(len(self.weights))
+        for query, rows in enumerate(self.ranked(margins)):
+            if self.top_ideals[query] > 0:
+                ties = np.unique(margins[0, rows], return_inverse=True)[1]
+                discounts = np.where(np.arange(len(rows)) < self.cutoff, self.discounts[: len(rows)], 0)
+                shared = np.bincount(ties, discounts) / np.bincount(ties)
+                losses[query] = 1 - self.gains[rows] @ shared[ties] / self.top_ideals[query]
+        return losses
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,28 +59,45 @@ class LambdaRank(Loss):
         if not (1 <= self.parameter < 2**31 and self.parameter % 1 == 0):
             raise ValueError(f"The k of NDCG@k must be a whole number from 1, got {self.parameter}.")
 
+    def queries(self, y: np.ndarray, weights: np.ndarray | None = None) -> QueryTable:
+        query = np.unique(y[:, QUERY], return_inverse=True)[1]
+        sizes, gains = np.bincount(query), np.exp2(y[:, GRADE]) - 1
+        starts, discounts = np.append(0, np.cumsum(sizes)), 1 / np.log2(np.arange(sizes.max()) + 2)
+        best_first, ranks = np.lexsort((-gains, query)), np.arange(len(y)) - np.repeat(starts[:-1], sizes)
+        depths = int(self.parameter) + EXTRA_LEADERS, int(self.parameter)
+        ideals, top_ideals = (
+            np.add.reduceat(gains[best_first] * discounts[ranks] * (ranks < depth), starts[:-1])
+            for depth in depths
+        )
+        order, means = np.argsort(query, kind="stable"), np.bincount(query, weights) / sizes
+        return QueryTable(order, starts, gains, means, discounts, depths[1], depths[0], ideals, top_ideals)
+
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """1 - NDCG of the row's query, which is 0 if none of its rows is relevant."""
-        values = np.zeros(len(y))
-        for rows, scores, gains in _queries(margins, y):
-            if (ideal := _ideal(gains, self.parameter)) > 0:
-                values[rows] = 1 - gains @ _discounts(scores, self.parameter) / ideal
-        return values
+        """The loss of each row's query."""
+        return self.queries(y).losses(margins)[np.unique(y[:, QUERY], return_inverse=True)[1]]
 
     def mean(self, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> float:
-        _, query, sizes = np.unique(y[:, QUERY], return_inverse=True, return_counts=True)
-        return super().mean(margins, y, (1 if weights is None else weights) / sizes[query])
+        table = self.queries(y, weights)
+        return float(np.average(table.losses(margins), weights=table.weights))
 
     def derivatives(self, margins: np.ndarray, y: np.ndarray) -> Derivatives:
-        gradients, hessians = np.zeros((2, *margins.shape))
-        for rows, scores, gains in _queries(margins, y):
-            if (ideal := _ideal(gains, len(gains))) > 0:
-                discounts = 1 / np.log2(np.arange(len(rows)) + 2)
-                stake = np.maximum(gains[:, None] - gains, 0) * np.abs(discounts[:, None] - discounts) / ideal
-                wrong = special.expit(scores - scores[:, None])
-                pull, bend = stake * wrong, stake * wrong * (1 - wrong)
-                gradients[0, rows] = pull.sum(axis=0) - pull.sum(axis=1)
-                hessians[0, rows] = bend.sum(axis=0) + bend.sum(axis=1)
+        return self.gradients(margins, y)
+
+    def gradients(self, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> Derivatives:
+        table, (gradients, hessians) = self.queries(y, weights), np.zeros((2, *margins.shape))
+        for query, rows in enumerate(table.ranked(margins)):
+            if table.ideals[query] > 0:
+                # A row for each leader, and a column for each row that it may be paired with.
+                gain_gap, discount_gap, lead = (
+                    values[: table.n_leaders, None] - values
+                    for values in (table.gains[rows], table.discounts[: len(rows)], margins[0, rows])
+                )
+                stake = np.triu(gain_gap * discount_gap) * (table.weights[query] / table.ideals[query])
+                wrong = special.expit(-np.sign(stake) * lead)
+                pulls, bends = stake * wrong, np.abs(stake) * wrong * (1 - wrong)
+                gradients[0, rows], hessians[0, rows] = pulls.sum(axis=0), bends.sum(axis=0)
+                gradients[0, rows[: table.n_leaders]] -= pulls.sum(axis=1)
+                hessians[0, rows[: table.n_leaders]] += bends.sum(axis=1)
         return gradients, hessians
 
     def check_targets(self, y: np.ndarray) -> None:

@@ -11,12 +11,14 @@ from screening_plugins.native._common import pointer
 
 if TYPE_CHECKING:
     from screening_plugins.losses import Loss
+    from screening_plugins.losses._ranking import QueryTable
     from screening_plugins.screening._rules import Proposal, Rule
     from screening_plugins.trees._tree import Tree
 
 
 def loss_struct(loss: Loss) -> Any:
-    return ffi.new("sp_loss *", (loss.code, loss.n_outputs, loss.parameter, loss.hessian_scale, loss.bounded))
+    fields = loss.code, loss.n_outputs, loss.parameter, loss.hessian_scale, loss.bounded, loss.scale_factor
+    return ffi.new("sp_loss *", fields)
 
 
 def rule_struct(rule: Rule) -> Any:
@@ -29,9 +31,37 @@ def gradients(
     """`loss.gradients`, for float64 arrays."""
     n_rows = len(y)
     first, second = np.empty((2, loss.n_outputs, n_rows))
-    rows = map(pointer, (y, weights, first, second))
-    lib.sp_gradients(loss_struct(loss), n_rows, pointer(margins), n_rows, *rows, n_rows)
+    rows, struct = map(pointer, (y, weights, first, second)), loss_struct(loss)
+    if loss.scale_factor:
+        struct.scale = loss.residual_scale(margins, y, weights)
+    lib.sp_gradients(struct, n_rows, pointer(margins), n_rows, *rows, n_rows)
     return first, second
+
+
+class Queries:
+    """A ranking problem, for LambdaRank and NDCG."""
+
+    def __init__(self, table: QueryTable) -> None:
+        self._table, most_rows = table, len(table.discounts)
+        arrays = (
+            table.starts,
+            table.order,
+            table.gains,
+            table.weights,
+            table.discounts,
+            table.ideals,
+            table.top_ideals,
+        )
+        self.struct = ffi.new(
+            "sp_queries *",
+            (len(table.ideals), most_rows, table.cutoff, table.n_leaders, *map(pointer, arrays)),
+        )
+        self._scratch = np.empty(most_rows * lib.SP_RANK_SCRATCH_PER_ROW)
+
+    def mean_loss(self, margins: np.ndarray) -> float:
+        losses = np.empty(len(self._table.ideals))
+        lib.sp_rank_losses(self.struct, pointer(margins), pointer(losses), pointer(self._scratch))
+        return float(losses @ self._table.weights / self._table.weights.sum())
 
 
 def sum_up(tree: Tree, sums: np.ndarray) -> None:

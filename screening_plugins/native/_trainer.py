@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from screening_plugins.native._binding import ffi, lib
 from screening_plugins.native._common import pointer
-from screening_plugins.native._core import loss_struct, rule_struct
+from screening_plugins.native._core import rule_struct
+from screening_plugins.native._rows import Rows
 
 if TYPE_CHECKING:
     from screening_plugins.engines._protocol import Job
@@ -34,6 +36,15 @@ _FIGURES = np.dtype([(name, np.float64) for name, _ in ffi.typeof("sp_round_figu
 
 def _bins_struct(bins: Bins) -> Any:
     return ffi.new("sp_bins *", (len(bins), *map(pointer, (bins.edges, bins.offsets, bins.categorical))))
+
+
+def _constraints(job: Job) -> tuple[Any, Any, int]:
+    directions, groups = job.settings.directions(job.bins), job.settings.groups(len(job.bins))
+    if groups is None:
+        return pointer(directions), ffi.NULL, 0
+    bits = np.packbits(np.pad(groups.T, ((0, 0), (0, -len(groups) % 64))), axis=1)
+    words = np.ascontiguousarray(bits).view(np.uint64)
+    return pointer(directions), pointer(words), words.shape[1]
 
 
 def _first(view: np.ndarray, c_type: str) -> Any:
@@ -63,33 +74,33 @@ class Binner:
 class Trainer:
     """The arrays that C works on, and the structs that point at them."""
 
-    def __init__(self, job: Job, settings: Mapping[str, float], max_nodes: int, binned: np.ndarray) -> None:
-        self.margins = job.train.start_margins(job.base_margin)
-        self.derivatives = np.empty((2, *self.margins.shape))
-        self._n_outputs, n_rows = self.margins.shape
-        loss = ffi.NULL if job.loss.code is None or hasattr(job.loss, "parts") else loss_struct(job.loss)
-        arrays = binned, job.train.y, job.train.weights, self.margins, *self.derivatives
+    def __init__(self, job: Job, settings: Mapping[str, float], max_nodes: int, rows: Rows) -> None:
+        self.derivatives = np.empty((2, *rows.margins.shape))
+        self._n_outputs, n_rows = rows.margins.shape
+        # Kept, since a struct does not keep alive what it points at.
         self._fields = (
             {name: settings[name] for name, _ in ffi.typeof("sp_tree_settings").fields},
-            *(_bins_struct(job.bins), rule_struct(job.rule), loss),
+            *(_constraints(job), _bins_struct(job.bins), rule_struct(job.rule)),
+            *(rows.struct, rows.queries.struct if rows.queries else ffi.NULL),
             *(n_rows, self._n_outputs, max_nodes),
-            *map(pointer, arrays),
+            *map(pointer, self.derivatives),
         )
         self._job = ffi.new("sp_training_job *", self._fields)
         self._nodes = np.empty(_BATCH_NODES + self._n_outputs * max_nodes, _NODE)
 
     @contextmanager
-    def running(self, pool: Any) -> Iterator[None]:
-        """C runs in a thread of its own, so that this one is free to take Ctrl-C and cancel it."""
+    def running(self, pool: Any, *, in_own_thread: bool) -> Iterator[None]:
+        """Slow rounds run in a thread of their own, so that this one can take Ctrl-C and cancel them."""
         self._handle = lib.sp_trainer_create(self._job, pool)
         if self._handle == ffi.NULL:
             raise MemoryError("There is not enough memory to train on this table at this depth.")
-        self._runner = ThreadPoolExecutor(1)
+        self._runner = ThreadPoolExecutor(1) if in_own_thread else None
         try:
             yield
         finally:
             lib.sp_trainer_cancel(self._handle)
-            _join(self._runner)
+            if self._runner:
+                _join(self._runner)
             lib.sp_trainer_destroy(self._handle)
 
     def run(self, n_rounds: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -103,7 +114,8 @@ class Trainer:
             ffi.from_buffer("sp_round_figures[]", figures),
         )
         batch = ffi.new("sp_tree_batch *", (n_rounds, 0, len(self._nodes), *self._room))
-        status = self._runner.submit(lib.sp_trainer_run, self._handle, batch, _BATCH_SECONDS).result()
+        run = partial(lib.sp_trainer_run, self._handle, batch, _BATCH_SECONDS)
+        status = self._runner.submit(run).result() if self._runner else run()
         if status == lib.SP_TRAINER_NO_MEMORY:
             raise MemoryError("There is not enough memory for the histograms. Use fewer bins or columns.")
         if status == lib.SP_TRAINER_DIVERGED:

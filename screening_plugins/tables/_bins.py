@@ -5,10 +5,13 @@ last edge is infinite. Bin b > 0 of a categorical feature holds the code edges[b
 because it is unseen or not among the most frequent, counts as missing.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from screening_plugins.common._sampling import draw
 from screening_plugins.tables._edges import place_edges
@@ -17,8 +20,11 @@ from screening_plugins.tables._table import Table
 MAX_BINS = 255
 SAMPLE_ROWS = 2**16
 HEAVY_PASSES = 4
-MAX_SPARSE_CELLS = 2**31
+MAX_COLUMNS = 2**24
+_ENTRIES_AT_ONCE = 2**16
 _COLUMNS_AT_ONCE = 16  # a cache line of a row-major float32 matrix
+
+Cuts = tuple[np.ndarray, np.ndarray, np.ndarray]  # each one's feature, and the values below and above it
 
 
 @dataclass(frozen=True)
@@ -74,18 +80,46 @@ def sample_rows(n_rows: int) -> np.ndarray:
 
 def find_bins(table: Table, max_bins: int) -> Bins:
     """Numeric edges come from the sampled rows and the column's extremes, category counts from all rows."""
-    if table.sparse is not None and table.n_rows * table.n_columns > MAX_SPARSE_CELLS:
+    if table.n_columns > MAX_COLUMNS:
         raise ValueError(
-            f"A sparse matrix of {table.n_rows:,} x {table.n_columns:,} is past the limit of "
-            f"{MAX_SPARSE_CELLS:,} cells, as training takes two bytes a cell, zeros included. Drop its "
-            "rarest columns."
+            f"X has {table.n_columns:,} columns, past the limit of {MAX_COLUMNS:,}: even an empty one takes "
+            "memory. Hash into fewer columns, or drop the empty ones."
         )
-    categorical = [table.schema.is_categorical(feature) for feature in range(table.n_columns)]
+    categorical = np.zeros(table.n_columns, bool)
+    if table.sparse is not None:
+        return _with_cuts(_sparse_cuts(table.csc, max_bins), categorical)
+    categorical[:] = [table.schema.is_categorical(feature) for feature in range(table.n_columns)]
+    levels, pairs = {}, []
+    for feature, sample in enumerate(_samples(table)):
+        if categorical[feature]:
+            levels[feature] = category_edges(sample, max_bins)
+        pairs.append(np.zeros((2, 0)) if categorical[feature] else _cuts(sample, max_bins))
+    features = np.repeat(np.arange(len(pairs)), [pair.shape[1] for pair in pairs])
+    numeric = _with_cuts([(features, *np.concatenate(pairs, axis=1))], categorical)
     edges = [
-        (category_edges if is_categorical else numeric_edges)(sample, max_bins)
-        for sample, is_categorical in zip(_samples(table), categorical, strict=True)
+        levels[feature] if feature in levels else numeric.edges_of(feature) for feature in range(len(pairs))
     ]
-    return Bins.from_edges(edges, categorical)
+    return Bins.from_edges(edges, categorical.tolist())
+
+
+def _with_cuts(groups: Iterable[Cuts], categorical: np.ndarray) -> Bins:
+    """Numeric bins. Features with about as many cuts have their edges placed together."""
+    n_edges, found = np.ones(len(categorical), np.int64), []
+    for features, below, above in groups:
+        edges, (_, starts, counts) = np.empty(len(features)), np.unique(features, True, return_counts=True)
+        widths = 2 ** np.ceil(np.log2(counts)).astype(np.int64)
+        for width in np.unique(widths):
+            places = starts[widths == width, None] + np.arange(width)
+            is_cut = np.arange(width) < counts[widths == width, None]
+            sides = (np.where(is_cut, side.take(places, mode="clip"), np.nan) for side in (below, above))
+            edges[places[is_cut]] = place_edges(*sides)[is_cut]
+        np.add.at(n_edges, features[~np.isnan(edges)], 1)
+        found.append(edges[~np.isnan(edges)])
+    offsets, is_finite = np.append(0, np.cumsum(n_edges)), np.ones(n_edges.sum(), bool)
+    is_finite[offsets[1:] - 1] = False
+    edges = np.full(offsets[-1], np.inf)
+    edges[is_finite] = np.concatenate(found)
+    return Bins(edges, offsets, categorical)
 
 
 def category_edges(codes: np.ndarray, max_bins: int) -> np.ndarray:
@@ -98,13 +132,55 @@ def frequent_codes(counts: np.ndarray, max_bins: int) -> np.ndarray:
 
 
 def numeric_edges(sample: np.ndarray, max_bins: int) -> np.ndarray:
+    edges = place_edges(*_cuts(sample, max_bins))
+    return np.append(edges[~np.isnan(edges)], np.inf)
+
+
+def _cuts(sample: np.ndarray, max_bins: int) -> np.ndarray:
+    """The values below and above each cut."""
     values = np.sort(sample)
     values = values[: len(values) - np.count_nonzero(np.isnan(values))]
     ends = np.flatnonzero(values[1:] != values[:-1])  # the last copy of each value but the largest
     if len(ends) >= max_bins:
         ends = ends[_choose_cuts(np.diff(ends, prepend=-1, append=len(values) - 1), max_bins)]
-    edges = place_edges(values[ends].astype(np.float64), values[ends + 1].astype(np.float64))
-    return np.append(edges[~np.isnan(edges)], np.inf)
+    return np.array([values[ends], values[ends + 1]], np.float64)
+
+
+def _sparse_cuts(matrix: Any, max_bins: int) -> Iterator[Cuts]:
+    """What `_cuts` finds in the dense columns, for some consecutive features at a time."""
+    rows = sample_rows(matrix.shape[0])
+    marks = np.searchsorted(matrix.indptr, np.arange(_ENTRIES_AT_ONCE, matrix.nnz, _ENTRIES_AT_ONCE))
+    for first, last in pairwise(np.unique([0, *marks, matrix.shape[1]])):
+        features, values, counts = _distinct_values(_sparse_sample(matrix[:, first:last], rows))
+        is_cut = np.append(features[1:] == features[:-1], False)
+        starts = np.searchsorted(features, np.arange(last - first + 1))
+        for feature in np.flatnonzero(np.diff(starts) > max_bins):
+            start, end = starts[feature : feature + 2]
+            is_cut[start : end - 1] = _choose_cuts(counts[start:end], max_bins)
+        cuts = np.flatnonzero(is_cut)
+        yield features[cuts] + first, values[cuts], values[cuts + 1]
+
+
+def _sparse_sample(columns: Any, rows: np.ndarray) -> Any:
+    if len(rows) == columns.shape[0]:
+        return columns
+    extremes = columns.nanmin(axis=0), columns.nanmax(axis=0)
+    return scipy.sparse.vstack([columns[rows], *(row.reshape(1, -1) for row in extremes)], format="csc")
+
+
+def _distinct_values(columns: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each one's column, value and number of rows, in order. Absent entries count, and NaN does not."""
+    n_stored = np.diff(columns.indptr)
+    used = np.flatnonzero(n_stored)
+    features = np.concatenate([np.repeat(used, n_stored[used]), used])
+    values = np.concatenate([columns.data, np.zeros(len(used))])
+    counts = np.concatenate([np.ones(columns.nnz, np.int64), columns.shape[0] - n_stored[used]])
+    order = np.lexsort((values, features))
+    order = order[(counts[order] > 0) & ~np.isnan(values[order])]
+    features, values = features[order], values[order]
+    is_new = np.ones(len(order), bool)
+    is_new[1:] = (features[1:] != features[:-1]) | (values[1:] != values[:-1])
+    return features[is_new], values[is_new], np.add.reduceat(counts[order], np.flatnonzero(is_new))
 
 
 def _choose_cuts(counts: np.ndarray, max_bins: int) -> np.ndarray:

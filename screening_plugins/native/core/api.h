@@ -4,12 +4,13 @@
 
 /* ---- Losses: the copy of losses/_loss.py ---- */
 
-enum { SP_SQUARED_ERROR, SP_LOGISTIC, SP_SOFTMAX, SP_POISSON, SP_GAMMA, SP_TWEEDIE, SP_PSEUDO_HUBER };
+enum { SP_SQUARED_ERROR, SP_LOGISTIC, SP_SOFTMAX, SP_POISSON, SP_GAMMA, SP_TWEEDIE, SP_PSEUDO_HUBER, SP_QUANTILE, SP_ABSOLUTE_ERROR };
 
 typedef struct {
     int code, n_outputs;
     double parameter, hessian_scale;
     int bounded;
+    double scale_factor, scale; /* if the factor is not 0, the derivatives need the scale of sp_loss_scale */
 } sp_loss;
 
 /* Weighted derivatives of `n_rows` consecutive rows; `weights` may be NULL. Output k's margins start at
@@ -17,6 +18,34 @@ typedef struct {
 void sp_gradients(const sp_loss *loss, int64_t n_rows, const double *margins, int64_t margin_stride,
                   const double *y, const double *weights, double *gradients, double *hessians,
                   int64_t result_stride);
+
+/* The weighted sum of those rows' losses. */
+double sp_loss_sum(const sp_loss *loss, int64_t n_rows, const double *margins, int64_t margin_stride, const double *y,
+                   const double *weights);
+
+/* The size of a typical residual, from the mean loss over all training rows. */
+double sp_loss_scale(const sp_loss *loss, double mean_loss);
+
+/* ---- Ranking: the copy of losses/_ranking.py ---- */
+
+enum { SP_RANK_SCRATCH_PER_ROW = 8 };
+
+/* Query q has the rows order[starts[q]] to order[starts[q + 1] - 1]. */
+typedef struct {
+    int64_t n_queries, most_rows, cutoff, n_leaders;
+    const int64_t *starts, *order;
+    const double *gains;               /* by row */
+    const double *weights;             /* by query */
+    const double *discounts;           /* by rank */
+    const double *ideals, *top_ideals; /* by query: the best DCG of the leaders, and of the ranks before the cutoff */
+} sp_queries;
+
+/* `scratch` holds SP_RANK_SCRATCH_PER_ROW doubles for each row of the largest query. */
+void sp_rank_gradients(const sp_queries *queries, int64_t query, const double *margins, double *gradients,
+                       double *hessians, double *scratch);
+
+/* Each query's 1 - NDCG. */
+void sp_rank_losses(const sp_queries *queries, const double *margins, double *losses, double *scratch);
 
 /* ---- Screening: the copy of screening/_rules.py, which explains every name ---- */
 

@@ -1,95 +1,112 @@
-/* Gradients of the built-in losses, as loops that a compiler can vectorise. */
+/* The built-in losses, as loops that a compiler can vectorise. */
 #include <math.h>
-#include <string.h>
 
 #include "common/vector.h"
 #include "core/api.h"
+#include "core/numbers.h"
 
-static const double MIN_CURVATURE = 1e-16, MAX_EXPONENT = 700.0;
-enum { BLOCK = 256 };
+static const double MIN_CURVATURE = 1e-16;
+enum { BLOCK = 256, LANES = 8 };
 
-static inline double larger(double a, double b) { return a > b ? a : b; }
+/* ---- Losses of one output. Each loop inlines these, and computes only the terms that it reads. ---- */
 
-/* exp to a few units in the last place. The library's cannot be vectorised, and differs between systems. */
-static inline double exponential(double x) {
-    const double LOG2_E = 1.4426950408889634, LN2_HIGH = 0x1.62e42feep-1, LN2_LOW = 0x1.a39ef35793c76p-33;
-    const double ROUNDER = 0x1.8p52; /* adding this leaves the nearest integer in the low bits */
-    x = x < -MAX_EXPONENT ? -MAX_EXPONENT : x;
-    x = x > MAX_EXPONENT ? MAX_EXPONENT : x;
-    const double shifted = x * LOG2_E + ROUNDER, whole = shifted - ROUNDER;
-    const double r = x - whole * LN2_HIGH - whole * LN2_LOW, r2 = r * r, r4 = r2 * r2;
-    /* Taylor's series to degree 12, in groups of four terms that do not wait for each other. */
-    const double low = (1 + r) + r2 * (1. / 2 + r * (1. / 6));
-    const double middle = (1. / 24 + r * (1. / 120)) + r2 * (1. / 720 + r * (1. / 5040));
-    const double high = (1. / 40320 + r * (1. / 362880)) + r2 * (1. / 3628800 + r * (1. / 39916800));
-    const double series = low + r4 * (middle + r4 * (high + r4 * (1. / 479001600)));
-    uint64_t bits;
-    memcpy(&bits, &shifted, sizeof bits);
-    bits = (bits + 1023) << 52;
-    double power_of_two;
-    memcpy(&power_of_two, &bits, sizeof bits);
-    return series * power_of_two;
+typedef struct {
+    double value, gradient, hessian;
+} terms;
+
+static SP_ALWAYS_INLINE terms squared_error(const sp_loss *loss, double margin, double y) {
+    return (terms){(margin - y) * (margin - y) / 2, margin - y, 1};
 }
 
-SP_VECTORIZED static void one_output(int code, double parameter, int64_t n, const double *restrict margins,
-                                     const double *restrict y, double *restrict g, double *restrict h) {
-    switch (code) {
-        case SP_SQUARED_ERROR:
-            for (int64_t i = 0; i < n; i++) {
-                g[i] = margins[i] - y[i];
-                h[i] = 1;
-            }
-            break;
-        case SP_LOGISTIC:
-            for (int64_t i = 0; i < n; i++) {
-                const double p = 1 / (1 + exponential(-parameter * margins[i]));
-                g[i] = parameter * (p - y[i]);
-                h[i] = parameter * parameter * larger(p * (1 - p), MIN_CURVATURE);
-            }
-            break;
-        case SP_POISSON:
-            for (int64_t i = 0; i < n; i++) {
-                h[i] = exponential(margins[i]);
-                g[i] = h[i] - y[i];
-            }
-            break;
-        case SP_GAMMA:
-            for (int64_t i = 0; i < n; i++) {
-                h[i] = y[i] * exponential(-margins[i]);
-                g[i] = 1 - h[i];
-            }
-            break;
-        case SP_TWEEDIE:
-            for (int64_t i = 0; i < n; i++) {
-                const double low = 1 - parameter, high = 2 - parameter;
-                const double observed = y[i] * exponential(low * margins[i]);
-                const double expected = exponential(high * margins[i]);
-                g[i] = expected - observed;
-                h[i] = high * expected - low * observed;
-            }
-            break;
-        case SP_PSEUDO_HUBER:
-            for (int64_t i = 0; i < n; i++) {
-                const double residual = margins[i] - y[i], ratio = residual / parameter;
-                const double stretch = sqrt(1 + ratio * ratio);
-                g[i] = residual / stretch;
-                h[i] = 1 / (stretch * stretch * stretch);
-            }
-            break;
+static SP_ALWAYS_INLINE terms logistic(const sp_loss *loss, double margin, double y) {
+    const double slope = loss->parameter, logit = slope * margin, p = 1 / (1 + exponential(-logit));
+    return (terms){(logit > 0 ? 1 - y : -y) * logit + log_one_plus(exponential(-fabs(logit))), slope * (p - y),
+                   slope * slope * at_least(p * (1 - p), MIN_CURVATURE)};
+}
+
+static SP_ALWAYS_INLINE terms poisson(const sp_loss *loss, double margin, double y) {
+    const double rate = exponential(margin);
+    return (terms){rate - y * margin, rate - y, rate};
+}
+
+static SP_ALWAYS_INLINE terms gamma_deviance(const sp_loss *loss, double margin, double y) {
+    const double ratio = y * exponential(-margin);
+    return (terms){ratio + margin, 1 - ratio, ratio};
+}
+
+static SP_ALWAYS_INLINE terms tweedie(const sp_loss *loss, double margin, double y) {
+    const double low = 1 - loss->parameter, high = 2 - loss->parameter;
+    const double observed = y * exponential(low * margin), expected = exponential(high * margin);
+    return (terms){expected / high - (low == 0 ? y * margin : observed / low), expected - observed,
+                   high * expected - low * observed};
+}
+
+static SP_ALWAYS_INLINE terms pseudo_huber(const sp_loss *loss, double margin, double y) {
+    const double residual = margin - y, ratio = residual / loss->parameter, stretch = sqrt(1 + ratio * ratio);
+    return (terms){loss->parameter * loss->parameter * (stretch - 1), residual / stretch, 1 / (stretch * stretch * stretch)};
+}
+
+static SP_ALWAYS_INLINE terms quantile(const sp_loss *loss, double margin, double y) {
+    const double SMOOTHING = 0.5, SOFTENING = 0.3, level = loss->parameter, residual = margin - y;
+    const double share_below = clip(0.5 + residual / (SMOOTHING * loss->scale), 0, 1);
+    return (terms){residual * (residual > 0 ? 1 - level : -level),
+                   loss->scale / (2 * sqrt(level * (1 - level))) * (share_below - level),
+                   1 / (1 + fabs(residual) / (SOFTENING * loss->scale))};
+}
+
+static SP_ALWAYS_INLINE terms absolute_error(const sp_loss *loss, double margin, double y) {
+    const terms median = quantile(loss, margin, y);
+    return (terms){2 * median.value, median.gradient, median.hessian};
+}
+
+#define ROW_LOSSES(X)                                                                                          \
+    X(SP_SQUARED_ERROR, squared_error) X(SP_LOGISTIC, logistic) X(SP_POISSON, poisson) X(SP_GAMMA, gamma_deviance) \
+    X(SP_TWEEDIE, tweedie) X(SP_PSEUDO_HUBER, pseudo_huber) X(SP_QUANTILE, quantile) X(SP_ABSOLUTE_ERROR, absolute_error)
+
+#define DERIVATIVES(CODE, function)                               \
+    for (int64_t i = 0; i < (loss.code == CODE ? n : 0); i++) {   \
+        const terms row = function(&loss, margins[i], y[i]);      \
+        g[i] = row.gradient, h[i] = row.hessian;                  \
     }
+
+#define VALUES(CODE, function) \
+    for (int64_t i = 0; i < (loss.code == CODE ? n : 0); i++) values[i] = function(&loss, margins[i], y[i]).value;
+
+SP_VECTORIZED static void row_derivatives(const sp_loss loss, int64_t n, const double *restrict margins,
+                                          const double *restrict y, double *restrict g, double *restrict h) {
+    ROW_LOSSES(DERIVATIVES)
 }
 
-/* At most BLOCK rows. */
+SP_VECTORIZED static void row_values(const sp_loss loss, int64_t n, const double *restrict margins,
+                                     const double *restrict y, double *restrict values) {
+    ROW_LOSSES(VALUES)
+}
+
+/* ---- Softmax, for at most BLOCK rows ---- */
+
+static inline void find_top(int n_classes, int64_t n, const double *restrict margins, int64_t stride, double *restrict top) {
+    memcpy(top, margins, (size_t)n * sizeof *top);
+    for (int k = 1; k < n_classes; k++)
+        for (int64_t i = 0; i < n; i++) top[i] = at_least(top[i], margins[k * stride + i]);
+}
+
+SP_VECTORIZED static void softmax_values(int n_classes, int64_t n, const double *restrict margins, int64_t stride,
+                                         const double *restrict y, double *restrict values) {
+    double top[BLOCK], total[BLOCK] = {0};
+    find_top(n_classes, n, margins, stride, top);
+    for (int k = 0; k < n_classes; k++)
+        for (int64_t i = 0; i < n; i++) {
+            total[i] += exponential(margins[k * stride + i] - top[i]);
+            values[i] = y[i] == k || !k ? top[i] - margins[k * stride + i] : values[i];
+        }
+    for (int64_t i = 0; i < n; i++) values[i] += log_one_plus(at_least(total[i] - 1, 0));
+}
+
 SP_VECTORIZED static void softmax(int n_classes, int64_t n, const double *restrict margins, int64_t margin_stride,
                                   const double *restrict y, double *restrict g, double *restrict h,
                                   int64_t stride) {
-    double top[BLOCK], total[BLOCK];
-    for (int64_t i = 0; i < n; i++) {
-        top[i] = margins[i];
-        total[i] = 0;
-    }
-    for (int k = 1; k < n_classes; k++)
-        for (int64_t i = 0; i < n; i++) top[i] = larger(top[i], margins[k * margin_stride + i]);
+    double top[BLOCK], total[BLOCK] = {0};
+    find_top(n_classes, n, margins, margin_stride, top);
     for (int k = 0; k < n_classes; k++)
         for (int64_t i = 0; i < n; i++) {
             g[k * stride + i] = exponential(margins[k * margin_stride + i] - top[i]);
@@ -99,14 +116,16 @@ SP_VECTORIZED static void softmax(int n_classes, int64_t n, const double *restri
         for (int64_t i = 0; i < n; i++) {
             const double p = g[k * stride + i] / total[i];
             g[k * stride + i] = p - (y[i] == k ? 1.0 : 0.0);
-            h[k * stride + i] = larger(p * (1 - p), MIN_CURVATURE);
+            h[k * stride + i] = at_least(p * (1 - p), MIN_CURVATURE);
         }
 }
+
+/* ---- All losses ---- */
 
 SP_VECTORIZED static void bound_hessians(int code, double parameter, int64_t n, const double *restrict g,
                                          double *restrict h) {
     if (code == SP_SOFTMAX) {
-        for (int64_t i = 0; i < n; i++) h[i] = larger(fabs(g[i]), MIN_CURVATURE);
+        for (int64_t i = 0; i < n; i++) h[i] = at_least(fabs(g[i]), MIN_CURVATURE);
     } else if (code == SP_PSEUDO_HUBER) {
         for (int64_t i = 0; i < n; i++) h[i] = cbrt(h[i]);
     } else if (code == SP_POISSON || code == SP_GAMMA || code == SP_TWEEDIE) {
@@ -130,16 +149,47 @@ void sp_gradients(const sp_loss *loss, int64_t n_rows, const double *margins, in
                   const double *y, const double *weights, double *gradients, double *hessians,
                   int64_t result_stride) {
     for (int64_t first = 0; first < n_rows; first += BLOCK) {
-        const int64_t n = n_rows - first < BLOCK ? n_rows - first : BLOCK;
+        const int64_t n = smaller(n_rows - first, BLOCK);
         double *g = gradients + first, *h = hessians + first;
         if (loss->code == SP_SOFTMAX)
             softmax(loss->n_outputs, n, margins + first, margin_stride, y + first, g, h, result_stride);
         else
-            one_output(loss->code, loss->parameter, n, margins + first, y + first, g, h);
+            row_derivatives(*loss, n, margins + first, y + first, g, h);
         for (int k = 0; k < loss->n_outputs; k++) {
             const int64_t place = k * result_stride;
             if (loss->bounded) bound_hessians(loss->code, loss->parameter, n, g + place, h + place);
             weigh(n, loss->hessian_scale, weights ? weights + first : NULL, g + place, h + place);
         }
     }
+}
+
+/* The lanes are fixed, so every instruction set adds in the same order. */
+SP_VECTORIZED static double weighted_sum(int64_t n, double *restrict values, const double *restrict weights) {
+    double lanes[LANES] = {0}, sum = 0;
+    for (int64_t i = 0; i < (weights ? n : 0); i++) values[i] *= weights[i];
+    for (int64_t first = 0; first + LANES <= n; first += LANES)
+        for (int lane = 0; lane < LANES; lane++) lanes[lane] += values[first + lane];
+    for (int64_t i = n - n % LANES; i < n; i++) sum += values[i];
+    for (int lane = 0; lane < LANES; lane++) sum += lanes[lane];
+    return sum;
+}
+
+double sp_loss_sum(const sp_loss *loss, int64_t n_rows, const double *margins, int64_t margin_stride, const double *y,
+                   const double *weights) {
+    double values[BLOCK], sum = 0;
+    for (int64_t first = 0; first < n_rows; first += BLOCK) {
+        const int64_t n = smaller(n_rows - first, BLOCK);
+        if (loss->code == SP_SOFTMAX)
+            softmax_values(loss->n_outputs, n, margins + first, margin_stride, y + first, values);
+        else
+            row_values(*loss, n, margins + first, y + first, values);
+        sum += weighted_sum(n, values, weights ? weights + first : NULL);
+    }
+    return sum;
+}
+
+double sp_loss_scale(const sp_loss *loss, double mean_loss) {
+    enum { SCALE_BITS = 8 };
+    const uint64_t dropped = ((uint64_t)1 << (53 - SCALE_BITS)) - 1;
+    return from_bits((uint64_t)bits_of(at_least(mean_loss * loss->scale_factor, 0x1p-300)) & ~dropped);
 }

@@ -4,6 +4,7 @@
 
 #include "common/api.h"
 #include "core/api.h"
+#include "predict/api.h"
 
 /* ---- Binning: the copy of tables/_bins.py. `binned` holds one feature's rows after another's. ---- */
 
@@ -28,26 +29,69 @@ void sp_bin_dense(sp_pool *pool, const sp_bins *bins, const sp_strided *values, 
 void sp_bin_entries(const sp_bins *bins, int64_t n_entries, const int64_t *rows, const int64_t *features,
                     const double *values, uint8_t *binned, int64_t stride);
 
-/* ---- Training: the copy of trainer/_numpy_*.py. engines/_protocol.py explains the settings. ---- */
+/* ---- Rows ---- */
+
+/* The arrays of `Binned`, in engines/_c_bins.py. All but `dense` are NULL for a dense table. */
+typedef struct {
+    const uint8_t *dense;
+    const int32_t *places;
+    const uint8_t *zero_bins;
+    const int64_t *starts;
+    const int32_t *rows;
+    const uint8_t *codes;
+} sp_binned;
+
+/* One loss over all outputs, or one for each. Part k has the targets from y + k * y_stride. */
+typedef struct {
+    int32_t n_parts; /* 0 if the loss has no copy that goes row by row */
+    const sp_loss *parts;
+    const double *shares, *y;
+    int64_t y_stride;
+    const double *weights;
+} sp_objective;
+
+typedef struct {
+    int32_t n_rows, n_outputs;
+    sp_binned binned;
+    sp_objective objective;
+    double *margins; /* n_outputs x n_rows */
+} sp_rows;
+
+enum { SP_EVALUATION_ROWS = 2048 };
+
+/* Adds rounds `first` to `last - 1` to the margins. `sums` gets each block of SP_EVALUATION_ROWS rows' weighted
+ * sum of losses after each round: n_blocks x (last - first). */
+void sp_evaluate(sp_pool *pool, const sp_rows *rows, const sp_trees *trees, const uint8_t *category_sets,
+                 int64_t first, int64_t last, double *sums);
+
+/* ---- Training: the copy of engines/_numpy_*.py. engines/_protocol.py explains the settings. ---- */
 
 typedef struct {
     int32_t max_depth, oblivious, max_onehot, columns_per_tree, columns_per_node, gradient_bits;
-    uint32_t seed;
-    double learning_rate, min_samples_leaf, min_hessian, l2, bag_rate;
+    uint32_t seed, first_round;
+    double learning_rate, min_samples_leaf, min_hessian, l2, subsample;
     double min_category_rows, category_smoothing, category_penalty;
     double max_gradient, min_magnitude, parent_margin;
 } sp_tree_settings;
 
+/* Either pointer is NULL if there is no such constraint. */
+typedef struct {
+    const int8_t *directions;
+    const uint64_t *groups; /* n_features x n_words: a bit for each group that the feature is in */
+    int32_t n_words;
+} sp_constraints;
+
+/* With neither parts in the objective nor queries, the caller fills the derivatives before each round. */
 typedef struct {
     sp_tree_settings settings;
+    sp_constraints constraints;
     const sp_bins *bins;
     const sp_rule *rule;
-    const sp_loss *loss; /* NULL if the caller fills the gradients and hessians before each round */
+    const sp_rows *rows;
+    const sp_queries *queries;
     int32_t n_rows, n_outputs;
-    int32_t max_nodes; /* of one tree */
-    const uint8_t *binned;
-    const double *y, *weights;
-    double *margins, *gradients, *hessians; /* n_outputs x n_rows */
+    int32_t max_nodes;            /* of one tree */
+    double *gradients, *hessians; /* n_outputs x n_rows */
 } sp_training_job;
 
 typedef struct {

@@ -3,6 +3,7 @@
 
 #include "common/pool.h"
 #include "common/vector.h"
+#include "core/numbers.h"
 #include "trainer/api.h"
 
 enum { LANES = 8, FEW_EDGES = 24, BLOCK_ROWS = 128, BLOCK_FEATURES = 16, TASK_ROWS = 16 * BLOCK_ROWS };
@@ -56,7 +57,7 @@ static void bin_values(const sp_bins *bins, int64_t feature, int64_t n_rows, con
 /* Reads a block, and asks for the same cells of the next rows. NumPy arrays need not be aligned, hence memcpy. */
 #define READ_AS(type)                                                                                  \
     for (int64_t row = 0; row < n_rows; row++, data += row_stride) {                                   \
-        __builtin_prefetch((const void *)((uintptr_t)data + (uintptr_t)(BLOCK_ROWS * row_stride)), 0, 2); \
+        sp_prefetch((const void *)((uintptr_t)data + (uintptr_t)(BLOCK_ROWS * row_stride))); \
         for (int64_t k = 0; k < n_features; k++) {                                                     \
             type value;                                                                                \
             memcpy(&value, data + k * feature_stride, sizeof value);                                   \
@@ -72,17 +73,15 @@ static void read_block(const sp_strided *source, const char *data, int64_t n_row
     if (source->type == SP_BIN_INT32) READ_AS(int32_t)
 }
 
-static int64_t at_most(int64_t value, int64_t limit) { return value < limit ? value : limit; }
-
 static void bin_rows(void *context, int64_t task, int thread) {
     const binning *job = context;
     const sp_strided *source = job->values;
-    const int64_t end = at_most((task + 1) * TASK_ROWS, source->n_rows);
+    const int64_t end = smaller((task + 1) * TASK_ROWS, source->n_rows);
     double values[BLOCK_FEATURES][BLOCK_ROWS + LANES]; /* the padding spreads the features over cache sets */
     for (int64_t row = task * TASK_ROWS; row < end; row += BLOCK_ROWS)
         for (int64_t column = 0; column < source->n_features; column += BLOCK_FEATURES) {
-            const int64_t n_rows = at_most(end - row, BLOCK_ROWS), first = source->first_feature + column;
-            const int64_t n_features = at_most(source->n_features - column, BLOCK_FEATURES);
+            const int64_t n_rows = smaller(end - row, BLOCK_ROWS), first = source->first_feature + column;
+            const int64_t n_features = smaller(source->n_features - column, BLOCK_FEATURES);
             const char *data = source->data + row * source->row_stride + column * source->feature_stride;
             read_block(source, data, n_rows, n_features, values);
             for (int64_t k = 0; k < n_features; k++)

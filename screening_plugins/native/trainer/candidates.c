@@ -1,7 +1,9 @@
-/* From a feature's cells to its candidate splits, in the order that settles ties: the copy of `Candidates` in
- * engines/_numpy_splitting.py. An empty bin only repeats the candidate before it, and may be skipped. */
+/* The copy of `Candidates` in engines/_numpy_splitting.py. They are listed in the order that settles ties.
+ * An empty bin only repeats the candidate before it, and may be skipped. */
+#include "trainer/candidates.h"
+
 #include "common/vector.h"
-#include "trainer/grower.h"
+#include "trainer/sampling.h"
 
 enum { MIN_SKIPPING_BINS = 24, SKIPPING_ROWS_PER_BIN = 4 };
 
@@ -21,7 +23,7 @@ SP_AVX512 static int find_cells_by_16(const cell *cells, int n_cells, int32_t mi
         unsigned enough = _mm512_cmpge_epi32_mask(counts, _mm512_set1_epi32(min_count));
         if (n_cells - first < 16) enough &= (1u << (n_cells - first)) - 1;
         _mm_storeu_si128((__m128i *)(found + n_found), _mm512_cvtepi32_epi8(_mm512_mask_compress_epi32(places, enough, places)));
-        n_found += __builtin_popcount(enough);
+        n_found += sp_count_bits(enough);
         places = _mm512_add_epi32(places, _mm512_set1_epi32(16));
     }
     return n_found;
@@ -57,11 +59,11 @@ static inline void accumulate(candidate_list *list, const candidate_run *run, ce
         const cell *from = cells.planes[plane];
         cell *left = list->left[plane] + run->first, running = {0, 0};
         if (run->has_bins) {
-#pragma GCC unroll 4
-            for (int64_t i = 0; i < size; i++) left[i] = running += from[bins[i]];
+            SP_UNROLL(4)
+            for (int64_t i = 0; i < size; i++) left[i] = running = sp_plus(running, from[bins[i]]);
         } else {
-#pragma GCC unroll 4
-            for (int64_t i = 0; i < size; i++) left[i] = running += from[i + 1];
+            SP_UNROLL(4)
+            for (int64_t i = 0; i < size; i++) left[i] = running = sp_plus(running, from[i + 1]);
         }
     }
 }
@@ -72,7 +74,8 @@ static void repeat_with_missing(candidate_list *list, candidate_run run, full_ce
     const int first = add_run(list, run, run.size)->first;
     memcpy(list->bins + first, list->bins + run.first, run.size);
     for (int plane = 0; plane < n_planes; plane++)
-        for (int i = 0; i < run.size; i++) list->left[plane][first + i] = list->left[plane][run.first + i] + missing.planes[plane];
+        for (int i = 0; i < run.size; i++)
+            list->left[plane][first + i] = sp_plus(list->left[plane][run.first + i], missing.planes[plane]);
 }
 
 /* ---- Thresholds ---- */
@@ -149,7 +152,6 @@ static inline void list_sorted_levels(const grower *tree, int32_t node, int32_t 
 
 /* ---- Features ---- */
 
-/* Adds at most 2 * N_BINS candidates. The node's hessian must be positive. */
 SP_VECTORIZED void sp_list_feature(const grower *tree, int32_t node, int32_t feature, cell_array cells, candidate_list *list) {
     const feature_layout *own = layout_of(tree, feature);
     const int64_t n_uncommon = tree->nodes[node].n_rows - count_of(cell_at(cells, own->commonest));
@@ -162,7 +164,6 @@ SP_VECTORIZED void sp_list_feature(const grower *tree, int32_t node, int32_t fea
         list_sorted_levels(tree, node, feature, cells, list);
 }
 
-/* Adds the one candidate of each feature that the node tries, among the N_BINS from the tile's `first` on. */
 void sp_list_flags(const grower *tree, int32_t node, const tile *part, int32_t first, cell_array cells, candidate_list *list) {
     const tree_node *own = tree->nodes + node;
     const int32_t *features = part->features + first;
@@ -172,7 +173,7 @@ void sp_list_flags(const grower *tree, int32_t node, const tile *part, int32_t f
     int n_tried = 0;
     for (int i = 0; i < n_found; i++) {
         const uint8_t place = found[n_tried] = found[i];
-        n_tried += tries(tree, own, features[place]);
+        n_tried += tries(tree, node, features[place]);
     }
     for (int i = 0; i < n_tried; i++) {
         const int32_t feature = features[found[i]];
@@ -180,12 +181,11 @@ void sp_list_flags(const grower *tree, int32_t node, const tile *part, int32_t f
         const bool rare_goes_left = layout_of(tree, feature)->commonest == 2;
         for (int plane = 0; plane < count_planes(cells); plane++) {
             const cell rare = cells.planes[plane][found[i]];
-            list->left[plane][at] = rare_goes_left ? rare : own->total.planes[plane] - rare;
+            list->left[plane][at] = rare_goes_left ? rare : sp_minus(own->total.planes[plane], rare);
         }
     }
 }
 
-/* Makes the list one feature's candidates at every bin, with the missing values on the right. */
 void sp_list_every_bin(int32_t feature, const feature_layout *own, cell_array cells, candidate_list *list) {
     list->size = list->n_runs = 0;
     if (own->categorical)

@@ -1,38 +1,16 @@
-/* The candidate splits of one node, over several features, as one list that a vector loop can score. */
+/* From a feature's cells to its candidate splits. */
 #ifndef SP_CANDIDATES_H
 #define SP_CANDIDATES_H
-#include "trainer/cells.h"
-#include "trainer/tiles.h"
+#include "trainer/state.h"
 
-enum { MISSING_RIGHT, MISSING_LEFT, ONE_LEVEL };
+/* Adds at most 2 * N_BINS candidates. The node's hessian must be positive. */
+void sp_list_feature(const grower *tree, int32_t node, int32_t feature, cell_array cells, candidate_list *list);
 
-/* A list is scored once it is this long, while it is still in the first cache. */
-enum { FULL_LIST = 256, LIST_PADDING = 16, LIST_ROOM = FULL_LIST + 2 * N_BINS + LIST_PADDING };
+/* Adds the one candidate of each feature that the node tries, among the N_BINS from the tile's `first` on. */
+void sp_list_flags(const grower *tree, int32_t node, const tile *part, int32_t first, cell_array cells,
+                   candidate_list *list);
 
-/* Consecutive candidates of one feature. Each sends one more bin left than the last, unless it is ONE_LEVEL. */
-typedef struct {
-    int32_t feature, n_missing; /* rare levels count as missing */
-    uint16_t first, size;
-    uint8_t direction;
-    bool has_bins; /* the list holds its bins, as some were skipped or reordered */
-} candidate_run;
-
-typedef struct {
-    _Alignas(64) cell left[2][LIST_ROOM]; /* the sums that go left, by plane */
-    double gains[LIST_ROOM];
-    double penalties[LIST_ROOM]; /* zero between uses */
-    uint8_t bins[LIST_ROOM];
-    candidate_run runs[LIST_ROOM];
-    int size, n_runs;
-} candidate_list;
-
-/* The list's sums, in as many planes as the cells that they came from. */
-static inline cell_array left_sums(candidate_list *list, cell_array source) {
-    return (cell_array){{list->left[PACKED], source.planes[WIDE] ? list->left[WIDE] : 0}};
-}
-
-static inline int bin_of(const candidate_list *list, const candidate_run *run, int position) {
-    return run->has_bins ? list->bins[run->first + position] : position + (run->direction != ONE_LEVEL);
-}
+/* Makes the list one feature's candidates at every bin, with the missing values on the right. */
+void sp_list_every_bin(int32_t feature, const feature_layout *own, cell_array cells, candidate_list *list);
 
 #endif

@@ -1,7 +1,7 @@
 /* Histogram cells: the exact sums of some rows' rounded derivatives. */
 #ifndef SP_CELLS_H
 #define SP_CELLS_H
-#include <stdint.h>
+#include "common/portable.h"
 
 typedef struct {
     int32_t gradient, hessian;
@@ -10,7 +10,7 @@ typedef struct {
 /* A cell is (gradient, hessian << COUNT_BITS | count), so that one vector addition updates all three.
  * That leaves room for MAX_CELL_ROWS rows. */
 enum { COUNT_BITS = 19, COUNT_MASK = (1 << COUNT_BITS) - 1, MAX_CELL_ROWS = 1 << (COUNT_BITS - 1) };
-typedef uint64_t cell __attribute__((vector_size(16)));
+typedef sp_pair cell;
 
 /* A larger node's cells wrap round, which still lets them be subtracted. It has a second, wide plane of
  * cells that hold (hessian, count). */
@@ -26,10 +26,10 @@ typedef struct {
 } full_cell;
 
 static inline cell as_cell(const rounded *row) {
-    return (cell){(uint64_t)row->gradient, (uint64_t)row->hessian} << (cell){0, COUNT_BITS} | (cell){0, 1};
+    return (cell){(uint64_t)row->gradient, (uint64_t)row->hessian << COUNT_BITS | 1};
 }
 
-static inline cell widened(cell packed) { return (cell){packed[1] >> COUNT_BITS, packed[1] & COUNT_MASK}; }
+static inline cell widened(cell packed) { return (cell){sp_second(packed) >> COUNT_BITS, sp_second(packed) & COUNT_MASK}; }
 
 static inline full_cell cell_at(cell_array cells, int64_t index) {
     const cell packed = cells.planes[PACKED][index];
@@ -43,20 +43,20 @@ static inline cell_array cells_from(cell_array cells, int64_t first) {
 static inline int count_planes(cell_array cells) { return cells.planes[WIDE] ? 2 : 1; }
 
 static inline full_cell full_cell_of(int64_t gradient, int64_t hessian, int64_t count) {
-    const cell wide = {(uint64_t)hessian, (uint64_t)count};
-    return (full_cell){{{(uint64_t)gradient, (wide[0] << COUNT_BITS) + wide[1]}, wide}};
+    const uint64_t rest = ((uint64_t)hessian << COUNT_BITS) + (uint64_t)count;
+    return (full_cell){{{(uint64_t)gradient, rest}, {(uint64_t)hessian, (uint64_t)count}}};
 }
 
 static inline full_cell with(full_cell one, full_cell other) {
-    return (full_cell){{one.planes[PACKED] + other.planes[PACKED], one.planes[WIDE] + other.planes[WIDE]}};
+    return (full_cell){{sp_plus(one.planes[PACKED], other.planes[PACKED]), sp_plus(one.planes[WIDE], other.planes[WIDE])}};
 }
 
 static inline full_cell without(full_cell whole, full_cell part) {
-    return (full_cell){{whole.planes[PACKED] - part.planes[PACKED], whole.planes[WIDE] - part.planes[WIDE]}};
+    return (full_cell){{sp_minus(whole.planes[PACKED], part.planes[PACKED]), sp_minus(whole.planes[WIDE], part.planes[WIDE])}};
 }
 
-static inline int64_t gradient_of(full_cell sums) { return (int64_t)sums.planes[PACKED][0]; }
-static inline int64_t hessian_of(full_cell sums) { return (int64_t)sums.planes[WIDE][0]; }
-static inline int64_t count_of(full_cell sums) { return (int64_t)sums.planes[WIDE][1]; }
+static inline int64_t gradient_of(full_cell sums) { return (int64_t)sp_first(sums.planes[PACKED]); }
+static inline int64_t hessian_of(full_cell sums) { return (int64_t)sp_first(sums.planes[WIDE]); }
+static inline int64_t count_of(full_cell sums) { return (int64_t)sp_second(sums.planes[WIDE]); }
 
 #endif

@@ -1,32 +1,37 @@
-/* One tree, from derivatives to its screened and pruned nodes: the copy of engines/_numpy_grower.py. */
+/* The copy of engines/_numpy_grower.py. */
 #include "trainer/grower.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-#include "core/hash.h"
+#include "trainer/constraints.h"
+#include "trainer/level.h"
+#include "trainer/oblivious.h"
+#include "trainer/rows.h"
+#include "trainer/sampling.h"
 
 static const int64_t HISTOGRAM_BUDGET = 256 << 20; /* bytes kept for subtraction, over all growers */
 enum { SMALLEST_PIECE = MIN_PIECE_ROWS / 2 };
 
 /* Each array of a grower, with its length. */
-#define GROWER_ARRAYS(X)                                                                                        \
-    X(derivatives, n_rows) X(rows, n_rows) X(feature_order, n_features) X(feature_ranks, n_features + 1)        \
-    X(block_features, n_features) X(blocks, n_features) X(nodes, n_nodes) X(spans, n_nodes * data->n_stripes)   \
-    X(builds, n_nodes) X(pieces, n_rows / SMALLEST_PIECE + 1) X(root_counts, n_bins) X(left, n_nodes)           \
-    X(right, n_nodes) X(origin, n_nodes) X(gain, n_nodes) X(value, n_nodes) X(sums, n_nodes * SP_N_SUMS)        \
-    X(outputs, n_nodes) X(rho, n_nodes) X(keep, n_nodes) X(rule_scratch, n_nodes * SP_SCRATCH_PER_NODE)
+#define GROWER_ARRAYS(X)                                                                                     \
+    X(derivatives, n_rows) X(rows, n_rows) X(row_nodes, data->layout.rare.n_features ? n_rows : 0)           \
+    X(draws, n_features) X(bucketed_draws, n_features) X(bucket_starts, n_features + 1)                      \
+    X(live_groups, n_nodes * job->constraints.n_words) X(block_features, n_features) X(blocks, n_features)   \
+    X(nodes, n_nodes) X(spans, n_nodes * data->n_stripes) X(builds, n_nodes)                                 \
+    X(pieces, n_rows / SMALLEST_PIECE) X(root_counts, job->settings.oblivious ? n_bins : 0) X(left, n_nodes) \
+    X(right, n_nodes) X(origin, n_nodes) X(gain, n_nodes) X(value, n_nodes) X(sums, n_nodes * SP_N_SUMS)     \
+    X(outputs, n_nodes) X(rho, n_nodes) X(keep, n_nodes) X(scratch, n_nodes * SP_SCRATCH_PER_NODE)
 
-/* `tree` starts as zeros, and must be freed whether or not this succeeds. */
 bool sp_grower_init(grower *tree, training_rows *data, sp_pool *pool, workspace *workspaces, int n_growers) {
     const sp_training_job *job = data->job;
     const int64_t n_rows = job->n_rows, n_features = job->bins->n_features, n_nodes = job->max_nodes;
     const int64_t n_bins = first_bin(job->bins, job->bins->n_features);
     tree->data = data, tree->job = job, tree->settings = &job->settings, tree->pool = pool, tree->workspaces = workspaces;
     tree->max_histograms = larger(HISTOGRAM_BUDGET / n_growers / (int64_t)sp_histogram_bytes(tree), 1);
-    for (int lock = 0; lock < N_LOCKS; lock++) pthread_mutex_init(tree->locks + lock, NULL);
+    for (int lock = 0; lock < N_LOCKS; lock++) sp_lock_init(tree->locks + lock);
 #define ALLOCATE(name, length) \
-    if (!(tree->name = calloc((size_t)(length), sizeof *tree->name))) return false;
+    if (!(tree->name = calloc((size_t)(length) + 1, sizeof *tree->name))) return false;
     GROWER_ARRAYS(ALLOCATE)
     return true;
 }
@@ -36,9 +41,9 @@ void sp_grower_free(grower *tree) {
     while (tree->free_histograms) {
         cell *histogram = tree->free_histograms;
         memcpy(&tree->free_histograms, histogram, sizeof histogram);
-        free(histogram);
+        sp_aligned_free(histogram);
     }
-    for (int lock = 0; lock < N_LOCKS; lock++) pthread_mutex_destroy(tree->locks + lock);
+    for (int lock = 0; lock < N_LOCKS; lock++) sp_lock_destroy(tree->locks + lock);
 #define FREE(name, length) free(tree->name);
     GROWER_ARRAYS(FREE)
 }
@@ -64,14 +69,16 @@ static void start_tree(grower *tree, const double largest[2]) {
     tree->level_begin = 0, tree->n_nodes = 1, tree->left[0] = tree->right[0] = LEAF;
     tree->n_passing = 0;
     tree->n_candidates = 0;
+    for (int thread = 0; thread < sp_pool_size(tree->pool); thread++)
+        tree->workspaces[thread].highest_failed = -INFINITY, tree->workspaces[thread].lowest_passed = INFINITY;
     sp_choose_features(tree);
+    sp_start_groups(tree);
 }
 
 static void prepare_level(grower *tree) {
     const sp_tree_settings *settings = tree->settings;
     for (tree_node *node = tree->nodes + tree->level_begin; node < tree->nodes + tree->n_nodes; node++) {
-        node->key = sp_draw(tree->key, settings->oblivious ? tree->nodes[tree->level_begin].place : node->place);
-        node->window = (int32_t)(node->key % (uint32_t)settings->columns_per_tree);
+        sp_choose_window(tree, node, settings->oblivious ? tree->nodes[tree->level_begin].place : node->place);
         const bool has_total = !settings->oblivious || tree->depth == 0;
         const bool light = has_total && (double)hessian_of(node->total) * tree->hessian_unit < 2 * tree->min_hessian;
         node->searched = node->n_rows >= 2 * settings->min_samples_leaf && !light;
@@ -87,6 +94,7 @@ static void split_level(grower *tree) {
             continue;
         }
         tree->left[index] = next, tree->right[index] = next + 1;
+        sp_narrow_groups(tree, index);
         const full_cell sides[] = {node->best.left, without(node->total, node->best.left)};
         for (uint32_t side = 0; side < 2; side++, next++) {
             tree->nodes[next] = (tree_node){.place = 2 * node->place + side, .total = sides[side]};
@@ -122,8 +130,9 @@ static void find_gains_and_values(grower *tree) {
         const int32_t left = tree->left[node];
         tree->gain[node] = 0;
         if (left == LEAF) continue;
-        tree->gain[node] = tree->settings->oblivious ? sp_level_gain(tree, node_sums(tree, node), node_sums(tree, left))
-                                                     : tree->nodes[node].best.gain;
+        const split *by = &tree->nodes[node].best;
+        tree->gain[node] =
+            tree->settings->oblivious ? sp_level_gain(tree, by->feature, node_sums(tree, node), node_sums(tree, left)) : by->gain;
         for (int32_t child = left; child <= left + 1; child++) {
             const double *sums = node_sums(tree, child);
             const bool large_enough = sums[SP_COUNT] >= tree->settings->min_samples_leaf && sums[SP_HESSIAN] >= tree->min_hessian;
@@ -153,7 +162,6 @@ static int32_t write_pruned(const grower *tree, sp_tree_node *out) {
     return n_written;
 }
 
-/* Grows the tree of `tree->output`, and adds it to the margins. `largest` bounds the gradients and hessians. */
 void sp_grow_tree(grower *tree, const double largest[2], sp_tree_node *nodes, tree_figures *figures) {
     start_tree(tree, largest);
     grow_levels(tree);
@@ -162,7 +170,8 @@ void sp_grow_tree(grower *tree, const double largest[2], sp_tree_node *nodes, tr
     find_gains_and_values(tree);
     const sp_proposal proposal = {tree->n_nodes, tree->left, tree->right, tree->gain, tree->value, tree->sums};
     const sp_verdict verdict = {tree->keep, tree->outputs, tree->rho};
-    sp_screen(tree->job->rule, &proposal, tree->settings->learning_rate, &verdict, tree->rule_scratch);
+    sp_screen(tree->job->rule, &proposal, tree->settings->learning_rate, &verdict, tree->scratch);
+    sp_clamp_outputs(tree);
     sp_update_margins(tree);
     figures->n_nodes = write_pruned(tree, nodes);
     figures->proposed = tree->n_nodes / 2, figures->kept = figures->n_nodes / 2;

@@ -1,6 +1,7 @@
-/* Rows to cells, and sums of cells. Most of a fit is spent in `add_row`. */
+/* Most of a fit is spent in `add_row`. */
+#include "trainer/histogram.h"
+
 #include "common/vector.h"
-#include "trainer/grower.h"
 
 /* A group's cells about fill the first cache, and its additions do not wait for each other. */
 enum { GROUP = 8 };
@@ -44,7 +45,10 @@ typedef struct {
 
 static inline void add_row(cell *cells, places group, int width, const uint8_t *bins, cell value) {
     cell(*by_feature)[CELL_STRIDE] = (cell(*)[CELL_STRIDE])cells;
-    for (int k = 0; k < width; k++) (*(by_feature + k))[bins[group.at[k]]] += value;
+    for (int k = 0; k < width; k++) {
+        cell *target = *(by_feature + k) + bins[group.at[k]];
+        *target = sp_plus(*target, value);
+    }
 }
 
 static places places_of(const grower *tree, const feature_block *block, int first) {
@@ -82,7 +86,7 @@ SP_VECTORIZED static void fill_groups(const grower *tree, workspace *space, cons
         while (row < last) {
             for (const int32_t *stop = row + smaller(last - row, CHUNK_ROWS - n_gathered); row < stop; row++) {
                 const uint8_t *bins = part.bins + (int64_t)*row * part.n_features;
-                __builtin_prefetch(bins, 0, 2);
+                sp_prefetch(bins);
                 space->chunk_values[n_gathered] = as_cell(derivatives + *row);
                 space->chunk_bins[n_gathered++] = bins;
             }
@@ -103,8 +107,6 @@ static void fill_dense(const grower *tree, workspace *space, const feature_block
 
 /* ---- Sparse tiles ---- */
 
-typedef uint16_t entry_run __attribute__((vector_size(ENTRY_RUN * sizeof(uint16_t))));
-
 /* Rows' entries are first laid end to end, as a loop over each row's would end at unpredictable times.
  * Returns the sum of the rows. */
 SP_VECTORIZED static cell add_entries(const grower *tree, workspace *space, tile part, const int32_t *row,
@@ -114,20 +116,20 @@ SP_VECTORIZED static cell add_entries(const grower *tree, workspace *space, tile
     cell total = {0, 0};
     while (row < last) {
         int64_t n_entries = 0;
-        entry_run source = {0};
-        for (int64_t i = 0; i < CHUNK_ROWS / 4 && n_entries < CHUNK_ROWS && row < last; i++, row++, source += 1) {
+        for (int64_t i = 0; i < CHUNK_ROWS / 4 && n_entries < CHUNK_ROWS && row < last; i++, row++) {
             const uint16_t *entries = part.entries + part.starts[*row];
             const int64_t length = part.starts[*row + 1] - part.starts[*row];
-            total += space->chunk_values[i] = as_cell(derivatives + *row);
+            total = sp_plus(total, space->chunk_values[i] = as_cell(derivatives + *row));
             int64_t done = 0;
             do {
-                memcpy(targets + n_entries + done, entries + done, sizeof source);
-                memcpy(sources + n_entries + done, &source, sizeof source);
+                memcpy(targets + n_entries + done, entries + done, ENTRY_RUN * sizeof *entries);
+                for (int k = 0; k < ENTRY_RUN; k++) sources[n_entries + done + k] = (uint16_t)i;
             } while ((done += ENTRY_RUN) < length);
             n_entries += length;
         }
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < n_entries; i++) space->cells[targets[i]] += space->chunk_values[sources[i]];
+        SP_UNROLL(4)
+        for (int64_t i = 0; i < n_entries; i++)
+            space->cells[targets[i]] = sp_plus(space->cells[targets[i]], space->chunk_values[sources[i]]);
     }
     return total;
 }
@@ -135,17 +137,17 @@ SP_VECTORIZED static cell add_entries(const grower *tree, workspace *space, tile
 /* A feature's commonest bin holds whatever its others do not. */
 static void fill_sparse(const grower *tree, workspace *space, const feature_block *block, row_runs runs) {
     cell total = {0, 0};
-    for (const int32_t *row, *last; next_run(&runs, &row, &last);) total += add_entries(tree, space, *block->part, row, last);
+    for (const int32_t *row, *last; next_run(&runs, &row, &last);)
+        total = sp_plus(total, add_entries(tree, space, *block->part, row, last));
     for (int32_t k = 0; k < block->n_features && block->part->kind == SPARSE; k++) {
         const feature_layout own = *layout_of(tree, block->features[k]);
         cell *cells = space->cells + own.cell, rest = total;
-#pragma GCC unroll 4
-        for (int bin = 0; bin < own.size; bin++) rest -= cells[bin];
+        SP_UNROLL(4)
+        for (int bin = 0; bin < own.size; bin++) rest = sp_minus(rest, cells[bin]);
         cells[own.commonest] = rest;
     }
 }
 
-/* Sums rows `begin` to `end - 1` of a node in scratch space, which must be cleared afterwards. */
 block_cells sp_fill_cells(const grower *tree, workspace *space, const feature_block *block, int32_t node, int32_t begin,
                           int32_t end) {
     const row_runs runs = {tree->rows, span_of(tree, node, 0), begin, end};
@@ -156,20 +158,22 @@ block_cells sp_fill_cells(const grower *tree, workspace *space, const feature_bl
 
 /* ---- Whole blocks of cells ---- */
 
-typedef uint64_t cell_line __attribute__((vector_size(LINE_CELLS * sizeof(cell))));
+static inline void add_line(uint64_t *restrict to, const uint64_t *restrict from, int how) {
+    enum { WORDS = 2 * LINE_CELLS };
+    if (how == COPY) memcpy(to, from, WORDS * sizeof *to);
+    for (int i = 0; i < WORDS && how == ADD; i++) to[i] += from[i];
+    for (int i = 0; i < WORDS && how == SUBTRACT; i++) to[i] -= from[i];
+}
 
 static inline void add_lines(cell_array target, cell_array other, int32_t n_cells, int how) {
-    cell_line *to = (cell_line *)target.planes[PACKED];
-    const cell_line *from = (const cell_line *)other.planes[PACKED];
-    for (int32_t line = 0; line * LINE_CELLS < n_cells; line++)
-        to[line] = how == COPY ? from[line] : how == ADD ? to[line] + from[line] : to[line] - from[line];
+    for (int32_t first = 0; first < n_cells; first += LINE_CELLS)
+        add_line((uint64_t *)(target.planes[PACKED] + first), (const uint64_t *)(other.planes[PACKED] + first), how);
     for (int32_t i = 0; target.planes[WIDE] && i < n_cells; i++) {
         const cell wide = cell_at(other, i).planes[WIDE];
-        target.planes[WIDE][i] += how == ADD ? wide : -wide;
+        target.planes[WIDE][i] = (how == ADD ? sp_plus : sp_minus)(target.planes[WIDE][i], wide);
     }
 }
 
-/* Only cells without a wide plane can be copied to. */
 SP_VECTORIZED void sp_add_cells(const grower *tree, const feature_block *block, block_cells target, block_cells other,
                                 int how) {
     if (block->part->kind != DENSE) add_lines(target.cells, other.cells, block->part->n_cells, how);

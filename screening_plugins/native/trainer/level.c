@@ -1,8 +1,12 @@
-/* Finds the best split of each node of a level: plans which histograms to build, builds and searches them.
- * All sums are exact, so the plan and the number of threads change the time and nothing else. */
-#include <stdlib.h>
+/* Plans which histograms to build, builds and searches them. All sums are exact, so the plan and the number of
+ * threads change the time and nothing else. */
+#include "trainer/level.h"
 
-#include "trainer/grower.h"
+#include "trainer/histogram.h"
+#include "trainer/oblivious.h"
+#include "trainer/rare.h"
+#include "trainer/sampling.h"
+#include "trainer/splitting.h"
 
 enum { PIECES_PER_THREAD = 2 };
 
@@ -18,7 +22,7 @@ static cell *take_histogram(grower *tree) {
     cell *histogram = tree->free_histograms;
     if (histogram)
         memcpy(&tree->free_histograms, histogram, sizeof histogram);
-    else if (!(histogram = aligned_alloc(LINE_CELLS * sizeof(cell), sp_histogram_bytes(tree))))
+    else if (!(histogram = sp_aligned_alloc(LINE_CELLS * sizeof(cell), sp_histogram_bytes(tree))))
         tree->data->status = SP_TRAINER_NO_MEMORY;
     tree->n_histograms += histogram != NULL;
     return histogram;
@@ -116,22 +120,12 @@ static void build_piece(void *context, int64_t index, int thread) {
     const feature_block block = features_to_build(tree, space, task, tree->blocks + index % tree->n_blocks);
     if (!block.n_features || tree->data->status) return;
     const block_cells filled = sp_fill_cells(tree, space, &block, task->node, part->begin, part->end);
-    pthread_mutex_t *lock = tree->locks + index % tree->n_blocks % N_LOCKS;
-    pthread_mutex_lock(lock);
+    sp_lock *lock = tree->locks + index % tree->n_blocks % N_LOCKS;
+    sp_lock_acquire(lock);
     sp_add_cells(tree, &block, kept_cells(tree, space, task->node, &block), filled, ADD);
-    pthread_mutex_unlock(lock);
+    sp_lock_release(lock);
     sp_clear_cells(tree, &block, filled);
 }
-
-static void offer(grower *tree, int32_t node, const split *found) {
-    if (!(found->gain > 0)) return;
-    split *best = &tree->nodes[node].best;
-    pthread_mutex_lock(tree->locks + node % N_LOCKS);
-    if (beats(found->gain, found->feature, best)) *best = *found;
-    pthread_mutex_unlock(tree->locks + node % N_LOCKS);
-}
-
-static bool shares_one_split(const grower *tree) { return tree->settings->oblivious && tree->depth > 0; }
 
 static void search(grower *tree, int32_t node, const feature_block *block, block_cells cells) {
     if (node == 0 && tree->settings->oblivious) sp_keep_root_counts(tree, block, cells);
@@ -142,7 +136,7 @@ static void search(grower *tree, int32_t node, const feature_block *block, block
     }
     split best = {0};
     sp_search_block(tree, node, block, cells, &best);
-    offer(tree, node, &best);
+    sp_offer_split(tree, node, &best);
 }
 
 static void build_and_search(grower *tree, workspace *space, const build *task, const feature_block *all) {
@@ -175,25 +169,24 @@ static void search_all_builds(void *context, int64_t index, int thread) {
     grower *tree = context;
     workspace *space = tree->workspaces + thread;
     const feature_block *block = tree->blocks + index;
-    for (int direction = MISSING_RIGHT; direction <= MISSING_LEFT; direction++)
-        memset(space->level_gains[direction], 0, (size_t)block->part->n_cells * sizeof(double));
+    sp_clear_level_gains(space, block->part->n_cells);
     for (int32_t i = 0; i < tree->n_builds; i++) build_and_search(tree, space, tree->builds + i, block);
     split best = {0};
     sp_search_level_gains(tree, space, block, &best);
-    offer(tree, tree->level_begin, &best);
+    sp_offer_split(tree, tree->level_begin, &best);
 }
 
 void sp_search_level(grower *tree) {
     plan_builds(tree);
     plan_pieces(tree);
     sp_pool_run(tree->pool, build_piece, tree, (int64_t)tree->n_pieces * tree->n_blocks);
-    if (shares_one_split(tree)) {
+    if (shares_one_split(tree))
         sp_pool_run(tree->pool, search_all_builds, tree, tree->n_blocks);
-        for (int32_t node = tree->level_begin + 1; node < tree->n_nodes; node++)
-            tree->nodes[node].best = tree->nodes[tree->level_begin].best;
-    } else {
+    else
         sp_pool_run(tree->pool, search_one_build, tree, (int64_t)tree->n_builds * tree->n_blocks);
-    }
+    sp_search_rare_features(tree);
+    for (int32_t node = tree->level_begin + 1; node < tree->n_nodes && shares_one_split(tree); node++)
+        tree->nodes[node].best = tree->nodes[tree->level_begin].best;
     /* A histogram that lacks some features is of no use to the node's children. */
     for (int32_t i = 0; i < tree->n_builds; i++)
         if (!tree->builds[i].all_features) sp_release_histogram(tree, tree->builds[i].node);

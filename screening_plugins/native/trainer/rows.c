@@ -1,6 +1,6 @@
-/* The passes over a tree's rows, a stripe to a task. */
+#include "trainer/rows.h"
+
 #include "common/vector.h"
-#include "trainer/grower.h"
 #include "trainer/partition.h"
 
 static const int64_t LOW_SQUARE = (1 << SQUARE_BITS) - 1;
@@ -61,7 +61,6 @@ static void start_stripe(void *context, int64_t stripe, int thread) {
     root->sums.count = n_bag;
 }
 
-/* Also puts every row in the root, and finds its sums over the bag. */
 void sp_round_derivatives(grower *tree) {
     sp_pool_run(tree->pool, start_stripe, tree, tree->data->n_stripes);
     add_stripes(tree, 0);
@@ -73,8 +72,7 @@ static void partition_stripe(void *context, int64_t stripe, int thread) {
     for (int32_t node = tree->level_begin; node < tree->n_nodes; node++) {
         if (tree->left[node] == LEAF) continue;
         const split *by = &tree->nodes[node].best;
-        const sp_test test = {tree->job->binned + (int64_t)by->feature * tree->job->n_rows,
-                              by->split_bin ? NULL : by->set, by->split_bin, by->missing_left};
+        const sp_test test = {column_of(tree->job->rows, by->feature), by->split_bin ? NULL : by->set, by->split_bin, by->missing_left};
         const span *whole = span_of(tree, node, stripe);
         span *left = span_of(tree, tree->left[node], stripe), *right = span_of(tree, tree->right[node], stripe);
         for (int part = IN_BAG; part <= OUT_OF_BAG; part++) {
@@ -85,7 +83,6 @@ static void partition_stripe(void *context, int64_t stripe, int thread) {
     }
 }
 
-/* Sends the level's rows to its children, which end before `children_end`, and counts them. */
 void sp_partition_level(grower *tree, int32_t children_end) {
     sp_pool_run(tree->pool, partition_stripe, tree, tree->data->n_stripes);
     for (int32_t child = tree->n_nodes; child < children_end; child++)
@@ -115,7 +112,7 @@ static void sum_stripe(void *context, int64_t stripe, int thread) {
     }
 }
 
-/* Fills the sums that the rule reads. They are added as integers, so that the squares round only once. */
+/* The sums are added as integers, so that the squares round only once. */
 void sp_sum_nodes(grower *tree) {
     sp_pool_run(tree->pool, sum_stripe, tree, tree->data->n_stripes);
     for (int32_t node = tree->n_nodes; node--;) {
@@ -131,7 +128,7 @@ void sp_sum_nodes(grower *tree) {
 
 static void update_stripe(void *context, int64_t stripe, int thread) {
     const grower *tree = context;
-    double *margins = tree->job->margins + (int64_t)tree->output * tree->job->n_rows;
+    double *margins = tree->job->rows->margins + (int64_t)tree->output * tree->job->n_rows;
     for (int32_t node = 0; node < tree->n_nodes; node++) {
         if (tree->left[node] != LEAF) continue;
         const span *leaf = span_of(tree, node, stripe);

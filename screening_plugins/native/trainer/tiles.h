@@ -5,18 +5,19 @@
 #include <stdbool.h>
 
 #include "common/pool.h"
-#include "trainer/api.h"
+#include "trainer/binned.h"
 
 /* A tile's cells fit a thread's scratch space. There, dense features lie a little over 4 KiB apart, or their low
  * bins would compete for the same cache sets. Four cells fill a cache line, and a tile whole lines. */
-enum { N_BINS = 256, DENSE_WIDTH = 32, LINE_CELLS = 4, CELL_STRIDE = N_BINS + LINE_CELLS };
+enum { DENSE_WIDTH = 32, LINE_CELLS = 4, CELL_STRIDE = N_BINS + LINE_CELLS };
 enum { TILE_CELLS = DENSE_WIDTH * CELL_STRIDE };
 
 typedef enum {
     DENSE,  /* a byte for each row and feature */
     SPARSE, /* each row lists its cells, except those of the features' commonest bins */
     FLAGS,  /* likewise, but the features have two values, and only the rarer one has a cell */
-    N_TILE_KINDS
+    RARE,   /* no tile: a sparse table's own entries are searched */
+    UNUSED  /* too few rows lie outside the commonest bin for any split */
 } tile_kind;
 
 typedef struct {
@@ -43,6 +44,8 @@ typedef struct {
     int32_t n_tiles, *order;
     int64_t n_cells;
     tile *tiles;
+    tile rare;                 /* it only lists its features */
+    int32_t most_rare_entries; /* of one feature */
     feature_layout *features;
 } tiling;
 

@@ -1,14 +1,14 @@
 /* Whole rounds: the bag, the derivatives, and a tree for each output. */
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "common/vector.h"
 #include "core/hash.h"
+#include "trainer/derivatives.h"
 #include "trainer/grower.h"
 #include "trainer/partition.h"
 
-enum { STRIPE_ROWS = 1 << 15, MIN_STRIPE_ROWS = 1024, BLOCK_ROWS = 512, SMALL_TABLE_CELLS = 1 << 20 };
+enum { STRIPE_ROWS = 1 << 15, MIN_STRIPE_ROWS = 1024, SMALL_TABLE_CELLS = 1 << 20 };
 
 struct sp_trainer {
     training_rows data;
@@ -16,9 +16,9 @@ struct sp_trainer {
     int n_growers;
     grower *growers;
     workspace *workspaces;
-    int64_t *largest; /* by thread, output, and gradient or hessian: the bits of the largest magnitude */
     tree_figures *figures;
     uint32_t round;
+    round_derivatives derivatives;
     sp_tree_node *round_nodes; /* output k writes at k * max_nodes */
 };
 
@@ -40,17 +40,29 @@ static bool allocate_rows(training_rows *data) {
     return data->in_bag && data->bag_rows && data->bag_sizes;
 }
 
+static bool allocate_workspace(workspace *space, const training_rows *data) {
+    const size_t width = data->layout.rare.n_features ? (size_t)data->job->max_nodes / 2 + 1 : 1;
+    space->spare_rows = malloc((size_t)data->stripe_rows * sizeof *space->spare_rows);
+    space->chains = calloc(width, sizeof *space->chains);
+    space->touched = calloc(width, sizeof *space->touched);
+    space->level_best = calloc(width, sizeof *space->level_best);
+    space->previous_entries = calloc((size_t)data->layout.most_rare_entries + 1, sizeof *space->previous_entries);
+    return space->spare_rows && space->chains && space->touched && space->level_best && space->previous_entries;
+}
+
+static void free_workspace(workspace *space) {
+    free(space->spare_rows), free(space->chains), free(space->touched), free(space->level_best), free(space->previous_entries);
+}
+
 static bool allocate_workers(sp_trainer *trainer) {
     const size_t n_threads = (size_t)sp_pool_size(trainer->pool), n_outputs = (size_t)trainer->data.job->n_outputs;
-    if (!(trainer->workspaces = aligned_alloc(_Alignof(workspace), n_threads * sizeof(workspace)))) return false;
+    if (!(trainer->workspaces = sp_aligned_alloc(_Alignof(workspace), n_threads * sizeof(workspace)))) return false;
     memset(trainer->workspaces, 0, n_threads * sizeof(workspace));
     for (size_t thread = 0; thread < n_threads; thread++)
-        if (!(trainer->workspaces[thread].spare_rows = malloc((size_t)trainer->data.stripe_rows * sizeof(int32_t))))
-            return false;
-    trainer->largest = calloc(n_threads * n_outputs * 2, sizeof *trainer->largest);
+        if (!allocate_workspace(trainer->workspaces + thread, &trainer->data)) return false;
     trainer->figures = calloc(n_outputs, sizeof *trainer->figures);
     trainer->growers = calloc((size_t)trainer->n_growers, sizeof *trainer->growers);
-    if (!trainer->largest || !trainer->figures || !trainer->growers) return false;
+    if (!sp_derivatives_init(&trainer->derivatives, &trainer->data, trainer->pool) || !trainer->figures || !trainer->growers) return false;
     sp_pool *own_pool = trainer->n_growers == 1 ? trainer->pool : NULL;
     for (int k = 0; k < trainer->n_growers; k++)
         if (!sp_grower_init(trainer->growers + k, &trainer->data, own_pool, trainer->workspaces + k, trainer->n_growers))
@@ -66,6 +78,7 @@ sp_trainer *sp_trainer_create(const sp_training_job *job, sp_pool *pool) {
     const bool small = (int64_t)job->n_rows * job->bins->n_features < SMALL_TABLE_CELLS;
     const bool by_output = job->n_outputs >= 4 * n_threads || (small && job->n_outputs > 1);
     trainer->pool = pool, trainer->data.job = job, trainer->n_growers = by_output ? n_threads : 1;
+    trainer->round = job->settings.first_round;
     cut_stripes(&trainer->data, by_output ? 1 : n_threads);
     trainer->data.layout = (tiling){.job = job, .status = &trainer->data.status};
     return trainer;
@@ -80,8 +93,9 @@ static void set_up(sp_trainer *trainer) {
 void sp_trainer_destroy(sp_trainer *trainer) {
     for (int k = 0; trainer->growers && k < trainer->n_growers; k++) sp_grower_free(trainer->growers + k);
     for (int thread = 0; trainer->workspaces && thread < sp_pool_size(trainer->pool); thread++)
-        free(trainer->workspaces[thread].spare_rows);
-    free(trainer->growers), free(trainer->workspaces), free(trainer->largest), free(trainer->figures);
+        free_workspace(trainer->workspaces + thread);
+    free(trainer->growers), sp_aligned_free(trainer->workspaces), free(trainer->figures);
+    sp_derivatives_free(&trainer->derivatives);
     sp_free_tiles(&trainer->data.layout);
     free(trainer->data.in_bag), free(trainer->data.bag_rows), free(trainer->data.bag_sizes);
     free(trainer);
@@ -103,52 +117,16 @@ static void draw_bag(void *context, int64_t stripe, int thread) {
     const sp_tree_settings *settings = &data->job->settings;
     const int32_t begin = stripe_begin(data, stripe), end = stripe_begin(data, stripe + 1);
     const uint32_t key = sp_round_key(settings->seed, trainer->round);
-    draw_flags(key, sp_cutoff(settings->bag_rate), begin, end, data->in_bag, data->bag_rows);
-    const sp_test drawn = {.column = data->in_bag, .split_bin = true};
+    draw_flags(key, sp_cutoff(settings->subsample), begin, end, data->in_bag, data->bag_rows);
+    const sp_test drawn = {.values.dense = data->in_bag, .split_bin = true};
     data->bag_sizes[stripe] = sp_partition(&drawn, data->bag_rows + begin, end - begin, trainer->workspaces[thread].spare_rows);
-}
-
-/* Magnitudes order as their bits do, and NaN comes last. */
-SP_VECTORIZED static void track_largest(int64_t n_rows, const double *gradients, const double *hessians, int64_t *largest) {
-    int64_t gradient = largest[0], hessian = largest[1];
-    for (int64_t i = 0; i < n_rows; i++) {
-        gradient = larger(gradient, bits_of(gradients[i]) & INT64_MAX);
-        hessian = larger(hessian, bits_of(hessians[i] < 0 ? 0 : hessians[i]) & INT64_MAX);
-    }
-    if (gradient > largest[0]) largest[0] = gradient;
-    if (hessian > largest[1]) largest[1] = hessian;
-}
-
-static int64_t rows_per_task(const sp_trainer *trainer) {
-    return ceiling_ratio(trainer->data.job->n_rows, sp_pool_size(trainer->pool) * BLOCK_ROWS) * BLOCK_ROWS;
-}
-
-static void find_derivatives(void *context, int64_t task, int thread) {
-    sp_trainer *trainer = context;
-    const sp_training_job *job = trainer->data.job;
-    const int64_t n_rows = job->n_rows, end = smaller((task + 1) * rows_per_task(trainer), n_rows);
-    for (int64_t first = task * rows_per_task(trainer); first < end && !trainer->data.status; first += BLOCK_ROWS) {
-        const int64_t n = smaller(BLOCK_ROWS, end - first);
-        double *gradients = job->gradients + first, *hessians = job->hessians + first;
-        if (job->loss)
-            sp_gradients(job->loss, n, job->margins + first, n_rows, job->y + first,
-                         job->weights ? job->weights + first : NULL, gradients, hessians, n_rows);
-        for (int64_t k = 0; k < job->n_outputs; k++)
-            track_largest(n, gradients + k * n_rows, hessians + k * n_rows, trainer->largest + (thread * job->n_outputs + k) * 2);
-    }
 }
 
 static void grow_output(void *context, int64_t output, int thread) {
     sp_trainer *trainer = context;
     const sp_training_job *job = trainer->data.job;
     double largest[2];
-    for (int part = 0; part < 2; part++) {
-        int64_t bits = 0;
-        for (int64_t finder = 0; finder < sp_pool_size(trainer->pool); finder++)
-            bits = larger(bits, trainer->largest[(finder * job->n_outputs + output) * 2 + part]);
-        largest[part] = from_bits((uint64_t)bits);
-        if (!(largest[part] <= job->settings.max_gradient)) trainer->data.status = SP_TRAINER_DIVERGED;
-    }
+    if (!sp_find_largest(&trainer->derivatives, output, largest)) trainer->data.status = SP_TRAINER_DIVERGED;
     if (trainer->data.status) return;
     grower *tree = trainer->growers + thread;
     tree->output = (int32_t)output;
@@ -176,22 +154,16 @@ static void end_round(sp_trainer *trainer, sp_tree_batch *batch) {
 static void run_round(sp_trainer *trainer, sp_tree_batch *batch) {
     const sp_training_job *job = trainer->data.job;
     sp_pool *pool = trainer->pool;
-    if (trainer->round == 0 || job->settings.bag_rate < 1) sp_pool_run(pool, draw_bag, trainer, trainer->data.n_stripes);
-    memset(trainer->largest, 0, (size_t)sp_pool_size(pool) * (size_t)job->n_outputs * 2 * sizeof *trainer->largest);
-    sp_pool_run(pool, find_derivatives, trainer, ceiling_ratio(job->n_rows, rows_per_task(trainer)));
+    if (trainer->round == job->settings.first_round || job->settings.subsample < 1)
+        sp_pool_run(pool, draw_bag, trainer, trainer->data.n_stripes);
+    sp_find_derivatives(&trainer->derivatives);
     sp_pool_run(trainer->n_growers > 1 ? pool : NULL, grow_output, trainer, job->n_outputs);
     if (!trainer->data.status) end_round(trainer, batch);
 }
 
-static double now(void) {
-    struct timespec time;
-    timespec_get(&time, TIME_UTC);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 int sp_trainer_run(sp_trainer *trainer, sp_tree_batch *batch, double seconds) {
     const sp_training_job *job = trainer->data.job;
-    const double deadline = now() + seconds;
+    const double deadline = sp_seconds() + seconds;
     batch->n_rounds = 0, batch->offsets[0] = 0;
     if (!trainer->growers && !trainer->data.status) set_up(trainer);
     while (batch->n_rounds < batch->max_rounds && !trainer->data.status) {
@@ -199,7 +171,7 @@ int sp_trainer_run(sp_trainer *trainer, sp_tree_batch *batch, double seconds) {
         if (used + (int64_t)job->n_outputs * job->max_nodes > batch->max_nodes) break;
         trainer->round_nodes = batch->nodes + used;
         run_round(trainer, batch);
-        if (now() > deadline) break;
+        if (sp_seconds() > deadline) break;
     }
     return trainer->data.status;
 }
