@@ -5,42 +5,74 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any
 
-from screening_plugins.trees._ensemble import Ensemble
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from screening_plugins import tables
+from screening_plugins.losses import Quantiles
+from screening_plugins.trees._ensemble import Ensemble, encode_table
 
 
 class ExportMixin(ABC):
     @abstractmethod
     def _ensemble(self) -> Ensemble: ...
 
-    def to_xgboost(self) -> Any:
+    def _exported(self, encoded: bool, unsorted: bool) -> Ensemble:
+        model = self._ensemble()
+        if isinstance(model.loss, Quantiles) and model.loss.n_outputs > 1 and not unsorted:
+            raise ValueError(
+                "This model cannot be exported exactly: it sorts each row's quantiles so that they never "
+                "cross, and trees cannot. Export with unsorted=True, and sort each row of the host's output."
+            )
+        return model.encoded() if encoded else model
+
+    def export_input(self, X: Any) -> np.ndarray:
+        """The rows as one float64 matrix, for an export made with `encoded=True`.
+
+        A category is its position among the sorted training values, and a time is in seconds. Missing values
+        and unseen categories are NaN.
+        """
+        check_is_fitted(self)
+        schema = self._fitted.schema  # type: ignore[attr-defined]
+        return encode_table(tables.read_like(X, schema, type(self).__name__))
+
+    def to_xgboost(self, *, encoded: bool = False, unsorted: bool = False) -> Any:
         """The same model as a plain `xgboost.Booster`, for SHAP, serving or further boosting.
 
-        It takes the columns that `fit` took, with text columns as categories. XGBoost computes in float32;
-        a warning says when that changes predictions by more than rounding.
+        The arguments and errors are those of `to_lightgbm`. XGBoost adds the trees up in float32.
         """
         from screening_plugins.xgboost._export import export
 
-        return export(self._ensemble())
+        return export(self._exported(encoded, unsorted))
 
-    def to_lightgbm(self) -> Any:
+    def to_lightgbm(self, *, encoded: bool = False, unsorted: bool = False) -> Any:
         """The same model as a plain `lightgbm.Booster`, in float64.
 
-        It takes the columns that `fit` took, with text columns as pandas categories.
-        """
-        from screening_plugins.lightgbm._export import export
-
-        return export(self._ensemble())
-
-    def to_catboost(self) -> Any:
-        """The same model as a `CatBoostClassifier` or `CatBoostRegressor`.
-
-        CatBoost reads inputs as float32; a warning says when that changes predictions.
+        Parameters
+        ----------
+        encoded : bool, default=False
+            If true, the export takes `export_input(X)`. Otherwise it takes the columns that `fit` took, with
+            text as categories.
+        unsorted : bool, default=False
+            Allows a model of several quantiles. Sort each row of the output to get them, lowest level first.
 
         Raises
         ------
         ValueError
-            If the trees are not oblivious, or would be too large in CatBoost's form.
+            If the host could predict something else. The message gives the way out.
+        """
+        from screening_plugins.lightgbm._export import export
+
+        return export(self._exported(encoded, unsorted))
+
+    def to_catboost(self, *, unsorted: bool = False) -> Any:
+        """The same model as a `CatBoostClassifier`, `CatBoostRegressor` or `CatBoostRanker`.
+
+        Raises
+        ------
+        ValueError
+            If the trees are not oblivious, would be too large in CatBoost's form, or need float64 input.
         """
         from screening_plugins.catboost._export import export
 
-        return export(self._ensemble())
+        return export(self._exported(False, unsorted))

@@ -8,9 +8,9 @@ HOSTS = ["xgboost", "lightgbm", "catboost"]
 TOLERANCE = {"xgboost": 2e-5, "lightgbm": 1e-12, "catboost": 1e-12}
 
 
-def export(model, host):
+def export(model, host, **options):
     pytest.importorskip(host)
-    return getattr(model, f"to_{host}")()
+    return getattr(model, f"to_{host}")(**options)
 
 
 def matrix(X):

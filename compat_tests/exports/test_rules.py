@@ -46,10 +46,20 @@ def test_every_kind_of_condition_exports(host, column, operator):
 
 
 @pytest.mark.parametrize("host", ["xgboost", "catboost"])
-def test_a_rule_that_float32_would_change_says_so(host):
+def test_a_rule_that_float32_would_change_is_refused(host):
     model = RuleRegressor().fit(pd.DataFrame({"day": [20180131, 20180132] * 50}), [0, 1] * 50)
-    with pytest.warns(UserWarning, match=r"float32.*'day'"):
+    with pytest.raises(ValueError, match=r"float32.*'day'"):
         export(model, host)
+
+
+@each_host
+def test_a_short_threshold_holds_for_every_float32(host):
+    X = np.float32([[0.07], [0.13]] * 50)
+    model = RuleRegressor(1).fit(X, [0, 1] * 50)
+    cut = np.float32(model.rules_[0].conditions[0].value)
+    assert float(cut) > model.rules_[0].conditions[0].value
+    probes = np.float32([[np.nextafter(cut, -1)], [cut], [np.nextafter(cut, 1)]])
+    assert_allclose(margins(export(model, host), host, probes), model.predict(probes), atol=1e-6)
 
 
 @each_host
@@ -79,11 +89,11 @@ def test_a_host_goes_on_boosting_from_rules_under_the_callback(host, n_classes):
         settings["objective"] = {0: "reg:squarederror", 2: "binary:logistic", 3: "multi:softprob"}[n_classes]
         rows = matrix(X)
         rows.set_label(y)
-        booster = library.train(settings, rows, 2000, xgb_model=start, callbacks=[callback])
+        booster = library.train(settings, rows, 300, xgb_model=start, callbacks=[callback])
         first_rounds = booster.predict(rows, output_margin=True, iteration_range=(0, 2))
     else:
         settings |= {"objective": {0: "l2", 2: "binary", 3: "multiclass"}[n_classes], "verbose": -1}
-        booster = library.train(settings, library.Dataset(X, y), 2000, init_model=start, callbacks=[callback])
+        booster = library.train(settings, library.Dataset(X, y), 300, init_model=start, callbacks=[callback])
         first_rounds = booster.predict(X, raw_score=True, num_iteration=2)
     assert_allclose(first_rounds, rules._margins(X).T.squeeze(), atol=1e-5)
     loss = rules._ensemble().loss

@@ -1,7 +1,6 @@
 """An exported model is the same function, or the export says why it is not."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from compat_tests.estimators._tables import QUICK, labels, mixed, plain
 from compat_tests.exports._hosts import HOSTS, TOLERANCE, contributions, export, margins, pool, predictions
-from screening_plugins import ScreeningClassifier, ScreeningParams, ScreeningRegressor
+from screening_plugins import ScreeningClassifier, ScreeningParams, ScreeningRanker, ScreeningRegressor
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 each_host = pytest.mark.parametrize("host", HOSTS)
@@ -32,6 +31,41 @@ def test_every_loss_keeps_its_link(host, loss):
     model = ScreeningRegressor(loss=loss, **settings(host)).fit(X, np.exp(y / 3))
     later = mixed(seed=1)[0]
     assert_same(predictions(export(model, host), host, later), model.predict(later), host)
+
+
+@each_host
+@pytest.mark.parametrize("loss", [{"loss": "absolute_error"}, {"loss": "quantile", "quantile": 0.8}, None])
+def test_medians_quantiles_and_rankers_export(host, loss):
+    X, y = mixed()
+    if loss is None:
+        model = ScreeningRanker(**settings(host)).fit(X, np.digitize(y, [0, 2]), groups=np.arange(400) // 10)
+    else:
+        model = ScreeningRegressor(**loss, **settings(host)).fit(X, y)
+    exported = pickle.loads(pickle.dumps(export(model, host)))
+    assert_same(predictions(exported, host, X), model.predict(X), host)
+
+
+@each_host
+@pytest.mark.parametrize("loss", ["squared_error", "poisson", "absolute_error"])
+def test_several_targets_export_where_the_host_has_their_link(host, loss):
+    X, y = mixed()
+    model = ScreeningRegressor(loss=loss, **settings(host)).fit(X, np.c_[np.exp(y / 3), 100 + y * y])
+    if loss == "poisson" and host != "xgboost":
+        with pytest.raises(ValueError, match="to_xgboost"):
+            export(model, host)
+        return
+    exported = pickle.loads(pickle.dumps(export(model, host)))
+    assert_same(predictions(exported, host, X), model.predict(X), host)
+
+
+@each_host
+def test_several_quantiles_export_only_to_those_who_will_sort_them(host):
+    X, y = mixed()
+    model = ScreeningRegressor(loss="quantile", quantile=[0.4, 0.5, 0.6], **settings(host)).fit(X, y)
+    with pytest.raises(ValueError, match="unsorted=True"):
+        export(model, host)
+    found = predictions(export(model, host, unsorted=True), host, X)
+    assert_same(np.sort(found, axis=1), model.predict(X), host)
 
 
 @each_host
@@ -90,10 +124,11 @@ def test_unseen_categories_follow_missing_values(host):
 def test_any_text_serves_as_a_category(host):
     X = pd.DataFrame({"city": pd.Categorical(["Zürich", "東京", 'a "b"\n', "Århus", "z"] * 20)})
     model = ScreeningRegressor(**settings(host)).fit(X, np.arange(100) % 5)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "XGBoost before 3.4")
-        exported = export(model, host)
-    assert_same(margins(exported, host, X), model.predict(X), host)
+    if host == "xgboost" and pytest.importorskip(host).__version__ < "3.4":
+        with pytest.raises(ValueError, match="not ASCII"):
+            export(model, host)
+        return
+    assert_same(margins(export(model, host), host, X), model.predict(X), host)
 
 
 @pytest.mark.parametrize("host", ["xgboost", "lightgbm"])
@@ -122,39 +157,11 @@ def test_lightgbm_knows_the_objective_by_which_it_refits(n_classes, objective):
 @each_host
 def test_thresholds_and_their_neighbours_go_the_same_way(host):
     X, y = plain()
-    model = ScreeningRegressor(**settings(host)).fit(X[:, :1].astype(np.float32), y)
-    cuts = model.node_diagnostics()["threshold"].astype(np.float64 if host == "lightgbm" else np.float32)
-    probes = np.concatenate([np.nextafter(cuts, -np.inf), cuts, np.nextafter(cuts, np.inf)])[:, None]
-    assert_same(margins(export(model, host), host, probes), model.predict(probes), host)
-
-
-@each_host
-@pytest.mark.parametrize("values", [(20180131, 20180132), (20180132, 20180133), (1, 1 + 1e-12)])
-def test_an_export_that_float32_would_change_says_so(host, values):
-    X = pd.DataFrame({"day": values * 50})
-    model = ScreeningRegressor(**settings(host)).fit(X, [0, 1] * 50)
-    if host == "lightgbm":
-        assert_same(margins(export(model, host), host, X), model.predict(X), host)
-    else:
-        with pytest.warns(UserWarning, match=r"float32.*'day'"):
-            export(model, host)
-
-
-def test_outputs_that_float32_would_lose_are_reported():
-    X, y = plain()
-    with pytest.warns(UserWarning, match="large constant"):
-        export(ScreeningRegressor(**QUICK).fit(X, y + 1e8), "xgboost")
-
-
-@each_host
-def test_columns_that_a_host_cannot_read_are_named(host):
-    X = pd.DataFrame({"when": pd.date_range("2020", periods=60), "band": pd.cut(np.arange(60) % 7, 3)})
-    model = ScreeningRegressor(**settings(host)).fit(X, np.arange(60) % 7 + np.arange(60) / 10)
-    with pytest.warns(UserWarning, match="'when'.* as seconds"), pytest.warns(match="'band'.* by their text"):
-        exported = export(model, host)
-    seconds = (X["when"] - pd.Timestamp(0)).dt.total_seconds()
-    converted = X.assign(when=seconds, band=X["band"].cat.rename_categories(str))
-    assert_same(margins(exported, host, converted), model.predict(X), host)
+    model = ScreeningRegressor(**settings(host)).fit(X[:, :1].round(2), y)
+    for dtype in np.float32, np.float64:
+        cuts = np.append(model.node_diagnostics()["threshold"], np.arange(-600, 600) / 200).astype(dtype)
+        probes = np.concatenate([np.nextafter(cuts, -np.inf), cuts, np.nextafter(cuts, np.inf)])[:, None]
+        assert_same(margins(export(model, host), host, probes), model.predict(probes), host)
 
 
 @each_host
@@ -162,6 +169,7 @@ def test_absent_sparse_entries_stay_zero(host):
     X, y = plain()
     X = scipy.sparse.csr_matrix(np.where(np.abs(X) > 0.7, X, 0), dtype=np.float32)
     model = ScreeningRegressor(**settings(host)).fit(X, y)
+    X.data[::5] = np.nan
     assert_same(margins(export(model, host), host, X), model.predict(X), host)
 
 
@@ -181,6 +189,8 @@ def test_names_that_a_host_refuses_do_not_stop_the_export(host):
     frame = pd.DataFrame(X, columns=["distance, km", "[a].[b]", "a b", "a_b"])
     model = ScreeningRegressor(**settings(host)).fit(frame, y)
     assert_same(margins(export(model, host), host, X), model.predict(frame), host)
+    if host == "lightgbm":
+        assert export(model, host).feature_name() == ["distance__km", "_a_._b_", "a_b_", "a_b"]
 
 
 @pytest.mark.parametrize("classes", [["no", "yes"], [-1, 1], [False, True], [0.0, 1.0], [5, 7, 9]])

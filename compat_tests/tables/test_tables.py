@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -140,15 +141,22 @@ def test_duplicate_sparse_entries_add_up_without_changing_the_input():
     assert_array_equal(X.data, [1, 2, 4])
 
 
-def test_a_device_matrix_is_never_read():
+def test_a_device_matrix_is_downloaded_only_a_column_at_a_time():
+    downloads = []
+
     class DeviceMatrix:
         shape, is_cuda = (5, 2), True
+
+        def __getitem__(self, key):
+            downloads.append(key)
+            return SimpleNamespace(get=lambda: np.arange(10.0).reshape(5, 2)[key])
 
     X = DeviceMatrix()
     table = read_table(X)
     assert table.device is X
-    with pytest.raises(ValueError, match="GPU memory"):
-        table.column(0)
+    assert downloads == []
+    assert_array_equal(table.column(1), [1, 3, 5, 7, 9])
+    assert downloads == [(slice(None), 1)]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,10 @@ from screening_plugins.catboost._levels import Grid, Test
 from screening_plugins.common._extras import require
 from screening_plugins.tables import Schema
 from screening_plugins.trees import _host_inputs
-from screening_plugins.trees._ensemble import Ensemble, Node
+from screening_plugins.trees._ensemble import Condition, Ensemble, Node
 
 MAX_LEAF_VALUES = 20_000_000
+_LEAST_COVER = 1e-10  # CatBoost's SHAP skips a branch of next to no weight, and then does not add up
 
 # CatBoost lacks the gamma and pseudo-Huber losses; their stand-ins have the same links.
 _LOSSES = {
@@ -27,6 +29,9 @@ _LOSSES = {
     "gamma": ("Poisson", None),
     "tweedie": ("Tweedie", "variance_power"),
     "pseudo_huber": ("Huber", "delta"),
+    "absolute_error": ("MAE", None),
+    "quantile": ("Quantile", "alpha"),
+    "lambdarank": ("LambdaMart", None),
 }
 
 
@@ -37,27 +42,52 @@ def export(model: Ensemble) -> Any:
             "to_xgboost() or to_lightgbm()."
         )
     schema, n_outputs = model.schema, model.loss.n_outputs
-    _host_inputs.warn_about_conversions(schema, "CatBoost", _host_inputs.untyped_columns(schema))
-    _host_inputs.warn_about_float32(model, "CatBoost")
-    missing_above = _levels.columns_with_missing_above(model.trees)
-    grids = _grids(model, missing_above)
-    tests = {test for _, grid in grids for test in grid.tests}
-    features, splits = _features(schema, tests, missing_above)
-    trees, bias = _without_constants(grids, model.base_margin)
+    if model.loss is not model.output_loss and model.output_loss.name in ("poisson", "gamma", "tweedie"):
+        raise ValueError("CatBoost has no log link for several targets. Use to_xgboost().")
+    _host_inputs.check_float32(model, "CatBoost")
+    _host_inputs.check_conversions(schema, "CatBoost", _host_inputs.untyped_columns(schema))
+    model = _with_booleans_as_numbers(model.for_float32())
+    trees = _with_constants_inside(_grids(model), model.base_margin)
+    features, splits = _features(model.schema, {test for _, grid in trees for test in grid.tests})
     document = {
         "features_info": features,
         "model_info": _model_info(model, max(len(grid.tests) for _, grid in trees)),
         "oblivious_trees": [_tree(grid, splits, output, n_outputs) for output, grid in trees],
-        "scale_and_bias": [1, bias.tolist()],
+        "scale_and_bias": [1, [0.0] * n_outputs],
     }
-    return _load(document, "CatBoostRegressor" if model.classes is None else "CatBoostClassifier")
+    kind = (
+        "Ranker"
+        if model.loss.name == "lambdarank"
+        else "Regressor"
+        if model.classes is None
+        else "Classifier"
+    )
+    return _load(document, f"CatBoost{kind}")
 
 
-def _grids(model: Ensemble, missing_above: set[int]) -> list[tuple[int, Grid]]:
+def _with_booleans_as_numbers(model: Ensemble) -> Ensemble:
+    """CatBoost knows True as "1" if it comes as a Boolean, and as "True" if it comes as text. Name both."""
+    categories = model.schema.categories
+    spelt = {
+        j: (*values, *map(int, values))
+        for j, values in categories.items()
+        if set(map(type, values)) == {bool}
+    }
+
+    def both(condition: Condition) -> Condition:
+        if condition.codes is None or condition.column not in spelt:
+            return condition
+        twins = (code + len(categories[condition.column]) for code in condition.codes)
+        return condition._replace(codes=(*condition.codes, *twins))
+
+    return replace(model.rewritten(both), schema=replace(model.schema, categories=categories | spelt))
+
+
+def _grids(model: Ensemble) -> list[tuple[int, Grid]]:
     """CatBoost's trees, each with the output that it adds to."""
     grids, n_values, n_outputs = [], 0, model.loss.n_outputs
     for index, tree in enumerate(model.trees or [Node(0.0, 1.0)]):
-        grid = _levels.to_grid(tree, missing_above)
+        grid = _levels.to_grid(tree)
         n_values += _levels.count_leaves(grid) * n_outputs
         if n_values > MAX_LEAF_VALUES:
             raise ValueError(
@@ -69,21 +99,18 @@ def _grids(model: Ensemble, missing_above: set[int]) -> list[tuple[int, Grid]]:
     return grids
 
 
-def _without_constants(
-    grids: list[tuple[int, Grid]], base_margin: np.ndarray
-) -> tuple[list[tuple[int, Grid]], np.ndarray]:
-    """The shap package cannot read a tree without splits, so those join the bias, if any other remains."""
-    trees, bias = [(output, grid) for output, grid in grids if grid.tests], base_margin.copy()
-    if not trees:
-        return grids, bias
+def _with_constants_inside(grids: list[tuple[int, Grid]], base_margin: np.ndarray) -> list[tuple[int, Grid]]:
+    """The shap package reads neither a bias nor a tree without splits, so each constant is a flat tree."""
+    trees, constants = [(output, grid) for output, grid in grids if grid.tests], base_margin.copy()
     for output, grid in grids:
-        bias[output] += 0 if grid.tests else grid.values
-    return trees, bias
+        constants[output] += 0 if grid.tests else grid.values
+    first = (trees or grids)[0][1]
+    return [
+        (output, first._replace(values=np.full(first.values.shape, c))) for output, c in enumerate(constants)
+    ] + trees
 
 
-def _features(
-    schema: Schema, tests: set[Test], missing_above: set[int]
-) -> tuple[dict[str, Any], dict[Test, dict[str, Any]]]:
+def _features(schema: Schema, tests: set[Test]) -> tuple[dict[str, Any], dict[Test, dict[str, Any]]]:
     """The description of the columns, and each test's entry in a tree. Borders are numbered first."""
     by_column: dict[int, list[Test]] = {}
     for test in sorted(tests):
@@ -102,9 +129,8 @@ def _features(
             kind = {"split_type": "OneHotFeature", "cat_feature_index": len(group)}
             entries = [kind | {"value": hashes[texts[test]]} for test in own]
         else:
-            treatment = "AsTrue" if column in missing_above else "AsFalse"
             feature |= {"borders": [test.border for test in own], "has_nans": True}
-            feature |= {"nan_value_treatment": treatment}
+            feature |= {"nan_value_treatment": "AsFalse"}
             kind = {"split_type": "FloatFeature", "float_feature_index": len(group)}
             entries = [kind | {"border": test.border} for test in own]
         for test, entry in zip(own, entries, strict=True):
@@ -138,20 +164,20 @@ def _tree(grid: Grid, splits: dict[Test, dict[str, Any]], output: int, n_outputs
     values[:, output] = grid.values.ravel("F")
     return {
         "leaf_values": values.ravel().tolist(),
-        "leaf_weights": grid.covers.ravel("F").tolist(),
+        "leaf_weights": np.maximum(grid.covers, _LEAST_COVER).ravel("F").tolist(),
         "splits": [splits[test] for test in grid.tests],
     }
 
 
 def _model_info(model: Ensemble, depth: int) -> dict[str, Any]:
-    name, parameter = _LOSSES[model.loss.name]
+    name, parameter = _LOSSES[model.loss.name] if model.loss is model.output_loss else ("MultiRMSE", None)
     settings = {parameter: str(model.loss.parameter)} if parameter else {}
     # The library reads the first spelling, and the Python classes choose their link by the second.
     flat = {"loss_function": f"{name}:{parameter}={model.loss.parameter}" if parameter else name}
     params = {"loss_function": {"type": name, "params": settings}, "flat_params": flat}
     info: dict[str, Any] = {"params": params | {"tree_learner_options": {"depth": depth}}}
     if model.classes is not None:
-        labels = model.classes.tolist()
+        labels = [c if isinstance(c, int | float) else str(c) for c in model.classes.tolist()]
         info["class_params"] = {
             "class_label_type": {bool: "Boolean", int: "Integer", float: "Float", str: "String"}[
                 type(labels[0])

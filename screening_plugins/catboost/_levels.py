@@ -1,14 +1,13 @@
 """Oblivious trees, restated with only the two tests that CatBoost has.
 
-Those are "x > border", with one answer for all of a column's missing values, and "x is this category".
-Anything else takes more levels, or more trees.
+Those are "x > border" and "x is this category". Anything else takes more levels, or more trees. CatBoost
+could let a column's missing values pass every border, but the shap package assumes that they fail.
 """
 
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,6 @@ from screening_plugins.tables._edges import FLOAT32_MAX, narrowed
 from screening_plugins.trees._ensemble import Condition, Node
 
 MAX_DEPTH = 16
-LOWEST, HIGHEST = -FLOAT32_MAX, float(narrowed(math.inf))
 
 
 class Test(NamedTuple):
@@ -38,31 +36,21 @@ def levels_of(tree: Node) -> list[tuple[Condition, ...]]:
     return [tree.conditions, *levels_of(tree.children[0])] if tree.children else []
 
 
-def columns_with_missing_above(trees: Sequence[Node]) -> set[int]:
-    """The columns whose missing values most often go with the large ones."""
-    votes: Counter[int] = Counter()
-    for condition in (condition for tree in trees for level in levels_of(tree) for condition in level):
-        if condition.codes is None:
-            votes[condition.column] += 1 if condition.if_missing == condition.above else -1
-    return {column for column, lead in votes.items() if lead > 0}
-
-
-def _tests(condition: Condition, missing_above: set[int]) -> list[Test]:
-    """A positive condition's own test, and then a test for missing values if the first misplaces them."""
+def _tests(condition: Condition) -> list[Test]:
+    """A positive condition's own test, and then one for missing values if the first misplaces them."""
     if condition.codes is not None:
         return [Test(condition.column, codes=tuple(sorted(condition.codes)))]
-    above = condition.column in missing_above
     own = Test(condition.column, float(narrowed(condition.threshold)))
-    return [own] if condition.if_missing == above else [own, Test(own.column, HIGHEST if above else LOWEST)]
+    return [own, Test(own.column, -FLOAT32_MAX)] if condition.if_missing else [own]
 
 
 def _positive(condition: Condition) -> Condition:
     return condition if condition.is_positive else condition.negated()
 
 
-def to_grid(tree: Node, missing_above: set[int]) -> Grid:
+def to_grid(tree: Node) -> Grid:
     levels = levels_of(tree)
-    needs = {c: _tests(_positive(c), missing_above) for level in levels for c in level}
+    needs = {c: _tests(_positive(c)) for level in levels for c in level}
     tests = list(dict.fromkeys(test for needed in needs.values() for test in needed))
     if len(tests) > MAX_DEPTH:
         raise ValueError(
@@ -80,7 +68,7 @@ def to_grid(tree: Node, missing_above: set[int]) -> Grid:
             own, *for_missing = needs[condition]
             answer = answers[own]
             if for_missing:
-                missing = answers[for_missing[0]] == (condition.column in missing_above)
+                missing = ~answers[for_missing[0]]
                 answer = np.where(missing, _positive(condition).if_missing, answer)
                 likelihood[missing] *= 1e-6
             holds &= answer == condition.is_positive

@@ -197,7 +197,9 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         check_is_fitted(self)
         schema, classes, intercept = self._fitted.schema, self._fitted.classes, np.atleast_1d(self.intercept_)
         loss, trees = choose_loss("auto", classes, len(intercept)), rule_trees(self.rules_, schema)
-        return Ensemble(schema, self._traits, loss, intercept, trees, classes, oblivious=True)
+        return Ensemble(
+            schema, self._traits, loss, intercept, trees, classes, oblivious=True, is_init_model=True
+        )
 
     def _summary_lines(self) -> list[tuple[str, str, str, str]]:
         return [(coefficient_text(self.intercept_), "100.0%", "", "(always)"), *super()._summary_lines()]

@@ -94,10 +94,11 @@ class Training:
         table = self.train.table
         rules = [] if self.conjunctions is None else self.conjunctions.rules_
         thresholds = [*_describing.numeric_thresholds(fit.forest, table.n_columns), *rule_thresholds(rules)]
+        traits = Traits.observe(table, thresholds)
         return Fitted(
             table.schema,
-            Traits.observe(table, thresholds),
-            fit.forest,
+            traits,
+            fit.forest.with_missing_as_zero() if traits.sparse and not traits.stored_missing else fit.forest,
             link_of(self.loss),
             self.classes,
             self.conjunctions,

@@ -17,6 +17,7 @@ from screening_plugins.tables import Schema
 from screening_plugins.tables._edges import FLOAT32_MAX
 from screening_plugins.trees import _host_inputs
 from screening_plugins.trees._ensemble import Codes, Ensemble, FlatNode
+from screening_plugins.trees._host_inputs import ENCODE
 
 # Bits of a split's decision_type.
 _CATEGORICAL, _DEFAULT_LEFT, _NAN_IS_MISSING = 1, 2, 8
@@ -31,22 +32,26 @@ _OBJECTIVES = {
     "gamma": "gamma",
     "tweedie": "tweedie",
     "pseudo_huber": "huber",  # LightGBM's nearest loss; it has the same link
+    "absolute_error": "regression_l1",
+    "quantile": "quantile",
+    "lambdarank": "lambdarank",
 }
-_LOSS_PARAMETERS = {"tweedie": "tweedie_variance_power", "pseudo_huber": "alpha"}
+_LOSS_PARAMETERS = {"tweedie": "tweedie_variance_power", "pseudo_huber": "alpha", "quantile": "alpha"}
 
 
 def export(model: Ensemble) -> Any:
     lightgbm, schema, n_outputs = require("lightgbm"), model.schema, model.loss.n_outputs
-    _host_inputs.warn_about_conversions(schema, "LightGBM", set())
-    _host_inputs.warn_about_numbered_categories(schema, "LightGBM")
-    codes = _host_inputs.host_codes(schema)
+    _check(model)
+    codes, loss, flat_trees = _host_inputs.host_codes(schema), model.output_loss, model.flat_trees()
+    # LightGBM has several outputs only for classes, or with no objective and so no link.
+    objective = "custom" if loss.n_outputs < n_outputs else _OBJECTIVES[loss.name].format(n_outputs=n_outputs)
     header = {
         "version": ["v4"],
         "num_class": [n_outputs],
         "num_tree_per_iteration": [n_outputs],
         "label_index": [0],
         "max_feature_idx": [schema.n_columns - 1],
-        "objective": [_OBJECTIVES[model.loss.name].format(n_outputs=n_outputs)],
+        "objective": [objective],
         "feature_names": _names(schema),
         "feature_infos": [
             ":".join(map(str, [-1, *codes[column]])) if column in codes else "[-1e308:1e308]"
@@ -54,19 +59,49 @@ def export(model: Ensemble) -> Any:
         ],
     }
     bitset = cache(lambda column, members: _bitset(codes[column][list(members)]))
-    trees = [
-        f"Tree={index}\n{_lines(_tree(nodes, bitset))}\n" for index, nodes in enumerate(model.flat_trees())
-    ]
+    _host_inputs.check_set_bytes(
+        sum(len(bitset(*one)[1]) for one in _host_inputs.level_sets(flat_trees)), "LightGBM"
+    )
+    trees = [f"Tree={index}\n{_lines(_tree(nodes, bitset))}\n" for index, nodes in enumerate(flat_trees)]
     # LightGBM recodes a pandas frame's categorical columns, in order, to these lists.
     in_order = list(_host_inputs.host_categories(schema).values())
     categories = json.dumps(None if _host_inputs.values_are_codes(schema) else in_order)
-    text = f"tree\n{_lines(header)}\n{''.join(trees)}end of trees\n\n{_parameters(model.loss)}\n"
+    text = (
+        f"tree\n{_lines(header)}\n{''.join(trees)}end of trees\n\n{_parameters(objective, loss, n_outputs)}\n"
+    )
     return lightgbm.Booster(model_str=f"{text}pandas_categorical:{categories}\n")
 
 
-def _parameters(loss: Loss) -> str:
+def _check(model: Ensemble) -> None:
+    schema, refuse = model.schema, _host_inputs.refuse_columns
+    if model.loss is not model.output_loss and model.output_loss.name in ("poisson", "gamma", "tweedie"):
+        raise ValueError(
+            "This model cannot be exported exactly: LightGBM has no log link for several targets. Use "
+            "to_xgboost(), or fit a model for each target."
+        )
+    refuse(
+        schema,
+        model.traits.blurred if model.traits.integers else (),
+        "LightGBM reads a matrix of integers as float32, which cannot tell apart some values of {columns} "
+        f"that the model does. {ENCODE}",
+    )
+    refuse(
+        schema,
+        schema.rendered - schema.times.keys(),
+        f"LightGBM would miss the categories of {{columns}}, which are not text or numbers. {ENCODE}",
+    )
+    refuse(
+        schema,
+        schema.times if schema.labels is None else (),
+        f"LightGBM would misread the times in {{columns}}. {ENCODE}",
+    )
+    _host_inputs.check_numbered_categories(schema, "LightGBM")
+    _host_inputs.check_conversions(schema, "LightGBM", set())
+
+
+def _parameters(objective: str, loss: Loss, n_outputs: int) -> str:
     """`refit` and the shap package read the objective here, and not in the header."""
-    parameters: dict[str, Any] = {"objective": _OBJECTIVES[loss.name].split()[0], "num_class": loss.n_outputs}
+    parameters: dict[str, Any] = {"objective": objective.split()[0], "num_class": n_outputs}
     if name := _LOSS_PARAMETERS.get(loss.name):
         parameters[name] = loss.parameter
     lines = "".join(f"[{name}: {value}]\n" for name, value in parameters.items())
@@ -74,10 +109,17 @@ def _parameters(loss: Loss) -> str:
 
 
 def _names(schema: Schema) -> list[str]:
-    """LightGBM's own spelling of the names, or its default names if it would refuse them."""
-    names = [re.sub(r"\s", "_", name) for name in schema.names]
-    usable = all(re.fullmatch(r'[^",:\[\]{}\0]+', name) for name in names) and len(set(names)) == len(names)
-    return names if schema.named and usable else [f"Column_{column}" for column in range(schema.n_columns)]
+    """With "_" for each character that LightGBM refuses, and more of them until the name is distinct."""
+    if not schema.named:
+        return [f"Column_{column}" for column in range(schema.n_columns)]
+    names, taken = [], set(schema.names)
+    for given in schema.names:
+        name = re.sub(r'[\s",:\[\]{}\0]', "_", given) or "_"
+        while name != given and name in taken:
+            name += "_"
+        taken.add(name)
+        names.append(name)
+    return names
 
 
 def _lines(fields: dict[str, Any]) -> str:

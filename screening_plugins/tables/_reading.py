@@ -81,6 +81,7 @@ def read_table(X: Any, *, weights: np.ndarray | None = None, categorical: Any = 
         is_text = isinstance(raw, _columns.Levels) and not raw.declared and index not in declared
         if is_text and (dates := _dates.detect(_columns.as_levels(raw).values, name)):
             schema.times[index], day_first = dates
+            schema.rendered.add(index)
             if day_first is not None:
                 schema.day_first[index] = day_first
         elif index in declared or isinstance(raw, _columns.Levels):
@@ -110,6 +111,12 @@ def read_like(X: Any, schema: Schema, owner: str = "the model") -> Table:
     if source.numbers is not None and not needs_codes and not schema.times:
         return _numeric_table(source, schema)
     cells = list(source.read_cells()) if source.read_cells and 0 < source.shape[0] <= _FEW_ROWS else None
+    if isinstance(source.numbers, np.ndarray) and source.shape[0] == 1 and not source.numbers.any():
+        # Libraries such as MAPIE test a model on one row of zeros. A zero there is no code, text or time.
+        zeros = [
+            schema.codes(j).get(0, -1) if schema.is_categorical(j) else 0 for j in range(schema.n_columns)
+        ]
+        return Table(schema, 1, stored=np.array(zeros)[:, None])
     stored = []
     for index, name in enumerate(schema.names):
         plain = None if cells is None else _conform_cells(cells[index], schema, index)

@@ -31,7 +31,7 @@ class Schema:
     times : dict
         "datetime" or "duration" for each column that is read as seconds, by column index.
     rendered : set
-        The categorical columns whose values, such as intervals, are known only by their text.
+        The columns known by their text: categories such as intervals, and times that came as text.
     declared : dict
         The categories that each column of a categorical type listed, in its order. For exports.
     day_first : dict
@@ -42,7 +42,7 @@ class Schema:
     labels: tuple[Label, ...] | None = None
     categories: dict[int, tuple[Category, ...]] = field(default_factory=dict)
     times: dict[int, str] = field(default_factory=dict)
-    rendered: set[int] = field(default_factory=set)
+    rendered: set[int] = field(default_factory=set, compare=False)
     declared: dict[int, tuple[Category, ...]] = field(default_factory=dict, compare=False)
     day_first: dict[int, bool] = field(default_factory=dict)
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from screening_plugins.losses import Loss
-from screening_plugins.tables import Schema
+from screening_plugins.losses import Loss, Stacked
+from screening_plugins.tables import Schema, Table
+from screening_plugins.tables._edges import narrowed
 from screening_plugins.trees._traits import Traits
 
 MAX_NODES = 5_000_000
@@ -72,6 +73,12 @@ class Ensemble:
     trees: Sequence[Node]
     classes: np.ndarray | None = None
     oblivious: bool = False  # each level of each tree has one set of conditions
+    is_init_model: bool = False  # a host must be able to go on from it, with the training frame's own codes
+
+    @property
+    def output_loss(self) -> Loss:
+        """The loss, or with several targets or levels the first one's. They all share its link."""
+        return self.loss.parts[0] if isinstance(self.loss, Stacked) else self.loss
 
     def flat_trees(self) -> list[list[FlatNode]]:
         """Each tree breadth first, with the base margin inside the first round.
@@ -92,11 +99,42 @@ class Ensemble:
         ]
 
     def with_missing_as_zero(self) -> Ensemble:
+        return self.rewritten(lambda c: c._replace(if_missing=(c.threshold < 0) == c.above))
+
+    def for_float32(self) -> Ensemble:
+        """A host takes the float32 nearest to a threshold. For a float32 column, the one below is exact."""
+
+        def lowered(condition: Condition) -> Condition:
+            nearest = narrowed(condition.threshold)
+            if condition.column not in self.traits.single or float(nearest) <= condition.threshold:
+                return condition
+            return condition._replace(threshold=float(np.nextafter(nearest, -np.inf)))
+
+        return self.rewritten(lowered) if self.traits.single else self
+
+    def encoded(self) -> Ensemble:
+        """The same trees over the matrix that `encode_table` makes."""
+        categories = {column: tuple(range(len(values))) for column, values in self.schema.categories.items()}
+        traits = self.traits._replace(sparse=False, stored_missing=False, integers=False)
+        return replace(self, schema=Schema(self.schema.n_columns, None, dict(categories)), traits=traits)
+
+    def rewritten(self, change: Callable[[Condition], Condition]) -> Ensemble:
         def rewrite(node: Node) -> Node:
-            conditions = tuple(c._replace(if_missing=(c.threshold < 0) == c.above) for c in node.conditions)
+            conditions = tuple(map(change, node.conditions))
             return node._replace(conditions=conditions, children=tuple(map(rewrite, node.children)))
 
         return replace(self, trees=[rewrite(tree) for tree in self.trees])
+
+
+def encode_table(table: Table) -> np.ndarray:
+    """One float64 matrix, with categories as their codes, times in seconds, and NaN for missing or unseen."""
+    matrix = np.empty((table.n_rows, table.n_columns))
+    for column in range(table.n_columns):
+        values = table.column(column)
+        matrix[:, column] = (
+            np.where(values < 0, np.nan, values) if table.schema.is_categorical(column) else values
+        )
+    return matrix
 
 
 def _size(node: Node) -> int:

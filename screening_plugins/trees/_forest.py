@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -147,6 +148,11 @@ class Forest:
         self._check_topology()
         self._check_splits()
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """skops, which MLflow uses, promises to be safe on files from anywhere."""
+        vars(self).update(state)
+        self.__post_init__()
+
     @property
     def n_outputs(self) -> int:
         return len(self.base_margin)
@@ -180,6 +186,12 @@ class Forest:
         split_bin[numeric] = before[edge] - offsets[trees.feature[numeric]] + 1
         fewer = Bins(bins.edges[used], offsets, bins.categorical)
         return replace(self, bins=fewer, trees=replace(trees, split_bin=split_bin))
+
+    def with_missing_as_zero(self) -> "Forest":
+        """Each numeric split sends missing values where it sends 0, as XGBoost needs for sparse input."""
+        thresholds = self.thresholds()
+        missing_left = np.where(np.isnan(thresholds), self.trees.missing_left, thresholds >= 0)
+        return replace(self, trees=replace(self.trees, missing_left=missing_left))
 
     def _numeric_splits(self) -> tuple[np.ndarray, np.ndarray]:
         """Which nodes they are, and where in `bins.edges` their thresholds lie."""

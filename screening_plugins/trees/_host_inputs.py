@@ -2,20 +2,40 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+
 import numpy as np
 
 from screening_plugins.tables import Schema
 from screening_plugins.tables._schema import Category
-from screening_plugins.trees._ensemble import Ensemble
-from screening_plugins.trees._traits import warn_about_columns
+from screening_plugins.trees._ensemble import Codes, Ensemble, FlatNode
 
+MAX_SET_BYTES = 2**30
 _MAX_CODE = 2**24 - 1  # hosts pass codes through float32
+ENCODE = "Export with encoded=True, and give the host model.export_input(X)."
+
+
+def refuse_columns(schema: Schema, columns: Iterable[int], message: str) -> None:
+    """If there are any such columns, raise, with their names in place of {columns}."""
+    if names := [schema.names[column] for column in sorted(columns)]:
+        raise ValueError(f"This model cannot be exported exactly: {message.format(columns=names)}")
+
+
+def ask_to_convert(schema: Schema, columns: Iterable[int], message: str) -> None:
+    """Only for input that the host itself refuses unless it is converted: no prediction can be wrong."""
+    if names := [schema.names[column] for column in sorted(columns)]:
+        warnings.warn(message.format(columns=names), UserWarning, stacklevel=5)
+
+
+def are_codes(schema: Schema, highest: int = _MAX_CODE) -> bool:
+    values = (value for categories in schema.categories.values() for value in categories)
+    return all(type(value) is int and 0 <= value <= highest for value in values)
 
 
 def values_are_codes(schema: Schema) -> bool:
     """Whether the model was fitted on a matrix whose categories a host would take as its own codes."""
-    values = (value for categories in schema.categories.values() for value in categories)
-    return schema.labels is None and all(type(value) is int and 0 <= value <= _MAX_CODE for value in values)
+    return schema.labels is None and are_codes(schema)
 
 
 def host_categories(schema: Schema) -> dict[int, list[Category]]:
@@ -49,38 +69,55 @@ def untyped_columns(schema: Schema) -> set[int]:
     }
 
 
-def warn_about_conversions(schema: Schema, host: str, as_text: set[int]) -> None:
-    warn_about_columns(
+def numbered_columns(schema: Schema) -> set[int]:
+    """The categorical columns that came as plain numbers."""
+    return {
+        column
+        for column, values in schema.categories.items()
+        if column not in schema.declared and any(type(value) is not str for value in values[:1])
+    }
+
+
+def check_conversions(schema: Schema, host: str, as_text: set[int]) -> None:
+    message = f"{host} cannot read times: give it {{columns}} as seconds (for datetimes, since 1970 in UTC)."
+    ask_to_convert(schema, schema.times, message)
+    ask_to_convert(
         schema,
-        schema.times,
-        f"{host} cannot read times: give it {{columns}} as seconds (for datetimes, since 1970 in UTC).",
-    )
-    warn_about_columns(
-        schema,
-        schema.rendered | as_text,
+        (schema.rendered | as_text) - schema.times.keys(),
         f"{host} will know the categories of {{columns}} by their text: give it str(value) for each value.",
     )
 
 
-def warn_about_numbered_categories(schema: Schema, host: str) -> None:
-    """XGBoost and LightGBM would take such a column's numbers for codes, without a word."""
-    numbered = [
-        column
-        for column, values in schema.categories.items()
-        if column not in schema.declared and any(type(value) is not str for value in values)
-    ]
-    warn_about_columns(
-        schema,
-        () if values_are_codes(schema) else numbered,
-        f"{host} must be given {{columns}} in a frame and with a categorical type, not as plain numbers.",
+def check_numbered_categories(schema: Schema, host: str) -> None:
+    """XGBoost and LightGBM take plain numbers for codes. In a frame, they notice that a type is missing."""
+    numbered = set() if values_are_codes(schema) else numbered_columns(schema)
+    if schema.labels is None:
+        refuse_columns(schema, numbered, f"{host} would take the numbers in {{columns}} for codes. {ENCODE}")
+    message = (
+        f"{host} must be given {{columns}} in a frame and with a categorical type, not as plain numbers."
     )
+    ask_to_convert(schema, numbered, message)
 
 
-def warn_about_float32(model: Ensemble, host: str) -> None:
-    warn_about_columns(
+def check_float32(model: Ensemble, host: str) -> None:
+    refuse_columns(
         model.schema,
         model.traits.blurred,
-        f"This export is not exact: {host} reads inputs as float32, which moves some training values of "
-        "{columns} across a threshold. Use to_lightgbm(), which keeps float64, or subtract a constant from "
-        "those columns and refit.",
+        f"{host} reads inputs as float32, which cannot tell apart some values of {{columns}} that the model "
+        "does. Use to_lightgbm() on float64 input, or subtract a constant from those columns and refit.",
     )
+
+
+def level_sets(trees: Sequence[Sequence[FlatNode]]) -> Iterator[tuple[int, Codes]]:
+    """The column and the codes of each categorical split."""
+    conditions = (node.condition for nodes in trees for node in nodes if node.condition)
+    return ((condition.column, condition.codes) for condition in conditions if condition.codes is not None)
+
+
+def check_set_bytes(n_bytes: int, host: str) -> None:
+    if n_bytes > MAX_SET_BYTES:
+        raise ValueError(
+            f"This model cannot be exported: {host} stores a set of levels in each categorical split, which "
+            f"would take {n_bytes:,} bytes; the limit is {MAX_SET_BYTES:,}. LightGBM with encoded=True needs "
+            "the least, a bit for each level. Otherwise fit fewer rounds, or merge rare levels."
+        )

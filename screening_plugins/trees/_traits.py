@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,49 +9,58 @@ import numpy as np
 
 from screening_plugins.common._files import checked_array, checked_value
 from screening_plugins.tables import Schema, Table
-
-_SAMPLED_ROWS = 8192
+from screening_plugins.tables._edges import float32_boundary
 
 
 class Traits(NamedTuple):
     blurred: tuple[int, ...] = ()  # columns in which float32 moves a training value across a threshold
     sparse: bool = False
     stored_missing: bool = False  # a sparse table that held NaN
+    single: tuple[int, ...] = ()  # float32 columns with a threshold that is not a rounding boundary
+    integers: bool = False  # a matrix of integers, some of them blurred
 
     @classmethod
     def observe(cls, table: Table, thresholds: Iterable[tuple[int, Sequence[float] | np.ndarray]]) -> Traits:
         """`thresholds` pairs each numeric column that the model splits with the thresholds used."""
-        if table.device is not None:
-            return cls()
-        sample = table.take(slice(None, None, -(-table.n_rows // _SAMPLED_ROWS)))
-        blurred = {column for column, cuts in thresholds if _blurs(sample.column(column), np.asarray(cuts))}
-        sparse = table.sparse is not None
-        return cls(tuple(sorted(blurred)), sparse, sparse and bool(np.isnan(table.sparse.data).any()))
+        blurred, single = set(), set()
+        for column, given in thresholds:
+            cuts = np.sort(given)
+            cuts = cuts[float32_boundary(cuts) != cuts]
+            if not len(cuts):
+                continue
+            values = None if table.device is not None else table.column(column)
+            if values is not None and values.dtype == np.float32:
+                single.add(column)
+            elif values is None or _blurs(values, cuts):  # a bin edge leaves the boundaries only if it must
+                blurred.add(column)
+        stored, sparse = table.stored if table.schema.labels is None else None, table.sparse is not None
+        integers = stored is not None and any(stored[column].dtype.kind in "iu" for column in blurred)
+        stored_missing = sparse and bool(np.isnan(table.sparse.data).any())
+        return cls(tuple(sorted(blurred)), sparse, stored_missing, tuple(sorted(single)), integers)
 
     @classmethod
     def merge(cls, blocks: Iterable[Traits]) -> Traits:
-        blurred, sparse, stored_missing = zip(*blocks, strict=True)
-        return cls(tuple(sorted(set().union(*blurred))), any(sparse), any(stored_missing))
+        blurred, sparse, stored_missing, single, integers = zip(*blocks, strict=True)
+        blurred, single = (tuple(sorted(set().union(*columns))) for columns in (blurred, single))
+        return cls(blurred, any(sparse), any(stored_missing), single, any(integers))
 
     @classmethod
     def from_json(cls, content: dict[str, Any], schema: Schema) -> Traits:
-        blurred = checked_array(content["blurred"], "blurred", np.int64, low=0, high=schema.n_columns - 1)
-        flags = (checked_value(content[name], name, bool) for name in ("sparse", "stored_missing"))
-        return cls(tuple(blurred.tolist()), *flags)
+        content = {"single": [], "integers": False} | content  # version 1 lacks these
+        blurred, single = (
+            tuple(checked_array(content[name], name, np.int64, low=0, high=schema.n_columns - 1).tolist())
+            for name in ("blurred", "single")
+        )
+        sparse, stored_missing, integers = (
+            checked_value(content[name], name, bool) for name in ("sparse", "stored_missing", "integers")
+        )
+        return cls(blurred, sparse, stored_missing, single, integers)
 
     def to_json(self) -> dict[str, Any]:
         return self._asdict()
 
 
 def _blurs(values: np.ndarray, cuts: np.ndarray) -> bool:
-    values = np.sort(values)
     with np.errstate(over="ignore"):
-        narrow = np.searchsorted(values.astype(np.float32), cuts.astype(np.float32), "right")
-    return bool(np.any(narrow != np.searchsorted(values, cuts, "right")))
-
-
-def warn_about_columns(schema: Schema, columns: Iterable[int], message: str) -> None:
-    """Warn, if there are any such columns, with their names in place of {columns}."""
-    names = [schema.names[column] for column in sorted(columns)]
-    if names:
-        warnings.warn(message.format(columns=names), UserWarning, stacklevel=4)
+        narrow = np.searchsorted(cuts.astype(np.float32), values.astype(np.float32))
+    return bool(np.any(narrow != np.searchsorted(cuts, values)))

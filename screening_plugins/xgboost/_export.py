@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import json
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from screening_plugins.common._extras import require
-from screening_plugins.losses import Loss
 from screening_plugins.tables import Schema
 from screening_plugins.tables._edges import FLOAT32_MAX, narrowed
 from screening_plugins.trees import _host_inputs
 from screening_plugins.trees._ensemble import Codes, Ensemble, FlatNode
-from screening_plugins.trees._traits import warn_about_columns
+from screening_plugins.trees._host_inputs import ENCODE
+from screening_plugins.xgboost._export_categories import category_table
 from screening_plugins.xgboost._ubjson import encode
 
 _NO_PARENT = 2**31 - 1
-_INT64_CATEGORIES = 15
+_RESOLUTION = 1e-3  # of an output's range, which a float32 step at its constant must not exceed
+_MAX_LISTED_CODE = 2**20
 _PLAIN = "reg_loss_param", "scale_pos_weight"
 
 # The objective's name; the group and name of its one parameter; the base score that means a margin of zero.
@@ -33,28 +33,24 @@ _OBJECTIVES = {
     "gamma": ("reg:gamma", *_PLAIN, 1),
     "tweedie": ("reg:tweedie", "tweedie_regression_param", "tweedie_variance_power", 1),
     "pseudo_huber": ("reg:pseudohubererror", "pseudo_huber_param", "huber_slope", 0),
+    "absolute_error": ("reg:absoluteerror", *_PLAIN, 0),
+    "quantile": ("reg:quantileerror", "quantile_loss_param", "quantile_alpha", 0),
+    "lambdarank": ("rank:ndcg", "lambdarank_param", "lambdarank_pair_method", 0),
 }
 
 
 def export(model: Ensemble) -> Any:
-    xgboost, schema = require("xgboost"), model.schema
-    _host_inputs.warn_about_conversions(schema, "XGBoost", _host_inputs.untyped_columns(schema))
-    _host_inputs.warn_about_numbered_categories(schema, "XGBoost")
-    _host_inputs.warn_about_float32(model, "XGBoost")
-    if model.traits.stored_missing:
-        warnings.warn(
-            "XGBoost reads the absent entries of a sparse matrix as missing, but this model tells zero from "
-            "NaN. Give it dense input, or use to_lightgbm().",
-            stacklevel=3,
-        )
-    elif model.traits.sparse:
-        model = model.with_missing_as_zero()
+    xgboost, model = require("xgboost"), _checked(model)
+    schema = model.schema
     trees, codes, n_outputs = model.flat_trees(), _host_inputs.host_codes(schema), model.loss.n_outputs
     _check_values(trees, model.base_margin)
     version = [int(part) for part in xgboost.__version__.split(".")[:2]]
     members = cache(lambda column, some: np.sort(codes[column][list(some)]).astype(">i4"))
+    sets = (members(*one) for one in _host_inputs.level_sets(trees))
+    # A set is kept twice: as a list in the file, and as bits in memory.
+    _host_inputs.check_set_bytes(sum(one.nbytes + int(one[-1]) // 8 for one in sets if len(one)), "XGBoost")
     forest = {
-        "cats": _categories(schema, version),
+        "cats": category_table(schema, version, guarded=not model.is_init_model),
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(trees))},
         "iteration_indptr": list(range(0, len(trees) + 1, n_outputs)),
         "tree_info": [index % n_outputs for index in range(len(trees))],
@@ -64,9 +60,39 @@ def export(model: Ensemble) -> Any:
         "attributes": {},
         "gradient_booster": {"name": "gbtree", "model": forest},
         **_features(schema),
-        **_objective(model.loss, schema.n_columns),
+        **_objective(model),
     }
     return xgboost.Booster(model_file=bytearray(encode({"learner": learner, "version": [3, 2, 0]})))
+
+
+def _checked(model: Ensemble) -> Ensemble:
+    """The model as XGBoost must have it to read the training table's kind of input, or a ValueError."""
+    schema, refuse = model.schema, _host_inputs.refuse_columns
+    _host_inputs.check_float32(model, "XGBoost")
+    if model.traits.stored_missing:
+        raise ValueError(
+            "This model cannot be exported exactly: XGBoost reads the absent entries of a sparse matrix as "
+            "missing, but the model tells zero from NaN. Use to_lightgbm(), or export with encoded=True for "
+            "dense input."
+        )
+    # XGBoost compares the columns' types only if both the model and the input have categories.
+    numbered = _host_inputs.numbered_columns(schema)
+    if not any(schema.categories.values()):
+        refuse(
+            schema,
+            schema.rendered,
+            f"XGBoost would misread the times in {{columns}}, which are text. {ENCODE}",
+        )
+    if schema.labels is not None and numbered and numbered >= {j for j, v in schema.categories.items() if v}:
+        misread = () if _host_inputs.are_codes(schema, _MAX_LISTED_CODE) else numbered
+        refuse(schema, misread, f"XGBoost would take the numbers in {{columns}} for codes. {ENCODE}")
+        # Listing every number up to the highest makes each its own code, in a column of either type.
+        listed = {column: tuple(range(int(schema.categories[column][-1]) + 1)) for column in numbered}
+        schema = replace(schema, declared=schema.declared | listed)
+    _host_inputs.check_numbered_categories(schema, "XGBoost")
+    _host_inputs.check_conversions(schema, "XGBoost", _host_inputs.untyped_columns(schema))
+    model = replace(model, schema=schema).for_float32()
+    return model.with_missing_as_zero() if model.traits.sparse else model
 
 
 def _check_values(trees: list[list[FlatNode]], base_margin: np.ndarray) -> None:
@@ -74,26 +100,33 @@ def _check_values(trees: list[list[FlatNode]], base_margin: np.ndarray) -> None:
         raise ValueError(
             "This model's outputs are beyond XGBoost's float32. Use to_lightgbm(), or rescale y."
         )
-    spread = sum(np.ptp([node.value for node in nodes]) for nodes in trees)
-    if 0 < spread * 1e-4 < np.spacing(np.float32(np.abs(base_margin).max())):
-        warnings.warn(
-            "This export is not exact: XGBoost adds outputs in float32, which loses this model's effects "
-            "beside its large constant. Use to_lightgbm(), or subtract a constant from y and refit.",
-            stacklevel=4,
+    spreads = np.reshape(
+        [np.ptp([node.value for node in nodes]) for nodes in trees], (-1, len(base_margin))
+    ).sum(axis=0)
+    if np.any((spreads > 0) & (spreads * _RESOLUTION < np.spacing(np.abs(base_margin).astype(np.float32)))):
+        raise ValueError(
+            "This model cannot be exported exactly: XGBoost adds outputs in float32, which loses the effects "
+            "beside the large constant. Use to_lightgbm(), or subtract a constant from y and refit."
         )
 
 
-def _objective(loss: Loss, n_columns: int) -> dict[str, Any]:
+def _objective(model: Ensemble) -> dict[str, Any]:
+    loss, n_outputs = model.output_loss, model.loss.n_outputs
     name, group, parameter, base_score = _OBJECTIVES[loss.name]
-    value = {"num_class": loss.n_outputs, "max_delta_step": 0.7}.get(parameter, loss.parameter)
+    value = {
+        "num_class": n_outputs,
+        "max_delta_step": 0.7,
+        "lambdarank_pair_method": "topk",
+        "quantile_alpha": [part.parameter for part in getattr(model.loss, "parts", [loss])],
+    }.get(parameter, loss.parameter)
     return {
         "objective": {"name": name, group: {parameter: str(value)}},
         "learner_model_param": {
-            "base_score": json.dumps([float(base_score)] * loss.n_outputs),
+            "base_score": json.dumps([float(base_score)] * n_outputs),
             "boost_from_average": "0",
-            "num_class": str(loss.n_outputs if loss.n_outputs > 1 else 0),
-            "num_feature": str(n_columns),
-            "num_target": "1",
+            "num_class": str(n_outputs if loss.n_outputs > 1 else 0),
+            "num_feature": str(model.schema.n_columns),
+            "num_target": str(n_outputs // loss.n_outputs),
         },
     }
 
@@ -106,38 +139,6 @@ def _features(schema: Schema) -> dict[str, list[str]]:
         "feature_names": list(schema.names) if named else [],
         "feature_types": types if schema.categories else [],
     }
-
-
-def _categories(schema: Schema, version: list[int]) -> dict[str, list[Any]]:
-    """The table by which XGBoost recodes a frame's categories to the model's."""
-    if _host_inputs.values_are_codes(schema) or not schema.categories:
-        return {"enc": [], "feature_segments": [], "sorted_idx": []}
-    encodings, segments, order, misread = [], [0], [], []
-    categories = _host_inputs.host_categories(schema)
-    # Before 3.5, XGBoost stores and orders the bytes of text as signed.
-    field, byte = ("values", np.int8) if version < [3, 5] else ("utf8_bytes", np.uint8)
-    for column in range(schema.n_columns):
-        keys: Sequence[Any] = categories.get(column, ())
-        if keys and all(type(key) is int for key in keys):
-            encodings.append({"type": _INT64_CATEGORIES, "values": keys})
-        else:
-            texts = list(map(str, keys))
-            # XGBoost 3.2 cuts a pandas column's UTF-8 bytes by each category's length in characters.
-            lengths = [len(text if version < [3, 4] else text.encode()) for text in texts]
-            offsets, joined = list(accumulate(lengths, initial=0)), "".join(texts).encode()
-            stored = np.frombuffer(joined[: offsets[-1]], byte).tolist()
-            keys = [stored[start:end] for start, end in pairwise(offsets)]
-            encodings.append({"offsets": offsets if texts else [], field: stored})
-            misread += [column] * (offsets[-1] != len(joined))
-        order += sorted(range(len(keys)), key=keys.__getitem__)
-        segments.append(len(order))
-    warn_about_columns(
-        schema,
-        misread,
-        "XGBoost before 3.4 misreads categories that are not ASCII. This export is exact only for pandas "
-        "frames in which {columns} list the categories as in training. Upgrade and export again.",
-    )
-    return {"enc": encodings, "feature_segments": segments, "sorted_idx": order}
 
 
 def _tree(

@@ -1,0 +1,142 @@
+"""Given the training table's kind of input, an export is right, or something raises. It is never wrong."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose
+
+from compat_tests.estimators._tables import QUICK, mixed, plain
+from compat_tests.exports._hosts import HOSTS, export, margins
+from screening_plugins import ScreeningRegressor, load
+from screening_plugins.trees import _host_inputs
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+LEVEL = np.arange(120) % 4
+DAYS = pd.to_datetime(["2020-01-01", "2020-03-01", "2021-01-01", "2022-01-01"])[LEVEL]
+DECLARED = {"categorical_features": [0]}
+
+
+def frame(values, **more):
+    return pd.DataFrame({"x": values, **more})
+
+
+def pick(*values):
+    return np.array(values)[LEVEL]
+
+
+def fitted(X, **settings):
+    return ScreeningRegressor(**QUICK, tree_type="oblivious", **settings).fit(X, pick(0, 3, 1, 7))
+
+
+# The table, the estimator's settings, and for XGBoost, LightGBM and CatBoost whether the export is exact on
+# that very table, is refused, or the host itself refuses the table.
+CASES = {
+    "close integers": (frame(pick(20180131, 20180132, 20180133, 7)), {}, "refused exact refused"),
+    "close reals": (frame(pick(1, 1 + 1e-12, 1 + 2e-12, 1 + 3e-12)), {}, "refused exact refused"),
+    "rounding noise": (frame(pick(0.3, 0.1 + 0.2, 0.5, 1)), {}, "exact exact exact"),
+    "integer matrix": (pick(20180131, 20180132, 20180133, 7)[:, None], {}, "refused refused refused"),
+    "datetimes": (frame(DAYS), {}, "host host host"),
+    "datetime matrix": (DAYS.to_numpy()[:, None], {}, "host refused host"),
+    "dates as text": (frame(DAYS.astype(str)), {}, "refused host host"),
+    "intervals": (frame(pd.cut(LEVEL, 4)), {}, "host refused host"),
+    "real categories": (frame(pd.Categorical(pick(0.5, 3, 1, 2.5))), {}, "host exact host"),
+    "Boolean categories": (frame(pd.Categorical(LEVEL % 2 == 0)), {}, "host exact exact"),
+    "numbers as categories": (frame(pick(30, 2, 1, 0)), DECLARED, "exact host exact"),
+    "numbers beside text": (
+        frame(pick(30, 2, 1, 0), w=pd.Categorical(pick(*"aabb"))),
+        DECLARED,
+        "host host exact",
+    ),
+    "negative categories": (frame(pick(-1, 2, 1, 0)), DECLARED, "refused host exact"),
+    "negative categories of a matrix": (pick(-1, 2, 1, 0)[:, None], DECLARED, "refused refused exact"),
+    "sparse with NaN": (scipy.sparse.csr_matrix(pick(0, np.nan, 1, 2)[:, None]), {}, "refused exact exact"),
+}
+
+
+def predict(exported, host, X):
+    return exported.predict(X, thread_count=1) if host == "catboost" else margins(exported, host, X)
+
+
+@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("case", CASES)
+def test_an_export_is_exact_or_something_raises(case, host, tmp_path):
+    X, settings, outcomes = CASES[case]
+    fitted(X, **settings).save(tmp_path / "model.json")
+    model, outcome = load(tmp_path / "model.json"), outcomes.split()[HOSTS.index(host)]
+    if outcome == "exact":
+        assert_allclose(predict(export(model, host), host, X), model.predict(X), atol=1e-5)
+    elif outcome == "refused":
+        with pytest.raises(ValueError, match="cannot be exported exactly"):
+            export(model, host)
+    else:
+        with pytest.warns(UserWarning, match=r"\['x0?'\]"):
+            exported = export(model, host)
+        if case == "dates as text":
+            X = X.astype("category")
+        with pytest.raises(Exception, match=r"(?i)type|real|categor|convert|cat_feature"):
+            predict(exported, host, X)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_encoded_input_is_the_way_out(case):
+    X, settings, _ = CASES[case]
+    model = fitted(X, **settings)
+    for host in ["lightgbm"] if case.startswith(("close", "integer")) else ["lightgbm", "xgboost"]:
+        found = margins(export(model, host, encoded=True), host, model.export_input(X))
+        assert_allclose(found, model.predict(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("host", ["xgboost", "lightgbm"])
+def test_encoded_input_covers_missing_and_unseen_categories(host):
+    X, y = mixed()
+    model = ScreeningRegressor(**QUICK).fit(X, y)
+    later = X.assign(city=X["city"].cat.rename_categories({"a": "new"}))
+    found = margins(export(model, host, encoded=True), host, model.export_input(later))
+    assert_allclose(found, model.predict(later), atol=1e-5)
+
+
+def test_numbers_are_their_own_codes_in_xgboost_whatever_their_type():
+    X = frame(pick(30, 2, 1, 0))
+    model, later = fitted(X, **DECLARED), X[X["x"] != 1].astype("category")
+    assert_allclose(margins(export(model, "xgboost"), "xgboost", later), model.predict(later), atol=1e-5)
+
+
+@pytest.mark.parametrize("host", ["xgboost", "catboost"])
+def test_times_and_intervals_converted_as_the_warnings_say(host):
+    X = frame(DAYS[::-1], band=pd.cut(LEVEL % 2, 2))
+    model = fitted(X)
+    seconds = (X["x"] - pd.Timestamp(0)).dt.total_seconds()
+    converted = X.assign(x=seconds, band=X["band"].cat.rename_categories(str))
+    assert_allclose(margins(export(model, host), host, converted), model.predict(X), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("seen", "unseen"),
+    [(["b", "d", "dd", ""], ["a", "c", "da", "ddd", "é"]), ([10, 11, 20, 30], [5, 12, 19, 99])],
+)
+def test_xgboost_takes_no_unseen_category_for_its_neighbour(seen, unseen):
+    model = fitted(frame(pd.Categorical(pick(*seen))))
+    exported = export(model, "xgboost")
+    for value in [*seen, *unseen]:
+        X = frame(pd.Categorical([value]))
+        if value in seen or pytest.importorskip("xgboost").__version__ < "3.4":
+            assert_allclose(margins(exported, "xgboost", X), model.predict(X), atol=1e-5)
+        else:
+            with pytest.raises(ValueError, match="not in the training set"):
+                margins(exported, "xgboost", X)
+
+
+def test_outputs_that_float32_would_lose_are_refused():
+    X, y = plain()
+    with pytest.raises(ValueError, match="large constant"):
+        export(ScreeningRegressor(**QUICK).fit(X, y + 1e8), "xgboost")
+
+
+@pytest.mark.parametrize("host", ["xgboost", "lightgbm"])
+def test_sets_that_would_fill_the_memory_are_refused(host, monkeypatch):
+    monkeypatch.setattr(_host_inputs, "MAX_SET_BYTES", 10_000)
+    model = fitted(pick(10**6, 10**6 + 7, 10**6 + 8, 10**6 + 9)[:, None], **DECLARED)
+    with pytest.raises(ValueError, match="encoded=True"):
+        export(model, host)
+    assert export(model, host, encoded=True) is not None

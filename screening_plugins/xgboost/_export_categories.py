@@ -1,0 +1,64 @@
+"""The table by which an exported XGBoost model recodes a frame's categories to its own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from screening_plugins.tables import Schema
+from screening_plugins.trees import _host_inputs
+
+_INT64_CATEGORIES = 15
+_INT64 = np.iinfo(np.int64)
+_LAST_TEXT = "\x7f" * 4
+
+
+def category_table(schema: Schema, version: list[int], *, guarded: bool) -> dict[str, list[Any]]:
+    """Guards lengthen the table, and XGBoost trains on only from one as long as the frame's."""
+    if _host_inputs.values_are_codes(schema) or not schema.categories:
+        return {"enc": [], "feature_segments": [], "sorted_idx": []}
+    categories, is_old = _host_inputs.host_categories(schema), version < [3, 4]
+    _host_inputs.refuse_columns(
+        schema,
+        [
+            column
+            for column, values in categories.items()
+            if is_old and not "".join(map(str, values)).isascii()
+        ],
+        "XGBoost before 3.4 garbles categories that are not ASCII, as some of {columns} are. Upgrade it. Or: "
+        + _host_inputs.ENCODE,
+    )
+    encodings, segments, order = [], [0], []
+    # Before 3.5, XGBoost stores and orders the bytes of text as signed.
+    field, byte = ("values", np.int8) if version < [3, 5] else ("utf8_bytes", np.uint8)
+    for column in range(schema.n_columns):
+        keys: Sequence[Any] = categories.get(column, ())
+        are_numbers = bool(keys) and all(type(key) is int for key in keys)
+        keys = keys if are_numbers else list(map(str, keys))
+        keys = _with_guards(keys) if guarded and is_old and keys else keys
+        if are_numbers:
+            encodings.append({"type": _INT64_CATEGORIES, "values": keys})
+        else:
+            keys = [np.frombuffer(text.encode(), byte).tolist() for text in keys]
+            offsets = list(accumulate(map(len, keys), initial=0)) if keys else []
+            encodings.append({"offsets": offsets, field: [value for key in keys for value in key]})
+        order += sorted(range(len(keys)), key=keys.__getitem__)
+        segments.append(len(order))
+    return {"enc": encodings, "feature_segments": segments, "sorted_idx": order}
+
+
+def _with_guards(keys: Sequence[Any]) -> list[Any]:
+    """XGBoost 3.2 takes an unseen category for the next in sorted order (dmlc/xgboost#12189).
+
+    So each category gets a guard just below it. No split names a guard, so it goes with the missing values.
+    """
+    guards: list[Any]
+    if isinstance(keys[0], int):
+        guards = [max(key - 1, _INT64.min) for key in keys] + [_INT64.max]
+    else:
+        guards = [key[:-1] + (chr(ord(key[-1]) - 1) + _LAST_TEXT if key[-1:] > "\0" else "") for key in keys]
+        guards.append(_LAST_TEXT)
+    return list(dict.fromkeys([*keys, *guards]))
