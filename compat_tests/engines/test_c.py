@@ -56,7 +56,8 @@ def test_c_grows_the_specifications_trees(seed):
     table, y = mixed_table(rng, n_rows, rng.choice([1, 4, 9, 9, 35]))
     weights = rng.choice([0.25, 1, 30.1], n_rows) if seed % 3 == 0 else None
     train = Dataset(table, y, weights, rng.normal(size=(1, n_rows)) if seed % 4 == 0 else None)
-    settings = random_settings(rng, **random_constraints(rng, table) if seed % 5 < 2 else {})
+    constraints = random_constraints(rng, table) if seed % 5 < 2 else {}
+    settings = random_settings(rng, n_thresholds=[0, 1, 0, 2, 0, 1, 16][seed % 7], **constraints)
     arguments = train, losses.SquaredError(), settings, 3, random_rule(rng)
     actual, expected = (
         boost(engine, *arguments, evaluations=[train]) for engine in (CEngine(1 + seed % 3), NumpyEngine())
@@ -212,6 +213,6 @@ def test_mostly_constant_columns_follow_the_specification(seed):
     y = (np.nan_to_num(X, nan=1) % 3) @ rng.normal(size=X.shape[1])
     order = rng.permutation(X.shape[1])
     train = Dataset(read_table(X[:, order], categorical=np.flatnonzero(order % 19 == 2)), y)
-    settings = random_settings(rng, max_depth=4, max_bins=255)
+    settings = random_settings(rng, max_depth=4, max_bins=255, n_thresholds=[0, 0, 1, 3][seed % 4])
     arguments = train, losses.SquaredError(), settings, 1
     assert_same_fit(boost(CEngine(1 + seed % 3), *arguments), boost(NumpyEngine(), *arguments))

@@ -163,3 +163,12 @@ def test_a_table_of_another_width_never_reaches_c():
     forest = fit(np.eye(4), np.arange(4), n_rounds=1).forest
     with pytest.raises(ValueError, match="3 features"):
         CEngine(1).predict(forest, read_table(np.eye(3)))
+
+
+def test_one_random_threshold_falls_anywhere_alike():
+    X = np.arange(800.0)[:, None] % 8
+    trees = fit(X, X[:, 0], n_rounds=800, max_depth=1, learning_rate=1e-6, n_thresholds=1).forest.trees
+    # A draw of the last bin splits nothing, which leaves the root a leaf at bin 0.
+    counts = np.bincount(trees.split_bin[trees.offsets[:-1]])
+    assert len(counts) == 8
+    assert np.all(np.abs(counts - 100) < 35)

@@ -40,7 +40,8 @@ def test_the_trees_are_those_of_the_dense_table(seed):
     y = np.nan_to_num(X, nan=2) @ (rng.normal(size=X.shape[1]) / np.sqrt((X != 0).mean(axis=0) + 1e-3))
     loss, y = (Softmax(n_outputs=3), np.floor(y) % 3) if seed % 5 == 0 else (SquaredError(), y)
     constraints = random_constraints(rng, read_table(X)) if seed % 4 == 0 else {}
-    arguments = loss, random_settings(rng, max_depth=6, **constraints), 3, random_rule(rng)
+    settings = random_settings(rng, max_depth=6, n_thresholds=[0, 1, 0, 4][seed // 2 % 4], **constraints)
+    arguments = loss, settings, 3, random_rule(rng)
     held_out, fits = np.arange(len(y)) % 4 == 0, []
     for table in (X, sparse.csr_array(X)):
         data = Dataset(read_table(table), y)

@@ -101,10 +101,11 @@ class Grower:
         nodes = [self.nodes[index] for index in group]
         if not any(self.scorer.can_be_leaf(self._sums(node)) for node in nodes):
             return
+        node_key = int(draw(self.key, nodes[0].place))
         for feature in self._features(nodes[0]):
             histograms = [self._histogram(node, feature) for node in nodes]
             categorical, total = self.job.bins.categorical[feature], np.sum(histograms, axis=0)
-            found = list_candidates(self.settings, feature, categorical, total)
+            found = list_candidates(self.settings, feature, categorical, total, node_key)
             monotone = int(self.directions[feature])
             gains = [
                 self.scorer.gains(found.left_sums(histogram), histogram.sum(axis=0), found.n_levels, monotone)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from screening_plugins.common._sampling import draw
 from screening_plugins.engines._protocol import PARENT_MARGIN, TreeSettings
 from screening_plugins.screening._rules import COUNT, GRADIENT, HESSIAN
 
@@ -75,8 +76,12 @@ class Candidates:
 
 
 class Thresholds(Candidates):
-    def __init__(self, feature: int, histogram: np.ndarray) -> None:
+    def __init__(self, feature: int, histogram: np.ndarray, n_thresholds: int, node_key: int) -> None:
+        """The last position, which parts the missing values from the rest, is tried whatever the draw."""
         super().__init__(feature, histogram)
+        last = len(histogram) - 1
+        stride = max(last // n_thresholds, 1) if n_thresholds else 1
+        self.allowed[:, :last] &= (np.arange(last) + int(draw(node_key, feature)) % stride) % stride == 0
         filled = np.flatnonzero(histogram[1:, COUNT]) + 1
         self.highest = int(filled.max(initial=0))
 
@@ -121,11 +126,11 @@ class SortedLevels(Candidates):
 
 
 def list_candidates(
-    settings: TreeSettings, feature: int, categorical: bool, histogram: np.ndarray
+    settings: TreeSettings, feature: int, categorical: bool, histogram: np.ndarray, node_key: int
 ) -> Candidates:
     """An oblivious level passes the sum of its nodes' histograms."""
     if not categorical:
-        return Thresholds(feature, histogram)
+        return Thresholds(feature, histogram, settings.n_thresholds, node_key)
     if settings.oblivious or len(histogram) - 1 <= settings.max_onehot:
         return OneAgainstRest(feature, histogram)
     return SortedLevels(feature, histogram, settings)

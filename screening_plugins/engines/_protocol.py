@@ -38,6 +38,8 @@ class TreeSettings:
     subsample: float = 1.0
     colsample_bytree: float = 1.0
     colsample_bynode: float = 1.0  # of the tree's columns; an oblivious level counts as one node
+    # About how many of a numeric feature's thresholds a node tries, from a random start. 0 is all.
+    n_thresholds: int = 0
     max_onehot: int = 4  # features of at most this many levels are split one against the rest
     min_category_rows: int = 5  # a level with fewer rows in a node goes with the missing values
     category_smoothing: float = 10.0  # the hessian that pulls a level towards its node, for sorting
@@ -51,6 +53,7 @@ class TreeSettings:
         self._check_whole("max_depth", 1, MAX_OBLIVIOUS_DEPTH if self.oblivious else MAX_DEPTH)
         self._check_whole("max_bins", 2, MAX_BINS)
         self._check_whole("max_onehot", 0, MAX_BINS)
+        self._check_whole("n_thresholds", 0, MAX_BINS)
         self._check_whole("seed", 0, 2**32 - 1)
         for name in ("min_samples_leaf", "min_category_rows"):
             self._check_whole(name, 1, MAX_COUNT)

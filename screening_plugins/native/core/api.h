@@ -4,7 +4,17 @@
 
 /* ---- Losses: the copy of losses/_loss.py ---- */
 
-enum { SP_SQUARED_ERROR, SP_LOGISTIC, SP_SOFTMAX, SP_POISSON, SP_GAMMA, SP_TWEEDIE, SP_PSEUDO_HUBER, SP_QUANTILE, SP_ABSOLUTE_ERROR };
+enum {
+    SP_SQUARED_ERROR,
+    SP_LOGISTIC,
+    SP_SOFTMAX,
+    SP_POISSON,
+    SP_GAMMA,
+    SP_TWEEDIE,
+    SP_PSEUDO_HUBER,
+    SP_QUANTILE,
+    SP_ABSOLUTE_ERROR
+};
 
 typedef struct {
     int code, n_outputs;
@@ -15,9 +25,8 @@ typedef struct {
 
 /* Weighted derivatives of `n_rows` consecutive rows; `weights` may be NULL. Output k's margins start at
  * k * margin_stride and its results at k * result_stride, so a block of rows can go to a small buffer. */
-void sp_gradients(const sp_loss *loss, int64_t n_rows, const double *margins, int64_t margin_stride,
-                  const double *y, const double *weights, double *gradients, double *hessians,
-                  int64_t result_stride);
+void sp_gradients(const sp_loss *loss, int64_t n_rows, const double *margins, int64_t margin_stride, const double *y,
+                  const double *weights, double *gradients, double *hessians, int64_t result_stride);
 
 /* The weighted sum of those rows' losses. */
 double sp_loss_sum(const sp_loss *loss, int64_t n_rows, const double *margins, int64_t margin_stride, const double *y,
@@ -75,8 +84,7 @@ void sp_sum_up(int32_t n_nodes, const int32_t *left, const int32_t *right, doubl
 
 /* The score of one candidate split of a tree's root: it passes if this exceeds the threshold.
  * `left` and `right` need only their count, gradient and hessian. */
-double sp_root_score(const sp_rule *rule, double gain, const double *root, const double *left,
-                     const double *right);
+double sp_root_score(const sp_rule *rule, double gain, const double *root, const double *left, const double *right);
 
 /* `scratch` holds SP_SCRATCH_PER_NODE doubles a node. */
 void sp_screen(const sp_rule *rule, const sp_proposal *proposal, double learning_rate, const sp_verdict *verdict,

@@ -43,7 +43,8 @@ static SP_ALWAYS_INLINE terms tweedie(const sp_loss *loss, double margin, double
 
 static SP_ALWAYS_INLINE terms pseudo_huber(const sp_loss *loss, double margin, double y) {
     const double residual = margin - y, ratio = residual / loss->parameter, stretch = sqrt(1 + ratio * ratio);
-    return (terms){loss->parameter * loss->parameter * (stretch - 1), residual / stretch, 1 / (stretch * stretch * stretch)};
+    return (terms){loss->parameter * loss->parameter * (stretch - 1), residual / stretch,
+                   1 / (stretch * stretch * stretch)};
 }
 
 static SP_ALWAYS_INLINE terms quantile(const sp_loss *loss, double margin, double y) {
@@ -59,23 +60,23 @@ static SP_ALWAYS_INLINE terms absolute_error(const sp_loss *loss, double margin,
     return (terms){2 * median.value, median.gradient, median.hessian};
 }
 
-#define ROW_LOSSES(X)                                                                                          \
-    X(SP_SQUARED_ERROR, squared_error) X(SP_LOGISTIC, logistic) X(SP_POISSON, poisson) X(SP_GAMMA, gamma_deviance) \
-    X(SP_TWEEDIE, tweedie) X(SP_PSEUDO_HUBER, pseudo_huber) X(SP_QUANTILE, quantile) X(SP_ABSOLUTE_ERROR, absolute_error)
+#define ROW_LOSSES(X)                                                                                  \
+    X(SP_SQUARED_ERROR, squared_error)                                                                 \
+    X(SP_LOGISTIC, logistic) X(SP_POISSON, poisson) X(SP_GAMMA, gamma_deviance) X(SP_TWEEDIE, tweedie) \
+        X(SP_PSEUDO_HUBER, pseudo_huber) X(SP_QUANTILE, quantile) X(SP_ABSOLUTE_ERROR, absolute_error)
 
-#define DERIVATIVES(CODE, function)                               \
-    for (int64_t i = 0; i < (loss.code == CODE ? n : 0); i++) {   \
-        const terms row = function(&loss, margins[i], y[i]);      \
-        g[i] = row.gradient, h[i] = row.hessian;                  \
+#define DERIVATIVES(CODE, function)                             \
+    for (int64_t i = 0; i < (loss.code == CODE ? n : 0); i++) { \
+        const terms row = function(&loss, margins[i], y[i]);    \
+        g[i] = row.gradient, h[i] = row.hessian;                \
     }
 
 #define VALUES(CODE, function) \
     for (int64_t i = 0; i < (loss.code == CODE ? n : 0); i++) values[i] = function(&loss, margins[i], y[i]).value;
 
 SP_VECTORIZED static void row_derivatives(const sp_loss loss, int64_t n, const double *restrict margins,
-                                          const double *restrict y, double *restrict g, double *restrict h) {
-    ROW_LOSSES(DERIVATIVES)
-}
+                                          const double *restrict y, double *restrict g,
+                                          double *restrict h){ROW_LOSSES(DERIVATIVES)}
 
 SP_VECTORIZED static void row_values(const sp_loss loss, int64_t n, const double *restrict margins,
                                      const double *restrict y, double *restrict values) {
@@ -84,7 +85,8 @@ SP_VECTORIZED static void row_values(const sp_loss loss, int64_t n, const double
 
 /* ---- Softmax, for at most BLOCK rows ---- */
 
-static inline void find_top(int n_classes, int64_t n, const double *restrict margins, int64_t stride, double *restrict top) {
+static inline void find_top(int n_classes, int64_t n, const double *restrict margins, int64_t stride,
+                            double *restrict top) {
     memcpy(top, margins, (size_t)n * sizeof *top);
     for (int k = 1; k < n_classes; k++)
         for (int64_t i = 0; i < n; i++) top[i] = at_least(top[i], margins[k * stride + i]);
@@ -103,8 +105,7 @@ SP_VECTORIZED static void softmax_values(int n_classes, int64_t n, const double 
 }
 
 SP_VECTORIZED static void softmax(int n_classes, int64_t n, const double *restrict margins, int64_t margin_stride,
-                                  const double *restrict y, double *restrict g, double *restrict h,
-                                  int64_t stride) {
+                                  const double *restrict y, double *restrict g, double *restrict h, int64_t stride) {
     double top[BLOCK], total[BLOCK] = {0};
     find_top(n_classes, n, margins, margin_stride, top);
     for (int k = 0; k < n_classes; k++)
@@ -134,8 +135,8 @@ SP_VECTORIZED static void bound_hessians(int code, double parameter, int64_t n, 
     }
 }
 
-SP_VECTORIZED static void weigh(int64_t n, double hessian_scale, const double *restrict weights,
-                                double *restrict g, double *restrict h) {
+SP_VECTORIZED static void weigh(int64_t n, double hessian_scale, const double *restrict weights, double *restrict g,
+                                double *restrict h) {
     if (hessian_scale != 1)
         for (int64_t i = 0; i < n; i++) h[i] *= hessian_scale;
     if (!weights) return;
@@ -145,9 +146,8 @@ SP_VECTORIZED static void weigh(int64_t n, double hessian_scale, const double *r
     }
 }
 
-void sp_gradients(const sp_loss *loss, int64_t n_rows, const double *margins, int64_t margin_stride,
-                  const double *y, const double *weights, double *gradients, double *hessians,
-                  int64_t result_stride) {
+void sp_gradients(const sp_loss *loss, int64_t n_rows, const double *margins, int64_t margin_stride, const double *y,
+                  const double *weights, double *gradients, double *hessians, int64_t result_stride) {
     for (int64_t first = 0; first < n_rows; first += BLOCK) {
         const int64_t n = smaller(n_rows - first, BLOCK);
         double *g = gradients + first, *h = hessians + first;

@@ -14,7 +14,8 @@ typedef struct {
 /* Merges two runs of rows by descending margin. Ties keep their order. */
 static void merge(const double *margins, const double *from, int64_t middle, int64_t end, double *to) {
     for (int64_t first = 0, second = middle, at = 0; at < end; at++) {
-        const int takes_second = first == middle || (second < end && margins[(int64_t)from[second]] > margins[(int64_t)from[first]]);
+        const int takes_second =
+            first == middle || (second < end && margins[(int64_t)from[second]] > margins[(int64_t)from[first]]);
         to[at] = from[takes_second ? second : first];
         second += takes_second, first += !takes_second;
     }
@@ -22,8 +23,15 @@ static void merge(const double *margins, const double *from, int64_t middle, int
 
 static ranking rank_rows(const sp_queries *queries, int64_t query, const double *margins, double *scratch) {
     const int64_t first = queries->starts[query], n = queries->starts[query + 1] - first;
-    ranking ranked = {n, scratch, scratch + n, scratch + 2 * n, scratch + 3 * n,
-                      scratch + 4 * n, scratch + 5 * n, scratch + 6 * n, scratch + 7 * n};
+    ranking ranked = {n,
+                      scratch,
+                      scratch + n,
+                      scratch + 2 * n,
+                      scratch + 3 * n,
+                      scratch + 4 * n,
+                      scratch + 5 * n,
+                      scratch + 6 * n,
+                      scratch + 7 * n};
     for (int64_t i = 0; i < n; i++) ranked.rows[i] = (double)queries->order[first + i];
     for (int64_t run = 1; run < n; run *= 2) {
         double *merged = ranked.spare;

@@ -54,8 +54,7 @@ static double normalize(const sp_rule *rule, terms split) {
     return rule->log_candidates > 0 ? (split.gain - fmax(split.size - 1, 0)) / rule->log_candidates : 0;
 }
 
-double sp_root_score(const sp_rule *rule, double gain, const double *root, const double *left,
-                     const double *right) {
+double sp_root_score(const sp_rule *rule, double gain, const double *root, const double *left, const double *right) {
     if (rule->kind != SP_WELCH) return normalize(rule, score_terms(rule, gain, root, left, right));
     return normalize(rule, (terms){dispersion(root) > 0 ? gain / dispersion(root) : 0, 1});
 }
@@ -99,8 +98,8 @@ static double node_value(const sp_rule *rule, const sp_proposal *tree, int32_t n
     return refit ? -(sums[SP_GRADIENT] + sums[SP_OOB_GRADIENT]) / weight : tree->value[node];
 }
 
-static void find_outputs(const sp_rule *rule, const sp_proposal *tree, double learning_rate,
-                         const sp_verdict *verdict, double *value) {
+static void find_outputs(const sp_rule *rule, const sp_proposal *tree, double learning_rate, const sp_verdict *verdict,
+                         double *value) {
     const double longest = learning_rate > 0 ? rule->max_step / learning_rate : INFINITY;
     double *output = verdict->output;
     for (int32_t node = 0; node < tree->n_nodes; node++) value[node] = clamp(node_value(rule, tree, node), longest);

@@ -61,13 +61,13 @@ enum { SP_EVALUATION_ROWS = 2048 };
 
 /* Adds rounds `first` to `last - 1` to the margins. `sums` gets each block of SP_EVALUATION_ROWS rows' weighted
  * sum of losses after each round: n_blocks x (last - first). */
-void sp_evaluate(sp_pool *pool, const sp_rows *rows, const sp_trees *trees, const uint8_t *category_sets,
-                 int64_t first, int64_t last, double *sums);
+void sp_evaluate(sp_pool *pool, const sp_rows *rows, const sp_trees *trees, const uint8_t *category_sets, int64_t first,
+                 int64_t last, double *sums);
 
 /* ---- Training: the copy of engines/_numpy_*.py. engines/_protocol.py explains the settings. ---- */
 
 typedef struct {
-    int32_t max_depth, oblivious, max_onehot, columns_per_tree, columns_per_node, gradient_bits;
+    int32_t max_depth, oblivious, max_onehot, n_thresholds, columns_per_tree, columns_per_node, gradient_bits;
     uint32_t seed, first_round;
     double learning_rate, min_samples_leaf, min_hessian, l2, subsample;
     double min_category_rows, category_smoothing, category_penalty;

@@ -21,7 +21,8 @@ static inline void find_bins(const sp_bins *bins, int64_t feature, int n_lanes, 
     int64_t at[LANES] = {0};
     for (int64_t width = n_edges; width > 1; width -= width / 2) {
         const int64_t half = width / 2;
-        for (int lane = 0; lane < n_lanes; lane++) at[lane] += half & -(int64_t)(edges[at[lane] + half - 1] < values[lane]);
+        for (int lane = 0; lane < n_lanes; lane++)
+            at[lane] += half & -(int64_t)(edges[at[lane] + half - 1] < values[lane]);
     }
     if (bins->categorical[feature])
         for (int lane = 0; lane < n_lanes; lane++)
@@ -55,14 +56,14 @@ static void bin_values(const sp_bins *bins, int64_t feature, int64_t n_rows, con
 }
 
 /* Reads a block, and asks for the same cells of the next rows. NumPy arrays need not be aligned, hence memcpy. */
-#define READ_AS(type)                                                                                  \
-    for (int64_t row = 0; row < n_rows; row++, data += row_stride) {                                   \
+#define READ_AS(type)                                                                        \
+    for (int64_t row = 0; row < n_rows; row++, data += row_stride) {                         \
         sp_prefetch((const void *)((uintptr_t)data + (uintptr_t)(BLOCK_ROWS * row_stride))); \
-        for (int64_t k = 0; k < n_features; k++) {                                                     \
-            type value;                                                                                \
-            memcpy(&value, data + k * feature_stride, sizeof value);                                   \
-            out[k][row] = value;                                                                       \
-        }                                                                                              \
+        for (int64_t k = 0; k < n_features; k++) {                                           \
+            type value;                                                                      \
+            memcpy(&value, data + k * feature_stride, sizeof value);                         \
+            out[k][row] = value;                                                             \
+        }                                                                                    \
     }
 
 static void read_block(const sp_strided *source, const char *data, int64_t n_rows, int64_t n_features,

@@ -17,12 +17,16 @@ SP_AVX512 static int find_cells_by_16(const cell *cells, int n_cells, int32_t mi
     __m512i places = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
     int n_found = 0;
     for (int first = 0; first < n_cells; first += 16, cells += 16) {
-        const __m512i low = _mm512_permutex2var_epi32(_mm512_loadu_si512(cells), counts_at, _mm512_loadu_si512(cells + 4));
-        const __m512i high = _mm512_permutex2var_epi32(_mm512_loadu_si512(cells + 8), counts_at, _mm512_loadu_si512(cells + 12));
-        const __m512i counts = _mm512_and_si512(_mm512_mask_blend_epi32(0xFF00, low, high), _mm512_set1_epi32(COUNT_MASK));
+        const __m512i low =
+            _mm512_permutex2var_epi32(_mm512_loadu_si512(cells), counts_at, _mm512_loadu_si512(cells + 4));
+        const __m512i high =
+            _mm512_permutex2var_epi32(_mm512_loadu_si512(cells + 8), counts_at, _mm512_loadu_si512(cells + 12));
+        const __m512i counts =
+            _mm512_and_si512(_mm512_mask_blend_epi32(0xFF00, low, high), _mm512_set1_epi32(COUNT_MASK));
         unsigned enough = _mm512_cmpge_epi32_mask(counts, _mm512_set1_epi32(min_count));
         if (n_cells - first < 16) enough &= (1u << (n_cells - first)) - 1;
-        _mm_storeu_si128((__m128i *)(found + n_found), _mm512_cvtepi32_epi8(_mm512_mask_compress_epi32(places, enough, places)));
+        _mm_storeu_si128((__m128i *)(found + n_found),
+                         _mm512_cvtepi32_epi8(_mm512_mask_compress_epi32(places, enough, places)));
         n_found += sp_count_bits(enough);
         places = _mm512_add_epi32(places, _mm512_set1_epi32(16));
     }
@@ -83,13 +87,38 @@ static void repeat_with_missing(candidate_list *list, candidate_run run, full_ce
 /* The root skips nothing, as its candidates are counted. */
 static bool skipping_pays(const grower *tree, int32_t node, const feature_layout *own) {
     const int64_t spread_rows = (int64_t)tree->nodes[node].n_rows * own->n_uncommon;
-    return node && own->size >= MIN_SKIPPING_BINS && spread_rows < (int64_t)SKIPPING_ROWS_PER_BIN * own->size * tree->job->n_rows;
+    return node && own->size >= MIN_SKIPPING_BINS &&
+           spread_rows < (int64_t)SKIPPING_ROWS_PER_BIN * own->size * tree->job->n_rows;
 }
 
-static inline void list_thresholds(const grower *tree, int32_t node, int32_t feature, cell_array cells, candidate_list *list) {
+static inline candidate_run *list_drawn_thresholds(const grower *tree, int32_t node, candidate_run start,
+                                                   cell_array cells, candidate_list *list) {
+    const feature_layout *own = layout_of(tree, start.feature);
+    const int last = own->size - 1;
+    uint8_t *bins = list->bins + list->size;
+    int size = 0;
+    for (int bin = first_threshold(tree, node, start.feature); bin < last; bin += own->stride)
+        bins[size++] = (uint8_t)bin;
+    bins[size++] = (uint8_t)last;
+    for (int plane = 0; plane < count_planes(cells); plane++) {
+        cell *left = list->left[plane] + list->size, running = {0, 0};
+        for (int i = 0, done = 0; i < size; done = bins[i++])
+            left[i] = running = sp_plus(running, sum_plane(cells.planes[plane] + done + 1, bins[i] - done));
+    }
+    start.has_bins = true;
+    return add_run(list, start, size);
+}
+
+static inline void list_thresholds(const grower *tree, int32_t node, int32_t feature, cell_array cells,
+                                   candidate_list *list) {
     const feature_layout *own = layout_of(tree, feature);
     const full_cell missing = cell_at(cells, 0);
     const candidate_run start = {feature, (int32_t)count_of(missing), .has_bins = skipping_pays(tree, node, own)};
+    if (own->stride > 1) {
+        const candidate_run *run = list_drawn_thresholds(tree, node, start, cells, list);
+        if (run->n_missing) repeat_with_missing(list, *run, missing, count_planes(cells));
+        return;
+    }
     int size = own->size - 1;
     if (start.has_bins) {
         uint8_t *bins = list->bins + list->size;
@@ -137,7 +166,8 @@ static inline int order_levels(const grower *tree, full_cell node, cell_array ce
     return n_levels;
 }
 
-static inline void list_sorted_levels(const grower *tree, int32_t node, int32_t feature, cell_array cells, candidate_list *list) {
+static inline void list_sorted_levels(const grower *tree, int32_t node, int32_t feature, cell_array cells,
+                                      candidate_list *list) {
     const full_cell total = tree->nodes[node].total;
     const int n_levels = order_levels(tree, total, cells, layout_of(tree, feature)->size, list->bins + list->size);
     if (!n_levels) return;
@@ -152,7 +182,8 @@ static inline void list_sorted_levels(const grower *tree, int32_t node, int32_t 
 
 /* ---- Features ---- */
 
-SP_VECTORIZED void sp_list_feature(const grower *tree, int32_t node, int32_t feature, cell_array cells, candidate_list *list) {
+SP_VECTORIZED void sp_list_feature(const grower *tree, int32_t node, int32_t feature, cell_array cells,
+                                   candidate_list *list) {
     const feature_layout *own = layout_of(tree, feature);
     const int64_t n_uncommon = tree->nodes[node].n_rows - count_of(cell_at(cells, own->commonest));
     if (n_uncommon < tree->settings->min_samples_leaf) return;
@@ -164,16 +195,18 @@ SP_VECTORIZED void sp_list_feature(const grower *tree, int32_t node, int32_t fea
         list_sorted_levels(tree, node, feature, cells, list);
 }
 
-void sp_list_flags(const grower *tree, int32_t node, const tile *part, int32_t first, cell_array cells, candidate_list *list) {
+void sp_list_flags(const grower *tree, int32_t node, const tile *part, int32_t first, cell_array cells,
+                   candidate_list *list) {
     const tree_node *own = tree->nodes + node;
     const int32_t *features = part->features + first;
     uint8_t found[N_BINS + LIST_PADDING];
     cells = cells_from(cells, first);
-    const int n_found = find_cells(cells, (int)smaller(part->n_features - first, N_BINS), (int32_t)tree->settings->min_samples_leaf, found);
+    const int n_found = find_cells(cells, (int)smaller(part->n_features - first, N_BINS),
+                                   (int32_t)tree->settings->min_samples_leaf, found);
     int n_tried = 0;
     for (int i = 0; i < n_found; i++) {
         const uint8_t place = found[n_tried] = found[i];
-        n_tried += tries(tree, node, features[place]);
+        n_tried += tries(tree, node, features[place]) & (first_threshold(tree, node, features[place]) == 1);
     }
     for (int i = 0; i < n_tried; i++) {
         const int32_t feature = features[found[i]];
@@ -186,10 +219,13 @@ void sp_list_flags(const grower *tree, int32_t node, const tile *part, int32_t f
     }
 }
 
-void sp_list_every_bin(int32_t feature, const feature_layout *own, cell_array cells, candidate_list *list) {
+SP_VECTORIZED void sp_list_for_level(const grower *tree, int32_t feature, cell_array cells, candidate_list *list) {
+    const feature_layout *own = layout_of(tree, feature);
     list->size = list->n_runs = 0;
     if (own->categorical)
         list_single_levels(feature, own->size, cells, list);
+    else if (own->stride > 1)
+        list_drawn_thresholds(tree, tree->level_begin, (candidate_run){feature}, cells, list);
     else
         accumulate(list, add_run(list, (candidate_run){feature}, own->size - 1), cells);
 }

@@ -10,7 +10,7 @@ void sp_list_feature(const grower *tree, int32_t node, int32_t feature, cell_arr
 void sp_list_flags(const grower *tree, int32_t node, const tile *part, int32_t first, cell_array cells,
                    candidate_list *list);
 
-/* Makes the list one feature's candidates at every bin, with the missing values on the right. */
-void sp_list_every_bin(int32_t feature, const feature_layout *own, cell_array cells, candidate_list *list);
+/* Makes the list one feature's candidates, the same in every node of a level, with the missing values on the right. */
+void sp_list_for_level(const grower *tree, int32_t feature, cell_array cells, candidate_list *list);
 
 #endif

@@ -31,6 +31,7 @@ void sp_clamp_outputs(grower *tree) {
             const double high = clip(output[upper], lowest[node], highest[node]);
             highest[lower] = lowest[upper] = low <= high ? (low + high) / 2 : clip(output[node], high, low);
         }
-        for (int32_t child = left; child <= right; child++) output[child] = clip(output[child], lowest[child], highest[child]);
+        for (int32_t child = left; child <= right; child++)
+            output[child] = clip(output[child], lowest[child], highest[child]);
     }
 }

@@ -63,7 +63,8 @@ static void rank_some(void *context, int64_t task, int thread) {
 }
 
 /* Magnitudes order as their bits do, and NaN comes last. */
-SP_VECTORIZED static void track_largest(int64_t n_rows, const double *gradients, const double *hessians, int64_t *largest) {
+SP_VECTORIZED static void track_largest(int64_t n_rows, const double *gradients, const double *hessians,
+                                        int64_t *largest) {
     int64_t gradient = largest[0], hessian = largest[1];
     for (int64_t i = 0; i < n_rows; i++) {
         gradient = larger(gradient, bits_of(gradients[i]) & INT64_MAX);
@@ -90,7 +91,8 @@ static void differentiate_rows(void *context, int64_t task, int thread) {
             sp_gradients(own->parts + k, n, margins + k * n_rows, n_rows, by->y + k * by->y_stride + first, weights,
                          gradients + k * n_rows, hessians + k * n_rows, n_rows);
         for (int64_t k = 0; k < job->n_outputs; k++)
-            track_largest(n, gradients + k * n_rows, hessians + k * n_rows, own->largest + (thread * job->n_outputs + k) * 2);
+            track_largest(n, gradients + k * n_rows, hessians + k * n_rows,
+                          own->largest + (thread * job->n_outputs + k) * 2);
     }
 }
 

@@ -6,7 +6,7 @@
 typedef struct {
     const training_rows *data;
     sp_pool *pool;
-    sp_loss *parts;       /* the objective's, with this round's scales */
+    sp_loss *parts; /* the objective's, with this round's scales */
     double total_weight;
     double *block_losses; /* by block of rows and part */
     double *rank_scratch; /* by thread */

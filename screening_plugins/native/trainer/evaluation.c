@@ -14,13 +14,14 @@ typedef struct {
 } evaluation;
 
 /* Only the smaller side is a call, so that the stack stays shallow in any tree. */
-static void add_subtree(const evaluation *job, int64_t root, int64_t node, int32_t *rows, int32_t n_rows, int32_t *spare,
-                        double *margins) {
+static void add_subtree(const evaluation *job, int64_t root, int64_t node, int32_t *rows, int32_t n_rows,
+                        int32_t *spare, double *margins) {
     const sp_trees *trees = job->trees;
     while (n_rows && trees->left[node] != LEAF) {
         const int64_t set = trees->category_set[node], left = root + trees->left[node];
-        const sp_test test = {column_of(job->table, trees->feature[node]), set == NO_SET ? NULL : job->sets + set * (N_BINS / 8),
-                              trees->split_bin[node], trees->missing_left[node]};
+        const sp_test test = {column_of(job->table, trees->feature[node]),
+                              set == NO_SET ? NULL : job->sets + set * (N_BINS / 8), trees->split_bin[node],
+                              trees->missing_left[node]};
         const int32_t n_left = sp_partition(&test, rows, n_rows, spare), n_right = n_rows - n_left;
         if (n_left < n_right) {
             add_subtree(job, root, left, rows, n_left, spare, margins);
@@ -54,8 +55,8 @@ static void evaluate_block(void *context, int64_t block, int thread) {
     }
 }
 
-void sp_evaluate(sp_pool *pool, const sp_rows *rows, const sp_trees *trees, const uint8_t *category_sets,
-                 int64_t first, int64_t last, double *sums) {
+void sp_evaluate(sp_pool *pool, const sp_rows *rows, const sp_trees *trees, const uint8_t *category_sets, int64_t first,
+                 int64_t last, double *sums) {
     evaluation job = {rows, trees, category_sets, first, last, sums};
     sp_pool_run(pool, evaluate_block, &job, ceiling_ratio(rows->n_rows, SP_EVALUATION_ROWS));
 }

@@ -11,20 +11,28 @@ typedef struct {
     double l2, min_count, min_hessian, bar, gradient_zero, hessian_zero;
 } scorer;
 
-static inline sum minus(sum a, sum b) { return (sum){a.gradient - b.gradient, a.hessian - b.hessian, a.count - b.count}; }
+static inline sum minus(sum a, sum b) {
+    return (sum){a.gradient - b.gradient, a.hessian - b.hessian, a.count - b.count};
+}
 
 static inline scorer scorer_for(const grower *tree, sum node) {
     const sp_tree_settings *settings = tree->settings;
     const double parent = node.gradient * node.gradient / (node.hessian + settings->l2);
-    return (scorer){node, settings->l2, settings->min_samples_leaf, tree->min_hessian, parent * settings->parent_margin,
-                    WHOLE_NUMBERS * tree->gradient_unit, WHOLE_NUMBERS * tree->hessian_unit};
+    return (scorer){node,
+                    settings->l2,
+                    settings->min_samples_leaf,
+                    tree->min_hessian,
+                    parent * settings->parent_margin,
+                    WHOLE_NUMBERS * tree->gradient_unit,
+                    WHOLE_NUMBERS * tree->hessian_unit};
 }
 
 static inline double gain_of(const scorer *by, sum left, double penalty, double if_too_small) {
     const sum right = minus(by->node, left);
     const double left_weight = left.hessian + by->l2, right_weight = right.hessian + by->l2;
-    const double score = (left.gradient * left.gradient * right_weight + right.gradient * right.gradient * left_weight) /
-                         (left_weight * right_weight);
+    const double score =
+        (left.gradient * left.gradient * right_weight + right.gradient * right.gradient * left_weight) /
+        (left_weight * right_weight);
     const double count = left.count < right.count ? left.count : right.count;
     const double hessian = left.hessian < right.hessian ? left.hessian : right.hessian;
     return (count >= by->min_count) & (hessian >= by->min_hessian) ? score - (by->bar + penalty) : if_too_small;
@@ -66,8 +74,8 @@ static inline bool missing_goes_left(int direction, int64_t n_left, int64_t n_mi
     return n_missing ? direction == MISSING_LEFT : 2 * n_left > n_rows;
 }
 
-static inline split at_threshold(const grower *tree, double gain, int32_t feature, int direction, int bin, int64_t n_left,
-                          int64_t n_missing, int64_t n_rows) {
+static inline split at_threshold(const grower *tree, double gain, int32_t feature, int direction, int bin,
+                                 int64_t n_left, int64_t n_missing, int64_t n_rows) {
     const int split_bin = n_left + n_missing == n_rows ? layout_of(tree, feature)->size - 1 : bin;
     return (split){gain, feature, (uint8_t)split_bin, missing_goes_left(direction, n_left, n_missing, n_rows)};
 }

@@ -14,20 +14,23 @@ static const int64_t HISTOGRAM_BUDGET = 256 << 20; /* bytes kept for subtraction
 enum { SMALLEST_PIECE = MIN_PIECE_ROWS / 2 };
 
 /* Each array of a grower, with its length. */
-#define GROWER_ARRAYS(X)                                                                                     \
-    X(derivatives, n_rows) X(rows, n_rows) X(row_nodes, data->layout.rare.n_features ? n_rows : 0)           \
-    X(draws, n_features) X(bucketed_draws, n_features) X(bucket_starts, n_features + 1)                      \
-    X(live_groups, n_nodes * job->constraints.n_words) X(block_features, n_features) X(blocks, n_features)   \
-    X(nodes, n_nodes) X(spans, n_nodes * data->n_stripes) X(builds, n_nodes)                                 \
-    X(pieces, n_rows / SMALLEST_PIECE) X(root_counts, job->settings.oblivious ? n_bins : 0) X(left, n_nodes) \
-    X(right, n_nodes) X(origin, n_nodes) X(gain, n_nodes) X(value, n_nodes) X(sums, n_nodes * SP_N_SUMS)     \
-    X(outputs, n_nodes) X(rho, n_nodes) X(keep, n_nodes) X(scratch, n_nodes * SP_SCRATCH_PER_NODE)
+#define GROWER_ARRAYS(X)                                                                                           \
+    X(derivatives, n_rows)                                                                                         \
+    X(rows, n_rows) X(row_nodes, data->layout.rare.n_features ? n_rows : 0) X(draws, n_features)                   \
+        X(bucketed_draws, n_features) X(bucket_starts, n_features + 1)                                             \
+            X(live_groups, n_nodes * job->constraints.n_words) X(block_features, n_features) X(blocks, n_features) \
+                X(nodes, n_nodes) X(spans, n_nodes * data->n_stripes) X(builds, n_nodes)                           \
+                    X(pieces, n_rows / SMALLEST_PIECE) X(root_counts, job->settings.oblivious ? n_bins : 0)        \
+                        X(left, n_nodes) X(right, n_nodes) X(origin, n_nodes) X(gain, n_nodes) X(value, n_nodes)   \
+                            X(sums, n_nodes *SP_N_SUMS) X(outputs, n_nodes) X(rho, n_nodes) X(keep, n_nodes)       \
+                                X(scratch, n_nodes *SP_SCRATCH_PER_NODE)
 
 bool sp_grower_init(grower *tree, training_rows *data, sp_pool *pool, workspace *workspaces, int n_growers) {
     const sp_training_job *job = data->job;
     const int64_t n_rows = job->n_rows, n_features = job->bins->n_features, n_nodes = job->max_nodes;
     const int64_t n_bins = first_bin(job->bins, job->bins->n_features);
-    tree->data = data, tree->job = job, tree->settings = &job->settings, tree->pool = pool, tree->workspaces = workspaces;
+    tree->data = data, tree->job = job, tree->settings = &job->settings, tree->pool = pool,
+    tree->workspaces = workspaces;
     tree->max_histograms = larger(HISTOGRAM_BUDGET / n_growers / (int64_t)sp_histogram_bytes(tree), 1);
     for (int lock = 0; lock < N_LOCKS; lock++) sp_lock_init(tree->locks + lock);
 #define ALLOCATE(name, length) \
@@ -64,8 +67,8 @@ static void start_tree(grower *tree, const double largest[2]) {
     const double *root = tree->root;
     tree->dispersion = root[SP_HESSIAN] ? root[SP_SQUARES] / root[SP_HESSIAN] : 0;
     const totals *bag = &span_of(tree, 0, 0)->sums;
-    tree->nodes[0] = (tree_node){.n_rows = (int32_t)bag->count, .place = 1,
-                                 .total = full_cell_of(bag->gradient, bag->hessian, bag->count)};
+    tree->nodes[0] = (tree_node){
+        .n_rows = (int32_t)bag->count, .place = 1, .total = full_cell_of(bag->gradient, bag->hessian, bag->count)};
     tree->level_begin = 0, tree->n_nodes = 1, tree->left[0] = tree->right[0] = LEAF;
     tree->n_passing = 0;
     tree->n_candidates = 0;
@@ -131,11 +134,13 @@ static void find_gains_and_values(grower *tree) {
         tree->gain[node] = 0;
         if (left == LEAF) continue;
         const split *by = &tree->nodes[node].best;
-        tree->gain[node] =
-            tree->settings->oblivious ? sp_level_gain(tree, by->feature, node_sums(tree, node), node_sums(tree, left)) : by->gain;
+        tree->gain[node] = tree->settings->oblivious
+                               ? sp_level_gain(tree, by->feature, node_sums(tree, node), node_sums(tree, left))
+                               : by->gain;
         for (int32_t child = left; child <= left + 1; child++) {
             const double *sums = node_sums(tree, child);
-            const bool large_enough = sums[SP_COUNT] >= tree->settings->min_samples_leaf && sums[SP_HESSIAN] >= tree->min_hessian;
+            const bool large_enough =
+                sums[SP_COUNT] >= tree->settings->min_samples_leaf && sums[SP_HESSIAN] >= tree->min_hessian;
             tree->value[child] = large_enough ? newton_value(tree, sums) : tree->value[node];
         }
     }
@@ -148,8 +153,10 @@ static int32_t write_pruned(const grower *tree, sp_tree_node *out) {
     for (int32_t index = 0; index < n_written; index++) {
         const int32_t node = origin[index];
         sp_tree_node *written = out + index;
-        *written = (sp_tree_node){.value = tree->outputs[node], .hessian = node_sums(tree, node)[SP_HESSIAN],
-                                  .left = LEAF, .count = tree->nodes[node].n_rows};
+        *written = (sp_tree_node){.value = tree->outputs[node],
+                                  .hessian = node_sums(tree, node)[SP_HESSIAN],
+                                  .left = LEAF,
+                                  .count = tree->nodes[node].n_rows};
         if (!tree->keep[node]) continue;
         const split *by = &tree->nodes[node].best;
         written->gain = tree->gain[node], written->rho = tree->rho[node], written->left = n_written;

@@ -26,16 +26,40 @@ static bool next_run(row_runs *runs, const int32_t **first, const int32_t **last
 /* ---- Dense tiles ---- */
 
 /* Each width of group gets a loop of its own, with the features unrolled. */
-#define BY_WIDTH(width, call)                       \
-    switch (width) {                                \
-        case 1: { enum { WIDTH = 1 }; call; } break; \
-        case 2: { enum { WIDTH = 2 }; call; } break; \
-        case 3: { enum { WIDTH = 3 }; call; } break; \
-        case 4: { enum { WIDTH = 4 }; call; } break; \
-        case 5: { enum { WIDTH = 5 }; call; } break; \
-        case 6: { enum { WIDTH = 6 }; call; } break; \
-        case 7: { enum { WIDTH = 7 }; call; } break; \
-        default: { enum { WIDTH = GROUP }; call; }  \
+#define BY_WIDTH(width, call)       \
+    switch (width) {                \
+        case 1: {                   \
+            enum { WIDTH = 1 };     \
+            call;                   \
+        } break;                    \
+        case 2: {                   \
+            enum { WIDTH = 2 };     \
+            call;                   \
+        } break;                    \
+        case 3: {                   \
+            enum { WIDTH = 3 };     \
+            call;                   \
+        } break;                    \
+        case 4: {                   \
+            enum { WIDTH = 4 };     \
+            call;                   \
+        } break;                    \
+        case 5: {                   \
+            enum { WIDTH = 5 };     \
+            call;                   \
+        } break;                    \
+        case 6: {                   \
+            enum { WIDTH = 6 };     \
+            call;                   \
+        } break;                    \
+        case 7: {                   \
+            enum { WIDTH = 7 };     \
+            call;                   \
+        } break;                    \
+        default: {                  \
+            enum { WIDTH = GROUP }; \
+            call;                   \
+        }                           \
     }
 
 /* Where a group's bins lie in a row of its tile. */
@@ -64,16 +88,16 @@ SP_VECTORIZED static void add_rows(const grower *tree, workspace *space, const f
     const rounded *derivatives = tree->derivatives;
     const uint8_t *bins = block->part->bins;
     const int64_t stride = block->part->n_features;
-    BY_WIDTH(block->n_features,
-             for (; row < last; row++) add_row(space->cells, group, WIDTH, bins + *row * stride, as_cell(derivatives + *row)))
+    BY_WIDTH(block->n_features, for (; row < last; row++) add_row(space->cells, group, WIDTH, bins + *row * stride,
+                                                                  as_cell(derivatives + *row)))
 }
 
 SP_VECTORIZED static void add_chunk(const grower *tree, workspace *space, const feature_block *block, int64_t n_rows) {
     for (int first = 0; first < block->n_features; first += GROUP) {
         const places group = places_of(tree, block, first);
         cell *cells = space->cells + first * CELL_STRIDE;
-        BY_WIDTH(block->n_features - first,
-                 for (int64_t i = 0; i < n_rows; i++) add_row(cells, group, WIDTH, space->chunk_bins[i], space->chunk_values[i]))
+        BY_WIDTH(block->n_features - first, for (int64_t i = 0; i < n_rows; i++) add_row(
+                                                cells, group, WIDTH, space->chunk_bins[i], space->chunk_values[i]))
     }
 }
 

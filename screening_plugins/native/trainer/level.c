@@ -51,13 +51,14 @@ static bool subtraction_pays(const grower *tree, double small_rows, double large
 }
 
 static bool worth_keeping(const grower *tree, const tree_node *node) {
-    return node->searched && tree->depth + 1 < tree->settings->max_depth &&
-           tree->n_histograms < tree->max_histograms && subtraction_pays(tree, 0.2 * node->n_rows, 0.8 * node->n_rows);
+    return node->searched && tree->depth + 1 < tree->settings->max_depth && tree->n_histograms < tree->max_histograms &&
+           subtraction_pays(tree, 0.2 * node->n_rows, 0.8 * node->n_rows);
 }
 
 static void plan_children(grower *tree, int32_t parent) {
     const int32_t left = tree->left[parent];
-    const int32_t small = left + (tree->nodes[left + 1].n_rows < tree->nodes[left].n_rows), large = 2 * left + 1 - small;
+    const int32_t small = left + (tree->nodes[left + 1].n_rows < tree->nodes[left].n_rows),
+                  large = 2 * left + 1 - small;
     tree_node *nodes = tree->nodes;
     if (nodes[parent].histogram && (nodes[large].searched || nodes[small].searched) &&
         subtraction_pays(tree, nodes[small].n_rows, nodes[large].n_rows)) {
@@ -102,13 +103,15 @@ static void plan_pieces(grower *tree) {
         tree->builds[i].in_pieces = true;
         const int64_t n = ceiling_ratio(node->n_rows, piece_rows);
         for (int64_t k = 0; k < n; k++)
-            tree->pieces[tree->n_pieces++] = (piece){i, (int32_t)(node->n_rows * k / n), (int32_t)(node->n_rows * (k + 1) / n)};
+            tree->pieces[tree->n_pieces++] =
+                (piece){i, (int32_t)(node->n_rows * k / n), (int32_t)(node->n_rows * (k + 1) / n)};
     }
 }
 
 /* ---- The work ---- */
 
-static feature_block features_to_build(const grower *tree, workspace *space, const build *task, const feature_block *all) {
+static feature_block features_to_build(const grower *tree, workspace *space, const build *task,
+                                       const feature_block *all) {
     return task->all_features || all->part->kind != DENSE ? *all : sp_tried_features(tree, space, task->node, all);
 }
 

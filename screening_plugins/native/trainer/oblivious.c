@@ -40,7 +40,8 @@ SP_VECTORIZED static void add_gains(const grower *tree, scorer by, cell_array le
     const int64_t size = pad(list, (cell){0 - gradient, 0 - rest});
     if (direction)
         for (int64_t i = 0; i < size; i++)
-            gains[i] += gain_if_allowed(&by, unpacked(&by, packed[2 * i] + gradient, packed[2 * i + 1] + rest), direction);
+            gains[i] +=
+                gain_if_allowed(&by, unpacked(&by, packed[2 * i] + gradient, packed[2 * i + 1] + rest), direction);
     else
         for (int64_t i = 0; i < size; i++)
             gains[i] += gain_of(&by, unpacked(&by, packed[2 * i] + gradient, packed[2 * i + 1] + rest), 0, 0);
@@ -48,12 +49,8 @@ SP_VECTORIZED static void add_gains(const grower *tree, scorer by, cell_array le
 
 SP_VECTORIZED static full_cell sum_cells(cell_array cells, int64_t n_cells) {
     full_cell total = {0};
-    for (int plane = 0; plane < count_planes(cells); plane++) {
-        const uint64_t *words = (const uint64_t *)cells.planes[plane];
-        uint64_t first = 0, second = 0;
-        for (int64_t i = 0; i < n_cells; i++) first += words[2 * i], second += words[2 * i + 1];
-        total.planes[plane] = (cell){first, second};
-    }
+    for (int plane = 0; plane < count_planes(cells); plane++)
+        total.planes[plane] = sum_plane(cells.planes[plane], n_cells);
     if (!cells.planes[WIDE]) total.planes[WIDE] = widened(total.planes[PACKED]);
     return total;
 }
@@ -73,11 +70,12 @@ void sp_add_level_gains(const grower *tree, int32_t node, const feature_block *b
             by = scorer_for(tree, sum_of(tree, total));
         }
         if (count_of(total) - count_of(cell_at(bins, own->commonest)) < tree->settings->min_samples_leaf) continue;
-        sp_list_every_bin(feature, own, bins, list);
-        const int first = own->cell + bin_of(list, list->runs, 0), direction = direction_of(tree, feature);
+        sp_list_for_level(tree, feature, bins, list);
+        const int first = own->cell, direction = direction_of(tree, feature);
         add_gains(tree, by, left, (full_cell){0}, direction, list, cells.space->level_gains[MISSING_RIGHT] + first);
         if (!own->categorical && root_counts(tree, feature)[0])
-            add_gains(tree, by, left, cell_at(bins, 0), direction, list, cells.space->level_gains[MISSING_LEFT] + first);
+            add_gains(tree, by, left, cell_at(bins, 0), direction, list,
+                      cells.space->level_gains[MISSING_LEFT] + first);
     }
 }
 
@@ -96,16 +94,19 @@ void sp_search_level_gains(const grower *tree, workspace *space, const feature_b
         const feature_layout *own = layout_of(tree, feature);
         for (int direction = MISSING_RIGHT; direction <= (!own->categorical && counts[0]); direction++) {
             const double *gains = space->level_gains[direction] + own->cell;
-            const int bin = find_highest(gains, own->size);
-            if (!beats(gains[bin], feature, best)) continue;
-            *best = own->categorical ? one_level(gains[bin], feature, bin)
-                                     : at_threshold(tree, gains[bin], feature, direction, bin, counts[bin] - counts[0],
-                                                    counts[0], counts[own->size - 1]);
+            const int position = find_highest(gains, own->size);
+            if (!beats(gains[position], feature, best)) continue;
+            const int bin =
+                (int)smaller(first_threshold(tree, tree->level_begin, feature) + position * own->stride, own->size - 1);
+            *best = own->categorical ? one_level(gains[position], feature, position)
+                                     : at_threshold(tree, gains[position], feature, direction, bin,
+                                                    counts[bin] - counts[0], counts[0], counts[own->size - 1]);
         }
     }
 }
 
 double sp_level_gain(const grower *tree, int32_t feature, const double *node, const double *left) {
     const scorer by = scorer_for(tree, (sum){node[SP_GRADIENT], node[SP_HESSIAN], node[SP_COUNT]});
-    return gain_if_allowed(&by, (sum){left[SP_GRADIENT], left[SP_HESSIAN], left[SP_COUNT]}, direction_of(tree, feature));
+    return gain_if_allowed(&by, (sum){left[SP_GRADIENT], left[SP_HESSIAN], left[SP_COUNT]},
+                           direction_of(tree, feature));
 }

@@ -31,7 +31,8 @@ SP_AVX512 static inline __mmask16 test_bins(const sp_test *test, __m512i bins) {
     if (!test->set)
         return _mm512_cmplt_epu32_mask(_mm512_sub_epi32(bins, _mm512_set1_epi32(lowest_bin_left(test))),
                                        _mm512_set1_epi32(n_bins_left(test)));
-    const __m512i words = _mm512_permutexvar_epi32(_mm512_srli_epi32(bins, 5), _mm512_maskz_loadu_epi32(0xFF, test->set));
+    const __m512i words =
+        _mm512_permutexvar_epi32(_mm512_srli_epi32(bins, 5), _mm512_maskz_loadu_epi32(0xFF, test->set));
     return _mm512_test_epi32_mask(_mm512_rorv_epi32(words, bins), _mm512_set1_epi32(1));
 }
 
@@ -46,7 +47,8 @@ SP_AVX512 static int32_t separate_by_16(const sp_test test, int32_t *rows, int32
         for (int64_t i = first; i < end; i++) bins[i - first] = test.values.dense[rows[i]];
         for (int64_t i = first; i < end; i += 16) {
             const __mmask16 live = end - i < 16 ? (1 << (end - i)) - 1 : 0xFFFF;
-            const __mmask16 left = live & test_bins(&test, _mm512_cvtepu8_epi32(_mm_loadu_si128((__m128i *)(bins + i - first))));
+            const __mmask16 left =
+                live & test_bins(&test, _mm512_cvtepu8_epi32(_mm_loadu_si128((__m128i *)(bins + i - first))));
             const __m512i some = _mm512_maskz_loadu_epi32(live, rows + i);
             _mm512_mask_storeu_epi32(rows + n_left, live, _mm512_mask_compress_epi32(some, left, some));
             _mm512_mask_storeu_epi32(right + i - n_left, live, _mm512_mask_compress_epi32(some, ~left, some));
@@ -65,7 +67,9 @@ static int32_t separate_rows(const sp_test *test, int32_t *rows, int32_t n_rows,
 }
 
 /* A sparse column is numeric. */
-static bool goes_left(const sp_test *test, uint8_t bin) { return (uint8_t)(bin - lowest_bin_left(test)) < n_bins_left(test); }
+static bool goes_left(const sp_test *test, uint8_t bin) {
+    return (uint8_t)(bin - lowest_bin_left(test)) < n_bins_left(test);
+}
 
 /* Most rows go where zero does. The others are found by merging the rows with the column's entries. */
 static int32_t partition_sparse(const sp_test *test, int32_t *rows, int32_t n_rows, int32_t *others) {

@@ -43,7 +43,8 @@ static int32_t chain_entries(const grower *tree, workspace *space, const column 
     return n_touched;
 }
 
-static block_cells fill_cells(const grower *tree, workspace *space, int32_t node, const column *values, entry_chain chain) {
+static block_cells fill_cells(const grower *tree, workspace *space, int32_t node, const column *values,
+                              entry_chain chain) {
     const cell_array cells = {{space->cells, tree->nodes[node].n_rows > MAX_CELL_ROWS ? space->cells + N_BINS : NULL}};
     full_cell rest = tree->nodes[node].total;
     for (int32_t entry = chain.last; chain.length--; entry = space->previous_entries[entry]) {
@@ -54,7 +55,8 @@ static block_cells fill_cells(const grower *tree, workspace *space, int32_t node
             cells.planes[plane][bin] = sp_plus(cells.planes[plane][bin], one.planes[plane]);
         rest = without(rest, one);
     }
-    for (int plane = 0; plane < count_planes(cells); plane++) cells.planes[plane][values->zero_bin] = rest.planes[plane];
+    for (int plane = 0; plane < count_planes(cells); plane++)
+        cells.planes[plane][values->zero_bin] = rest.planes[plane];
     return (block_cells){space, cells, NULL};
 }
 
@@ -62,7 +64,8 @@ static block_cells fill_cells(const grower *tree, workspace *space, int32_t node
 static void search_feature(grower *tree, workspace *space, const int32_t *feature, split *best) {
     const bool oblivious = tree->settings->oblivious, shared = shares_one_split(tree);
     const bool keeps_counts = oblivious && !shared;
-    if (!in_tree(tree, *feature) || ((shared || tree->depth == 0) && !keeps_counts && !tries(tree, tree->level_begin, *feature)))
+    if (!in_tree(tree, *feature) ||
+        ((shared || tree->depth == 0) && !keeps_counts && !tries(tree, tree->level_begin, *feature)))
         return;
     const feature_block block = {&tree->data->layout.rare, 1, feature};
     const column values = column_of(tree->job->rows, *feature);
@@ -101,8 +104,10 @@ void sp_search_rare_features(grower *tree) {
     const int32_t width = shares_one_split(tree) ? 1 : tree->n_nodes - tree->level_begin;
     const workspace *end = tree->workspaces + sp_pool_size(tree->pool);
     for (const workspace *space = tree->workspaces; space < end; space++)
-        for (int32_t place = 0; place < width; place++) space->level_best[place] = tree->nodes[tree->level_begin + place].best;
+        for (int32_t place = 0; place < width; place++)
+            space->level_best[place] = tree->nodes[tree->level_begin + place].best;
     sp_pool_run(tree->pool, search_some, tree, ceiling_ratio(n_features, TASK_FEATURES));
     for (const workspace *space = tree->workspaces; space < end; space++)
-        for (int32_t place = 0; place < width; place++) sp_offer_split(tree, tree->level_begin + place, space->level_best + place);
+        for (int32_t place = 0; place < width; place++)
+            sp_offer_split(tree, tree->level_begin + place, space->level_best + place);
 }

@@ -52,12 +52,15 @@ SP_VECTORIZED static totals sum_bag(int64_t n_rows, const rounded *derivatives, 
 static void start_stripe(void *context, int64_t stripe, int thread) {
     const grower *tree = context;
     const training_rows *data = tree->data;
-    const int32_t begin = stripe_begin(data, stripe), end = stripe_begin(data, stripe + 1), n_bag = data->bag_sizes[stripe];
+    const int32_t begin = stripe_begin(data, stripe), end = stripe_begin(data, stripe + 1),
+                  n_bag = data->bag_sizes[stripe];
     const int64_t first = (int64_t)tree->output * tree->job->n_rows + begin;
     round_rows(tree, end - begin, tree->job->gradients + first, tree->job->hessians + first, tree->derivatives + begin);
     memcpy(tree->rows + begin, data->bag_rows + begin, (size_t)(end - begin) * sizeof *tree->rows);
     span *root = span_of(tree, 0, stripe);
-    *root = (span){{begin, begin + n_bag}, {begin + n_bag, end}, sum_bag(end - begin, tree->derivatives + begin, data->in_bag + begin)};
+    *root = (span){{begin, begin + n_bag},
+                   {begin + n_bag, end},
+                   sum_bag(end - begin, tree->derivatives + begin, data->in_bag + begin)};
     root->sums.count = n_bag;
 }
 
@@ -72,12 +75,14 @@ static void partition_stripe(void *context, int64_t stripe, int thread) {
     for (int32_t node = tree->level_begin; node < tree->n_nodes; node++) {
         if (tree->left[node] == LEAF) continue;
         const split *by = &tree->nodes[node].best;
-        const sp_test test = {column_of(tree->job->rows, by->feature), by->split_bin ? NULL : by->set, by->split_bin, by->missing_left};
+        const sp_test test = {column_of(tree->job->rows, by->feature), by->split_bin ? NULL : by->set, by->split_bin,
+                              by->missing_left};
         const span *whole = span_of(tree, node, stripe);
         span *left = span_of(tree, tree->left[node], stripe), *right = span_of(tree, tree->right[node], stripe);
         for (int part = IN_BAG; part <= OUT_OF_BAG; part++) {
             const int32_t begin = whole->begin[part], end = whole->end[part];
-            const int32_t n_left = sp_partition(&test, tree->rows + begin, end - begin, tree->workspaces[thread].spare_rows);
+            const int32_t n_left =
+                sp_partition(&test, tree->rows + begin, end - begin, tree->workspaces[thread].spare_rows);
             left->begin[part] = begin, left->end[part] = right->begin[part] = begin + n_left, right->end[part] = end;
         }
     }
@@ -87,7 +92,8 @@ void sp_partition_level(grower *tree, int32_t children_end) {
     sp_pool_run(tree->pool, partition_stripe, tree, tree->data->n_stripes);
     for (int32_t child = tree->n_nodes; child < children_end; child++)
         for (int32_t stripe = 0; stripe < tree->data->n_stripes; stripe++)
-            tree->nodes[child].n_rows += span_of(tree, child, stripe)->end[IN_BAG] - span_of(tree, child, stripe)->begin[IN_BAG];
+            tree->nodes[child].n_rows +=
+                span_of(tree, child, stripe)->end[IN_BAG] - span_of(tree, child, stripe)->begin[IN_BAG];
 }
 
 static totals sum_span(const span *part, const int32_t *rows, const rounded *derivatives) {

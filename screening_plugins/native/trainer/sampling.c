@@ -9,7 +9,9 @@ static int64_t count_buckets(const grower *tree) { return ceiling_ratio(tree->jo
 static int64_t bucket_of(uint32_t draw, int64_t n_buckets) { return (int64_t)(draw * (uint64_t)n_buckets >> 32); }
 
 /* Without sampling every order gives the same trees, so the draws stay zero. */
-static bool samples_features(const grower *tree) { return tree->settings->columns_per_node < tree->job->bins->n_features; }
+static bool samples_features(const grower *tree) {
+    return tree->settings->columns_per_node < tree->job->bins->n_features;
+}
 
 SP_VECTORIZED static void draw_features(uint32_t key, int32_t n_features, uint32_t *draws) {
     for (int32_t feature = 0; feature < n_features; feature++) draws[feature] = sp_draw(key, (uint32_t)feature);
@@ -49,7 +51,8 @@ static void group_features(grower *tree) {
         feature_block *block = NULL;
         for (int32_t k = 0; k < part->n_features; k++) {
             if (!in_tree(tree, part->features[k])) continue;
-            if (!block || block->n_features == width) *(block = tree->blocks + tree->n_blocks++) = (feature_block){part, 0, next};
+            if (!block || block->n_features == width)
+                *(block = tree->blocks + tree->n_blocks++) = (feature_block){part, 0, next};
             *next++ = part->features[k], block->n_features++;
         }
     }
@@ -83,14 +86,17 @@ void sp_choose_features(grower *tree) {
 }
 
 void sp_choose_window(grower *tree, tree_node *node, uint32_t place) {
+    node->key = sp_draw(tree->key, place);
     if (!samples_features(tree)) return;
-    const uint32_t n_ranks = (uint32_t)tree->settings->columns_per_tree, first = sp_draw(tree->key, place) % n_ranks;
+    const uint32_t n_ranks = (uint32_t)tree->settings->columns_per_tree, first = node->key % n_ranks;
     node->first_draw = draw_of_rank(tree, first);
-    node->window_width = draw_of_rank(tree, (first + (uint32_t)tree->settings->columns_per_node - 1) % n_ranks) - node->first_draw;
+    node->window_width =
+        draw_of_rank(tree, (first + (uint32_t)tree->settings->columns_per_node - 1) % n_ranks) - node->first_draw;
 }
 
 feature_block sp_tried_features(const grower *tree, workspace *space, int32_t node, const feature_block *block) {
-    if (tree->settings->columns_per_node == tree->settings->columns_per_tree && !tree->job->constraints.groups) return *block;
+    if (tree->settings->columns_per_node == tree->settings->columns_per_tree && !tree->job->constraints.groups)
+        return *block;
     int32_t n_tried = 0;
     for (int32_t k = 0; k < block->n_features; k++) {
         const int32_t feature = block->features[k];

@@ -1,6 +1,7 @@
-/* Which features a tree and its nodes try. */
+/* Which features and thresholds a tree and its nodes try. */
 #ifndef SP_SAMPLING_H
 #define SP_SAMPLING_H
+#include "core/hash.h"
 #include "trainer/state.h"
 
 /* Draws the tree's features, and groups them into blocks. */
@@ -27,6 +28,12 @@ static inline bool tries(const grower *tree, int32_t node, int32_t feature) {
     const tree_node *own = tree->nodes + node;
     const bool drawn = in_tree(tree, feature) & (tree->draws[feature] - own->first_draw <= own->window_width);
     return tree->job->constraints.groups ? drawn && in_live_group(tree, node, feature) : drawn;
+}
+
+/* A node tries this threshold, every `stride`-th after it, and the last. */
+static inline int first_threshold(const grower *tree, int32_t node, int32_t feature) {
+    const uint32_t stride = layout_of(tree, feature)->stride;
+    return stride > 1 ? (int)(stride - sp_draw(tree->nodes[node].key, (uint32_t)feature) % stride) : 1;
 }
 
 #endif

@@ -29,7 +29,8 @@ SP_VECTORIZED static int64_t find_gains(const grower *tree, scorer by, cell_arra
         }
     else
         for (int64_t i = 0; i < size; i++) {
-            list->gains[i] = gain_of(&by, unpacked(&by, packed[2 * i], packed[2 * i + 1]), list->penalties[i], -INFINITY);
+            list->gains[i] =
+                gain_of(&by, unpacked(&by, packed[2 * i], packed[2 * i + 1]), list->penalties[i], -INFINITY);
             highest = larger(highest, bits_of(list->gains[i]));
         }
     for (int64_t i = 0; i < size; i++) {
@@ -49,7 +50,8 @@ SP_VECTORIZED static void count_root_candidates(grower *tree, sum root, cell_arr
     const double *gains = space->list.gains, failed = space->highest_failed, passed = space->lowest_passed;
     int64_t n_passing = 0, n_candidates = 0, n_open = 0;
     for (int64_t i = 0; i < space->list.size; i++)
-        n_candidates += gains[i] > -INFINITY, n_passing += gains[i] >= passed, n_open += (gains[i] > failed) & (gains[i] < passed);
+        n_candidates += gains[i] > -INFINITY, n_passing += gains[i] >= passed,
+            n_open += (gains[i] > failed) & (gains[i] < passed);
     for (int64_t i = 0; n_open; i++) {
         if (!((gains[i] > failed) & (gains[i] < passed))) continue;
         n_open--;
@@ -75,7 +77,8 @@ static split describe(const grower *tree, int64_t n_rows, const candidate_list *
     if (run->direction == ONE_LEVEL) return one_level(gain, run->feature, bin);
     if (!layout_of(tree, run->feature)->categorical)
         return at_threshold(tree, gain, run->feature, run->direction, bin, n_left, run->n_missing, n_rows);
-    split found = {gain, run->feature, .missing_left = missing_goes_left(run->direction, n_left, run->n_missing, n_rows)};
+    split found = {gain, run->feature,
+                   .missing_left = missing_goes_left(run->direction, n_left, run->n_missing, n_rows)};
     memset(found.set, found.missing_left ? 0xFF : 0, sizeof found.set);
     for (int i = 0; i < run->size; i++)
         if ((i <= position) != found.missing_left) flip(&found, bin_of(list, run, i));
@@ -93,7 +96,8 @@ static void score_list(grower *tree, int32_t node, const scorer *by, block_cells
         const candidate_run *run = list->runs;
         while (winner >= run->first + run->size) run++;
         if (beats(list->gains[winner], run->feature, best)) {
-            *best = describe(tree, tree->nodes[node].n_rows, list, run, (int)winner - run->first, cell_at(left, winner));
+            *best =
+                describe(tree, tree->nodes[node].n_rows, list, run, (int)winner - run->first, cell_at(left, winner));
             best->left = cell_at(left, winner);
         }
     }

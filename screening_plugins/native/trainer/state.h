@@ -44,6 +44,7 @@ typedef struct {
 typedef struct {
     int32_t n_rows;                    /* in the bag */
     uint32_t place;                    /* 1 at the root; the children of p are 2p and 2p + 1 */
+    uint32_t key;                      /* of its random draws */
     uint32_t first_draw, window_width; /* it tries the features whose draws lie this far past the first */
     bool searched;                     /* it is large enough to split */
     cell *histogram;                   /* the cells of all tiles, or NULL if they are not kept */
@@ -96,7 +97,7 @@ typedef struct {
 /* A node's cells for a block of features: in a kept histogram, or else in scratch space. */
 typedef struct {
     workspace *space;
-    cell_array cells;      /* from the tile's first */
+    cell_array cells;     /* from the tile's first */
     const uint8_t *slots; /* NULL unless these are a dense tile's scratch cells */
 } block_cells;
 

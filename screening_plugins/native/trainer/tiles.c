@@ -39,7 +39,8 @@ static void describe_dense(const tiling *layout, const uint8_t *bins, feature_la
     own->n_uncommon = (int32_t)larger(n_rows - counts[own->commonest] * step, 0);
     if (own->n_uncommon > 2 * MAX_SPARSE_SHARE * n_rows || *layout->status) return;
     own->n_uncommon = count_others(bins, n_rows, own->commonest);
-    if (own->n_uncommon <= MAX_SPARSE_SHARE * n_rows) own->kind = sparse_kind(layout, own, memchr(bins, 0, (size_t)n_rows));
+    if (own->n_uncommon <= MAX_SPARSE_SHARE * n_rows)
+        own->kind = sparse_kind(layout, own, memchr(bins, 0, (size_t)n_rows));
 }
 
 /* Every node pays for each cell, and every row for each tile. Enough entries must make up for both. */
@@ -55,8 +56,10 @@ static void describe_feature(void *context, int64_t feature, int thread) {
     const sp_bins *bins = layout->job->bins;
     const column values = column_of(layout->job->rows, feature);
     feature_layout *own = layout->features + feature;
-    *own = (feature_layout){.size = (uint16_t)count_bins(bins, (int32_t)feature), .kind = DENSE,
-                            .categorical = bins->categorical[feature]};
+    *own = (feature_layout){
+        .size = (uint16_t)count_bins(bins, (int32_t)feature), .kind = DENSE, .categorical = bins->categorical[feature]};
+    const int32_t n_thresholds = own->categorical ? 0 : layout->job->settings.n_thresholds;
+    own->stride = (uint8_t)(n_thresholds ? larger((own->size - 1) / n_thresholds, 1) : 1);
     if (values.dense)
         describe_dense(layout, values.dense, own);
     else
@@ -130,7 +133,8 @@ static int64_t rows_per_task(const tiling *layout) {
 /* Fills the dense tiles, and leaves the length of row r of a sparse one in starts[r]. */
 static void start_rows(void *context, int64_t task, int thread) {
     const tiling *layout = context;
-    const int64_t begin = task * rows_per_task(layout), end = smaller(begin + rows_per_task(layout), layout->job->n_rows);
+    const int64_t begin = task * rows_per_task(layout),
+                  end = smaller(begin + rows_per_task(layout), layout->job->n_rows);
     for (int32_t index = 0; index < layout->n_tiles && !*layout->status; index++) {
         const tile part = layout->tiles[index];
         for (int32_t k = 0; k < part.n_features; k++) {
@@ -139,7 +143,8 @@ static void start_rows(void *context, int64_t task, int thread) {
             if (part.kind == DENSE)
                 for (int64_t row = begin; row < end; row++) part.bins[row * part.n_features + k] = bins[row];
             else if (bins)
-                count_entries(bins + begin, end - begin, layout->features[part.features[k]].commonest, part.starts + begin);
+                count_entries(bins + begin, end - begin, layout->features[part.features[k]].commonest,
+                              part.starts + begin);
             int64_t entry = seek_row(values.rows, 0, values.n_entries, begin);
             for (; entry < values.n_entries && values.rows[entry] < end; entry++) part.starts[values.rows[entry]]++;
         }
@@ -153,7 +158,8 @@ static void write_entry(const tile *part, feature_layout own, int64_t row, uint8
 /* Rows are filled backwards, so each one's `starts` moves from its end to its start. */
 static void write_entries(void *context, int64_t task, int thread) {
     const tiling *layout = context;
-    const int64_t begin = task * rows_per_task(layout), end = smaller(begin + rows_per_task(layout), layout->job->n_rows);
+    const int64_t begin = task * rows_per_task(layout),
+                  end = smaller(begin + rows_per_task(layout), layout->job->n_rows);
     for (int32_t index = 0; index < layout->n_tiles && !*layout->status; index++) {
         const tile part = layout->tiles[index];
         for (int32_t k = part.n_features; part.kind != DENSE && k--;) {

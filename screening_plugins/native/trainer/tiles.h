@@ -34,7 +34,8 @@ typedef struct {
     int32_t n_uncommon;  /* rows outside the commonest bin; estimated in a dense tile */
     uint16_t size, cell; /* its number of bins, and its first cell, counted from the tile's */
     uint8_t kind, commonest;
-    uint8_t place; /* among a dense tile's features */
+    uint8_t place;  /* among a dense tile's features */
+    uint8_t stride; /* between the thresholds that a node tries */
     bool categorical;
 } feature_layout;
 

@@ -27,8 +27,10 @@ struct sp_trainer {
 /* Every node has a span in every stripe, so deep trees get fewer and longer stripes. */
 static void cut_stripes(training_rows *data, int n_threads) {
     const int64_t n_rows = data->job->n_rows;
-    const int64_t wanted = smaller(ceiling_ratio(n_rows, STRIPE_ROWS), ceiling_ratio(n_rows / 16 + 1, data->job->max_nodes));
-    data->n_stripes = (int32_t)smaller(ceiling_ratio(wanted, n_threads) * n_threads, ceiling_ratio(n_rows, MIN_STRIPE_ROWS));
+    const int64_t wanted =
+        smaller(ceiling_ratio(n_rows, STRIPE_ROWS), ceiling_ratio(n_rows / 16 + 1, data->job->max_nodes));
+    data->n_stripes =
+        (int32_t)smaller(ceiling_ratio(wanted, n_threads) * n_threads, ceiling_ratio(n_rows, MIN_STRIPE_ROWS));
     data->stripe_rows = (int32_t)ceiling_ratio(n_rows, data->n_stripes);
 }
 
@@ -51,7 +53,8 @@ static bool allocate_workspace(workspace *space, const training_rows *data) {
 }
 
 static void free_workspace(workspace *space) {
-    free(space->spare_rows), free(space->chains), free(space->touched), free(space->level_best), free(space->previous_entries);
+    free(space->spare_rows), free(space->chains), free(space->touched), free(space->level_best),
+        free(space->previous_entries);
 }
 
 static bool allocate_workers(sp_trainer *trainer) {
@@ -62,10 +65,13 @@ static bool allocate_workers(sp_trainer *trainer) {
         if (!allocate_workspace(trainer->workspaces + thread, &trainer->data)) return false;
     trainer->figures = calloc(n_outputs, sizeof *trainer->figures);
     trainer->growers = calloc((size_t)trainer->n_growers, sizeof *trainer->growers);
-    if (!sp_derivatives_init(&trainer->derivatives, &trainer->data, trainer->pool) || !trainer->figures || !trainer->growers) return false;
+    if (!sp_derivatives_init(&trainer->derivatives, &trainer->data, trainer->pool) || !trainer->figures ||
+        !trainer->growers)
+        return false;
     sp_pool *own_pool = trainer->n_growers == 1 ? trainer->pool : NULL;
     for (int k = 0; k < trainer->n_growers; k++)
-        if (!sp_grower_init(trainer->growers + k, &trainer->data, own_pool, trainer->workspaces + k, trainer->n_growers))
+        if (!sp_grower_init(trainer->growers + k, &trainer->data, own_pool, trainer->workspaces + k,
+                            trainer->n_growers))
             return false;
     return true;
 }
@@ -86,7 +92,8 @@ sp_trainer *sp_trainer_create(const sp_training_job *job, sp_pool *pool) {
 
 /* This takes a while on a large table, so it belongs to the first run, which can be cancelled. */
 static void set_up(sp_trainer *trainer) {
-    if (!sp_lay_tiles(&trainer->data.layout, trainer->pool) || !allocate_rows(&trainer->data) || !allocate_workers(trainer))
+    if (!sp_lay_tiles(&trainer->data.layout, trainer->pool) || !allocate_rows(&trainer->data) ||
+        !allocate_workers(trainer))
         trainer->data.status = SP_TRAINER_NO_MEMORY;
 }
 
@@ -105,10 +112,11 @@ void sp_trainer_cancel(sp_trainer *trainer) { trainer->data.status = SP_TRAINER_
 
 /* ---- One round ---- */
 
-SP_VECTORIZED static void draw_flags(uint32_t key, uint64_t cutoff, int32_t begin, int32_t end, uint8_t *restrict in_bag,
-                                     int32_t *restrict rows) {
+SP_VECTORIZED static void draw_flags(uint32_t key, uint64_t cutoff, int32_t begin, int32_t end,
+                                     uint8_t *restrict in_bag, int32_t *restrict rows) {
     const uint32_t highest = (uint32_t)(cutoff - 1), any = cutoff > 0;
-    for (int32_t row = begin; row < end; row++) in_bag[row] = (sp_draw(key, (uint32_t)row) <= highest) & any, rows[row] = row;
+    for (int32_t row = begin; row < end; row++)
+        in_bag[row] = (sp_draw(key, (uint32_t)row) <= highest) & any, rows[row] = row;
 }
 
 static void draw_bag(void *context, int64_t stripe, int thread) {
@@ -119,7 +127,8 @@ static void draw_bag(void *context, int64_t stripe, int thread) {
     const uint32_t key = sp_round_key(settings->seed, trainer->round);
     draw_flags(key, sp_cutoff(settings->subsample), begin, end, data->in_bag, data->bag_rows);
     const sp_test drawn = {.values.dense = data->in_bag, .split_bin = true};
-    data->bag_sizes[stripe] = sp_partition(&drawn, data->bag_rows + begin, end - begin, trainer->workspaces[thread].spare_rows);
+    data->bag_sizes[stripe] =
+        sp_partition(&drawn, data->bag_rows + begin, end - begin, trainer->workspaces[thread].spare_rows);
 }
 
 static void grow_output(void *context, int64_t output, int thread) {
@@ -141,7 +150,8 @@ static void end_round(sp_trainer *trainer, sp_tree_batch *batch) {
     sp_round_figures round = {0};
     for (int64_t k = 0; k < job->n_outputs; k++) {
         const tree_figures *tree = trainer->figures + k;
-        memmove(batch->nodes + offsets[k], trainer->round_nodes + k * job->max_nodes, (size_t)tree->n_nodes * sizeof *batch->nodes);
+        memmove(batch->nodes + offsets[k], trainer->round_nodes + k * job->max_nodes,
+                (size_t)tree->n_nodes * sizeof *batch->nodes);
         offsets[k + 1] = offsets[k] + tree->n_nodes;
         round.proposed += tree->proposed, round.kept += tree->kept;
         n_passing += tree->n_passing, n_candidates += tree->n_candidates;
