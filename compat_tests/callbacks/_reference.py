@@ -8,10 +8,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from screening_plugins import LearnedScreening
 from screening_plugins.common._sampling import in_bag
-from screening_plugins.screening import _learning as learning
-from screening_plugins.screening._rules import PRIOR_ROWS
+from screening_plugins.screening._rules import PRIOR_ROWS, WIDTH_PER_THRESHOLD
 
 PENALTY, MIN_HESSIAN, DEPTH = 1.0, 4.6, 3
 
@@ -89,58 +87,34 @@ def welch(node, g, h, bag):
     return (steps[0] - steps[1]) ** 2 / sum(variances)
 
 
-def learned_rule(state, roots, gradients, hessians, bag, n_candidates, learning_rate):
-    """Screen one round's trees, update `state` (at first empty), and return whether to stop."""
-    start_width = learning.START_WIDTH * (max(2**DEPTH, learning.SMALL_TREE) / learning.LARGE_TREE) ** 1.5
-    s = state.setdefault("s", np.log([start_width, learning.START_THRESHOLD / learning.START_WIDTH]))
-    gains, times = state.setdefault("gains", [0.0]), state.setdefault("times", [0.0])
-    caution = learning.START_CAUTION / (1 + (max(gains) / learning.CONVINCING_GAIN) ** 2)
-    width, threshold, slope, mass, gain = np.exp(s[0]), np.exp(s.sum()), np.zeros(2), 0, 0
-    for root, g, h in zip(roots, gradients, hessians, strict=True):
-        phi = (g[bag] ** 2).sum() / h[bag].sum()
-        scores = [welch(node, g, h, bag) / np.log(n_candidates) - caution for node in root.splits()]
-        for node, u in reversed(list(zip(root.splits(), scores, strict=True))):
-            node.rho = max(1 - np.exp((threshold - u) / width), 0) ** 2
-            node.keep = node.rho > 0 or any(child.keep for child in node.children)
-        outputs = learning_rate * root.outputs(root.value)
-        gain -= (~bag * (g * outputs + h * outputs**2 / 2)).sum() / phi / len(roots)
-        held = ~bag * (g + h * outputs)
-        for node, u in zip(root.splits(), scores, strict=True):
-            by_rho = sum((child.value - node.value) * held[child.rows].sum() for child in node.children) / phi
-            slope -= by_rho * 2 * (node.rho**0.5 - node.rho) / width * np.array([u, threshold])
-            mass += node.rho
-        for node in [root, *(child for split in root.splits() for child in split.children)]:
-            node.value = -g[node.rows].sum() / (h[node.rows].sum() + PENALTY)
-    gains.append(gains[-1] + gain)
-    times.append(times[-1] + learning_rate)
-    t, peak = len(times) - 1, np.argmax(gains)
-    m = state["m"] = 0.9 * state.get("m", 0) + 0.1 * slope
-    v = state["v"] = 0.99 * state.get("v", 0) + 0.01 * slope**2
-    size = learning.STEP_PER_TIME * learning_rate / (1 + times[peak] / learning.SETTLING_TIME)
-    s[:] = np.clip(s - size * m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.99**t)) + 1e-8), [-3, -4], [5, 4])
-    state["quiet"] = state.get("quiet", 0) + 1 if mass < learning.QUIET_MASS else 0
-    spent = times[-1] >= np.clip(times[peak], 1, learning.MAX_STRETCH) * times[peak]
-    return t - peak >= learning.PATIENCE and (spent or state["quiet"] >= learning.PATIENCE)
+def learned_rule(threshold, root, g, h, bag, n_candidates):
+    for node in reversed(root.splits()):
+        score = welch(node, g, h, bag) / np.log(n_candidates)
+        node.rho = max(1 - np.exp((threshold - score) / (WIDTH_PER_THRESHOLD * threshold + 1e-6)), 0) ** 2
+        node.keep = node.rho > 0 or any(child.keep for child in node.children)
+    for node in [root, *(child for split in root.splits() for child in split.children)]:
+        node.value = -g[node.rows].sum() / (h[node.rows].sum() + PENALTY)
 
 
 def boost(X, derivatives, margins, params, learning_rates, seed, bag_rate, narrows):
-    """Return the final margins, shaped (n_outputs, n_rows), and each tree's kept features."""
-    state, features = {}, []
+    """Return the final margins, shaped (n_outputs, n_rows), and each tree's kept features.
+
+    `params` is a fixed rule, or the learned rule's threshold.
+    """
+    features = []
     n_candidates = 1 + sum(len(np.unique(column)) - 1 for column in X.T)
     for round_index, learning_rate in enumerate(learning_rates):
         gradients, hessians = derivatives(margins)
-        bag, stop = in_bag(seed, round_index, np.arange(len(X)), bag_rate), False
+        bag = in_bag(seed, round_index, np.arange(len(X)), bag_rate)
         pairs = list(zip(gradients, hessians, strict=True))
         roots = [
             grow(X, g * bag, h * bag, np.ones(len(X), bool), range(X.shape[1]), narrows) for g, h in pairs
         ]
-        if isinstance(params, LearnedScreening):
-            stop = learned_rule(state, roots, gradients, hessians, bag, n_candidates, learning_rate)
-        else:
-            for root, (g, h) in zip(roots, pairs, strict=True):
+        for root, (g, h) in zip(roots, pairs, strict=True):
+            if isinstance(params, float):
+                learned_rule(params, root, g, h, bag, n_candidates)
+            else:
                 fixed_rule(params, root, g, h, bag)
         margins = margins + learning_rate * np.array([root.outputs(root.value) for root in roots])
         features += [sorted(node.feature for node in root.splits() if node.keep) for root in roots]
-        if stop:
-            break
     return margins, features

@@ -19,9 +19,9 @@ from compat_tests.callbacks._hosts import (
     short_runs,
 )
 from screening_plugins import LearnedScreening, ScreeningParams
+from screening_plugins.callbacks import _defaults
 from screening_plugins.callbacks._forest import Forest
-from screening_plugins.screening import _learning
-from screening_plugins.screening._rules import BAG_RATE
+from screening_plugins.screening._policy import Candidate
 
 pytestmark = short_runs
 STANDARDIZED_ZERO = ScreeningParams(s_r=-np.inf)
@@ -173,17 +173,15 @@ def reference_problem(host, task):
     [("regression", "custom"), ("regression", "subsample"), ("binary", "schedule"), ("multiclass", "plain")],
 )
 def test_trees_equal_the_reference(host, rule, task, variant, monkeypatch):
-    if variant != "plain":  # from a small tree's start, these runs would reject nothing
-        monkeypatch.setattr(_learning, "SMALL_TREE", _learning.LARGE_TREE)
+    monkeypatch.setattr(_defaults, "candidates", lambda *_: [Candidate(0.4, 0.7)])
+    monkeypatch.setattr(_defaults, "SEARCH_TIME", 0)
     X, y, derivatives, offsets = reference_problem(host, task)
     learns, rates = isinstance(rule, LearnedScreening), np.full(20, 0.3)
     params = host.params(task, min_child_weight=_reference.MIN_HESSIAN)
     params |= {"seed": 5} if host.name == "xgboost" else {"bagging_seed": 5, "min_data_in_leaf": 0}
-    callbacks, objective, bag_rate = [host.callback(rule)], None, BAG_RATE if learns else 1
+    callbacks, objective, bag_rate = [host.callback(rule)], None, 0.7 if learns else 1
     if variant == "subsample" and rule is not RULES["literal"]:
         params, bag_rate = host.params(task, **params, subsample=0.625), 0.625
-    elif host.name == "xgboost":
-        params["min_child_weight"] /= bag_rate  # it stands for all rows, and the reference's for the bag
     if variant == "schedule":
         rates = 0.3 * 0.9 ** np.arange(20)
         callbacks.append(host.schedule(rates))
@@ -193,6 +191,8 @@ def test_trees_equal_the_reference(host, rule, task, variant, monkeypatch):
         params, host.dataset(X, y, offsets.T.squeeze()), len(rates), callbacks, objective=objective
     )
 
+    rule, rates = 0.4 if learns else rule, rates[: host.rounds(model)]
+    assert len(rates) > 5
     margins, features = _reference.boost(
         X, derivatives, offsets, rule, rates, 5, bag_rate, host.name == "lightgbm"
     )
@@ -231,11 +231,3 @@ np.save("found.npy", [host.Booster(model_file=f"{{number}}.json").predict(X) for
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
     assert_allclose(np.load(tmp_path / "found.npy"), [host.predict(model, X) for model in models], rtol=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("depth", "leaves", "share"), [(1, 64, 1 / 8), (3, 64, 1 / 8), (0, 8, 1 / 8), (6, 64, 1), (0, 64, 1)]
-)
-def test_small_trees_start_from_a_lower_threshold(host, depth, leaves, share):
-    model = host.fit(*make_table(), LearnedScreening(), 1, max_depth=depth, max_leaves=leaves)
-    assert host.history(model)[0]["threshold"] == pytest.approx(1 + 0.4 * share)

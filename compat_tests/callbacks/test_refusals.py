@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from compat_tests.callbacks._hosts import RULES, each_rule, make_table, short_runs
+from compat_tests.callbacks._hosts import RULES, make_table, short_runs
 
 pytestmark = short_runs
 
@@ -18,37 +18,37 @@ def check_refused(host, rule, params, named):
     assert not rounds and not callback.history_
 
 
-@each_rule
+each_fixed_rule = pytest.mark.parametrize("rule", [RULES["literal"], RULES["standardized"]])
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("params", "named"),
     [
-        ({"booster": "dart"}, "dart"),
-        ({"booster": "dart", "one_drop": 1}, "dart"),
         ({"booster": "gblinear"}, "gblinear"),
-        ({"multi_strategy": "multi_output_tree"}, "multi_strategy"),
         ({"process_type": "update", "updater": "refresh"}, "process_type"),
+        ({"subsample": 0}, "subsample=0"),
+    ],
+)
+def test_what_no_rule_can_do_in_xgboost(xgb, params, named):
+    check_refused(xgb, None, params, named)
+
+
+@each_fixed_rule
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("params", "named"),
+    [
+        ({"booster": "dart", "one_drop": 1}, "dart"),
+        ({"multi_strategy": "multi_output_tree"}, "multi_strategy"),
         ({"objective": "rank:ndcg", "lambdarank_unbiased": True}, "lambdarank_unbiased"),
     ],
 )
-def test_xgboost_refusals(xgb, rule, params, named):
-    check_refused(xgb, rule, params, named)
+def test_fixed_rules_need_xgboost_trees_that_can_be_edited(xgb, rule, params, named):
+    check_refused(xgb, rule, params, f"{named}.*default rule")
 
 
-@pytest.mark.parametrize(
-    "params", [{"objective": "reg:absoluteerror"}, {"objective": "reg:quantileerror", "quantile_alpha": 0.3}]
-)
-def test_xgboost_quantile_losses_need_newton_leaves(xgb, params):
-    if xgb.library.__version__ < "3.4":
-        check_refused(xgb, RULES["literal"], params, params["objective"])
-        return
-    X, y = make_table()
-    model = xgb.fit(X, y, RULES["literal"], 30, **params)
-    assert np.mean(y < xgb.predict(model, X)) == pytest.approx(params.get("quantile_alpha", 0.5), abs=0.1)
-    assert xgb.callback.from_model(model).kept_fraction() < 1
-
-
-@each_rule
+@each_fixed_rule
 @pytest.mark.parametrize(
     ("params", "named"),
     [
@@ -58,18 +58,14 @@ def test_xgboost_quantile_losses_need_newton_leaves(xgb, params):
         ({"data_sample_strategy": "goss"}, "data_sample_strategy"),
         ({"linear_trees": True}, "linear_tree"),
         ({"mc": [1, 0, 0, 0], "mc_method": "advanced"}, "monotone_constraints_method"),
-        ({"objective": "mae"}, "regression_l1"),
-        ({"objective": "quantile"}, "quantile"),
-        ({"objective": "mape"}, "mape"),
         ({"cegb_penalty_feature_coupled": [1, 1, 1, 1]}, "cegb_penalty_feature_coupled"),
     ],
 )
-def test_lightgbm_refusals(lgb, rule, params, named):
-    check_refused(lgb, rule, params, named)
+def test_fixed_rules_need_lightgbm_trees_that_can_be_edited(lgb, rule, params, named):
+    check_refused(lgb, rule, params, f"{named}.*default rule")
 
 
-@pytest.mark.parametrize("rule", [RULES["standardized"], None])
-def test_rules_that_read_rows_point_to_the_literal_one(host, rule):
+def test_the_standardized_rule_needs_gradients(host):
     cases = {
         "xgboost": [
             {"objective": "reg:squaredlogerror"},
@@ -82,7 +78,7 @@ def test_rules_that_read_rows_point_to_the_literal_one(host, rule):
         ],
     }
     for params in [{"objective": host.objectives["ranking"]}, *cases[host.name]]:
-        check_refused(host, rule, params, rf"{next(iter(params))}=.*standardize=False")
+        check_refused(host, RULES["standardized"], params, rf"{next(iter(params))}=.*standardize=False")
 
 
 def test_bad_arguments_are_named(host):

@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from compat_tests.callbacks._hosts import RULES
 from screening_plugins import ScreeningParams, losses
+from screening_plugins.callbacks._cluster import Cluster
 from screening_plugins.callbacks._forest import Decision, Forest
-from screening_plugins.callbacks._rows import BuiltInObjective, Cluster, TrainingRows
+from screening_plugins.callbacks._rows import BuiltInObjective, TrainingRows
 from screening_plugins.common._sampling import in_bag
 from screening_plugins.native import _hosts
 from screening_plugins.screening import _rules
@@ -47,7 +48,6 @@ def test_the_row_passes_equal_numpy_at_any_thread_count(n_rows, loss, weighted):
     for n_threads in 1, 3:
         given = weights if weighted else None
         rows = TrainingRows(margins.copy(), BuiltInObjective(loss, y, given), given, n_threads, Cluster())
-        rows.compute_gradients()
         assert_allclose(rows.draw_bag(-7, 2, 0.8, scale=4), [4 * g * bag, h * bag], rtol=1e-6)
         sums.append(rows.leaf_sums(forest, leaves))
         forest.add_to(rows.margins, leaves, Decision(None, forest.step), n_threads)
@@ -58,27 +58,31 @@ def test_the_row_passes_equal_numpy_at_any_thread_count(n_rows, loss, weighted):
     assert_allclose(sums[0].T, [np.bincount(nodes.ravel(), term.ravel(), 20) for term in terms], atol=1e-4)
 
 
-@pytest.mark.parametrize("rule", [RULES["literal"], ScreeningParams(s_r=-3.0), RULES["learned"]])
+@pytest.mark.parametrize(
+    "rule",
+    [
+        _rules.Rule.fixed(RULES["literal"]),
+        _rules.Rule.fixed(ScreeningParams(s_r=-3.0)),
+        _rules.Rule.welch(0.4, 50, l2=1.0),
+    ],
+)
 def test_a_rounds_verdicts_equal_the_specification(rule):
     generator = np.random.default_rng(0)
     forest = make_forest(2, [generator.normal(size=n_leaves) for n_leaves in (1, 9, 4, 30)])
     sums = generator.uniform(5, 9, (forest.starts[-1], _rules.N_SUMS))
     sums[:, _rules.GRADIENT] = generator.normal(scale=3, size=len(sums))
     sums[:, _rules.SQUARES] = sums[:, _rules.GRADIENT] ** 2 / sums[:, _rules.COUNT] + 0.5
-    spec, fast = (_rules.Rule.start(rule, 50, l2=1.0) for _ in range(2))
     verdicts = []
     for part in map(slice, *zip(*pairwise(forest.starts), strict=True)):
         tree = Tree(*forest.children[:, part])
-        totals = sums[part] if spec.kind == _rules.LITERAL else tree.sum_up(sums[part])
+        totals = sums[part] if rule.kind == _rules.LITERAL else tree.sum_up(sums[part])
         proposal = _rules.Proposal(tree, forest.gain[part], forest.step[part] / 0.15, totals)
-        verdicts.append(_rules.screen(spec, proposal, 0.3))
-    _rules.step(spec, sum(verdict.evidence for verdict in verdicts))
+        verdicts.append(_rules.screen(rule, proposal, 0.3))
 
-    keep, step = _hosts.screen(fast, forest.struct, sums, 0.3)
+    keep, step = _hosts.screen(rule, forest.struct, sums, 0.3)
     assert 0 < keep.sum() < forest.n_splits
     assert_array_equal(keep, np.concatenate([verdict.keep for verdict in verdicts]))
     assert_allclose(step, np.concatenate([verdict.output / 2 for verdict in verdicts]), atol=1e-12)
-    assert_allclose(fast.state, spec.state)
 
 
 @pytest.mark.parametrize("n_leaves", [1, 2, 3, 64, 5000])

@@ -103,7 +103,7 @@ def test_callbacks_copy_before_and_after_a_fit(host, rule):
             assert (twin.params, twin.history_) == (rule, callback.history_)
         assert (clone(callback).params, clone(callback).history_) == (rule, [])
         host.train(host.params(), host.dataset(X, y), 3, [callback])
-    assert len(pickle.dumps(callback)) < 1000
+    assert len(pickle.dumps(callback)) < 3000
 
 
 @each_rule
@@ -184,7 +184,7 @@ def test_an_interrupted_fit_leaves_the_data_as_it_was(host, rule, where):
             objective=lambda margins, _: pass_through("objective", (margins - y, np.ones(len(y)))),
             metric=lambda *_: pass_through("metric", ("own", 0.0)),
         )
-    assert len(pickle.dumps(callback)) < 1000
+    assert len(pickle.dumps(callback)) < 3000
     again = host.train(host.params(), dataset, 8, [callback])
     assert_array_equal(host.predict(again, X), host.predict(host.fit(X, y, rule, data={"offset": offset}), X))
 

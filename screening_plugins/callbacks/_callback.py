@@ -1,27 +1,47 @@
 """The part of `ScreeningCallback` that users see, the same for both hosts."""
 
-import inspect
-import json
+import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from types import ModuleType
+from collections.abc import Sequence, Sized
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from screening_plugins.callbacks._screener import Screener, refuse
-from screening_plugins.screening._history import RoundRecord, kept_fraction, warn_round_limit
+from screening_plugins.callbacks._fit import Fit, decode
+from screening_plugins.callbacks._screener import refuse
+from screening_plugins.screening._history import (
+    PilotRecord,
+    PilotReport,
+    RoundRecord,
+    kept_fraction,
+    warn_round_limit,
+)
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams, check_screening
+from screening_plugins.tables._units import Units
 
-HISTORY_KEY = "screening_history"
+PARAMETERS_AND_ATTRIBUTES = """
+    Parameters
+    ----------
+    params : ScreeningParams, LearnedScreening or None, default=None
+        The rule. None is ``LearnedScreening()``, which ends training by itself: ask for plenty of rounds.
+    groups : array-like of shape (n_rows,), default=None
+        An identifier for each training row, such as its customer. The pilots hold out whole groups.
+    time : array-like of shape (n_rows,), default=None
+        A date or number for each training row. The pilots hold out the latest rows.
 
-
-def encode_history(params: ScreeningParams | LearnedScreening, history: Sequence[RoundRecord]) -> str:
-    """One line of JSON lists, since LightGBM's format has no room for a colon. Field names go with it."""
-    rule = [] if isinstance(params, LearnedScreening) else list(vars(params).items())
-    records = [list(record.values()) for record in history]
-    return json.dumps([rule, list(history[0]) if history else [], records], separators=(",", ":"))
+    Attributes
+    ----------
+    history_ : list of dict
+        The latest run's records, one for each round and fold, with the keys ``round``, ``fold``,
+        ``proposed``, ``kept``, ``threshold``, ``s_w`` and ``s_r``. See also `from_model`.
+    held_out_loss_ : float
+        The loss on rows that the pilots never saw. NaN if no pilot ran.
+    pilot_curve_ : ndarray
+        The best pilot's held-out loss after each round.
+    pilots_ : list of dict
+        Each candidate's ``threshold``, ``subsample`` and ``held_out_loss``, and its ``rounds`` in the model.
+    """
 
 
 def release(version: str) -> tuple[int, ...]:
@@ -29,33 +49,55 @@ def release(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", version)[:2]))
 
 
-def loop_variables(module: ModuleType) -> Mapping[str, Any]:
-    """The variables of the host's running `train` or `cv`, if any. Its hooks are told too little."""
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_globals is not vars(module):
-        frame = frame.f_back
-    return {} if frame is None else frame.f_locals
-
-
 class BaseScreeningCallback(ABC):
-    """Holds the rule and the latest run's history, and never a booster or data."""
+    """Holds the rule and the latest run's history, and never a booster or features."""
 
     _MODEL_TYPES: ClassVar[tuple[type, ...]]
     _NEWEST_TESTED: ClassVar[tuple[int, int]]
     _passed_self_test: ClassVar[bool] = False
+    _units = Units()
+    _reports: Sequence[PilotReport] = (PilotReport(),)  # one for each fold
 
-    def __init__(self, params: ScreeningParams | LearnedScreening | None = None) -> None:
+    def __init__(
+        self,
+        params: ScreeningParams | LearnedScreening | None = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+    ) -> None:
         super().__init__()
-        check_screening(params)
+        is_fixed = isinstance(check_screening(params), ScreeningParams)
         self.params = params
         self.history_: list[RoundRecord] = []
+        if (given := time if groups is None else groups) is not None:
+            if is_fixed:
+                raise refuse("groups or time and a fixed rule", "that holds no rows out", "Leave out params")
+            self._units = Units.read(len(given) if isinstance(given, Sized) else 1, groups, time)
         self._check_host()
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({'' if self.params is None else repr(self.params)})"
+        shown = [] if self.params is None else [repr(self.params)]
+        for name, codes in ("groups", self._units.groups), ("time", self._units.periods):
+            shown += [] if codes is None else [f"{name}=<{len(codes)} values>"]
+        return f"{type(self).__name__}({', '.join(shown)})"
 
     def __sklearn_clone__(self) -> Self:
-        return type(self)(self.params)
+        return type(self)(self.params, groups=self._units.groups, time=self._units.periods)
+
+    @property
+    def held_out_loss_(self) -> float:
+        """Under the host's `cv`, the mean over its folds."""
+        return math.fsum(report.held_out_loss for report in self._reports) / len(self._reports)
+
+    @property
+    def pilot_curve_(self) -> np.ndarray:
+        """Under the host's `cv`, that of its first fold."""
+        return self._reports[0].curve
+
+    @property
+    def pilots_(self) -> list[PilotRecord]:
+        """Under the host's `cv`, those of its first fold."""
+        return list(self._reports[0].records)
 
     def kept_fraction(self) -> float:
         """Return the kept splits over the proposed splits, across all rounds and folds of the latest run."""
@@ -68,7 +110,7 @@ class BaseScreeningCallback(ABC):
 
     @classmethod
     def from_model(cls, model: Any) -> Self:
-        """Recover the callback that trained a model, with its `history_`.
+        """Recover the callback that trained a model, with its `history_` and its pilots' results.
 
         Parameters
         ----------
@@ -90,28 +132,29 @@ class BaseScreeningCallback(ABC):
             raise ValueError(
                 "This model holds no screening history: it was not trained with ScreeningCallback."
             )
-        rule, fields, records = json.loads(stored)
-        callback = cls(ScreeningParams(**dict(rule)) if rule else None)
-        callback.history_ = [dict(zip(fields, record, strict=True)) for record in records]  # type: ignore[misc]
+        params, history, report = decode(stored)
+        callback = cls(params)
+        callback.history_, callback._reports = history, [report]
         return callback
 
-    def _start(self, prior_rounds: Sequence[int], already_screened: bool) -> list[Screener]:
-        """Forget the last run, and make a screener for each fold."""
+    def _start(
+        self, folds: Sequence[tuple[int, Units]], max_rounds: int | None, already_screened: bool
+    ) -> list[Fit]:
+        """Forget the last run, and make a fit for each fold: its rounds so far, and its rows' units."""
         if already_screened:
             raise refuse("a second ScreeningCallback", "a tree is screened once", "Pass only one")
-        history: list[RoundRecord] = []
-        self.history_ = history
+        history, reports = list[RoundRecord](), [PilotReport()] * len(folds)
+        self.history_, self._reports = history, reports
         params = check_screening(self.params)
-        return [Screener(params, history, fold, first) for fold, first in enumerate(prior_rounds)]
+        return [
+            Fit(params, units, history, reports, fold, first_round, max_rounds)
+            for fold, (first_round, units) in enumerate(folds)
+        ]
 
     @staticmethod
-    def _warn_if_cut_short(screeners: Sequence[Screener]) -> None:
-        for screener in screeners:
-            if screener.learns and not screener.finished:
-                warn_round_limit(
-                    screener.round_index - screener.first_round, "num_boost_round (n_estimators)"
-                )
-                return
+    def _warn_if_cut_short(fits: Sequence[Fit]) -> None:
+        if n_rounds := max((fit.n_rounds for fit in fits if fit.is_cut_short), default=0):
+            warn_round_limit(n_rounds, "num_boost_round (n_estimators)")
 
     def _check_host(self) -> None:
         """The callbacks lean on undocumented behaviour, so a newer host must prove that it still has it."""
@@ -130,24 +173,25 @@ class BaseScreeningCallback(ABC):
         type(self)._passed_self_test = True
 
     def _self_test(self) -> None:
-        """Each way of screening must climb a step at the known pace, drop the noise, and log its metric."""
+        """Fixed rules must climb a step at the known pace and drop the noise, and the learned one must stop."""
         generator = np.random.default_rng(0)
         X = generator.normal(size=(400, 4))
         X[:, 0] = np.sign(X[:, 0])
         y = 5 + X[:, 0] + generator.normal(scale=0.1, size=len(X))
         expected = y.mean() + (1 - 0.9**4) * (X[:, 0] - X[:, 0].mean())
+        probe = object.__new__(type(self))
         for standardize in (False, True):
-            probe = object.__new__(type(self))
-            vars(probe).update(vars(self), params=ScreeningParams(s_w=-1.0, s_r=0.0, standardize=standardize))
-            predictions, logged_error, n_splits = probe._fit_sample(X, y)
+            probe.params = ScreeningParams(s_w=-1.0, s_r=0.0, standardize=standardize)
+            predictions, log, n_splits = probe._fit_sample(X, y, 4)
             kept = sum(record["kept"] for record in probe.history_)
             if not 0 < kept == n_splits < sum(record["proposed"] for record in probe.history_):
                 raise RuntimeError("the model does not hold the screened trees")
             error = np.sqrt(np.mean((predictions - y) ** 2))
-            if not (
-                np.isclose(error, logged_error, rtol=1e-4) and np.allclose(predictions, expected, atol=0.02)
-            ):
+            if not (np.isclose(error, log[-1], rtol=1e-4) and np.allclose(predictions, expected, atol=0.02)):
                 raise RuntimeError("training did not follow the screened model")
+        probe.params = None
+        if not len(probe._fit_sample(X, y, 1000)[1]) == len(probe.history_) < 1000:
+            raise RuntimeError("training did not stop")
 
     @staticmethod
     @abstractmethod
@@ -157,8 +201,8 @@ class BaseScreeningCallback(ABC):
     @staticmethod
     @abstractmethod
     def _stored_history(model: Any) -> str | None:
-        """What `encode_history` left in a model."""
+        """What `Fit.encode` left in a model."""
 
     @abstractmethod
-    def _fit_sample(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float, int]:
-        """Train 4 rounds at rate 0.1. Return the predictions, the last logged RMSE and the split count."""
+    def _fit_sample(self, X: np.ndarray, y: np.ndarray, n_rounds: int) -> tuple[np.ndarray, list[float], int]:
+        """Train at rate 0.1. Return the predictions, each round's logged RMSE, and the split count."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from screening_plugins.native import _hosts
+from screening_plugins.trees._tree import LEAF
 
 
 class Decision(NamedTuple):
@@ -16,6 +17,10 @@ class Decision(NamedTuple):
 
 class Forest:
     """`leaves` is always (n_trees, n_rows): the node that a row fell in, counted from its tree's root."""
+
+    # Where the host's settings call for them, each has an entry for each node.
+    directions: np.ndarray | None = None  # int8: 1 if the right child must not lie below the left, or -1
+    penalties: np.ndarray | None = None  # what the host adds to its L2 penalty at this node
 
     def __init__(
         self, n_outputs: int, starts: list[int], children: np.ndarray, gain: np.ndarray, step: np.ndarray
@@ -50,3 +55,29 @@ class Forest:
     def is_unchanged_by(self, decision: Decision) -> bool:
         """Whether the host's own running scores are already the screened ones."""
         return np.array_equal(self.step, decision.step)
+
+    def average_leaves(self, hessian: np.ndarray) -> None:
+        """Give each split the mean of the leaves below it, where the host has refitted only the leaves."""
+        roots, weight = np.repeat(self.starts[:-1], np.diff(self.starts)), np.maximum(hessian, 1e-30)
+        for node in np.flatnonzero(self.children[0] != LEAF)[::-1]:
+            pair = roots[node] + self.children[:, node]
+            weight[node] = weight[pair].sum()
+            self.step[node] = self.step[pair] @ weight[pair] / weight[node]
+
+    def shifted(self, decision: Decision, bias: np.ndarray) -> Decision:
+        """The decision with each output's `bias` added to every node, shared among its parallel trees."""
+        n_parallel = self.n_trees // self.n_outputs
+        by_tree = np.repeat(bias / n_parallel, n_parallel)
+        return decision._replace(step=decision.step + np.repeat(by_tree, np.diff(self.starts)))
+
+
+class Round(NamedTuple):
+    """The split counts are over all of the round's trees."""
+
+    proposed: int
+    kept: int
+    screened: tuple[Forest, Decision] | None = None  # None if the host keeps the trees itself
+
+    @classmethod
+    def of(cls, forest: Forest, decision: Decision) -> "Round":
+        return cls(forest.n_splits, int(np.count_nonzero(decision.keep)), (forest, decision))

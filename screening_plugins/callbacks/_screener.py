@@ -1,111 +1,106 @@
 """One round of screening, whichever host grew its trees."""
 
-from typing import Protocol
+import math
+from dataclasses import replace
 
 import numpy as np
 
+from screening_plugins.callbacks._engine import Access, Engine, Settings
 from screening_plugins.callbacks._forest import Decision, Forest
 from screening_plugins.callbacks._rows import TrainingRows
 from screening_plugins.native import _hosts
 from screening_plugins.screening import _rules
-from screening_plugins.screening._history import RoundRecord, round_record
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams
-
-LITERAL_RULE = "ScreeningCallback(ScreeningParams(standardize=False))"
 
 
 def refuse(setting: str, reason: str, way_out: str) -> ValueError:
     return ValueError(f"ScreeningCallback cannot be used with {setting}: {reason}. {way_out}.")
 
 
-def refuse_unless_literal(setting: str, reason: str, alternative: str) -> ValueError:
-    return ValueError(
-        f"This screening rule cannot be used with {setting}: {reason}. "
-        f"{alternative}, or use {LITERAL_RULE}, which reads only the host's trees."
-    )
-
-
-class GrowerSettings(Protocol):
-    @property
-    def depth_and_leaves(self) -> tuple[int, int]:
-        """The limits on a tree. One that is not positive is no limit."""
-
-    @property
-    def monotone(self) -> bool: ...
-
-    @property
-    def plain_l2(self) -> float | None:
-        """The L2 penalty, if nothing else shapes a leaf's value."""
+def choose_access(
+    params: ScreeningParams | LearnedScreening, settings: Settings, custom_objective: bool
+) -> Access:
+    """The learned rule takes what the settings leave. A fixed rule has its needs, and refuses less."""
+    obstacles = sorted(settings.obstacles(custom_objective))
+    if isinstance(params, LearnedScreening):
+        return obstacles[0].access if obstacles else Access.ROWS
+    needed = Access.ROWS if params.standardize else Access.TREES
+    for access, setting, reason, way_out, is_mild in obstacles:
+        if access >= needed or is_mild:
+            continue
+        literal = " or ScreeningParams(standardize=False)" if access == Access.TREES else ""
+        raise ValueError(
+            f"This screening rule cannot be used with {setting}: {reason}. {way_out}, or use the default "
+            f"rule{literal}."
+        )
+    return needed
 
 
 class Screener:
-    """A rule at work on one booster. It appends to a history that the folds of a cross-validation share."""
+    """A fixed rule, or the learned rule at one threshold, under a host's current settings."""
 
     def __init__(
-        self,
-        params: ScreeningParams | LearnedScreening,
-        history: list[RoundRecord],
-        fold: int,
-        first_round: int,
+        self, params: ScreeningParams | LearnedScreening, engine: Engine, threshold: float = 0.0
     ) -> None:
-        self.params, self.history, self.fold = params, history, fold
-        self.first_round = self.round_index = first_round
-        self._rule = (
-            _rules.Rule.fixed(params) if isinstance(params, ScreeningParams) else _rules.Rule.welch(0.4, 1)
-        )
+        self.params, self._custom_objective = params, engine.custom_objective
+        self.access = choose_access(params, engine.settings, engine.custom_objective)
+        if self.learns and self.access < Access.ROWS and (threshold == 0 or self.access == Access.NONE):
+            self.access, threshold = Access.NONE, 0.0
+        self._threshold = threshold
+        self._n_candidates = 1 + int(np.maximum(engine.data.bin_counts - 1, 0).sum()) if self.learns else 0
+        self.follow(engine.settings)
 
     @property
     def learns(self) -> bool:
         return isinstance(self.params, LearnedScreening)
 
-    @property
-    def reads_rows(self) -> bool:
-        """Whether the rule needs gradients. If not, the host keeps its own objective and row sampler."""
-        return self._rule.kind != _rules.LITERAL
-
-    @property
-    def finished(self) -> bool:
-        return False
-
-    @property
-    def own_history(self) -> list[RoundRecord]:
-        return [record for record in self.history if record["fold"] == self.fold]
-
-    def describe_grower(self, bin_counts: np.ndarray, settings: GrowerSettings) -> None:
-        """Tell the rule how the host grows its trees. Call it before the first round."""
-        n_candidates = 1 + int(np.maximum(bin_counts - 1, 0).sum())
-        if self.learns:
-            self._rule = _rules.Rule.welch(0.4, n_candidates, hard=settings.monotone, l2=settings.plain_l2)
+    def follow(self, settings: Settings, safe_step: float = math.inf) -> None:
+        """Take up the settings of the rounds to come. `safe_step` is the loss's own limit on a step."""
+        if choose_access(self.params, settings, self._custom_objective) < self.access:
+            _, setting, reason, *_ = min(settings.obstacles(self._custom_objective))
+            raise refuse(f"a change to {setting} during training", reason, "Set it from the start")
+        self._learning_rate = settings.learning_rate
+        if isinstance(self.params, ScreeningParams):
+            self.rule = _rules.Rule.fixed(self.params)
+        elif self.access == Access.ROWS:
+            max_step = min(safe_step, settings.max_delta_step * (settings.learning_rate or 1))
+            self.rule = _rules.Rule.welch(
+                self._threshold, self._n_candidates, l2=settings.plain_l2, max_step=max_step
+            )
+        else:
+            # Shrinking towards a parent can carry a leaf past the host's limit.
+            hard = settings.max_delta_step < math.inf
+            self.rule = replace(_rules.Rule.welch(self._threshold, 1, hard=hard), kind=_rules.LITERAL)
 
     def screen_trees(self, forest: Forest, hessian: np.ndarray) -> Decision:
-        """A round of the literal rule, which needs only what the host recorded."""
-        sums = np.zeros((len(hessian), _rules.N_SUMS))
-        sums[:, _rules.HESSIAN] = hessian
-        return self._decide(forest, sums, learning_rate=1)
+        """A round under `Access.TREES`, which has only what the host recorded."""
+        rule, sums = self.rule, np.zeros((len(hessian), _rules.N_SUMS))
+        if not self.learns:
+            sums[:, _rules.HESSIAN] = hessian
+        elif (gains := forest.gain[forest.gain > 0]).size:
+            # Most of a tree's splits gain about what the best split of noise would, which has a score of 1.
+            noise = float(np.median(gains))
+            rule = replace(rule, threshold=rule.threshold * noise, width=rule.width * noise)
+        return self._decide(rule, forest, sums, learning_rate=1)
 
-    def screen_rows(
-        self, forest: Forest, leaves: np.ndarray, rows: TrainingRows, learning_rate: float
-    ) -> Decision:
-        """A round of a rule that reads rows: sum them by leaf, decide, and add the result to the margins."""
+    def screen_rows(self, forest: Forest, leaves: np.ndarray, rows: TrainingRows) -> Decision:
+        """A round under `Access.ROWS`: sum the rows by leaf, decide, and add the result to the margins."""
         sums = rows.leaf_sums(forest, leaves)
-        if not np.isfinite(sums).all():
-            raise self.divergence()
-        decision = self._decide(forest, sums, learning_rate)
-        forest.add_to(rows.margins, leaves, decision, rows.n_threads)
+        if not math.isfinite(sums.sum()):
+            raise divergence()
+        decision = self._decide(self.rule, forest, sums, self._learning_rate)
+        rows.add(forest, leaves, decision)
         return decision
 
-    def divergence(self) -> ValueError:
-        return ValueError(
-            f"The gradients or leaves of round {self.round_index} are not finite. Check the labels, weights "
-            "and objective, or lower the learning rate."
+    def _decide(self, rule: _rules.Rule, forest: Forest, sums: np.ndarray, learning_rate: float) -> Decision:
+        directions = forest.directions if self.learns else None
+        return Decision(
+            *_hosts.screen(rule, forest.struct, sums, learning_rate, forest.penalties, directions)
         )
 
-    def _decide(self, forest: Forest, sums: np.ndarray, learning_rate: float) -> Decision:
-        threshold, width = self._rule.threshold, self._rule.width
-        decision = Decision(*_hosts.screen(self._rule, forest.struct, sums, learning_rate))
-        kept = int(np.count_nonzero(decision.keep))
-        self.history.append(
-            round_record(self.round_index, forest.n_splits, kept, threshold, width, self.fold)
-        )
-        self.round_index += 1
-        return decision
+
+def divergence() -> ValueError:
+    return ValueError(
+        "The gradients, leaves or held-out loss are not finite. Check the labels, weights and objective, or "
+        "lower the learning rate."
+    )

@@ -8,8 +8,11 @@ from typing import Any
 
 import lightgbm
 
-from screening_plugins.lightgbm._host import resume_training
+from screening_plugins.callbacks._fit import Fit
+from screening_plugins.lightgbm._engine import Engine, count_bins
+from screening_plugins.lightgbm._host import Host, evaluate_scores, resume_training, swap_handles, verbosity
 from screening_plugins.lightgbm._run import Run
+from screening_plugins.lightgbm._settings import Settings
 
 
 def _of_screened_model(name: str) -> Callable[..., Any]:
@@ -19,40 +22,98 @@ def _of_screened_model(name: str) -> Callable[..., Any]:
     return method
 
 
-def _refused(name: str) -> Callable[..., Any]:
+def _refused(
+    name: str, when: str = "while ScreeningCallback trains it", way_out: str = "Call it afterwards"
+) -> Callable[..., Any]:
     def method(*arguments: Any, **options: Any) -> Any:
-        raise ValueError(
-            f"Booster.{name} cannot be used while ScreeningCallback trains it. Call it afterwards."
-        )
+        raise ValueError(f"Booster.{name} cannot be used {when}. {way_out}.")
 
     return method
+
+
+def _as_plain(name: str, trains: bool) -> Callable[..., Any]:
+    def method(self: Any, *arguments: Any, **options: Any) -> Any:
+        resume, self.__class__ = vars(self).pop("_resume"), lightgbm.Booster
+        if trains:
+            resume()
+        return getattr(self, name)(*arguments, **options)
+
+    return method
+
+
+class StoppedBooster(lightgbm.Booster):
+    """A loaded model that can still train on. It turns plain when it does, or when it drops its datasets.
+
+    The loop does the latter at once, unless `keep_training_booster` is set, which no callback can see.
+    """
+
+    @classmethod
+    def take_over(cls, booster: Any, resume: Callable[[], None]) -> None:
+        booster.__class__, booster._resume = cls, resume
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        state = {name: value for name, value in self.__getstate__().items() if name != "_resume"}
+        return object.__new__, (lightgbm.Booster,), state
+
+    update = _as_plain("update", trains=True)
+    reset_parameter = _as_plain("reset_parameter", trains=True)
+    add_valid = _as_plain("add_valid", trains=True)
+    eval = _as_plain("eval", trains=True)
+    eval_train = _as_plain("eval_train", trains=True)
+    eval_valid = _as_plain("eval_valid", trains=True)
+    model_from_string = _as_plain("model_from_string", trains=False)
+    free_dataset = _as_plain("free_dataset", trains=False)
+    rollback_one_iter = _refused("rollback_one_iter", "on screened trees", "Pass num_iteration to predict")
 
 
 class ScreenedBooster(lightgbm.Booster):
     """Trains and evaluates through a run. Whoever reads the model sees the screened one."""
 
-    run: Run
+    fit: Fit
+    best_round: tuple[int, list[Any]] | None  # on the first validation metric, with that round's results
+    in_cv: bool
+    stops_early: bool  # whether the user has asked for the host's early stopping
+    _run: Run  # from the first round on: only then does the host show a custom objective
+    _settings: Settings
     _plain: lightgbm.Booster | None
 
     @classmethod
-    def take_over(cls, booster: Any, run: Run) -> None:
-        booster.__class__, booster.run, booster._plain = cls, run, None
+    def take_over(cls, booster: Any, fit: Fit, in_cv: bool, stops_early: bool) -> None:
+        booster.__class__ = cls
+        vars(booster).update(fit=fit, in_cv=in_cv, best_round=None, stops_early=stops_early, _plain=None)
 
-    def hand_back(self, trainable: bool) -> None:
-        """Become a plain booster of the screened model."""
-        run, categories = self.run, self.pandas_categorical
-        del self.run, self._plain
+    def __setattr__(self, name: str, value: Any) -> None:
+        """LightGBM has no hook at the end of training. But when a callback stops it, it sets this."""
+        super().__setattr__(name, value)
+        if name == "best_iteration":
+            self.hand_back()
+
+    def hand_back(self) -> None:
+        """Become a booster that has loaded the screened model."""
+        fit, run, settings = self.fit, self._run, self._settings
+        may_train_on = not self.in_cv
+        grower = lightgbm.Booster(model_str=run.model_text(fit.encode()))
+        swap_handles(self, grower)
+        for name in ScreenedBooster.__annotations__:
+            delattr(self, name)
         self.__class__ = lightgbm.Booster  # type: ignore[assignment]
-        if trainable:
-            resume_training(self, run.model_text(), run.margins(self))
+
+        def resume() -> None:
+            fit.end_replay()
+            with verbosity("-1", settings["verbosity"]):
+                resume_training(self, run.margins())
+            grower.free_dataset()  # its handle had to live until now
+
+        if may_train_on and settings["num_machines"] == "1" and count_bins(self.train_set).any():
+            StoppedBooster.take_over(self, resume)
         else:
-            self.model_from_string(run.model_text()).free_dataset()
-            self.pandas_categorical = categories
+            self.free_dataset()
 
     def plain(self) -> lightgbm.Booster:
         """The screened model so far. Building it takes time, so that waits until someone looks."""
         if self._plain is None:
-            self._plain = lightgbm.Booster(model_str=self.run.model_text())
+            text = self._run.model_text(self.fit.encode()) if self.fit.n_rounds else Host(self).text()
+            self._plain = lightgbm.Booster(model_str=text)
             self._plain.pandas_categorical, self._plain.params = self.pandas_categorical, self.params
         return self._plain
 
@@ -60,35 +121,50 @@ class ScreenedBooster(lightgbm.Booster):
         return object.__new__, (lightgbm.Booster,), self.plain().__getstate__()
 
     def update(self, train_set: Any = None, fobj: Any = None) -> bool:
+        if not self.fit.n_rounds:
+            self._settings = Settings(Host(self).text(n_rounds=1))
+            try:
+                self._run = self.fit.start(Engine(self, self._settings, fobj))
+            except ValueError:
+                # A Dask worker's thread would otherwise keep the refused fit's connections.
+                self.free_network()
+                raise
         # In cross-validation, a fold that has stopped waits for the others.
-        if not self.run.screener.finished:
+        if not self.fit.finished:
             self._plain = None
-            self.run.grow(self)
-        return self.run.screener.finished
+            self.fit.grow(self._settings)
+        return self.fit.finished
 
     def reset_parameter(self, params: dict[str, Any]) -> lightgbm.Booster:
         super().reset_parameter(params)
-        self.run.reread_settings()
+        if self.fit.n_rounds:
+            self._settings = self._run.follow(params)
         return self
 
     def eval_train(self, feval: Any = None) -> list[Any]:
-        return self.run.evaluate(self, 0, self._train_data_name, feval)
+        return self._evaluate(0, self._train_data_name, feval)
 
     def eval_valid(self, feval: Any = None) -> list[Any]:
         named = enumerate(self.name_valid_sets, 1)
-        return [result for index, name in named for result in self.run.evaluate(self, index, name, feval)]
+        return [result for index, name in named for result in self._evaluate(index, name, feval)]
 
     def eval(self, data: lightgbm.Dataset, name: str, feval: Any = None) -> list[Any]:
         datasets = [self.train_set, *self.valid_sets]
         if data not in datasets:
             raise ValueError("While ScreeningCallback trains, only the sets in valid_sets can be evaluated.")
-        return self.run.evaluate(self, datasets.index(data), name, feval)
+        return self._evaluate(datasets.index(data), name, feval)
+
+    def _evaluate(self, index: int, name: str, feval: Any) -> list[Any]:
+        if not self.fit.n_rounds:
+            return evaluate_scores(self, index, name, feval)
+        self.fit.end_replay()
+        return self._run.evaluate(index, name, feval)
 
     def num_trees(self) -> int:
-        return len(self.run.trees)
+        return self._run.count_trees() if self.fit.n_rounds else super().num_trees()
 
     def current_iteration(self) -> int:
-        return len(self.run.trees) // self.run.n_outputs
+        return self.num_trees() // self.num_model_per_iteration()
 
     predict = _of_screened_model("predict")
     save_model = _of_screened_model("save_model")

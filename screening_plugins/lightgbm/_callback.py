@@ -1,43 +1,24 @@
 """The LightGBM callback."""
 
-import dataclasses
-from functools import partial
 from typing import Any
 
 import lightgbm
 import numpy as np
 from lightgbm.callback import CallbackEnv, EarlyStopException
 
-from screening_plugins.callbacks._callback import BaseScreeningCallback
+from screening_plugins.callbacks._callback import PARAMETERS_AND_ATTRIBUTES, BaseScreeningCallback
 from screening_plugins.lightgbm._booster import ScreenedBooster
 from screening_plugins.lightgbm._format import read_history
-from screening_plugins.lightgbm._gradient_run import GradientRun
-from screening_plugins.lightgbm._host import Loop, is_writing_parameters, running_loop
-from screening_plugins.lightgbm._run import LiteralRun, count_bins
-from screening_plugins.screening._params import LearnedScreening, ScreeningParams
+from screening_plugins.lightgbm._loop import LoopMember, loop_stops_early
+from screening_plugins.tables._units import Units
 
 
-def _boosters(model: Any) -> list[Any]:
-    return model.boosters if isinstance(model, lightgbm.CVBooster) else [model]
-
-
-class ScreeningCallback(BaseScreeningCallback):
-    """Reject or shrink weak splits while LightGBM trains. The result is a plain LightGBM model.
+class ScreeningCallback(LoopMember, BaseScreeningCallback):
+    __doc__ = f"""Reject or shrink weak splits while LightGBM trains. The result is a plain LightGBM model.
 
     Pass it in `callbacks` to `lightgbm.train`, `lightgbm.cv`, or `fit` of the scikit-learn classes.
-    Later gradients, logged metrics, early stopping and checkpoints all see the screened model.
-
-    Parameters
-    ----------
-    params : ScreeningParams, LearnedScreening or None, default=None
-        The rule. None is ``LearnedScreening()``, which ends training by itself: ask for plenty of rounds.
-
-    Attributes
-    ----------
-    history_ : list of dict
-        The latest run's records, one for each round and fold, with the keys ``round``, ``fold``,
-        ``proposed``, ``kept``, ``threshold``, ``s_w`` and ``s_r``. See also `from_model`.
-
+    Logged metrics, early stopping and checkpoints all see the screened model.
+    {PARAMETERS_AND_ATTRIBUTES}
     Examples
     --------
     >>> lightgbm.LGBMRegressor(n_estimators=2000).fit(X, y, callbacks=[ScreeningCallback()])  # doctest: +SKIP
@@ -46,65 +27,49 @@ class ScreeningCallback(BaseScreeningCallback):
     _MODEL_TYPES = (lightgbm.Booster, lightgbm.LGBMModel)
     _NEWEST_TESTED = (4, 7)
 
-    def __init__(self, params: ScreeningParams | LearnedScreening | None = None) -> None:
-        # LightGBM reads these two from the instance: run before each round, and before other callbacks.
-        self.before_iteration, self.order = True, -1000
-        super().__init__(params)
-
-    def __str__(self) -> str:
-        # LightGBM turns a parameter that it does not know into text, and trains on without it.
-        if is_writing_parameters():
-            raise ValueError(
-                "ScreeningCallback was given to LightGBM as a parameter, which would leave the model "
-                "unscreened. Pass callbacks=[...] to fit, train or cv, not to the constructor or in params."
-            )
-        return repr(self)
-
     def __call__(self, env: CallbackEnv) -> None:
-        """LightGBM's hook: before the first round, take over each booster and the end of each round."""
-        if env.iteration != env.begin_iteration:
-            return
-        boosters, loop = _boosters(env.model), running_loop()
-        prior_rounds = [booster.current_iteration() for booster in boosters]
-        screeners = self._start(prior_rounds, isinstance(boosters[0], ScreenedBooster))
-        # With nothing to split on there is nothing to screen, and LightGBM fails on any change of parameters.
-        can_split = all(count_bins(booster.train_set).any() for booster in boosters)
-        run = GradientRun if screeners[0].reads_rows and can_split else LiteralRun
-        for booster, screener in zip(boosters, screeners, strict=True):
-            try:
-                ScreenedBooster.take_over(booster, run(booster, screener, loop.objective))
-            except ValueError:
-                # A Dask worker's thread would otherwise keep the refused fit's connections.
-                booster.free_network()
-                raise
-        others = Loop(loop.after_round.copy(), loop.objective, loop.keeps_training_state and can_split)
-        loop.after_round[:] = [partial(self._after_round, others)]
+        """LightGBM's hook: take over each booster before the first round, and stop after the last."""
+        in_cv = isinstance(env.model, lightgbm.CVBooster)
+        boosters: Any = env.model.boosters if in_cv else [env.model]
+        if env.evaluation_result_list is not None:
+            self._after_round(env, boosters, in_cv)
+        elif env.iteration == env.begin_iteration:
+            folds = [(booster.current_iteration(), self._units_of(booster, in_cv)) for booster in boosters]
+            max_rounds = env.end_iteration - env.begin_iteration
+            fits = self._start(folds, max_rounds, isinstance(boosters[0], ScreenedBooster))
+            for booster, fit in zip(boosters, fits, strict=True):
+                ScreenedBooster.take_over(booster, fit, in_cv, loop_stops_early())
 
-    def _after_round(self, loop: Loop, env: CallbackEnv) -> None:
-        """Run the other callbacks. LightGBM has no hook at the end of training, so notice it here."""
-        boosters = _boosters(env.model)
-        screeners = [booster.run.screener for booster in boosters]
-        finished = all(screener.finished for screener in screeners)
-        if finished:
-            # Told that this round is the last, early stopping names its best one.
-            env = dataclasses.replace(env, end_iteration=env.iteration + 1)
-        is_last, stop = env.iteration + 1 == env.end_iteration, None
-        try:
-            for callback in loop.after_round:
-                callback(env)
-        except EarlyStopException as exception:
-            stop = exception
-        if not is_last and stop is None:
-            return
-        if is_last:
-            self._warn_if_cut_short(screeners)
-        if finished and stop is None:
-            last_round = max(screener.round_index for screener in screeners) - 1
-            stop = EarlyStopException(last_round, env.evaluation_result_list or [])
-        for booster in boosters:
-            booster.hand_back(trainable=loop.keeps_training_state)
-        if stop is not None:
-            raise stop
+    def _units_of(self, booster: lightgbm.Booster, in_cv: bool) -> Units:
+        """A fold of `lightgbm.cv` knows its rows."""
+        part, codes = booster.train_set, self._units.codes
+        if not in_cv or codes is None:
+            return self._units
+        if part.used_indices is None or part.reference is None or part.reference.num_data() != len(codes):
+            raise ValueError("In lightgbm.cv, groups and time must have a value for each row of train_set.")
+        return self._units.take(np.asarray(part.used_indices))
+
+    def _after_round(self, env: CallbackEnv, boosters: list[ScreenedBooster], in_cv: bool) -> None:
+        fits, first, results = (
+            [booster.fit for booster in boosters],
+            boosters[0],
+            env.evaluation_result_list or [],
+        )
+        training = "train" if in_cv else first._train_data_name
+        for place in [place for place, result in enumerate(results) if result[0] != training][:1]:
+            sign = -1 if results[place][3] else 1
+            if first.best_round is None or sign * results[place][2] < sign * first.best_round[1][place][2]:
+                first.best_round = env.iteration, results
+        if all(fit.finished for fit in fits):
+            # Early stopping names its best round only when it ends the run, or sees the round limit.
+            if first.stops_early and first.best_round is not None:
+                raise EarlyStopException(*first.best_round)
+            # Round -1 leaves `best_iteration` unset, so that predictions use any rounds that are added later.
+            raise EarlyStopException(env.iteration if in_cv else -1, results)
+        if env.iteration + 1 == env.end_iteration:
+            self._warn_if_cut_short(fits)
+            for booster in boosters:
+                booster.hand_back()
 
     @staticmethod
     def _host() -> tuple[str, str]:
@@ -115,10 +80,10 @@ class ScreeningCallback(BaseScreeningCallback):
         booster = model if isinstance(model, lightgbm.Booster) else model.booster_
         return read_history(booster.model_to_string(num_iteration=1))
 
-    def _fit_sample(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float, int]:
+    def _fit_sample(self, X: np.ndarray, y: np.ndarray, n_rounds: int) -> tuple[np.ndarray, list[Any], int]:
         dataset, log = lightgbm.Dataset(X, y), {}  # type: ignore[var-annotated]
         parameters = {"metric": "rmse", "num_threads": 1, "verbosity": -1}
         callbacks: list[Any] = [self, lightgbm.record_evaluation(log)]
-        booster = lightgbm.train(parameters, dataset, 4, valid_sets=[dataset], callbacks=callbacks)
+        booster = lightgbm.train(parameters, dataset, n_rounds, valid_sets=[dataset], callbacks=callbacks)
         n_splits = int(booster.feature_importance().sum())
-        return np.asarray(booster.predict(X)), log["training"]["rmse"][-1], n_splits
+        return np.asarray(booster.predict(X)), log["training"]["rmse"], n_splits

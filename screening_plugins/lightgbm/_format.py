@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from screening_plugins.callbacks._callback import HISTORY_KEY
+from screening_plugins.callbacks._fit import HISTORY_KEY
 from screening_plugins.callbacks._forest import Decision, Forest
 from screening_plugins.trees._tree import LEAF
 
@@ -105,6 +105,18 @@ class LightGBMForest(Forest):
         """For each tree, its leaves' part of an array over the nodes."""
         return [values[(start + stop) // 2 : stop] for start, stop in pairwise(self.starts)]
 
+    def describe_splits(self, directions: np.ndarray, category_penalties: np.ndarray) -> None:
+        """Look up each feature's monotone constraint, and what a split on it adds to the L2 penalty."""
+        splits = np.flatnonzero(self.children[0] != LEAF)
+        features = _numbers(tree.words("split_feature") for tree in self._trees).astype(np.intp)
+        if directions.any():
+            self.directions = np.zeros(len(self.step), np.int8)
+            self.directions[splits] = directions[features]
+        if category_penalties.any():
+            roots = np.repeat(self.starts[:-1], [tree.n_splits for tree in self._trees])
+            self.penalties = np.zeros(len(self.step))
+            self.penalties[roots + self.children[:, splits]] = category_penalties[features]
+
     def restore_digits(self, dump: str) -> None:
         """The text has six digits of a split's value, too few if it becomes a leaf. The dump has all."""
         dump = dump[dump.rindex('"tree_info":') :]
@@ -125,6 +137,10 @@ class LightGBMForest(Forest):
 def tree_texts(model: str) -> list[str]:
     body = model[model.index("\ntree_sizes=") : model.index("\nend of trees")]
     return [text.strip() + "\n" for text in re.split(r"\nTree=\d+\n", body)[1:]]
+
+
+def count_splits(model: str) -> int:
+    return sum(int(leaves) - 1 for leaves in re.findall(r"\nTree=\d+\nnum_leaves=(\d+)", model))
 
 
 def write_model(template: str, trees: Sequence[str], history: str) -> str:

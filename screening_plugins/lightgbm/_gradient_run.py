@@ -1,106 +1,159 @@
-"""Screened training under the rules that read rows: LightGBM only grows trees on the gradients it is given.
+"""Screening with access to the rows: LightGBM only grows trees on the gradients that it is given.
 
-The host's running scores then matter to nobody, and serve only to tell each row's leaf.
+It does so in a booster of our own, whose running scores matter to nobody and only tell each row's leaf.
 """
 
+import math
 from typing import Any
 
 import lightgbm
 import numpy as np
 
-from screening_plugins.callbacks._forest import Forest
-from screening_plugins.callbacks._rows import Cluster, CustomObjective, TrainingRows
-from screening_plugins.callbacks._screener import Screener
+from screening_plugins.callbacks._engine import Sample
+from screening_plugins.callbacks._forest import Forest, Round
+from screening_plugins.callbacks._rows import TrainingRows
+from screening_plugins.callbacks._screener import Screener, divergence
 from screening_plugins.lightgbm._format import LightGBMForest
-from screening_plugins.lightgbm._run import Objective, Run, count_bins, datasets
+from screening_plugins.lightgbm._host import Host, new_booster
+from screening_plugins.lightgbm._run import Run, datasets, new_forest
 from screening_plugins.lightgbm._scorer import Scorer
+from screening_plugins.lightgbm._settings import Settings
+
+# Outside the bag hessians are zero, and the host fails on a side whose sum is only rounding error.
+LEAST_HESSIAN = 1e-10  # for each row
 
 
-def _bound(objective: Objective, train_set: lightgbm.Dataset) -> CustomObjective:
-    def derivatives(margins: np.ndarray) -> tuple[Any, Any]:
-        first, second = objective(margins.copy(order="F"), train_set)
-        if np.size(first) != margins.size or np.size(second) != margins.size:
-            return first, second
-        # LightGBM reads flat derivatives class by class.
-        return np.reshape(first, margins.shape, order="F"), np.reshape(second, margins.shape, order="F")
+class Grower:
+    """Grows and screens rounds for a pilot or for the user's model, and keeps none of them."""
 
-    return derivatives
+    def __init__(
+        self,
+        params: dict[str, Any],
+        settings: Settings,
+        datasets: list[lightgbm.Dataset],
+        bin_counts: np.ndarray,
+        rows: TrainingRows,
+        screener: Screener,
+        sample: Sample,
+    ) -> None:
+        self.rows, self._screener, self._bin_counts = rows, screener, bin_counts
+        self._own_subsample = sample.subsample if settings.subsample == 1 else 1.0
+        self._owner_share = 1.0
+        if sample.owners is not None:
+            self._owner_share = np.mean((sample.owners == np.arange(len(sample.owners)))[sample.owners >= 0])
+        changes = self._take_up(settings) | {"objective": "none", "metric": "None"}
+        self._booster = new_booster(params, datasets[0], **changes)
+        for dataset in datasets[1:]:
+            self._booster.add_valid(dataset, "")
+        self._host = Host(self._booster)
+        self.round_index = self._host.count_rounds()
+        self._shapes = [(len(rows.margins), dataset.num_data()) for dataset in datasets]
+        self.scores = self._host.read_scores(self._shapes)
+        self.other_leaves: list[np.ndarray] = []  # of the validation sets' rows, in the last round
 
+    def follow(self, settings: Settings, params: dict[str, Any]) -> None:
+        self._host.set_parameters(**params | self._take_up(settings))
 
-class GradientRun(Run):
-    def __init__(self, booster: lightgbm.Booster, screener: Screener, objective: Objective | None) -> None:
-        super().__init__(booster, screener, objective)
-        train_set, settings = booster.train_set, self.settings
-        self._scorer = Scorer(settings)
-        self._host.set_parameters(objective="none")
-        self._host.stop_sampling_rows()
-        self._shapes = [(self.n_outputs, dataset.num_data()) for dataset in datasets(booster)]
-        self._scores = self._host.read_scores(self._shapes)
+    def _take_up(self, settings: Settings) -> dict[str, Any]:
+        """Return the parameters that the booster must have in place of the user's."""
+        self._settings, learns = settings, self._screener.learns
+        self._screener.follow(settings, self.rows.safe_step)
+        self._rate = settings.subsample if settings.subsample < 1 else self._own_subsample
+        self._period = settings.bagging_freq if learns and settings.subsample < 1 else 1
+        self._penalties = settings.category_penalties(self._bin_counts) * learns
+        self._describes = self._penalties.any() or settings.directions.any()
+        # The host takes the rows of zero hessian to be spread evenly, and counts them towards a leaf.
+        share = self._rate * self._owner_share if learns else 1
+        least_hessian = LEAST_HESSIAN * self.rows.margins.shape[1]
+        return {
+            "bagging_freq": 0,
+            "min_data_in_leaf": math.ceil(int(settings["min_data_in_leaf"]) / share),
+            "min_sum_hessian_in_leaf": float(settings["min_sum_hessian_in_leaf"]) or least_hessian,
+        }
 
-        labels: Any = train_set.get_field("label")
-        weights: Any = train_set.get_field("weight")
-        # The base score goes into the first round's trees.
-        self._bias: np.ndarray | None = None
-        is_first = not self.trees and train_set.get_field("init_score") is None
-        if is_first and settings["objective"] != "custom" and settings["boost_from_average"] == "1":
-            self._bias = settings.base_scores(labels, weights)
-        self._margins = [
-            scores + (0 if self._bias is None else self._bias[:, None]) for scores in self._scores
-        ]
+    def grow(self) -> Round:
+        rows, n_rounds = self.rows, self._host.count_rounds()
+        self._host.grow(rows.draw_bag(self._settings.seed, self.round_index // self._period, self._rate))
+        self.round_index += 1
+        # The learned rule shrinks by far more than the missing digits, so it need not pay for them.
+        forest = new_forest(self._host, n_rounds, len(rows.margins), not self._screener.learns)
+        if self._describes:
+            forest.describe_splits(self._settings.directions, self._penalties)
+        leaves, *self.other_leaves = self._read_leaves(forest) or self._label_leaves(forest)
+        return Round.of(forest, self._screener.screen_rows(forest, leaves, rows))
 
-        loss = (
-            settings.built_in_objective(labels, weights)
-            if objective is None
-            else _bound(objective, train_set)
-        )
-        self._rows = TrainingRows(self._margins[0], loss, weights, settings.n_threads, Cluster())
-        screener.describe_grower(count_bins(train_set), settings)
-
-    def grow(self, booster: lightgbm.Booster) -> None:
-        rows, seed = self._rows, int(self.settings["bagging_seed"])
-        rows.compute_gradients()
-        rate = self.settings.subsample
-        n_rounds = self._host.count_rounds()
-        self._host.grow(rows.draw_bag(seed, self.screener.round_index, rate))
-        forest = self._new_forest(n_rounds)
-        leaves = self._read_leaves(forest) or self._label_leaves(forest)
-        decision = self.screener.screen_rows(forest, leaves[0], rows, float(self.settings["learning_rate"]))
-        for margins, row_leaves in zip(self._margins[1:], leaves[1:], strict=True):
-            forest.add_to(margins, row_leaves, decision, rows.n_threads)
-        self.trees += forest.screened(decision, self._bias)
-        self._bias = None
+    def held_out_loss(self) -> float:
+        return self.rows.held_out_loss()
 
     def _read_leaves(self, forest: Forest) -> list[np.ndarray] | None:
         """The leaves of each dataset's rows, if the changes in their scores tell."""
         scores, found = self._host.read_scores(self._shapes), []
-        for before, after in zip(self._scores, scores, strict=True):
-            if (leaves := forest.find_leaves(before, after, self._rows.n_threads)) is None:
+        for before, after in zip(self.scores, scores, strict=True):
+            if (leaves := forest.find_leaves(before, after, self.rows.n_threads)) is None:
                 return None
             found.append(leaves)
-        self._scores = scores
+        self.scores = scores
         return found
 
     def _label_leaves(self, forest: LightGBMForest) -> list[np.ndarray]:
         """Retracting the round walks its trees, and can leave evenly spaced labels in the scores."""
-        largest = max(np.abs(values).max() for values in (forest.step, *self._scores))
+        largest = max(np.abs(values).max() for values in (forest.step, *self.scores))
         # Far above rounding, and above the 1e-35 under which LightGBM takes a leaf's value for zero.
         labels = np.arange(len(forest.step)) * max(largest * 2.0**-40, 1e-30)
         labelled = Forest(forest.n_outputs, forest.starts, forest.children, forest.gain, labels)
         self._host.retract_round(forest.at_leaves(forest.step - labels))
         if (leaves := self._read_leaves(labelled)) is None:
-            raise self.screener.divergence()
+            raise divergence()
         return leaves
 
-    def reread_settings(self) -> None:
-        super().reread_settings()
-        if int(self.settings["bagging_freq"]) > 0:
-            self._host.stop_sampling_rows()
 
-    def _is_ours(self, name: str, value: str) -> bool:
-        return (name, value) in (("objective", "custom"), ("bagging_freq", "0"))
+class GradientRun(Run):
+    """The user's booster stays untrained, and only takes changes of parameters. `bias` starts the model."""
 
-    def evaluate(self, booster: lightgbm.Booster, index: int, name: str, feval: Any) -> list[Any]:
-        return self._scorer.evaluate(datasets(booster)[index], name, self._margins[index], feval)
+    def __init__(
+        self,
+        booster: lightgbm.Booster,
+        settings: Settings,
+        screener: Screener,
+        grower: Grower,
+        bias: np.ndarray | None,
+    ) -> None:
+        super().__init__(booster, settings, screener)
+        self._grower, self._bias, self._datasets, self._scorer = (
+            grower,
+            bias,
+            datasets(booster),
+            Scorer(settings),
+        )
+        self._other_margins = [
+            scores + (0 if bias is None else bias[:, None]) for scores in grower.scores[1:]
+        ]
 
-    def margins(self, booster: lightgbm.Booster) -> list[np.ndarray]:
-        return self._margins
+    def grow(self) -> Round:
+        grown = self.append(self._grower.grow())
+        assert grown.screened is not None
+        forest, decision = grown.screened
+        for margins, leaves in zip(self._other_margins, self._grower.other_leaves, strict=True):
+            forest.add_to(margins, leaves, decision, self._settings.n_threads)
+        return grown
+
+    def append(self, grown: Any) -> Round:
+        forest, decision = grown.screened
+        self._trees += forest.screened(decision, self._bias)
+        self._bias = None
+        return grown
+
+    def skip_to(self, n_rounds: int, margins: np.ndarray) -> None:
+        self._grower.round_index += n_rounds
+        self._grower.rows.set_margins(margins)
+
+    def follow(self, params: dict[str, Any]) -> Settings:
+        self._settings = Settings(self._host.text(n_rounds=1))
+        self._grower.follow(self._settings, params)
+        return self._settings
+
+    def evaluate(self, index: int, name: str, feval: Any) -> list[Any]:
+        return self._scorer.evaluate(self._datasets[index], name, self.margins()[index], feval)
+
+    def margins(self) -> list[np.ndarray]:
+        return [self._grower.rows.margins, *self._other_margins]

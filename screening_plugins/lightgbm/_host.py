@@ -1,46 +1,45 @@
-"""Every use of LightGBM that goes beyond its documented Python interface, but for the class swap."""
+"""LightGBM's C interface and private attributes, as they are in 4.6 and 4.7. See also _loop.py."""
 
 import ctypes
-import traceback
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import lightgbm
 import numpy as np
-from lightgbm.basic import _LIB, _param_dict_to_str, _safe_call
-
-from screening_plugins.callbacks._callback import loop_variables
+from lightgbm.basic import _LIB, _ConfigAliases, _param_dict_to_str, _safe_call
 
 _FIRST_BUFFER_SIZE = 2**15
 
 
-class Loop(NamedTuple):
-    """What `lightgbm.train` and `lightgbm.cv` do not show to a callback."""
-
-    after_round: list[Callable[[Any], None]]  # the very list that the loop reads
-    objective: Callable[..., Any] | None
-    keeps_training_state: bool
-
-
-def running_loop() -> Loop:
-    """A callback runs either before each round or after it. Taking over needs the one, stopping the other."""
-    names = loop_variables(lightgbm.engine)
-    if not {"callbacks_after_iter", "fobj"} <= names.keys():
-        raise RuntimeError(
-            "ScreeningCallback works only inside lightgbm.train, lightgbm.cv and the classes on them."
-        )
-    keeps = names.get("keep_training_booster") or names.get("return_cvbooster")
-    return Loop(names["callbacks_after_iter"], names["fobj"], bool(keeps))
-
-
-def is_writing_parameters() -> bool:
-    """Whether the caller was called by LightGBM as it turns its parameters into text."""
-    return any(frame.f_code is _param_dict_to_str.__code__ for frame, _ in traceback.walk_stack(None))
-
-
-def set_verbosity(level: str) -> None:
+@contextmanager
+def verbosity(level: str, afterwards: str) -> Iterator[None]:
     """The log level belongs to the thread, and any call that parses parameters sets it."""
-    _safe_call(_LIB.LGBM_GetSampleCount(1, f"verbosity={level}".encode(), ctypes.byref(ctypes.c_int())))
+
+    def set_level(level: str) -> None:
+        _safe_call(_LIB.LGBM_GetSampleCount(1, f"verbosity={level}".encode(), ctypes.byref(ctypes.c_int())))
+
+    set_level(level)
+    try:
+        yield
+    finally:
+        set_level(afterwards)
+
+
+def new_booster(params: Mapping[str, Any], dataset: lightgbm.Dataset, **changes: Any) -> lightgbm.Booster:
+    """With `changes` in place of any alias in `params`. It shares the thread's log level and its network."""
+    replaced = _ConfigAliases.get("machines", "verbosity", *changes)
+    kept = {name: value for name, value in params.items() if name not in replaced}
+    return lightgbm.Booster(kept | changes, dataset)
+
+
+def subset(dataset: lightgbm.Dataset, rows: np.ndarray) -> lightgbm.Dataset:
+    """Of the binned rows. `Dataset.subset` would sort a list of them, and copy any raw data."""
+    part: Any = dataset.subset([], dataset.get_params())
+    part.used_indices, part.free_raw_data = rows, True
+    if (positions := dataset.get_field("position")) is not None:
+        part.position = np.asarray(positions)[rows]
+    return part.construct()
 
 
 def _address(array: np.ndarray) -> ctypes.c_void_p:
@@ -74,23 +73,16 @@ class Host:
 
     def set_parameters(self, **parameters: object) -> None:
         """Unlike `reset_parameter`, this leaves no trace in the booster's `params`."""
-        self._call(
-            "ResetParameter", " ".join(f"{name}={value}" for name, value in parameters.items()).encode()
-        )
-
-    def stop_sampling_rows(self) -> None:
-        # A sampler that has just been set up would draw one bag even so. Setting nothing calls that off.
-        self.set_parameters()
-        self.set_parameters(bagging_freq=0)
+        self._call("ResetParameter", _param_dict_to_str(parameters).encode())
 
     def grow(self, derivatives: np.ndarray) -> None:
         """From C-ordered float32 gradients and hessians, together of shape (2, n_outputs, n_rows)."""
         self._call("UpdateOneIterCustom", *map(_address, derivatives), ctypes.byref(ctypes.c_int()))
 
-    def read_scores(self, shapes: list[tuple[int, int]]) -> list[np.ndarray]:
-        """Copy each dataset's running scores. They are raw only while the booster has no objective."""
-        copies = list(map(np.empty, shapes))
-        for dataset_index, scores in enumerate(copies):
+    def read_scores(self, shapes: Sequence[tuple[int, ...]], first: int = 0) -> list[np.ndarray]:
+        """Copy the running scores of the datasets from `first` on. They have been through any link."""
+        copies = list(map(np.empty, shapes[first:]))
+        for dataset_index, scores in enumerate(copies, first):
             self._call("GetPredict", dataset_index, ctypes.byref(ctypes.c_int64()), _address(scores))
         return copies
 
@@ -113,21 +105,25 @@ def evaluate_scores(booster: Any, dataset_index: int, name: str, feval: Any) -> 
     return booster._Booster__inner_eval(data_name=name, data_idx=dataset_index, feval=feval)
 
 
-def resume_training(booster: lightgbm.Booster, model: str, margins: list[np.ndarray]) -> None:
-    """Make a booster a plain, trainable one that holds `model`, whose margins on its datasets are given."""
+def swap_handles(first: lightgbm.Booster, second: lightgbm.Booster) -> None:
+    first._handle, second._handle = second._handle, first._handle
+
+
+def resume_training(booster: lightgbm.Booster, margins: list[np.ndarray]) -> None:
+    """Make a loaded booster trainable, given its margins on its datasets."""
     datasets = [booster.train_set, *booster.valid_sets]
     own = [(dataset.get_field("init_score"), dataset._predictor) for dataset in datasets]
     try:
         # A new booster takes its running scores from init_score, and its first trees from the predictor.
         for dataset, values in zip(datasets, margins, strict=True):
             dataset.set_field("init_score", values.ravel())._predictor = None
-        fresh = lightgbm.Booster(booster.params, datasets[0])
+        fresh = new_booster(booster.params, datasets[0])
         for dataset, name in zip(datasets[1:], booster.name_valid_sets, strict=True):
             fresh.add_valid(dataset, name)
     finally:
         for dataset, (init_score, predictor) in zip(datasets, own, strict=True):
             dataset.set_field("init_score", init_score)._predictor = predictor
-    Host(fresh).prepend(model)
-    booster._handle, fresh._handle = fresh._handle, booster._handle
+    Host(fresh).prepend(booster.model_to_string(-1))
+    swap_handles(booster, fresh)
     # The host cannot apply loaded trees to binned rows. This makes it refuse any further dataset.
     vars(booster).update(_Booster__init_predictor="screened", train_set_version=datasets[0].version)

@@ -1,7 +1,7 @@
-"""Screened training of one LightGBM booster.
+"""The rounds of one LightGBM booster, while the host computes the gradients.
 
 LightGBM's running scores ignore any edit of a tree, and only the booster that grew a tree can apply it to
-binned rows. So the user's booster goes on growing, and the screened trees are kept here as text.
+binned rows. So the booster goes on growing, and the screened trees are kept here as text.
 """
 
 from abc import ABC, abstractmethod
@@ -11,62 +11,45 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from screening_plugins.callbacks._callback import encode_history
+from screening_plugins.callbacks._forest import Round
 from screening_plugins.callbacks._screener import Screener
 from screening_plugins.common._sampling import round_key
 from screening_plugins.lightgbm import _format
 from screening_plugins.lightgbm._host import Host, evaluate_scores
-from screening_plugins.lightgbm._settings import Settings
+from screening_plugins.lightgbm._settings import LEAF_REFRESHING, Settings
 
 Objective = Callable[..., tuple[Any, Any]]
 
 
 class Run(ABC):
-    def __init__(self, booster: lightgbm.Booster, screener: Screener, objective: Objective | None) -> None:
-        self.screener, self._objective, self._host = screener, objective, Host(booster)
+    """The user's model, in the making."""
+
+    def __init__(self, booster: lightgbm.Booster, settings: Settings, screener: Screener) -> None:
+        self._host, self._settings, self._screener = Host(booster), settings, screener
         self._template = self._host.text()
-        self.settings = Settings(self._template)
-        self.settings.check(screener.reads_rows)
-        self.trees = _format.tree_texts(self._template)
-        self.n_outputs = booster.num_model_per_iteration()
+        self._trees = _format.tree_texts(self._template)
+        self._n_outputs = booster.num_model_per_iteration()
 
     @abstractmethod
-    def grow(self, booster: lightgbm.Booster) -> None:
-        """Add one screened round."""
+    def grow(self) -> Round: ...
 
     @abstractmethod
-    def evaluate(self, booster: lightgbm.Booster, index: int, name: str, feval: Any) -> list[Any]:
-        """The metrics of the screened model on the training set (index 0) or a validation set."""
+    def evaluate(self, index: int, name: str, feval: Any) -> list[Any]:
+        """The metrics of the model so far, on the training set (index 0) or a validation set."""
 
     @abstractmethod
-    def margins(self, booster: lightgbm.Booster) -> list[np.ndarray]:
-        """The screened model's margins on each dataset. No round may follow."""
-
-    def reread_settings(self) -> None:
-        """Follow a change of parameters by another callback. The objective and the bag may be ours by now."""
-        current = Settings(self._host.text(n_rounds=1))
-        self.settings.update(
-            {name: value for name, value in current.items() if not self._is_ours(name, value)}
-        )
-        self.settings.check(self.screener.reads_rows)
+    def margins(self) -> list[np.ndarray]:
+        """The model's margins on each dataset. No round may follow."""
 
     @abstractmethod
-    def _is_ours(self, name: str, value: str) -> bool:
-        """Whether the run, and not the user, gave a parameter this value."""
+    def follow(self, params: dict[str, Any]) -> Settings:
+        """Take up the `reset_parameter` that the user's booster has just had."""
 
-    def model_text(self) -> str:
-        history = encode_history(self.screener.params, self.screener.own_history)
-        return _format.write_model(self._template, self.trees, history)
+    def count_trees(self) -> int:
+        return len(self._trees)
 
-    def _new_forest(self, n_rounds_before: int) -> _format.LightGBMForest:
-        """The trees of the round just grown."""
-        if self._host.count_rounds() == n_rounds_before:
-            return _format.LightGBMForest([_format.EMPTY_TREE] * self.n_outputs)
-        forest = _format.LightGBMForest(_format.tree_texts(self._host.text(n_rounds_before, 1)))
-        # The learned rule shrinks by far more than the missing digits, so it need not pay for them.
-        if not self.screener.learns:
-            forest.restore_digits(self._host.text(n_rounds_before, 1, "DumpModel"))
-        return forest
+    def model_text(self, history: str) -> str:
+        return _format.write_model(self._template, self._trees, history)
 
 
 def datasets(booster: lightgbm.Booster) -> list[lightgbm.Dataset]:
@@ -74,53 +57,97 @@ def datasets(booster: lightgbm.Booster) -> list[lightgbm.Dataset]:
     return [booster.train_set, *booster.valid_sets]
 
 
-def count_bins(dataset: lightgbm.Dataset) -> np.ndarray:
-    """For each feature; 0 for one that the host will never split on."""
-    return np.array([dataset.feature_num_bin(feature) for feature in range(dataset.num_feature())])
+def new_forest(host: Host, n_rounds_before: int, n_outputs: int, all_digits: bool) -> _format.LightGBMForest:
+    """The trees of the round just grown."""
+    if host.count_rounds() == n_rounds_before:
+        return _format.LightGBMForest([_format.EMPTY_TREE] * n_outputs)
+    forest = _format.LightGBMForest(_format.tree_texts(host.text(n_rounds_before, 1)))
+    if all_digits:
+        forest.restore_digits(host.text(n_rounds_before, 1, "DumpModel"))
+    return forest
 
 
-class LiteralRun(Run):
+class PlainRun(Run):
+    """The host's own rounds, as it would grow them without a callback."""
+
+    def __init__(
+        self, booster: lightgbm.Booster, settings: Settings, screener: Screener, objective: Objective | None
+    ) -> None:
+        super().__init__(booster, settings, screener)
+        self._booster, self._objective = booster, objective
+
+    def grow(self) -> Round:
+        n_rounds = self._host.count_rounds()
+        lightgbm.Booster.update(self._booster, fobj=self._objective)
+        n_splits = _format.count_splits(self._host.text(n_rounds, 1))
+        return Round(n_splits, n_splits)
+
+    def evaluate(self, index: int, name: str, feval: Any) -> list[Any]:
+        return evaluate_scores(self._booster, index, name, feval)
+
+    def margins(self) -> list[np.ndarray]:
+        self._host.set_parameters(objective="none")
+        return self._host.read_scores(
+            [(self._n_outputs, data.num_data()) for data in datasets(self._booster)]
+        )
+
+    def follow(self, params: dict[str, Any]) -> Settings:
+        self._settings = Settings(self._host.text(n_rounds=1))
+        self._screener.follow(self._settings)
+        return self._settings
+
+    def count_trees(self) -> int:
+        return self._host.count_rounds() * self._n_outputs
+
+    def model_text(self, history: str) -> str:
+        return _format.write_model(self._template, _format.tree_texts(self._host.text()), history)
+
+
+class TreeRun(PlainRun):
     """The host keeps its objective and samplers, so at a threshold of zero this is the plain host."""
 
     _UNREACHABLE_FREQUENCY = 10**9
     _has_retracted = False
 
-    def grow(self, booster: lightgbm.Booster) -> None:
-        if self._has_retracted and int(self.settings["bagging_freq"]) > 1:
+    count_trees, model_text = Run.count_trees, Run.model_text
+
+    def grow(self) -> Round:
+        host, settings = self._host, self._settings
+        if self._has_retracted and settings.bagging_freq > 1:
             self._schedule_bag()
-        n_rounds = self._host.count_rounds()
-        lightgbm.Booster.update(booster, fobj=self._objective)
-        forest = self._new_forest(n_rounds)
-        decision = self.screener.screen_trees(forest, forest.hessian())
-        self.trees += forest.screened(decision)
-        if forest.is_unchanged_by(decision):
-            return
-        if n_rounds == 0:
-            # A booster left without trees would add its base score again. Any tree prevents that.
-            self._host.prepend(self._host.text())
-        self._host.retract_round(forest.at_leaves(forest.step - decision.step))
-        self._has_retracted = True
+        n_rounds = host.count_rounds()
+        lightgbm.Booster.update(self._booster, fobj=self._objective)
+        # The learned rule shrinks by far more than the missing digits, so it need not pay for them.
+        forest = new_forest(host, n_rounds, self._n_outputs, not self._screener.learns or n_rounds == 0)
+        if settings["objective"] in LEAF_REFRESHING:
+            forest.average_leaves(forest.hessian())
+        if settings.directions.any():
+            forest.describe_splits(settings.directions, np.zeros(0))
+        decision = self._screener.screen_trees(forest, forest.hessian())
+        self._trees += forest.screened(decision)
+        if not forest.is_unchanged_by(decision):
+            if n_rounds == 0:
+                # A booster left without trees would add its base score again. Any tree prevents that.
+                host.prepend(host.text())
+            host.retract_round(forest.at_leaves(forest.step - decision.step))
+            self._has_retracted = True
+        return Round.of(forest, decision)
+
+    def follow(self, params: dict[str, Any]) -> Settings:
+        earlier, settings = self._settings, super().follow(params)
+        if settings.bagging_freq >= self._UNREACHABLE_FREQUENCY:
+            settings.bagging_freq, settings.seed = earlier.bagging_freq, earlier.seed
+        return settings
 
     def _schedule_bag(self) -> None:
         """The host does not count a retracted round, so it no longer knows when a new bag is due.
 
         Any change of frequency makes it draw one now, and the same seed gives the same bag.
         """
-        round_index, seed = self.screener.round_index, int(self.settings["bagging_seed"])
+        round_index, settings = len(self._trees) // self._n_outputs, self._settings
         self._host.set_parameters(
             bagging_freq=self._UNREACHABLE_FREQUENCY + round_index % 2,
-            bagging_seed=round_key(seed, round_index // int(self.settings["bagging_freq"])) >> 2,
+            bagging_seed=round_key(settings.seed, round_index // settings.bagging_freq) >> 2,
             # Setting any parameter restarts the random thresholds of extra_trees.
-            extra_seed=round_key(int(self.settings["extra_seed"]), round_index) >> 2,
+            extra_seed=round_key(int(settings["extra_seed"]), round_index) >> 2,
         )
-
-    def _is_ours(self, name: str, value: str) -> bool:
-        is_placeholder = name == "bagging_freq" and int(value) >= self._UNREACHABLE_FREQUENCY
-        return is_placeholder or name in ("bagging_seed", "extra_seed")
-
-    def evaluate(self, booster: lightgbm.Booster, index: int, name: str, feval: Any) -> list[Any]:
-        return evaluate_scores(booster, index, name, feval)
-
-    def margins(self, booster: lightgbm.Booster) -> list[np.ndarray]:
-        self._host.set_parameters(objective="none")
-        return self._host.read_scores([(self.n_outputs, data.num_data()) for data in datasets(booster)])

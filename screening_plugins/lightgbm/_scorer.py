@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from screening_plugins.callbacks._rows import host_shaped
-from screening_plugins.lightgbm._host import set_verbosity
+from screening_plugins.lightgbm._host import verbosity
 from screening_plugins.lightgbm._settings import Settings
 
 
@@ -33,10 +33,8 @@ class Scorer:
             return lambda predictions, _: metric(predictions, dataset)
 
         metrics = [feval] if callable(feval) else feval or []
-        try:
+        with verbosity("-1", self._verbosity):
             booster = lightgbm.Booster(self._parameters, self._placeholder).add_valid(twin, name)
-        finally:
-            set_verbosity(self._verbosity)
         return booster.eval_valid([on_the_real_dataset(metric) for metric in metrics if metric is not None])
 
     def _twin(self, dataset: lightgbm.Dataset) -> lightgbm.Dataset:

@@ -1,4 +1,4 @@
-"""LightGBM's parameters: what is refused, and its objectives in our terms.
+"""LightGBM's parameters: what limits screening, and its objectives in our terms.
 
 Everything is read from the model text, where the host has already resolved aliases and defaults.
 """
@@ -10,28 +10,36 @@ import numpy as np
 from scipy import special
 
 from screening_plugins import losses
+from screening_plugins.callbacks._engine import Access, Obstacle
 from screening_plugins.callbacks._rows import BuiltInObjective
-from screening_plugins.callbacks._screener import refuse, refuse_unless_literal
 from screening_plugins.native._common import count_threads
 
 # These replace each leaf by a quantile of its residuals once the tree is grown.
 LEAF_REFRESHING = ("regression_l1", "quantile", "mape")
 
 # Parameter: (the one value that works, why others do not).
-REQUIRED = {
+REQUIRED_TO_EDIT_TREES = {
     "boosting": ("gbdt", "dart rescales earlier trees, and rf does not boost"),
     "data_sample_strategy": ("bagging", "GOSS (boosting='goss') reweights the rows inside the host"),
     "linear_tree": ("0", "a rejected split's node has no linear model"),
     "forcedsplits_filename": ("", "screening could remove a forced split"),
     "cegb_penalty_feature_coupled": ("", "a rejected split would count as a use of its feature"),
     "cegb_penalty_feature_lazy": ("", "a rejected split would count as a use of its feature"),
-    "device_type": ("cpu", "only the CPU learner is supported"),
+    "device_type": ("cpu", "only the CPU learner's trees can be taken back"),
 }
 REQUIRED_TO_READ_ROWS = {
     "num_machines": ("1", "LightGBM offers no way to add sums across the machines of a distributed fit"),
     "use_quantized_grad": ("0", "quantised hessians do not leave the other rows out of the bag"),
 }
-UNIFORM_BAG = {"pos_bagging_fraction": "1", "neg_bagging_fraction": "1", "bagging_by_query": "0"}
+BASIC_MONOTONE = {"monotone_constraints_method": ("basic", "a split's own value could break the constraint")}
+UNIFORM_BAG = {
+    name: (value, "the rule draws its own uniform bag")
+    for name, value in (
+        ("pos_bagging_fraction", "1"),
+        ("neg_bagging_fraction", "1"),
+        ("bagging_by_query", "0"),
+    )
+}
 
 # What objectives and metrics read.
 SCORING = (
@@ -54,27 +62,28 @@ class Settings(dict[str, str]):
     def __init__(self, model_text: str) -> None:
         section = model_text[model_text.rindex("\nparameters:\n") :]
         super().__init__(re.findall(r"^\[(\w+): (.*)\]$", section, re.MULTILINE))
-
-    @property
-    def n_threads(self) -> int:
-        return count_threads(max(int(self["num_threads"]), 0) or None)
+        # A category's entry lists its levels, and a number's is its range in brackets.
+        infos = model_text.partition("\nfeature_infos=")[2].partition("\n")[0].split()
+        self.is_categorical = np.array([not info.startswith(("[", "none")) for info in infos], bool)
+        self.learning_rate, self.seed = float(self["learning_rate"]), int(self["bagging_seed"])
+        self.bagging_freq = int(self["bagging_freq"])
+        self.subsample = float(self["bagging_fraction"]) if self.bagging_freq > 0 else 1.0
+        self.n_threads = count_threads(max(int(self["num_threads"]), 0) or None)
+        self.directions = np.array(re.findall(r"-?\d+", self["monotone_constraints"])).astype(np.int8)
 
     @property
     def depth_and_leaves(self) -> tuple[int, int]:
         return int(self["max_depth"]), int(self["num_leaves"])
 
     @property
-    def monotone(self) -> bool:
-        return "1" in self["monotone_constraints"]
+    def max_delta_step(self) -> float:
+        return limit if (limit := float(self["max_delta_step"])) > 0 else math.inf
 
     @property
     def plain_l2(self) -> float | None:
-        shaped = any(float(self[name]) > 0 for name in ("lambda_l1", "max_delta_step", "path_smooth"))
+        """A refit obeys `max_delta_step` through the rule's own limit, but knows no other penalty."""
+        shaped = any(float(self[name]) > 0 for name in ("lambda_l1", "path_smooth"))
         return None if shaped else float(self["lambda_l2"])
-
-    @property
-    def subsample(self) -> float:
-        return float(self["bagging_fraction"]) if int(self["bagging_freq"]) > 0 else 1.0
 
     @property
     def scoring(self) -> dict[str, str]:
@@ -82,36 +91,42 @@ class Settings(dict[str, str]):
         fixed = {"metric": "None", "reg_sqrt": str(self["reg_sqrt"] == "1")}
         return fixed | {name: self[name] for name in SCORING if self[name]}
 
-    def check(self, reads_rows: bool) -> None:
-        """Refuse what cannot be screened correctly."""
-        for name, (value, reason) in REQUIRED.items():
-            if self[name] != value:
-                raise refuse(f"{name}={self[name]}", reason, f"Leave {name} at its default")
-        if self.monotone and (method := self["monotone_constraints_method"]) != "basic":
-            reason = "a node's value could break the constraint once it becomes a leaf"
-            raise refuse(f"monotone_constraints_method={method}", reason, "Use 'basic'")
-        if self["objective"] in LEAF_REFRESHING:
-            reason = "LightGBM refits the leaves of L1 (mae), quantile and MAPE after it grows a tree"
-            raise refuse(f"objective={self['objective']}", reason, "Use another objective")
-        if reads_rows:
-            self._check_rows_can_be_read()
+    def category_penalties(self, bin_counts: np.ndarray) -> np.ndarray:
+        """What a split on each feature adds to the L2 penalty of its children."""
+        return float(self["cat_l2"]) * (self.is_categorical & (bin_counts > int(self["max_cat_to_onehot"])))
 
-    def _check_rows_can_be_read(self) -> None:
-        if self["objective"] != "custom" and self._loss() is None:
-            reason = "it needs each row's gradient, which LightGBM does not give out"
-            setting = f"objective={self['objective']}"
-            raise refuse_unless_literal(setting, reason, "Pass the loss as a custom objective")
-        for name, (value, reason) in REQUIRED_TO_READ_ROWS.items():
-            if self[name] != value:
-                raise refuse_unless_literal(f"{name}={self[name]}", reason, f"Train with {name}={value}")
-        for name, value in UNIFORM_BAG.items():
-            if self[name] != value and int(self["bagging_freq"]) > 0:
-                reason = "it draws its own uniform bag"
-                raise refuse_unless_literal(f"{name}={self[name]}", reason, "Use bagging_fraction alone")
+    def obstacles(self, custom_objective: bool) -> list[Obstacle]:
+        required = [(Access.NONE, REQUIRED_TO_EDIT_TREES), (Access.TREES, REQUIRED_TO_READ_ROWS)]
+        if self.directions.any():
+            required.append((Access.NONE, BASIC_MONOTONE))
+        if self.bagging_freq > 0:
+            required.append((Access.TREES, UNIFORM_BAG))
+        found = [
+            Obstacle(access, f"{name}={self[name]}", reason, f"Leave {name} at its default")
+            for access, table in required
+            for name, (value, reason) in table.items()
+            if self[name] != value
+        ]
+        if not custom_objective and self.loss is None:
+            setting, way_out = f"objective={self['objective']}", "Pass the loss as a custom objective"
+            found.append(Obstacle(Access.TREES, setting, "LightGBM does not give out its gradients", way_out))
+        return found
+
+    def margins_of(self, predictions: np.ndarray) -> np.ndarray:
+        """Undo the link of a known loss."""
+        if isinstance(loss := self.loss, losses.Logistic):
+            return special.logit(predictions.clip(1e-15, 1 - 1e-15)) / loss.parameter
+        if isinstance(loss, losses.SquaredError):
+            return (
+                np.sign(predictions) * np.sqrt(np.abs(predictions))
+                if self["reg_sqrt"] == "1"
+                else predictions
+            )
+        return predictions if loss is None else np.log(predictions.clip(1e-300))
 
     def built_in_objective(self, labels: np.ndarray, weights: np.ndarray | None) -> BuiltInObjective:
-        loss, y = self._loss(), labels[None]
-        assert loss is not None, "check comes first"
+        loss, y = self.loss, labels[None]
+        assert loss is not None, "an obstacle otherwise"
         if self["objective"] in ("binary", "multiclassova"):
             y = y > 0 if self["objective"] == "binary" else y == np.arange(int(self["num_class"]))[:, None]
             class_weights = np.array([self._class_weights(is_positive) for is_positive in y], np.float32)
@@ -133,7 +148,8 @@ class Settings(dict[str, str]):
         balance = counts.max() / counts if self["is_unbalance"] == "1" and counts.all() else np.ones(2)
         return balance * [1, float(self["scale_pos_weight"])]
 
-    def _loss(self) -> losses.Loss | None:
+    @property
+    def loss(self) -> losses.Loss | None:
         match self["objective"]:
             case "regression":
                 return losses.SquaredError()

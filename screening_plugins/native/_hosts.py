@@ -62,10 +62,16 @@ def leaf_sums(rows: Struct, forest: Struct, leaves: np.ndarray, n_threads: int) 
 
 
 def screen(
-    rule: Rule, forest: Struct, sums: np.ndarray, learning_rate: float
+    rule: Rule,
+    forest: Struct,
+    sums: np.ndarray,
+    learning_rate: float,
+    penalties: np.ndarray | None = None,
+    directions: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     keep, step = np.empty(len(sums), bool), np.empty(len(sums))
-    buffers = map(pointer, (np.empty((len(sums), lib.SP_SCRATCH_PER_NODE + 2)), keep, step))
+    scratch = np.empty((len(sums), lib.SP_SCRATCH_PER_NODE + 2))
+    buffers = map(pointer, (penalties, directions, scratch, keep, step))
     lib.sp_host_screen(rule_struct(rule), forest.address, pointer(sums), learning_rate, *buffers)
     return keep, step
 

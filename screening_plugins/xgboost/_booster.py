@@ -5,19 +5,21 @@ from typing import Any
 
 import xgboost
 
-from screening_plugins.callbacks._callback import HISTORY_KEY, encode_history
+from screening_plugins.callbacks._fit import HISTORY_KEY, Fit
+from screening_plugins.xgboost._engine import Engine
+from screening_plugins.xgboost._host import METRIC_FORMAT
 from screening_plugins.xgboost._run import Objective, Run
-from screening_plugins.xgboost._settings import RELEASE
-
-# The host logs six decimals of a custom metric, and from 3.5 all.
-METRIC_FORMAT = "f" if RELEASE < (3, 5) else ""
+from screening_plugins.xgboost._settings import Settings
 
 
 class ScreenedBooster(xgboost.Booster):
     """Trains and evaluates through a run. Every other method sees the screened model, through `handle`."""
 
-    def __init__(self, run: Run, attributes: dict[str, Any]) -> None:
-        self.run, self._attributes = run, attributes
+    _run: Run  # from the first round on: only then does the host show the training set and the objective
+
+    def __init__(self, booster: xgboost.Booster, fit: Fit) -> None:
+        self.fit, self._untrained, self._settings = fit, booster, Settings(booster)
+        self._attributes: dict[str, Any] = booster.attributes()
         self._plain: xgboost.Booster | None = None
 
     def __del__(self) -> None:
@@ -26,8 +28,8 @@ class ScreenedBooster(xgboost.Booster):
     def plain(self) -> xgboost.Booster:
         """The screened model so far. Building it takes time, so that waits until someone looks."""
         if self._plain is None:
-            self._plain, screener = self.run.booster(), self.run.screener
-            self._attributes[HISTORY_KEY] = encode_history(screener.params, screener.own_history)
+            self._plain = self._run.booster() if self.fit.n_rounds else self._untrained
+            self._attributes[HISTORY_KEY] = self.fit.encode()
             self._plain.set_attr(**self._attributes)
         return self._plain
 
@@ -42,10 +44,12 @@ class ScreenedBooster(xgboost.Booster):
         return object.__new__, (xgboost.Booster,), self.__getstate__()
 
     def update(self, dtrain: xgboost.DMatrix, iteration: int, fobj: Objective | None = None) -> None:
+        if not self.fit.n_rounds:
+            self._run = self.fit.start(Engine(self._untrained, self._settings, dtrain, fobj))
         # In cross-validation, a fold that has stopped waits for the others.
-        if not self.run.screener.finished:
+        if not self.fit.finished:
             self._plain = None
-            self.run.grow(dtrain, iteration, fobj)
+            self.fit.grow(self._settings)
 
     def eval_set(
         self,
@@ -54,9 +58,11 @@ class ScreenedBooster(xgboost.Booster):
         feval: Callable[..., Any] | None = None,
         output_margin: bool = True,
     ) -> str:
+        if not self.fit.n_rounds:
+            return self._untrained.eval_set(evals, iteration, feval, output_margin)
         built_in, custom = [f"[{iteration}]"], []
         for matrix, name in evals:
-            with self.run.evaluator(matrix) as evaluator:
+            with self._run.evaluator(matrix) as evaluator:
                 built_in += evaluator.eval_set([(matrix, name)], iteration).split("\t")[1:]
                 predictions = (
                     None if feval is None else evaluator.predict(matrix, output_margin=output_margin)
@@ -68,14 +74,19 @@ class ScreenedBooster(xgboost.Booster):
         return "\t".join(built_in + custom)
 
     def num_boosted_rounds(self) -> int:
-        return len(self.run.rounds)
+        return self.fit.first_round + self.fit.n_rounds
 
     def set_param(self, params: Any, value: str | None = None) -> None:
-        self._plain = None
-        self.run.set_param(params, value)
+        if not isinstance(params, str):
+            params = list(params.items() if isinstance(params, dict) else params)
+        self._untrained.set_param(params, value)
+        settings, self._plain = Settings(self._untrained), None
+        if settings != self._settings and self.fit.n_rounds:
+            self._run.follow(settings, params, value)
+        self._settings = settings
 
     def save_config(self) -> str:
-        return self.run.settings.text
+        return self._settings.text
 
     def attr(self, key: str) -> str | None:
         return self._attributes.get(key)

@@ -8,7 +8,7 @@ from typing import Any
 import xgboost
 
 from screening_plugins.callbacks._forest import Decision
-from screening_plugins.xgboost._settings import PLAIN_OBJECTIVE
+from screening_plugins.xgboost._settings import Settings
 from screening_plugins.xgboost._trees import Fields, XGBoostForest, screened
 from screening_plugins.xgboost._ubjson import Encoded, decode, encode
 
@@ -32,13 +32,13 @@ class Rounds:
     """The screened rounds. Many are written at little more than the cost of one, so they wait in a batch."""
 
     def __init__(self, written: list[Round]) -> None:
-        self._written = written
+        self._written = list(written)
         self._waiting: list[tuple[XGBoostForest, Decision]] = []
 
     def __len__(self) -> int:
         return len(self._written) + len(self._waiting)
 
-    def append(self, forest: XGBoostForest, decision: Decision) -> None:
+    def append(self, forest: Any, decision: Decision) -> None:
         self._waiting.append((forest, decision))
         if len(self._waiting) * max(len(forest.step), 256) > BATCH_NODES:
             self._write()
@@ -77,7 +77,7 @@ class Model:
     def _ensemble(self) -> dict[str, Any]:
         return self._learner["gradient_booster"]["model"]
 
-    def last_round(self, booster: xgboost.Booster, learning_rate: float, scale: float = 1) -> XGBoostForest:
+    def last_round(self, booster: xgboost.Booster, settings: Settings, scale: float = 1) -> XGBoostForest:
         """The newest trees of a booster like this model's."""
         # The buffer cannot be shortened: a profiler or debugger may keep the host's view of it alive.
         data, trees, stop = booster.save_raw("ubj"), [], None
@@ -85,16 +85,16 @@ class Model:
             start = data.rindex(TREE_OPENING, 0, stop)
             trees.append(decode(bytes(data[start:stop]))[0])
             stop = start
-        return XGBoostForest(trees[::-1], self.n_outputs, learning_rate, scale)
+        return XGBoostForest(trees[::-1], self.n_outputs, settings, scale)
 
-    def rounds(self) -> Rounds:
+    def rounds(self) -> list[Round]:
         trees = list(zip(self._ensemble["tree_info"], map(_saved, self._ensemble["trees"]), strict=True))
-        return Rounds([trees[start:stop] for start, stop in pairwise(self._ensemble["iteration_indptr"])])
+        return [trees[start:stop] for start, stop in pairwise(self._ensemble["iteration_indptr"])]
 
-    def for_growing(self) -> bytearray:
+    def for_growing(self, objective: dict[str, Any]) -> bytearray:
         """An empty model with no link and a base score of zero. Names would only slow down saving it."""
         model = copy.deepcopy(self)
-        model._learner.update(objective=PLAIN_OBJECTIVE, feature_names=[], feature_types=[])
+        model._learner.update(objective=objective, feature_names=[], feature_types=[])
         model._learner["learner_model_param"]["base_score"] = str([0.0] * self.n_outputs)
         return model.write([])
 

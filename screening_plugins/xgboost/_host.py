@@ -1,7 +1,8 @@
-"""Driving XGBoost's boosters and matrices.
+"""What the callback takes from XGBoost beyond its documented Python interface. It holds for 3.2 to 3.5.
 
-What runs in every round calls the C interface, since on a small table the Python methods take longer
-than growing a tree.
+Beside this, _booster.py relies on the training loop calling the booster that `before_training` returns, and
+_format.py on the layout of a saved model. What runs in every round calls the C interface, since on a
+small table the Python methods take longer than growing a tree.
 """
 
 import ctypes
@@ -15,32 +16,67 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import xgboost
 
+from screening_plugins.callbacks._callback import release
+
+RELEASE = release(xgboost.__version__)
+REFITS_QUANTILE_LEAVES = RELEASE < (3, 4)  # replaces each leaf by a quantile of its rows' residuals
+BOUNDS_HESSIANS = RELEASE >= (3, 5)  # see `Loss.bounded_hessians`
+METRIC_FORMAT = "f" if RELEASE < (3, 5) else ""  # a custom metric is logged with six decimals, or with all
+
 _MARGINS = json.dumps(
     {"type": 1, "training": False, "iteration_begin": 0, "iteration_end": 0, "strict_shape": True}
 ).encode()
-# Fits in several threads may share a matrix, and must not see each other's margins in it.
+# Fits in several threads may share a matrix, and must not see each other's margins or weights in it.
 _LOCKS: WeakKeyDictionary[xgboost.DMatrix, threading.RLock] = WeakKeyDictionary()
 
 
+def boosters_of(model: Any) -> list[Any]:
+    """`xgboost.cv` gives callbacks a pack of folds in place of a booster."""
+    return [model] if isinstance(model, xgboost.Booster) else [fold.bst for fold in model.cvfolds]
+
+
+def with_boosters(model: Any, boosters: list[Any]) -> Any:
+    if isinstance(model, xgboost.Booster):
+        return boosters[0]
+    for fold, booster in zip(model.cvfolds, boosters, strict=True):
+        fold.bst = booster
+    return model
+
+
 @contextmanager
-def base_margin(matrix: xgboost.DMatrix, margins: np.ndarray | None) -> Iterator[None]:
-    """Lend a matrix these margins, or leave it its own if None. Its own come back whatever happens."""
+def lend(matrix: xgboost.DMatrix, **fields: np.ndarray | None) -> Iterator[None]:
+    """Give a matrix another `base_margin` or `weight`, unless None. Its own come back whatever happens.
+
+    No other callback uses the matrix meanwhile. A QuantileDMatrix cannot be sliced or copied.
+    """
     with _LOCKS.setdefault(matrix, threading.RLock()):
-        if margins is None or not matrix.num_row():
-            yield
-            return
-        own = np.array(matrix.get_base_margin())
+        lent = {name: values for name, values in fields.items() if values is not None and len(values)}
+        own = {name: np.array(matrix.get_float_info(name)) for name in lent}
         try:
-            matrix.set_base_margin(margins)
+            for name, values in lent.items():
+                getattr(matrix, f"set_{name}")(values)
             yield
         finally:
-            matrix.set_base_margin(own.reshape(matrix.num_row(), -1) if own.size else own)
+            for name, values in own.items():
+                getattr(matrix, f"set_{name}")(values.reshape(lent[name].shape) if values.size else values)
 
 
-def load(booster: xgboost.Booster, model: bytearray, config: str) -> xgboost.Booster:
+def load(booster: xgboost.Booster, model: bytearray, config: str, updater: str | None) -> xgboost.Booster:
     """Replace a booster's model. Loading one resets the training parameters, so they are loaded after it."""
     booster.load_model(model)
     booster.load_config(config)
+    return _with_updater(booster, updater)
+
+
+def copy_of(booster: xgboost.Booster, updater: str | None) -> xgboost.Booster:
+    """Never a new Booster: on 3.2 that would reseed the sampler that all boosters share."""
+    return _with_updater(booster.copy(), updater)
+
+
+def _with_updater(booster: xgboost.Booster, updater: str | None) -> xgboost.Booster:
+    """Loading a configuration, as a copy does too, drops an updater that the user has named."""
+    if updater:
+        booster.set_param("updater", updater)
     return booster
 
 

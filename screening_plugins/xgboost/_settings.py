@@ -1,4 +1,4 @@
-"""XGBoost's configuration: what is refused, and its objectives in our terms.
+"""XGBoost's configuration: what limits screening, and its objectives in our terms.
 
 Everything is read from `save_config`, where the host has already resolved aliases and defaults.
 """
@@ -13,95 +13,131 @@ import numpy as np
 import xgboost
 
 from screening_plugins import losses
-from screening_plugins.callbacks._callback import release
+from screening_plugins.callbacks._engine import Access, Obstacle
 from screening_plugins.callbacks._rows import BuiltInObjective
-from screening_plugins.callbacks._screener import refuse, refuse_unless_literal
+from screening_plugins.callbacks._screener import refuse
 from screening_plugins.native._common import count_threads
+from screening_plugins.xgboost._host import BOUNDS_HESSIANS, REFITS_QUANTILE_LEAVES
 
-RELEASE = release(xgboost.__version__)
-# Before 3.4 these replace each leaf by a quantile of its residuals once the tree is grown.
-LEAF_REFRESHING = ("reg:absoluteerror", "reg:quantileerror")
 LOGISTIC = ("binary:logistic", "binary:logitraw", "reg:logistic")
-PLAIN_OBJECTIVE: dict[str, Any] = {"name": "reg:squarederror", "reg_loss_param": {"scale_pos_weight": "1"}}
-
-
-def refuse_dart() -> ValueError:
-    setting = "booster='dart' (rate_drop, one_drop)"
-    return refuse(setting, "it rescales earlier trees", "Use booster='gbtree' without dropout")
+# Objectives without a link, for a booster that is given its gradients. Under the first, `approx` takes the
+# hessians to be constant and sketches the columns once; under the second it does so in each round.
+SQUARED_ERROR: dict[str, Any] = {"name": "reg:squarederror", "reg_loss_param": {"scale_pos_weight": "1"}}
+PSEUDO_HUBER: dict[str, Any] = {"name": "reg:pseudohubererror", "pseudo_huber_param": {"huber_slope": "1"}}
 
 
 class Settings:
+    """Making one refuses what no rule can work with."""
+
     def __init__(self, booster: xgboost.Booster) -> None:
         self.text = booster.save_config()
-        self._learner = json.loads(self.text)["learner"]
-        self._booster = self._learner["gradient_booster"]
-        self._objective = self._learner["objective"]
-        self.tree: dict[str, str] = self._booster.get("tree_train_param", {})
-        self.seed = int(self._learner["generic_param"]["seed"])
-        self.n_threads = count_threads(max(int(self._learner["generic_param"]["nthread"]), 0) or None)
+        learner = json.loads(self.text)["learner"]
+        self.general, self._general_booster = learner["generic_param"], learner["learner_train_param"]
+        if self._general_booster["booster"] == "gblinear":
+            raise refuse("booster='gblinear'", "it grows no trees", "Use booster='gbtree'")
+        self.general.pop("rng_state", None)
+        # Before 3.4 dart wraps gbtree, and from then on is a setting of it.
+        outer = learner["gradient_booster"]
+        self._dropout, self._booster = outer.get("dart_train_param", {}), outer.get("gbtree", outer)
+        self._objective, self._metrics = learner["objective"], learner["metrics"]
+        self.tree: dict[str, str] = self._booster["tree_train_param"]
+        self._updaters = self._booster["gbtree_train_param"]["updater"]
+        self.named_updater = self._updaters if self._booster["specified_updater"] else None
+        self.n_outputs = max(
+            int(learner["learner_model_param"][name]) for name in ("num_class", "num_target")
+        )
+        self.n_threads = count_threads(max(int(self.general["nthread"]), 0) or None)
+        self.seed, self.subsample = int(self.general["seed"]), float(self.tree["subsample"])
+        self.learning_rate = float(np.float32(self.tree["eta"]))
+        # Each feature's monotone constraint, and then 0 for any further features.
+        self.directions = np.array([*re.findall(r"-?\d+", self.tree["monotone_constraints"]), 0]).astype(
+            np.int8
+        )
 
-    @property
-    def learning_rate(self) -> float:
-        return float(np.float32(self.tree["eta"]))
+        # The configuration always gives process_type as "default".
+        if "grow_" not in self._updaters:
+            setting = f"process_type='update' (updater='{self._updaters}')"
+            raise refuse(setting, "it grows no new trees", "Leave process_type and updater at their defaults")
+        if self.subsample == 0:
+            raise refuse("subsample=0", "no tree would have a row to grow on", "Give a share above 0")
+
+    def __eq__(self, other: object) -> bool:
+        names = "general", "tree", "_updaters", "_dropout", "_objective", "_metrics"
+        return all(getattr(self, name) == getattr(other, name, None) for name in names)
 
     @property
     def depth_and_leaves(self) -> tuple[int, int]:
         return int(self.tree["max_depth"]), int(self.tree["max_leaves"])
 
     @property
-    def monotone(self) -> bool:
-        return re.search("[1-9]", self.tree["monotone_constraints"]) is not None
+    def max_delta_step(self) -> float:
+        return float(self.tree["max_delta_step"]) or math.inf
 
     @property
     def plain_l2(self) -> float | None:
-        shaped = any(float(self.tree[name]) for name in ("alpha", "max_delta_step"))
-        return None if shaped else float(self.tree["lambda"])
+        """A refit obeys `max_delta_step` through the rule's own limit, but knows no L1 penalty."""
+        return None if float(self.tree["alpha"]) else float(self.tree["lambda"])
 
     @property
     def uses_bins(self) -> bool:
-        return "colmaker" not in self._booster["gbtree_train_param"]["updater"]
+        return "colmaker" not in self._updaters
 
-    def check(self, reads_rows: bool) -> None:
-        """Refuse what cannot be screened correctly."""
-        general = self._learner["learner_train_param"]
-        if general["booster"] == "gblinear":
-            raise refuse("booster='gblinear'", "it grows no trees", "Use booster='gbtree'")
-        # From 3.4 dart is a setting of gbtree.
-        dropout = self._booster.get("dart_train_param", {})
-        if general["booster"] == "dart" or any(
-            float(dropout.get(name, 0)) for name in ("rate_drop", "one_drop")
-        ):
-            raise refuse_dart()
-        if general["multi_strategy"] != "one_output_per_tree":
-            setting = "multi_strategy='multi_output_tree'"
-            raise refuse(setting, "its trees have vector leaves", "Use multi_strategy='one_output_per_tree'")
-        # The configuration always gives process_type as "default".
-        if "grow_" not in (updater := self._booster["gbtree_train_param"]["updater"]):
-            setting = f"process_type='update' (updater='{updater}')"
-            raise refuse(setting, "it grows no new trees", "Leave process_type and updater at their defaults")
-        if self._parameter("lambdarank_unbiased", 0):
-            raise refuse("lambdarank_unbiased", "its position biases are lost between rounds", "Turn it off")
-        if reads_rows and self.tree["sampling_method"] != "uniform" and float(self.tree["subsample"]) < 1:
-            setting = "sampling_method='gradient_based'"
-            raise refuse_unless_literal(
-                setting, "it draws its own uniform bag", "Use sampling_method='uniform'"
-            )
+    @property
+    def sketches(self) -> bool:
+        """Whether the tree method is `approx`."""
+        return "grow_histmaker" in self._updaters or "approx" in self._updaters
 
-    def check_objective(self, reads_rows: bool) -> None:
-        """Refuse a built-in objective. This does not apply when a custom one replaces it."""
-        name = self._objective["name"]
-        if name in LEAF_REFRESHING and RELEASE < (3, 4):
-            reason = "this XGBoost refits the leaves after it grows a tree"
-            raise refuse(f"objective='{name}'", reason, "Use 'reg:pseudohubererror'")
-        if reads_rows and self._loss() is None:
-            reason = "it needs each row's gradient, which XGBoost does not give out"
-            raise refuse_unless_literal(f"objective='{name}'", reason, "Pass the loss as a custom objective")
+    @property
+    def refits_leaves(self) -> bool:
+        return REFITS_QUANTILE_LEAVES and self._objective["name"] in (
+            "reg:absoluteerror",
+            "reg:quantileerror",
+        )
+
+    @property
+    def objective_parameters(self) -> dict[str, str]:
+        """An objective keeps its parameters in one group, whose name varies."""
+        groups = [group for group in self._objective.values() if isinstance(group, dict)]
+        return {"objective": self._objective["name"]} | (groups[0] if groups else {})
+
+    @property
+    def grower_objective(self) -> dict[str, Any]:
+        is_constant = self._objective["name"] in (
+            "reg:squarederror",
+            "reg:absoluteerror",
+            "reg:quantileerror",
+        )
+        return PSEUDO_HUBER if self.sketches and not is_constant else SQUARED_ERROR
+
+    def obstacles(self, custom_objective: bool) -> list[Obstacle]:
+        general, sampled = self._general_booster, self.subsample < 1
+        dropout = any(float(self._dropout.get(name, 0)) for name in ("rate_drop", "one_drop"))
+        to_any_edit = [
+            (general["booster"] == "dart" or dropout, "booster='dart'", "it rescales earlier trees"),
+            (general["multi_strategy"] != "one_output_per_tree", "multi_strategy", "leaves hold vectors"),
+            (self._parameter("lambdarank_unbiased", 0), "lambdarank_unbiased", "its biases would be lost"),
+        ]
+        found = [
+            Obstacle(Access.NONE, setting, reason, "Leave it at its default")
+            for holds, setting, reason in to_any_edit
+            if holds
+        ]
+        if not custom_objective and self.loss is None:
+            setting, way_out = f"objective='{self._objective['name']}'", "Pass the loss as a custom objective"
+            found.append(Obstacle(Access.TREES, setting, "XGBoost does not give out its gradients", way_out))
+        if sampled and self.tree["sampling_method"] != "uniform":
+            setting, way_out = "sampling_method='gradient_based'", "Use sampling_method='uniform'"
+            found.append(Obstacle(Access.TREES, setting, "the rule draws its own uniform bag", way_out))
+        if sampled and int(self._booster["gbtree_model_param"]["num_parallel_tree"]) > 1:
+            setting, reason = "num_parallel_tree and subsample", "each parallel tree is due a bag of its own"
+            found.append(Obstacle(Access.TREES, setting, reason, "Leave one at its default", is_mild=True))
+        return found
 
     def built_in_objective(self, labels: np.ndarray, weights: np.ndarray | None) -> BuiltInObjective:
         """`labels` has a row for each target."""
-        loss = self._loss()
-        assert loss is not None, "check_objective comes first"
-        if RELEASE >= (3, 5):
+        loss = self.loss
+        assert loss is not None, "an obstacle otherwise"
+        if BOUNDS_HESSIANS:
             loss = replace(loss, hessian_scale=1, bounded=True)
         if (positive_weight := self._parameter("scale_pos_weight", 1)) != 1:
             weights = np.where(labels == 1, np.float32(positive_weight), 1) * (
@@ -109,16 +145,14 @@ class Settings:
             )
         return BuiltInObjective(loss, labels, weights)
 
-    def for_given_gradients(self, scale: float, rate: float) -> str:
+    def for_given_gradients(self, scale: float) -> str:
         """The configuration of a booster that samples no rows, and is given gradients times `scale`."""
         config = json.loads(self.text)
         learner = config["learner"]
-        learner.update(objective=PLAIN_OBJECTIVE, metrics=[])
-        learner["learner_train_param"]["objective"] = PLAIN_OBJECTIVE["name"]
+        learner.update(objective=self.grower_objective, metrics=[])
+        learner["learner_train_param"]["objective"] = self.grower_objective["name"]
         learner["generic_param"]["seed_per_iteration"] = "0"
         tree = learner["gradient_booster"]["tree_train_param"]
-        # A bag that the user did not ask for must not make their least leaf any harder to reach.
-        tree["min_child_weight"] = f"{float(tree['min_child_weight']) * rate / float(tree['subsample']):.9g}"
         tree["subsample"] = "1"
         for name, power in (
             ("alpha", 1),
@@ -131,11 +165,10 @@ class Settings:
         return json.dumps(config)
 
     def _parameter(self, name: str, default: float) -> float:
-        """An objective keeps its parameters in one group, whose name varies."""
-        groups = (group for group in self._objective.values() if isinstance(group, dict))
-        return next((float(group[name]) for group in groups if name in group), default)
+        return float(self.objective_parameters.get(name, default))
 
-    def _loss(self) -> losses.Loss | None:
+    @property
+    def loss(self) -> losses.Loss | None:
         match self._objective["name"]:
             case "reg:squarederror":
                 return losses.SquaredError()

@@ -8,6 +8,7 @@ import numpy as np
 
 from screening_plugins.callbacks._forest import Decision, Forest
 from screening_plugins.trees._tree import LEAF
+from screening_plugins.xgboost._settings import Settings
 
 NO_PARENT = 2**31 - 1
 Fields = dict[str, Any]
@@ -24,11 +25,11 @@ def _starts(trees: Sequence[Fields]) -> list[int]:
 class XGBoostForest(Forest):
     """In true units, if the trees were grown on gradients times `scale`."""
 
-    def __init__(self, trees: list[Fields], n_outputs: int, learning_rate: float, scale: float) -> None:
+    def __init__(self, trees: list[Fields], n_outputs: int, settings: Settings, scale: float) -> None:
         # The exact method leaves in place the nodes that it has pruned.
         if any(tree["tree_param"]["num_deleted"] != "0" for tree in trees):
             trees = _pruned(trees, _column(trees, "left_children") != LEAF, {})
-        self.trees, self.rate = trees, learning_rate / (len(trees) // n_outputs)
+        self.trees, self.rate = trees, settings.learning_rate / (len(trees) // n_outputs)
         sides = [tree[side] for side in ("left_children", "right_children") for tree in trees]
         children = np.concatenate(sides, dtype=np.int32).reshape(2, -1)
         # Only a leaf's recorded value includes the learning rate. The host multiplies in single precision.
@@ -36,6 +37,8 @@ class XGBoostForest(Forest):
         step = np.where(children[0] == LEAF, _column(trees, "split_conditions", float), inner)
         gain = _column(trees, "loss_changes", float)
         super().__init__(n_outputs, _starts(trees), children, gain / scale**2, step / scale)
+        if settings.directions.any():
+            self.directions = settings.directions.take(_column(trees, "split_indices"), mode="clip")
 
     def hessian(self) -> np.ndarray:
         return _column(self.trees, "sum_hessian", float)

@@ -57,10 +57,13 @@ bool sp_host_find_leaves(int n_threads, const sp_host_forest *forest, const sp_h
 void sp_host_leaf_sums(int n_threads, const sp_host_rows *rows, const sp_host_forest *forest, const int32_t *leaves,
                        double *scratch, double *sums);
 
-/* Screens each tree and ends the rule's round. Unless the rule is the literal one, `sums` need only be
- * filled at the leaves. `scratch` holds SP_SCRATCH_PER_NODE + 2 doubles a node. */
+/* Screens each tree. Unless the rule is the literal one, `sums` need only be filled at the leaves.
+ * `penalties` adds to the L2 penalty of each node's refit. `directions` is 1 at a split whose right side must
+ * not lie below its left, and -1 for the reverse. Both may be NULL. `scratch` holds SP_SCRATCH_PER_NODE + 2
+ * doubles a node. */
 void sp_host_screen(const sp_rule *rule, const sp_host_forest *forest, double *sums, double learning_rate,
-                    double *scratch, uint8_t *keep, double *step);
+                    const double *penalties, const int8_t *directions, double *scratch, uint8_t *keep,
+                    double *step);
 
 /* Adds to each row's margins the `step` of its leaves. */
 void sp_host_add_steps(int n_threads, const sp_host_forest *forest, const double *step, int64_t n_rows,

@@ -1,0 +1,30 @@
+"""The workers that share a fit."""
+
+import numpy as np
+
+
+class Cluster:
+    """This one is a lone machine. Every worker must make the same calls in the same order."""
+
+    rank, n_workers = 0, 1
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """The sum over all workers, the same on each."""
+        return values
+
+    def place(self, count: int) -> tuple[slice, int]:
+        """Where this worker's `count` items lie among those of all, in rank order; and how many those are."""
+        counts = np.zeros(self.n_workers, np.int64)
+        counts[self.rank] = count
+        counts = self.total(counts)
+        first = int(counts[: self.rank].sum())
+        return slice(first, first + count), int(counts.sum())
+
+    def gather(self, values: np.ndarray) -> np.ndarray:
+        """All workers' values, joined along the last axis."""
+        if self.n_workers == 1:
+            return values
+        own, count = self.place(values.shape[-1])
+        joined = np.zeros((*values.shape[:-1], count))
+        joined[..., own] = values
+        return self.total(joined)

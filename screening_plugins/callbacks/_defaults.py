@@ -1,0 +1,26 @@
+"""The candidates that the callbacks give the policy, and how much time they spend on evidence."""
+
+from screening_plugins.callbacks._engine import Access, Settings
+from screening_plugins.screening._policy import Candidate
+
+ENOUGH = 500  # held-out evidence, as in `draw_folds`
+SEARCH_TIME = 0.0
+BAG, BAGGED_THRESHOLD, PLAIN_THRESHOLD = 0.7, 0.2, 0.12
+LARGE_TABLE = 50_000  # rows; from here a bag costs more than it gains, and so does a refit
+FURTHER_ROUNDS = 0.1  # on all rows, after a pilot's own trees, as a share of those
+# XGBoost does not tell a callback its round limit. The candidates race for this many rounds times the
+# learning rate, and only the winner goes on, if the user's loop gets that far.
+RACE_TIME, FEWEST_RACED, MOST_RACED = 30.0, 100, 1000
+
+
+def candidates(access: Access, settings: Settings, n_rows: int) -> list[Candidate]:
+    depth, leaves = settings.depth_and_leaves
+    n_leaves = min(2 ** min(depth, 5) if depth > 0 else 32, leaves if leaves > 0 else 32)
+    size = (max(n_leaves, 8) / 32) ** 1.5  # small trees fit little noise
+    if access == Access.NONE:
+        return [Candidate(0.0, settings.subsample)]
+    if access == Access.TREES:
+        return [Candidate(0.0, settings.subsample), Candidate(0.4 * size, settings.subsample)]
+    if n_rows >= LARGE_TABLE:
+        return [Candidate(PLAIN_THRESHOLD * size, settings.subsample)]
+    return [Candidate(BAGGED_THRESHOLD * size, BAG if settings.subsample == 1 else settings.subsample)]

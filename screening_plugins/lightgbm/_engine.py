@@ -1,0 +1,134 @@
+"""A LightGBM booster and its training set, as an engine for pilots and for the user's model."""
+
+import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import Any
+
+import lightgbm
+import numpy as np
+
+from screening_plugins.callbacks._cluster import Cluster
+from screening_plugins.callbacks._engine import Access, Data, Pilot, Sample
+from screening_plugins.callbacks._rows import CustomObjective, Objective, TrainingRows
+from screening_plugins.callbacks._screener import Screener, refuse
+from screening_plugins.lightgbm import _run
+from screening_plugins.lightgbm._gradient_run import GradientRun, Grower
+from screening_plugins.lightgbm._host import Host, new_booster, verbosity
+from screening_plugins.lightgbm._host_pilot import HostPilot
+from screening_plugins.lightgbm._settings import Settings
+
+UNCONSTRAINED = {"min_data_in_leaf": 1, "min_data_per_group": 1, "cat_smooth": 0.1, "lambda_l2": 1}
+
+
+class Engine:
+    def __init__(
+        self, booster: lightgbm.Booster, settings: Settings, objective: _run.Objective | None
+    ) -> None:
+        self._booster, self.settings, self._function = booster, settings, objective
+        self._params, self._train_set = dict(booster.params), booster.train_set
+        self.custom_objective, self.cluster = objective is not None, Cluster()
+        # Only the booster that grew a tree can apply it to a dataset.
+        self.can_replay = not booster.valid_sets
+
+    def quietly(self) -> AbstractContextManager[object]:
+        return verbosity("-1", self.settings["verbosity"])
+
+    @cached_property
+    def data(self) -> Data:
+        if self.settings["num_machines"] != "1":
+            reason = "LightGBM offers no way to add up the workers' held-out losses"
+            setting = f"num_machines={self.settings['num_machines']} and the default rule"
+            raise refuse(setting, reason, "Use ScreeningParams(standardize=False)")
+        dataset = self._train_set
+        labels, weights, bounds = map(dataset.get_field, ("label", "weight", "group"))
+        queries = None if bounds is None else np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+        n_outputs = self._booster.num_model_per_iteration()
+        return Data(np.asarray(labels)[None], weights, queries, n_outputs, count_bins(dataset))  # type: ignore[arg-type]
+
+    def start_run(self, screener: Screener, sample: Sample) -> _run.Run:
+        # With nothing to split on there is nothing to screen, and LightGBM fails on any change of parameters.
+        if screener.access == Access.ROWS and self.data.bin_counts.any():
+            with self.quietly():
+                grower = self._grower(screener, sample, _run.datasets(self._booster))
+            return GradientRun(self._booster, self.settings, screener, grower, self._bias(screener))
+        run = _run.PlainRun if screener.access == Access.NONE else _run.TreeRun
+        return run(self._booster, self.settings, screener, self._function)
+
+    def start_pilot(self, screener: Screener, sample: Sample, held_out: np.ndarray) -> Pilot:
+        if screener.access == Access.ROWS:
+            return self._grower(screener, sample, [self._train_set], held_out)
+        assert sample.owners is not None
+        objective = self._objective if self.custom_objective or self.settings.loss is not None else None
+        rows = np.flatnonzero(sample.owners >= 0), held_out
+        return HostPilot(self._params, self.settings, self._train_set, screener, self.data, objective, *rows)
+
+    def start_probe(self, n_leaves: int) -> Callable[[np.ndarray], np.ndarray]:
+        params = UNCONSTRAINED | {"num_threads": self.settings["num_threads"], "force_col_wise": True}
+        changes = {"objective": "none", "num_class": self.data.n_outputs, "num_leaves": n_leaves}
+        with self.quietly():
+            booster = new_booster(params, self._train_set, **changes)
+
+        def grow(derivatives: np.ndarray) -> np.ndarray:
+            with self.quietly():
+                (host := Host(booster)).grow(derivatives)
+            return host.read_scores([derivatives.shape[1:]])[0]
+
+        return grow
+
+    def _grower(
+        self,
+        screener: Screener,
+        sample: Sample,
+        datasets: list[lightgbm.Dataset],
+        held_out: np.ndarray | None = None,
+    ) -> Grower:
+        data, settings, bias = self.data, self.settings, self._bias(screener)
+        margins = self._margins if bias is None else self._margins + bias[:, None]
+        rows = TrainingRows(
+            margins, self._objective, data.weights, settings.n_threads, self.cluster, sample.owners, held_out
+        )
+        return Grower(self._params, settings, datasets, data.bin_counts, rows, screener, sample)
+
+    @cached_property
+    def _objective(self) -> Objective:
+        function, train_set = self._function, self._train_set
+        if function is None:
+            return self.settings.built_in_objective(self.data.labels[0], self.data.weights)
+
+        def derivatives(margins: np.ndarray) -> tuple[Any, Any]:
+            first, second = function(margins.copy(order="F"), train_set)
+            if np.size(first) != margins.size or np.size(second) != margins.size:
+                return first, second
+            # LightGBM reads flat derivatives class by class.
+            return np.reshape(first, margins.shape, order="F"), np.reshape(second, margins.shape, order="F")
+
+        return CustomObjective(derivatives)
+
+    @property
+    def _margins(self) -> np.ndarray:
+        """Before the first round. The host keeps an earlier model's predictions in `init_score`."""
+        shape, given = (
+            (self.data.n_outputs, self._train_set.num_data()),
+            self._train_set.get_field("init_score"),
+        )
+        return np.zeros(shape) if given is None else np.reshape(np.transpose(given), shape)
+
+    def _bias(self, screener: Screener) -> np.ndarray | None:
+        return self._base_scores if screener.learns or not self.custom_objective else None
+
+    @cached_property
+    def _base_scores(self) -> np.ndarray | None:
+        """What goes into the first round's trees."""
+        if self._train_set.get_field("init_score") is not None or self.settings["boost_from_average"] != "1":
+            return None
+        if not isinstance(self._objective, CustomObjective):
+            return self.settings.base_scores(self.data.labels[0], self.data.weights)
+        is_limited = self.settings.max_delta_step < math.inf
+        return None if is_limited else self._objective.intercept(self._margins, self.cluster)
+
+
+def count_bins(dataset: lightgbm.Dataset) -> np.ndarray:
+    """For each feature; 0 for one that the host will never split on."""
+    return np.array([dataset.feature_num_bin(feature) for feature in range(dataset.num_feature())])

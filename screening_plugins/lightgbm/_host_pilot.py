@@ -1,0 +1,66 @@
+"""A pilot in which LightGBM computes the gradients, on subsets of the binned rows."""
+
+import math
+from typing import Any
+
+import lightgbm
+import numpy as np
+
+from screening_plugins.callbacks._cluster import Cluster
+from screening_plugins.callbacks._engine import Access, Data
+from screening_plugins.callbacks._forest import Round
+from screening_plugins.callbacks._rows import CustomObjective, HeldOut, Objective, host_shaped
+from screening_plugins.callbacks._screener import Screener
+from screening_plugins.lightgbm._host import Host, new_booster, subset
+from screening_plugins.lightgbm._run import PlainRun, TreeRun
+from screening_plugins.lightgbm._settings import Settings
+
+
+class HostPilot:
+    """`objective` is None where only the host knows the loss. Its default metric then stands in."""
+
+    def __init__(
+        self,
+        params: dict[str, Any],
+        settings: Settings,
+        dataset: lightgbm.Dataset,
+        screener: Screener,
+        data: Data,
+        objective: Objective | None,
+        train: np.ndarray,
+        held_out: np.ndarray,
+    ) -> None:
+        self._settings, self._objective, self._has_grown = settings, objective, False
+        metric = settings["objective"] if objective is None else "None"
+        booster = new_booster(params, subset(dataset, train), metric=metric)
+        booster.add_valid(subset(dataset, held_out), "held out")
+        self._host, self._shapes = Host(booster), [(data.n_outputs, len(rows)) for rows in (train, held_out)]
+        self._judge = None if objective is None else HeldOut(objective, held_out, data.weights, Cluster())
+
+        on_subset = None
+        if isinstance(objective, CustomObjective):
+            # The user's function expects all the rows, in their places.
+            self._margins = margins = np.zeros((data.n_outputs, dataset.num_data()))
+
+            def on_subset(scores: np.ndarray, _: Any) -> Any:
+                margins[:, train] = scores.T
+                return tuple(map(host_shaped, objective.derivatives(margins)[..., train]))
+
+        run = TreeRun if screener.access == Access.TREES else PlainRun
+        self._run = run(booster, settings, screener, on_subset)
+
+    def grow(self) -> Round:
+        self._has_grown = True
+        return self._run.grow()
+
+    def held_out_loss(self) -> float:
+        if not self._has_grown:
+            return math.inf
+        if self._judge is None:
+            results = self._run.evaluate(1, "held out", None)
+            return float(np.mean([1 - result[2] if result[3] else result[2] for result in results]))
+        margins, gradients = self._settings.margins_of(self._host.read_scores(self._shapes, 1)[0]), None
+        if isinstance(self._objective, CustomObjective):
+            self._margins[:, self._judge.rows] = margins
+            gradients = self._objective.derivatives(self._margins)[0][:, self._judge.rows]
+        return self._judge.loss(margins, gradients)

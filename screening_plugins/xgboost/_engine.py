@@ -1,0 +1,163 @@
+"""An XGBoost booster and its training matrix, as an engine for pilots and for the user's model."""
+
+import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import xgboost
+from xgboost import collective
+
+from screening_plugins.callbacks._cluster import Cluster
+from screening_plugins.callbacks._engine import Access, Data, Pilot, Sample
+from screening_plugins.callbacks._rows import CustomObjective, Objective, TrainingRows
+from screening_plugins.callbacks._screener import Screener
+from screening_plugins.xgboost import _run
+from screening_plugins.xgboost._format import Model
+from screening_plugins.xgboost._gradient_run import GradientRun, Grower
+from screening_plugins.xgboost._host import boost, copy_of, lend, load, predict_margins
+from screening_plugins.xgboost._host_pilot import HostPilot
+from screening_plugins.xgboost._settings import Settings
+
+
+class Collective(Cluster):
+    """The workers of a fit on Dask or Spark."""
+
+    def __init__(self) -> None:
+        self.rank, self.n_workers = collective.get_rank(), collective.get_world_size()
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        return collective.allreduce(values, collective.Op.SUM).reshape(values.shape)
+
+
+class Engine:
+    can_replay = True
+
+    def __init__(
+        self,
+        booster: xgboost.Booster,
+        settings: Settings,
+        matrix: xgboost.DMatrix,
+        objective: _run.Objective | None,
+    ) -> None:
+        self.settings, self.custom_objective = settings, objective is not None
+        self.cluster = Collective() if collective.is_distributed() else Cluster()
+        # The user's booster goes on taking changes of parameters.
+        self._start = _run.Start(copy_of(booster, settings.named_updater), settings, matrix, objective)
+
+    def quietly(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    @cached_property
+    def data(self) -> Data:
+        matrix, n_rows = self._start.matrix, self._start.matrix.num_row()
+        n_outputs = Settings(self._rehearsed).n_outputs
+        with lend(matrix):
+            weights, bounds = np.array(matrix.get_weight()), matrix.get_uint_info("group_ptr")
+        # Survival has only bounds, and a custom objective may need no labels.
+        given = matrix.get_label(), matrix.get_float_info("label_lower_bound"), np.zeros(n_rows)
+        labels = next(values.ravel() for values in given if len(values) >= n_rows)
+        n_targets = self.cluster.place(len(labels))[1] // self.cluster.place(n_rows)[1]
+        queries = None
+        if self.cluster.place(len(bounds) > 1)[1]:
+            queries = np.repeat(np.arange(max(len(bounds) - 1, 0)), np.diff(bounds))
+            weights = weights[queries] if len(weights) == len(bounds) - 1 else weights
+        row_weights = weights if len(weights) == n_rows > 0 else None
+        return Data(labels.reshape(n_rows, n_targets).T, row_weights, queries, n_outputs, self._count_bins())
+
+    def start_run(self, screener: Screener, sample: Sample) -> _run.Run:
+        if screener.access < Access.ROWS:
+            return (_run.TreeRun if screener.access == Access.TREES else _run.PlainRun)(self._start, screener)
+        grower, bias = self._grower(screener, sample), self._intercept if screener.learns else None
+        return GradientRun(self._start, screener, self._model, grower, bias, self._objective_under)
+
+    def start_pilot(self, screener: Screener, sample: Sample, held_out: np.ndarray) -> Pilot:
+        if screener.access == Access.ROWS:
+            return self._grower(screener, sample, held_out)
+        assert sample.owners is not None
+        is_known = self.custom_objective or self.settings.loss is not None
+        objective = self._objective_under(self.settings) if is_known else None
+        return HostPilot(
+            self._start, screener, self.data, objective, self.cluster, sample.owners >= 0, held_out
+        )
+
+    def start_probe(self, n_leaves: int) -> Callable[[np.ndarray], np.ndarray]:
+        settings, matrix = self.settings, self._start.matrix
+        parameters = {name: settings.general[name] for name in ("device", "nthread")} | {
+            "tree_method": "approx" if settings.sketches else "hist",
+            "max_bin": settings.tree["max_bin"],
+            "grow_policy": "lossguide",
+            "max_depth": 0,
+            "max_leaves": n_leaves,
+            "num_target": self.data.n_outputs,
+            "base_score": 0,
+        }
+        booster = xgboost.Booster(parameters, [matrix])
+
+        def grow(derivatives: np.ndarray) -> np.ndarray:
+            with lend(matrix):
+                boost(booster, matrix, 0, derivatives)
+                return predict_margins(booster, matrix).reshape(derivatives.shape[:0:-1]).T
+
+        return grow
+
+    def _grower(self, screener: Screener, sample: Sample, held_out: np.ndarray | None = None) -> Grower:
+        margins, bias = self._margins, self._intercept if screener.learns else None
+        rows = TrainingRows(
+            margins if bias is None else margins + bias[:, None],
+            self._objective_under(self.settings),
+            self.data.weights,
+            self.settings.n_threads,
+            self.cluster,
+            sample.owners,
+            held_out,
+        )
+        return Grower(self._start, self._model, rows, screener, sample.subsample)
+
+    def _objective_under(self, settings: Settings) -> Objective:
+        if self._start.objective is None:
+            return settings.built_in_objective(self.data.labels, self.data.weights)
+        return CustomObjective(partial(_run.call_objective, self._start.objective, self._start.matrix))
+
+    @cached_property
+    def _rehearsed(self) -> xgboost.Booster:
+        """By growing a stump, the host checks the labels, estimates the base score and bins the matrix."""
+        booster = copy_of(self._start.booster, self.settings.named_updater)
+        booster.set_param({"max_depth": 1})
+        flat: Any = (lambda margins, _: (margins * 0, margins * 0 + 1)) if self.custom_objective else None
+        with lend(self._start.matrix):
+            booster.update(self._start.matrix, 0, flat)
+        return booster
+
+    @cached_property
+    def _model(self) -> Model:
+        return Model(self._rehearsed)
+
+    @cached_property
+    def _margins(self) -> np.ndarray:
+        """Before the first round: from the base score or base margin, and any earlier rounds."""
+        booster, _, matrix, _ = self._start
+        earlier = self._model.write(Model(booster).rounds() if booster.num_boosted_rounds() else [])
+        with lend(matrix):
+            margins = predict_margins(load(booster.copy(), earlier, self.settings.text, None), matrix)
+        return np.array(margins.reshape(matrix.num_row(), self.data.n_outputs).T, np.float32, order="C")
+
+    @cached_property
+    def _intercept(self) -> np.ndarray | None:
+        """Of a custom objective that starts from nothing but a constant."""
+        booster, settings, matrix, _ = self._start
+        has_start = booster.num_boosted_rounds() or self.cluster.place(len(matrix.get_base_margin()))[1]
+        objective = self._objective_under(settings)
+        if has_start or settings.max_delta_step < math.inf or not isinstance(objective, CustomObjective):
+            return None
+        return objective.intercept(self._margins, self.cluster)
+
+    def _count_bins(self) -> np.ndarray:
+        matrix = self._start.matrix
+        if self.settings.uses_bins:
+            # Each numeric feature's cuts are the edges of its bins, the outer two included.
+            edges = np.diff(matrix.get_quantile_cut()[0].astype(int))
+            return edges - (np.array(matrix.feature_types or "q") != "c")
+        return np.full(matrix.num_col(), min(matrix.num_row(), int(self.settings.tree["max_bin"])))

@@ -1,0 +1,95 @@
+"""A pilot in which XGBoost computes the gradients. The rows that it must not see have no weight."""
+
+import math
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from screening_plugins.callbacks._cluster import Cluster
+from screening_plugins.callbacks._engine import Access, Data
+from screening_plugins.callbacks._forest import Round
+from screening_plugins.callbacks._rows import CustomObjective, HeldOut, Objective, host_shaped
+from screening_plugins.callbacks._screener import Screener
+from screening_plugins.xgboost._format import Model
+from screening_plugins.xgboost._host import lend
+from screening_plugins.xgboost._run import PlainRun, Run, Start, TreeRun
+
+
+class HostPilot:
+    """`objective` is None where only the host knows the loss."""
+
+    def __init__(
+        self,
+        start: Start,
+        screener: Screener,
+        data: Data,
+        objective: Objective | None,
+        cluster: Cluster,
+        trains: np.ndarray,
+        held_out: np.ndarray,
+    ) -> None:
+        self._matrix, self._objective, self._rows = start.matrix, objective, held_out
+        self._n_outputs, self._has_grown, self._weights = data.n_outputs, False, None
+        if isinstance(objective, CustomObjective):
+
+            def masked(margins: np.ndarray, _: Any) -> Any:
+                derivatives = objective.derivatives(margins.reshape(len(trains), data.n_outputs).T) * trains
+                return tuple(map(host_shaped, derivatives))
+
+            start = start._replace(objective=masked)
+        else:
+            self._weights = _by_query(trains * (1.0 if data.weights is None else data.weights), data.queries)
+        self._run: Run = (
+            TreeRun(start, screener) if screener.access == Access.TREES else PlainRun(start, screener, False)
+        )
+        self._judge = (
+            DefaultMetric(start, data, held_out)
+            if objective is None
+            else HeldOut(objective, held_out, data.weights, cluster)
+        )
+
+    def grow(self) -> Round:
+        self._has_grown = True
+        with lend(self._matrix, weight=self._weights):
+            return self._run.grow()
+
+    def held_out_loss(self) -> float:
+        if not self._has_grown:
+            return math.inf
+        with lend(self._matrix):
+            margins = self._run.margins(self._matrix).reshape(-1, self._n_outputs).T
+        gradients = None
+        if isinstance(self._objective, CustomObjective):
+            gradients = self._objective.derivatives(margins)[0][:, self._rows]
+        return self._judge.loss(margins[:, self._rows].astype(float), gradients)
+
+
+class DefaultMetric:
+    """The objective's own metric, on a featureless matrix of the held-out rows; for a score, 1 minus it."""
+
+    def __init__(self, start: Start, data: Data, rows: np.ndarray) -> None:
+        fields: dict[str, Any] = {"label": data.labels[:, rows].T}
+        for name in "label_lower_bound", "label_upper_bound":
+            fields[name] = values[rows] if len(values := start.matrix.get_float_info(name)) else None
+        queries = None if data.queries is None else data.queries[rows]
+        weights = None if data.weights is None else _by_query(data.weights[rows], queries)
+        self._matrix = xgboost.DMatrix(
+            np.zeros((len(rows), 1)), weight=weights, qid=queries, nthread=1, **fields
+        )
+        parameters = start.settings.objective_parameters | {"nthread": start.settings.general["nthread"]}
+        self._booster = xgboost.Booster(parameters, [self._matrix])
+        # Without trees, a booster's predictions follow the base margin.
+        self._booster.update(self._matrix, 0)
+        self._booster.load_model(Model(self._booster).write([]))
+        self._booster.set_param(parameters)
+
+    def loss(self, margins: np.ndarray, gradients: None = None) -> float:
+        self._matrix.set_base_margin(margins.T)
+        name, _, value = self._booster.eval(self._matrix, "rows").rpartition("rows-")[2].rpartition(":")
+        return 1 - float(value) if name.startswith(("ndcg", "map@", "pre")) or name == "map" else float(value)
+
+
+def _by_query(weights: np.ndarray, queries: np.ndarray | None) -> np.ndarray:
+    """With queries, XGBoost wants one weight for each."""
+    return weights if queries is None else weights[np.diff(queries, prepend=-1) != 0]
