@@ -13,6 +13,7 @@ from benchmarks._planted import paper_problem
 from benchmarks._publish import publish
 from screening_plugins import RuleClassifier, RuleRegressor
 from screening_plugins.conjunctions._fitting._frank_wolfe import Settings, fit_frank_wolfe
+from screening_plugins.conjunctions._fitting._rows import Given
 from screening_plugins.conjunctions._rule import rule_column
 from screening_plugins.conjunctions._search._searcher import Searcher
 from screening_plugins.tables import read_table
@@ -175,12 +176,19 @@ def gap_problem(name, seed):
 
 def time_to_gap(gates, y, solver, method):
     """From ready gates to the gap, building the index included, as in the paper."""
-    risk = RuleClassifier(negations=False)._prepare(gates, y, None, None, 1.0).risk
+    model = RuleClassifier(negations=False)
+    _, problem, objective = model._read(Given(gates, y))
+    _, _, risk, spelling = model._prepare(problem, objective._replace(temperature=1.0))
     (block,) = risk.blocks.fetch()
     start = time.process_time()
     searcher = Searcher(block.gates, 3, method, n_jobs=1)
-    oracle = SimpleNamespace(linear=lambda point: searcher.search(*block.residuals(point.probe, False))[0])
-    outcome = fit_frank_wolfe(risk, oracle, Settings(solver == "corrective", RADIUS, 0.02, 300, 300))
+
+    def linear(point):
+        found, _ = searcher.search(*block.residuals(point.probe, False))
+        return found, spelling.term(found.conjunction)
+
+    settings = Settings(solver == "corrective", RADIUS, 0.02, 300, 300)
+    outcome = fit_frank_wolfe(risk, SimpleNamespace(linear=linear), settings)
     return {"ms": 1000 * (time.process_time() - start), "passes": outcome.n_passes, "gap": outcome.gap}
 
 

@@ -1,4 +1,4 @@
-"""50 rules on all of `adult` against one default CatBoost fit, and their cost up to a million rows."""
+"""The cost of fits on `adult`, beside that of one default CatBoost fit."""
 
 import argparse
 import multiprocessing
@@ -10,7 +10,7 @@ from joblib import Memory
 
 from benchmarks._publish import publish
 from benchmarks._tables import load_table
-from screening_plugins import ConjunctionFeatures
+from screening_plugins import ConjunctionFeatures, RuleClassifier
 
 COMMAND = "python -m benchmarks.rules_speed --data DIR"
 
@@ -19,19 +19,18 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def time_rules(folder, n_rows):
+def time_rules(folder, model, n_rows):
     """In a process of its own, so that the peak memory is this fit's. Larger tables resample the rows."""
     table = load_table(folder, "adult")
     if n_rows:
         table = table.take(np.random.default_rng(0).integers(len(table), size=n_rows))
     before, start = peak_megabytes(), time.process_time()
-    features = ConjunctionFeatures(max_rules=50, n_jobs=1).fit(table.X, table.y)
+    name = repr(model)
+    features = model.set_params(n_jobs=1).fit(table.X, table.y)
     return {
+        "fit": f"`{name}`",
         "rows": len(table),
-        "gates": len(features.gates_),
         "rules": len(features.rules_),
-        "passes": len(features.certificates_),
-        "open gaps": sum(not certificate.optimal for certificate in features.certificates_),
         "CPU seconds": time.process_time() - start,
         "peak MB, whole process": round(peak_megabytes()),
         "MB added by the fit": round(peak_megabytes() - before),
@@ -55,9 +54,18 @@ def main():
     parser.add_argument("--cache", help="a folder that keeps CatBoost's time between runs")
     arguments = parser.parse_args()
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        rows = [pool.apply(time_rules, (arguments.data, n)) for n in (None, 100_000, 1_000_000)]
+        every_rule = ConjunctionFeatures(validate_with=False)
+        fits = [
+            (ConjunctionFeatures(), None),
+            (RuleClassifier(), None),
+            (every_rule, None),
+            (every_rule, 200_000),
+        ]
+        rows = [pool.apply(time_rules, (arguments.data, *fit)) for fit in fits]
     catboost = Memory(arguments.cache, verbose=0).cache(time_catboost)(arguments.data)
-    rows[0] |= {"CatBoost's seconds": catboost, "share of CatBoost's": rows[0]["CPU seconds"] / catboost}
+    for row in rows[:3]:
+        row["share of CatBoost's time"] = row["CPU seconds"] / catboost
+    rows.append({"fit": "CatBoost", "rows": rows[0]["rows"], "CPU seconds": catboost})
     publish("rules_speed", rows, COMMAND)
 
 

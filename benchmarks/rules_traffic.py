@@ -18,7 +18,9 @@ def megabytes_sent(client):
 
 def measure(client, frame, max_rules, max_degree):
     before = megabytes_sent(client)
-    features = ConjunctionFeatures(max_rules, max_degree).fit(frame.drop(columns="target"), frame.target)
+    features = ConjunctionFeatures(max_rules, max_degree, False).fit(
+        frame.drop(columns="target"), frame.target
+    )
     return megabytes_sent(client) - before, features.certificates_
 
 
@@ -37,7 +39,7 @@ def main():
             for degree in (2, 3):
                 total, certificates = measure(client, frame, 5, degree)
                 rows[-1][f"MB a pass, degree {degree}"] = (total - setup) / len(certificates)
-            alone = ConjunctionFeatures(5, 3).fit(table.X, table.y)
+            alone = ConjunctionFeatures(5, 3, False).fit(table.X, table.y)
             rows[-1]["certificates equal one machine's"] = certificates == alone.certificates_
     publish("rules_traffic", rows, "python -m benchmarks.rules_traffic --data DIR")
 

@@ -22,13 +22,13 @@ POOL_SIZE = 100
 
 def table_gates(sample: Sample, max_bins: int | None = None) -> Gates:
     """The gates that a fit would search."""
-    fitted = ConjunctionFeatures(1, 1, max_bins=max_bins, n_jobs=1).fit(sample.X, sample.y)
+    fitted = ConjunctionFeatures(0, 1, False, max_bins=max_bins, n_jobs=1).fit(sample.X, sample.y)
     return gate_matrix(read_table(sample.X), fitted.gates_, sparse=False)
 
 
 def first_and_late_residuals(sample: Sample) -> dict[str, np.ndarray]:
     """Of a binary table. Late residuals are nearly noise, on which bounds prune least."""
-    fitted = RuleClassifier(max_rules=30, n_jobs=1).fit(sample.X, sample.y)
+    fitted = RuleClassifier(max_rules=30, alpha=None, n_jobs=1).fit(sample.X, sample.y)
     return {
         "first pass": sample.y - sample.y.mean(),
         "after 30 rules": sample.y - fitted.predict_proba(sample.X)[:, 1],

@@ -1,8 +1,14 @@
 """Small generated tables for the tests of rules."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+
+from screening_plugins import ConjunctionFeatures
+
+EveryRule = partial(ConjunctionFeatures, validate_with=False)
 
 
 def mixed_table(n_rows=600, seed=0):

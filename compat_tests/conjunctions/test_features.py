@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import KFold
 
-from compat_tests.conjunctions._tables import flags, mixed_table, texts
+from compat_tests.conjunctions._tables import EveryRule, flags, mixed_table, texts
 from screening_plugins import ConjunctionFeatures
 
 
@@ -26,7 +26,7 @@ def logistic_objective(y, margins):
 
 def test_planted_rules_come_first():
     X, _, y = mixed_table(2000)
-    found = texts(ConjunctionFeatures(max_rules=2, max_degree=2).fit(X, y))
+    found = texts(EveryRule(max_rules=2, max_degree=2).fit(X, y))
     assert sorted(found) == ["age > 24 and not member", "member and city == 'Oslo'"]
 
 
@@ -36,7 +36,7 @@ def test_the_first_winner_is_brute_forces():
     pairs = (gates[:, :, None] & gates[:, None, :]).reshape(400, -1)
     counts = pairs.sum(axis=0)
     scores = ((y - y.mean()) @ pairs) ** 2 / (counts * (1 - counts / 400) + 1)
-    features = ConjunctionFeatures(max_rules=1, max_degree=2, passthrough=False).fit(X, y)
+    features = EveryRule(max_rules=1, max_degree=2, passthrough=False).fit(X, y)
     assert float(features.certificates_[0].score) == pytest.approx(scores.max())
     assert np.array_equal(features.transform(X)[:, 0], pairs[:, scores.argmax()])
 
@@ -46,9 +46,9 @@ def test_copied_columns_give_no_equal_outputs_and_the_shortest_spelling(noise):
     a, c, e = flags(n_columns=3).T
     X = pd.DataFrame({"a": a, "b": a, "c": c, "d": ~a, "e": e}).astype(int)
     y = (a & c) ^ (np.random.default_rng(1).random(400) < noise)
-    features = ConjunctionFeatures().fit(X, y)
+    features = EveryRule().fit(X, y)
     assert texts(features)[0] == "a and c"
-    assert texts(features) == texts(ConjunctionFeatures().fit(X, y))
+    assert texts(features) == texts(EveryRule().fit(X, y))
     assert not features.transform(X).drop(columns="b").T.duplicated().any()
     assert all(
         len({condition.name for condition in rule.conditions} & {*"abd"}) <= 1 for rule in features.rules_
@@ -58,15 +58,15 @@ def test_copied_columns_give_no_equal_outputs_and_the_shortest_spelling(noise):
 def test_a_rule_that_repeats_an_input_column_takes_no_place():
     X = flags()
     y = 9.0 * X[:, 0] + (X[:, 1] & X[:, 2])
-    assert texts(ConjunctionFeatures(max_rules=1).fit(X, y)) == ["x1 and x2"]
-    assert texts(ConjunctionFeatures(max_rules=1, passthrough=False).fit(X, y)) == ["x0"]
+    assert texts(EveryRule(max_rules=1).fit(X, y)) == ["x1 and x2"]
+    assert texts(EveryRule(max_rules=1, passthrough=False).fit(X, y)) == ["x0"]
 
 
 @pytest.mark.parametrize("negations", [True, False])
 def test_no_condition_of_a_rule_is_idle(negations):
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.integers(3, size=(300, 5)), columns=[*"abcde"])
-    features = ConjunctionFeatures(max_rules=20, negations=negations).fit(X, random.normal(size=300))
+    features = EveryRule(max_rules=20, negations=negations).fit(X, random.normal(size=300))
     for conditions in (text.split(" and ") for text in texts(features) if " and " in text):
         counts = [
             X.eval(" and ".join(set(conditions) - {left_out})).sum() for left_out in [None, *conditions]
@@ -77,7 +77,7 @@ def test_no_condition_of_a_rule_is_idle(negations):
 def test_frames_pass_through_untouched():
     X, _, y = mixed_table()
     X = X.astype({"city": "category", "age": "Int64"}).set_axis(np.arange(len(X))[::-1] // 2)
-    features = ConjunctionFeatures(max_rules=3).fit(X, y)
+    features = EveryRule(max_rules=3).fit(X, y)
     out = features.transform(X)
     pd.testing.assert_frame_equal(out.iloc[:, :4], X)
     assert list(out) == list(features.get_feature_names_out()) == [*X, "rule_0", "rule_1", "rule_2"]
@@ -88,28 +88,28 @@ def test_frames_pass_through_untouched():
 def test_set_output_keeps_the_types_of_another_librarys_frame(library):
     X, _, y = mixed_table()
     other = pl.from_pandas(X) if library == "polars" else pl.from_pandas(X).to_arrow()
-    features = ConjunctionFeatures(max_rules=2).set_output(transform="pandas").fit(X, y)
+    features = EveryRule(max_rules=2).set_output(transform="pandas").fit(X, y)
     pd.testing.assert_frame_equal(features.transform(other), features.transform(X))
     assert features.set_output(transform="polars").transform(other).dtypes[-2:] == [pl.UInt8] * 2
 
 
 def test_new_names_avoid_the_input_names():
     X = pd.DataFrame(flags(n_columns=3), columns=["rule_0", "rule  0", "c"])
-    features = ConjunctionFeatures(max_rules=1).fit(X, X.all(axis=1))
+    features = EveryRule(max_rules=1).fit(X, X.all(axis=1))
     assert list(features.transform(X)) == [*X, "rule___0"]
 
 
 def test_only_the_winner_of_a_pass_is_certified():
     X, _, y = mixed_table()
-    several = ConjunctionFeatures(max_rules=8).fit(X, y)
+    several = EveryRule(max_rules=8).fit(X, y)
     assert 0 < sum(rule.certified for rule in several.rules_) <= len(several.certificates_) < 8
-    assert all(rule.certified for rule in ConjunctionFeatures(max_rules=4, rules_per_pass=1).fit(X, y).rules_)
+    assert all(rule.certified for rule in EveryRule(max_rules=4, rules_per_pass=1).fit(X, y).rules_)
 
 
 def test_verify_accepts_the_fit_and_nothing_else():
     X, _, y = mixed_table(300)
     weights = np.arange(300) % 3
-    features = ConjunctionFeatures(max_rules=6, max_degree=2).fit(X, y, weights)
+    features = EveryRule(max_rules=6, max_degree=2).fit(X, y, weights)
     assert features.verify(X, y, weights)
     assert not features.verify(X, y)
     assert not features.verify(X, np.roll(y, 1), weights)
@@ -126,14 +126,14 @@ def test_verify_accepts_the_fit_and_nothing_else():
 
 def test_several_classes_are_verified():
     X, y = load_iris(return_X_y=True)
-    features = ConjunctionFeatures(max_rules=4, max_degree=2, max_bins=8).fit(X, y)
+    features = EveryRule(max_rules=4, max_degree=2, max_bins=8).fit(X, y)
     assert len(features.rules_[0].coefficient) == 3
     assert features.verify(X, y)
 
 
 def test_wide_dense_noise_ends_with_an_open_gap():
     random = np.random.default_rng(0)
-    features = ConjunctionFeatures(max_rules=2).fit(random.normal(size=(7000, 200)), random.normal(size=7000))
+    features = EveryRule(max_rules=2).fit(random.normal(size=(7000, 200)), random.normal(size=7000))
     assert not features.certificates_[0].optimal
     assert features.certificates_[0].upper_bound > features.certificates_[0].score
     assert [rule.certified for rule in features.rules_] == [False, False]
@@ -141,8 +141,8 @@ def test_wide_dense_noise_ends_with_an_open_gap():
 
 def test_a_custom_objective_selects_as_the_loss_it_copies():
     X, _, y = mixed_table()
-    custom = ConjunctionFeatures(max_rules=5, objective=logistic_objective).fit(X, y)
-    assert custom.rules_ == ConjunctionFeatures(max_rules=5).fit(X, y).rules_
+    custom = EveryRule(max_rules=5, objective=logistic_objective).fit(X, y)
+    assert custom.rules_ == EveryRule(max_rules=5).fit(X, y).rules_
     assert custom.verify(X, y)
 
 
@@ -158,20 +158,20 @@ def test_a_custom_objective_selects_as_the_loss_it_copies():
 def test_an_unusable_objective_is_refused(objective, cause):
     X, _, y = mixed_table(50)
     with pytest.raises(ValueError, match=cause):
-        ConjunctionFeatures(objective=objective).fit(X, y)
+        EveryRule(objective=objective).fit(X, y)
 
 
 def test_a_budget_too_small_for_any_rule_is_warned_about():
     X = flags()
     with pytest.warns(ConvergenceWarning, match="budget"):
-        assert not ConjunctionFeatures(budget=1).fit(X, X[:, 0]).rules_
-    assert ConjunctionFeatures(budget=np.inf).fit(X, X[:, 0] & X[:, 1]).rules_[0].certified
+        assert not EveryRule(budget=1).fit(X, X[:, 0]).rules_
+    assert EveryRule(budget=np.inf).fit(X, X[:, 0] & X[:, 1]).rules_[0].certified
 
 
 def test_numbers_held_as_objects_are_amounts():
     X, logit, _ = mixed_table(200)
     y = logit + 0.5
-    assert ConjunctionFeatures(2).fit(X, y.astype(object)).rules_ == ConjunctionFeatures(2).fit(X, y).rules_
+    assert EveryRule(2).fit(X, y.astype(object)).rules_ == EveryRule(2).fit(X, y).rules_
 
 
 def test_validation_takes_folds_from_a_generator():
@@ -183,14 +183,14 @@ def test_validation_takes_folds_from_a_generator():
 def test_a_named_loss_gives_its_own_coefficients():
     X = flags(2000)
     y = np.random.default_rng(1).poisson(1000 * np.exp(2.0 * (X[:, 0] & X[:, 1])))
-    (rule,) = ConjunctionFeatures(max_rules=1, objective="poisson").fit(X, y).rules_
+    (rule,) = EveryRule(max_rules=1, objective="poisson").fit(X, y).rules_
     assert (str(rule), rule.coefficient) == ("x0 and x1", pytest.approx(2, abs=0.01))
 
 
 def test_margins_leave_only_what_their_model_misses():
     X = flags()
     known, missed = 9.0 * (X[:, 0] & X[:, 1]), 1.0 * (X[:, 2] & X[:, 3])
-    features = ConjunctionFeatures(objective="squared_error").fit(X, known + missed, base_margin=known)
+    features = EveryRule(objective="squared_error").fit(X, known + missed, base_margin=known)
     assert texts(features) == ["x2 and x3"]
     assert features.verify(X, known + missed, base_margin=known)
 
@@ -239,15 +239,11 @@ def test_validation_passes_on_weights_and_leaves_out_weightless_rows():
 def test_threads_and_concurrent_fits_give_the_lone_result():
     X, _, y = mixed_table()
     with ThreadPoolExecutor(3) as pool:
-        fits = list(
-            pool.map(lambda n_jobs: ConjunctionFeatures(max_rules=6, n_jobs=n_jobs).fit(X, y), [1, 2, 3])
-        )
-    lone = ConjunctionFeatures(max_rules=6).fit(X, y)
+        fits = list(pool.map(lambda n_jobs: EveryRule(max_rules=6, n_jobs=n_jobs).fit(X, y), [1, 2, 3]))
+    lone = EveryRule(max_rules=6).fit(X, y)
     assert all((fit.rules_, fit.certificates_) == (lone.rules_, lone.certificates_) for fit in fits)
 
 
 def test_a_fit_keeps_no_rows():
-    sizes = [
-        len(pickle.dumps(ConjunctionFeatures(max_rules=3).fit(*mixed_table(n)[::2]))) for n in (500, 20_000)
-    ]
+    sizes = [len(pickle.dumps(EveryRule(max_rules=3).fit(*mixed_table(n)[::2]))) for n in (500, 20_000)]
     assert sizes[1] < 1.2 * sizes[0]

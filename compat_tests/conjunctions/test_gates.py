@@ -8,10 +8,10 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from compat_tests.conjunctions._tables import flags, mixed_table, texts
-from screening_plugins import ConjunctionFeatures, RuleClassifier, RuleRegressor, load
+from compat_tests.conjunctions._tables import EveryRule, flags, mixed_table, texts
+from screening_plugins import RuleClassifier, RuleRegressor, load
 from screening_plugins.conjunctions._fitting._gate_matrix import gate_matrix
-from screening_plugins.conjunctions._fitting._gates import short_threshold
+from screening_plugins.conjunctions._fitting._thresholds import round_thresholds
 from screening_plugins.conjunctions._rule import rule_column
 from screening_plugins.tables import read_table
 
@@ -20,7 +20,7 @@ from screening_plugins.tables import read_table
 @given(st.lists(st.floats(allow_nan=False), min_size=2, max_size=2, unique=True))
 def test_a_short_threshold_separates_its_neighbours(pair):
     below, above = sorted(pair)
-    assert below <= short_threshold(below, above) < above
+    assert below <= round_thresholds(np.array([below]), np.array([above]))[0].item() < above
 
 
 @pytest.mark.parametrize("sparse", [False, True])
@@ -44,7 +44,7 @@ def test_printed_rules_select_the_same_rows_with_short_thresholds():
     X = pd.DataFrame(random.normal(size=(500, 4)).astype(np.float32), columns=["a", "b c", "d", "e"])
     X["city"] = random.choice(["Lima", "Oslo", "Pune"], 500)
     y = X.a * X["b c"] + (X.city == "Oslo") * X.d
-    features = ConjunctionFeatures(max_rules=4, max_degree=2, passthrough=False).fit(X, y)
+    features = EveryRule(max_rules=4, max_degree=2, passthrough=False).fit(X, y)
     assert len(features.rules_) == 4
     for rule, column in zip(features.rules_, features.transform(X).to_numpy().T, strict=True):
         assert len(rule.conditions) <= 2
@@ -114,13 +114,13 @@ def test_categories_match_on_values_and_an_unseen_one_is_missing():
 def test_changed_columns_are_named(change, named):
     X, _, y = mixed_table(100)
     with pytest.raises(ValueError, match=f"- {named}"):
-        ConjunctionFeatures(max_rules=2).fit(X, y).transform(change(X))
+        EveryRule(max_rules=2).fit(X, y).transform(change(X))
 
 
 def test_identifiers_give_no_conditions_on_single_rows():
     X, _, y = mixed_table()
     names = ["guest"] * 50 + [None] * 50 + [f"user {row}" for row in range(500)]
-    features = ConjunctionFeatures(max_rules=5).fit(X.assign(name=names, key=X.index.astype(str)), y)
+    features = EveryRule(max_rules=5).fit(X.assign(name=names, key=X.index.astype(str)), y)
     assert {gate.value for gate in features.gates_ if gate.name in ("name", "key")} == {"guest", None}
 
 
@@ -145,7 +145,7 @@ def test_rows_of_weight_zero_are_as_if_dropped():
     )
 
 
-@pytest.mark.parametrize("estimator", [RuleClassifier(), ConjunctionFeatures()])
+@pytest.mark.parametrize("estimator", [RuleClassifier(), EveryRule()])
 @pytest.mark.parametrize(
     ("n_rows", "y", "weights", "cause"),
     [
@@ -166,7 +166,7 @@ def test_any_two_labels_work(labels):
     X = flags()
     y = np.array(labels)[(X[:, 0] & X[:, 1]).astype(int)]
     assert np.array_equal(RuleClassifier().fit(X, y).predict(X), y)
-    assert texts(ConjunctionFeatures().fit(X, y)) == ["x0 and x1"]
+    assert texts(EveryRule().fit(X, y)) == ["x0 and x1"]
 
 
 def test_sparse_input_stays_sparse_and_gives_the_dense_rules():
@@ -174,8 +174,8 @@ def test_sparse_input_stays_sparse_and_gives_the_dense_rules():
     X = scipy.sparse.csr_matrix(random.integers(-1, 3, (500, 12)) * (random.random((500, 12)) < 0.3))
     dense = X.toarray()
     y = 3.0 * ((dense[:, 2] > 0) & (dense[:, 7] < 0)) + (dense[:, 4] > 1)
-    features = ConjunctionFeatures(max_rules=4).fit(X, y)
-    assert features.rules_ == ConjunctionFeatures(max_rules=4, negations=False).fit(dense, y).rules_
+    features = EveryRule(max_rules=4).fit(X, y)
+    assert features.rules_ == EveryRule(max_rules=4, negations=False).fit(dense, y).rules_
     assert "x2 > 0 and x7 <= -0.5" in texts(features)
     assert scipy.sparse.isspmatrix_csr(features.transform(X))
     assert np.array_equal(features.transform(X).toarray(), features.transform(dense))
@@ -185,13 +185,13 @@ def test_sparse_input_stays_sparse_and_gives_the_dense_rules():
 def test_empty_sparse_columns_cost_nothing():
     X = scipy.sparse.coo_array(flags())
     hashed = scipy.sparse.coo_array((X.data, (X.row, 150_000 * X.col)), (400, 2**20))
-    assert texts(ConjunctionFeatures().fit(hashed, flags()[:, 1] & flags()[:, 2])) == ["x150000 and x300000"]
+    assert texts(EveryRule().fit(hashed, flags()[:, 1] & flags()[:, 2])) == ["x150000 and x300000"]
 
 
 def test_negations_of_sparse_input_are_the_dense_ones():
     X = flags()
     y = X[:, 0] & ~X[:, 1]
-    assert texts(ConjunctionFeatures(negations=True).fit(scipy.sparse.csr_array(X), y)) == ["x0 and not x1"]
+    assert texts(EveryRule(negations=True).fit(scipy.sparse.csr_array(X), y)) == ["x0 and not x1"]
 
 
 def test_a_table_without_gates_gives_the_constant():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from compat_tests.conjunctions._tables import flags, mixed_table
+from compat_tests.conjunctions._tables import EveryRule, flags, mixed_table
 from screening_plugins import ConjunctionFeatures, RuleClassifier, RuleRegressor, load
 from screening_plugins.common._files import read_document, write_document
 
@@ -14,7 +14,7 @@ from screening_plugins.common._files import read_document, write_document
 @pytest.mark.parametrize(
     ("model", "method"),
     [
-        (ConjunctionFeatures(4, 2, categorical_features=("age",)), "transform"),
+        (EveryRule(4, 2, categorical_features=("age",)), "transform"),
         (RuleClassifier(4, 2, class_weight={0: 1, 1: 3}), "predict_proba"),
         (RuleClassifier(4, 2, "corrective", temperature=2, radius=10, max_passes=10), "predict_proba"),
         (RuleRegressor(4, 2, "pairwise", radius=10, max_passes=10), "predict"),
@@ -48,7 +48,7 @@ def test_a_custom_objective_must_be_given_again_to_verify(tmp_path):
 
     X = flags()
     y = X[:, 0] & X[:, 1]
-    ConjunctionFeatures(objective=objective).fit(X, y).save(tmp_path / "features.json")
+    EveryRule(objective=objective).fit(X, y).save(tmp_path / "features.json")
     loaded = load(tmp_path / "features.json")
     with pytest.raises(ValueError, match="set_params"):
         loaded.verify(X, y)
@@ -65,7 +65,7 @@ def places(node):
 
 @pytest.mark.parametrize(
     ("model", "method"),
-    [(RuleClassifier(3, max_bins=2), "predict"), (ConjunctionFeatures(3, max_bins=2), "transform")],
+    [(RuleClassifier(3, max_bins=2), "predict"), (EveryRule(3, max_bins=2), "transform")],
 )
 @pytest.mark.filterwarnings("ignore:X has feature names")
 def test_an_edited_file_is_refused_or_usable(model, method, tmp_path):

@@ -43,7 +43,7 @@ def test_the_estimated_ridge_shrinks_noise_and_spares_signal():
     X = flags(3400, 12)
     truth = 2.0 * (X[:, 0] & X[:, 1] & X[:, 2])
     y = truth + random.normal(size=len(X))
-    estimated, fixed = (RuleRegressor(l2=l2).fit(X[:400], y[:400]) for l2 in (None, 1))
+    estimated, fixed = (RuleRegressor(alpha=None, l2=l2).fit(X[:400], y[:400]) for l2 in (None, 1))
     errors = [np.mean((model.predict(X[400:]) - truth[400:]) ** 2) for model in (estimated, fixed)]
     assert errors[0] < errors[1] / 4
     assert (texts(estimated)[0], estimated.rules_[0].coefficient) == (
@@ -105,7 +105,7 @@ def test_the_gap_bounds_the_distance_to_the_optimum(n_classes, temperature, radi
 def test_probabilities_are_calibrated_at_any_temperature(solver, temperature, shares):
     X = np.repeat([[0], [1]], len(shares[0]), axis=0)
     y, weights = np.tile(range(len(shares[0])), 2), 1000 * np.ravel(shares)
-    settings = {} if solver == "newton" else {"radius": 20, "tol": 2e-3}
+    settings = {"alpha": None, "l2": 1} if solver == "newton" else {"radius": 20, "tol": 2e-3}
     model = RuleClassifier(solver=solver, temperature=temperature, **settings).fit(X, y, weights)
     assert model.predict_proba([[0], [1]]) == pytest.approx(np.divide(shares, 10), abs=3e-3)
 

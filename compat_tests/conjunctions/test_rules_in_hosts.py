@@ -7,7 +7,7 @@ import scipy.sparse
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
-from compat_tests.conjunctions._tables import flags, mixed_table
+from compat_tests.conjunctions._tables import EveryRule, flags, mixed_table
 from screening_plugins import ConjunctionFeatures
 from screening_plugins.losses._tilted import TiltedRisk
 
@@ -28,7 +28,7 @@ def test_stumps_in_every_host_learn_parity_from_awkwardly_named_columns():
         lightgbm.LGBMClassifier(n_estimators=20, max_depth=1, verbose=-1),
         catboost.CatBoostClassifier(20, learning_rate=0.5, depth=1, **QUIET),
     ):
-        features = ConjunctionFeatures(passthrough=False).set_output(transform="pandas")
+        features = EveryRule(passthrough=False).set_output(transform="pandas")
         assert make_pipeline(features, host).fit(X, y).score(X, y) == 1
 
 
@@ -41,7 +41,7 @@ def test_rule_columns_feed_screened_hosts():
         n_estimators=30, max_depth=1, enable_categorical=True, callbacks=[screens[0]]
     )
     second = lightgbm.LGBMClassifier(n_estimators=30, max_depth=1, verbose=-1)
-    pipelines = [make_pipeline(ConjunctionFeatures(max_rules=3), host) for host in (first, second)]
+    pipelines = [make_pipeline(EveryRule(max_rules=3), host) for host in (first, second)]
     pipelines[0].fit(X, y)
     pipelines[1].fit(X, y, lgbmclassifier__callbacks=[screens[1]])
     for pipeline, screen in zip(pipelines, screens, strict=True):
@@ -52,7 +52,7 @@ def test_rule_columns_feed_screened_hosts():
 def test_a_category_reaches_catboost_by_name_under_cross_validation():
     X, _, y = mixed_table()
     host = catboost.CatBoostClassifier(20, cat_features=("city",), **QUIET)
-    pipeline = make_pipeline(ConjunctionFeatures(max_rules=4), host)
+    pipeline = make_pipeline(EveryRule(max_rules=4), host)
     assert cross_val_score(pipeline, X, y, cv=2, error_score="raise").min() > 0.6
 
 
@@ -66,7 +66,7 @@ def test_catboost_can_validate_the_columns():
 def test_a_pool_without_rules_trains_plain_catboost():
     X, _, y = mixed_table()
     weights = 1.0 + np.arange(len(y)) % 2
-    features = ConjunctionFeatures(max_rules=0, categorical_features=["age"]).fit(X, y)
+    features = EveryRule(max_rules=0, categorical_features=["age"]).fit(X, y)
     plain = catboost.CatBoostClassifier(15, **QUIET).fit(X, y, ["age", "city"], sample_weight=weights)
     ours = catboost.CatBoostClassifier(15, **QUIET).fit(
         for_catboost.make_pool(X, y, features, weight=weights)
@@ -78,14 +78,14 @@ def test_a_pool_without_rules_trains_plain_catboost():
 
 def test_a_pool_refuses_other_transformers():
     with pytest.raises(TypeError, match="ConjunctionFeatures, not Pipeline"):
-        for_catboost.make_pool(flags(), features=make_pipeline(ConjunctionFeatures()))
+        for_catboost.make_pool(flags(), features=make_pipeline(EveryRule()))
 
 
 def test_a_pool_takes_missing_categories_and_flags():
     X, _, y = mixed_table()
     X = X.astype({"city": "category", "member": "boolean"})
     X.loc[::5, ["city", "member"]] = None
-    features = ConjunctionFeatures(max_rules=3).fit(X, y)
+    features = EveryRule(max_rules=3).fit(X, y)
     pool = for_catboost.make_pool(X, y, features)
     assert pool.get_feature_names() == list(features.get_feature_names_out())
     assert pool.get_cat_feature_indices() == [3]
@@ -98,7 +98,7 @@ def test_a_pool_takes_missing_categories_and_flags():
 @pytest.mark.parametrize("passthrough", [True, False])
 def test_a_pool_holds_the_transformers_columns(layout, passthrough):
     X = flags()
-    features = ConjunctionFeatures(passthrough=passthrough).fit(X, X[:, 0] & X[:, 1])
+    features = EveryRule(passthrough=passthrough).fit(X, X[:, 0] & X[:, 1])
     assert np.array_equal(
         for_catboost.make_pool(layout(X), None, features).get_features(), features.transform(X)
     )

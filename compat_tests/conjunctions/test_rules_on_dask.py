@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
-from compat_tests.conjunctions._tables import flags, mixed_table
+from compat_tests.conjunctions._tables import EveryRule, flags, mixed_table
 from screening_plugins import ConjunctionFeatures, RuleClassifier, RuleRegressor
 
 da, dd = map(pytest.importorskip, ["dask.array", "dask.dataframe"])
@@ -30,7 +30,7 @@ def test_frames_give_one_machines_features(client):
     table = table.sort_values(["y", "city"], ignore_index=True)
     table.loc[:799, "w"] = 0
     frame = dd.from_pandas(table, npartitions=3)
-    features = ConjunctionFeatures(max_rules=2, max_bins=4).fit(frame[list(X)], frame.y, frame.w)
+    features = EveryRule(max_rules=2, max_bins=4).fit(frame[list(X)], frame.y, frame.w)
     lone = assert_same_fit(features, table[list(X)], table.y, table.w)
     assert features.verify(table[list(X)], table.y, table.w)
     out = features.transform(frame[list(X)])
@@ -64,10 +64,39 @@ def test_what_cannot_be_done_on_the_workers_is_refused(client):
         RuleRegressor().fit(X, flags()[:, 0])
     with pytest.raises(ValueError, match="partition of X has 100 rows"):
         RuleRegressor().fit(X, X[:, 0].rechunk(((50, 150, 100, 100),)))
-    with pytest.raises(ValueError, match="validate_with"):
-        ConjunctionFeatures(validate_with=Ridge()).fit(X, X[:, 0])
+    frame = dd.from_pandas(pd.DataFrame(flags()).add_prefix("x"), npartitions=2)
+    with pytest.raises(ValueError, match="different orders"):
+        RuleRegressor().fit(frame, frame.x0.map_partitions(lambda part: part[::-1]))
     with pytest.raises(ValueError, match="NaN"):
         RuleRegressor().fit(X, X[:, 0] * np.nan)
+
+
+def test_rows_and_labels_stay_paired_after_a_shuffle_of_files(client, tmp_path):
+    table = pd.DataFrame(flags()).add_prefix("x").assign(y=flags()[:, 0])
+    dd.from_pandas(table, npartitions=4).to_parquet(tmp_path)
+    stored = dd.read_parquet(tmp_path)
+    shuffled = stored.map_partitions(lambda part: part.sample(frac=1, ignore_index=True))
+    for frame in (stored, shuffled):
+        (rule,) = EveryRule(1, 1, passthrough=False).fit(frame[["x0", "x1"]], frame.y).rules_
+        assert (str(rule), rule.coefficient > 5) == ("x0", True)
+
+
+@pytest.mark.parametrize("judge", ["auto", Ridge()])
+def test_features_are_judged_as_on_one_machine(client, judge):
+    X, groups = flags(400, 30), np.arange(400) // 4
+    y = 1.5 * (X[:, 0] & X[:, 1] & X[:, 2])
+    features = ConjunctionFeatures(1, validate_with=judge, cv=2)
+    lone = clone(features).fit(X, y, groups=groups)
+    features.fit(da.from_array(X, (200, 30)), da.from_array(y, 200), groups=da.from_array(groups, 200))
+    assert (features.validation_, features.rules_) == (lone.validation_, lone.rules_)
+
+
+def test_copies_in_other_partitions_are_no_evidence(client):
+    random = np.random.default_rng(0)
+    X, y = np.tile(random.normal(size=(60, 3)), (10, 1)), np.tile(random.normal(size=60), 10)
+    model = RuleRegressor(2, 1).fit(da.from_array(X, (300, 3)), da.from_array(y, 300))
+    assert (model.rules_, model.stop_.certified) == ([], True)
+    assert RuleRegressor(2, 1).fit(X, y, groups=np.arange(600)).rules_
 
 
 def dying_objective(marker):
@@ -86,7 +115,7 @@ def dying_objective(marker):
 def test_a_killed_workers_rows_are_rebuilt(client, tmp_path):
     X, _, y = mixed_table(400)
     frame = dd.from_pandas(X.assign(y=y), npartitions=2)
-    features = ConjunctionFeatures(2, 2, objective=dying_objective(tmp_path / "died"), rules_per_pass=1)
+    features = EveryRule(2, 2, objective=dying_objective(tmp_path / "died"), rules_per_pass=1)
     assert_same_fit(features.fit(frame[list(X)], frame.y), X, y)
     assert (tmp_path / "died").exists()
 
@@ -95,7 +124,7 @@ def test_rows_that_cannot_be_rebuilt_give_an_error(client, tmp_path):
     client.wait_for_workers(1)
     X = flags()
     block = da.from_delayed(client.scatter(X), X.shape, bool)
-    features = ConjunctionFeatures(2, 2, objective=dying_objective(tmp_path / "died"))
+    features = EveryRule(2, 2, objective=dying_objective(tmp_path / "died"))
     with pytest.raises(RuntimeError, match="lost a block"):
         features.fit(block, block[:, 0] & block[:, 1])
     assert not hasattr(features, "rules_")

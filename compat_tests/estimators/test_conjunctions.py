@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
+from compat_tests.conjunctions._tables import EveryRule
 from compat_tests.estimators._tables import QUICK, labels, mixed
 from screening_plugins import ConjunctionFeatures, ScreeningClassifier, ScreeningRegressor, load
 
@@ -21,7 +22,7 @@ def planted():
 @pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
 def test_stumps_on_rules_learn_what_stumps_on_columns_cannot(convert):
     X, y = planted()
-    X, template = convert(X), ConjunctionFeatures(1)
+    X, template = convert(X), EveryRule(1)
     model = ScreeningClassifier(conjunctions=template, **STUMPS).fit(X, y, eval_set=[(X, y)])
     plain = ScreeningClassifier(**STUMPS).fit(X, y, eval_set=[(X, y)])
     assert model.eval_losses_[-1] < plain.eval_losses_[-1] / 5
@@ -33,8 +34,8 @@ def test_stumps_on_rules_learn_what_stumps_on_columns_cannot(convert):
 def test_the_model_is_the_one_fitted_on_the_transformed_table():
     X, y = mixed()
     y, weights = np.round(y), 1 + np.arange(400) % 3
-    model = ScreeningRegressor(conjunctions=ConjunctionFeatures(6), **QUICK).fit(X, y, weights)
-    extended = ConjunctionFeatures(6, objective="squared_error").fit(X, y, weights).transform(X)
+    model = ScreeningRegressor(conjunctions=EveryRule(6), **QUICK).fit(X, y, weights)
+    extended = EveryRule(6, objective="squared_error").fit(X, y, weights).transform(X)
     assert_array_equal(
         model.predict(X), ScreeningRegressor(**QUICK).fit(extended, y, weights).predict(extended)
     )
@@ -45,7 +46,7 @@ def test_rules_survive_saving(n_classes, tmp_path):
     X, y = mixed()
     X, y = X.astype({"shop": int}), labels(y, n_classes)
     offset = np.random.default_rng(0).normal(size=(400, 3) if n_classes == 3 else 400)
-    model = ScreeningClassifier(conjunctions=ConjunctionFeatures(5), categorical_features=["shop"], **QUICK)
+    model = ScreeningClassifier(conjunctions=EveryRule(5), categorical_features=["shop"], **QUICK)
     model.fit(X, y, offset=offset).save(tmp_path / "model.json")
     loaded = load(tmp_path / "model.json")
     assert loaded.conjunctions_.rules_ == model.conjunctions_.rules_
@@ -60,7 +61,7 @@ def test_rules_are_selected_under_a_custom_loss(tmp_path):
         return margins - y, np.ones_like(y), (margins - y) ** 2 / 2
 
     custom, built_in = (
-        ScreeningRegressor(loss=loss, conjunctions=ConjunctionFeatures(3), **QUICK).fit(X, y)
+        ScreeningRegressor(loss=loss, conjunctions=EveryRule(3), **QUICK).fit(X, y)
         for loss in (squared, "squared_error")
     )
     custom.save(tmp_path / "model.json")
@@ -80,10 +81,26 @@ def test_rules_that_fail_validation_leave_the_plain_model():
     ("conjunctions", "message"),
     [
         (True, "must be ConjunctionFeatures"),
-        (ConjunctionFeatures(passthrough=False), "passthrough"),
-        (ConjunctionFeatures(1, categorical_features=[0]), "categorical_features"),
+        (EveryRule(passthrough=False), "passthrough"),
+        (EveryRule(1, categorical_features=[0]), "categorical_features"),
     ],
 )
 def test_unusable_conjunctions_are_refused(conjunctions, message):
     with pytest.raises((TypeError, ValueError), match=message):
         ScreeningClassifier(conjunctions=conjunctions).fit(*planted())
+
+
+def test_rules_fitted_to_noise_do_not_flatter_the_pilots():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(300, 6)), random.random(300) < 0.5
+    model = ScreeningClassifier(conjunctions=EveryRule(20, max_bins=8), max_depth=2, tree_type="oblivious")
+    assert model.set_params(learning_rate=0.3).fit(X, y).held_out_loss_ > 0.62
+
+
+def test_a_rule_on_one_value_cannot_break_a_monotone_column():
+    X = np.arange(300)[:, None] % 5
+    model = ScreeningRegressor(conjunctions=EveryRule(1), monotonic_cst=[1], **QUICK).fit(
+        X, 1.0 * (X[:, 0] == 2)
+    )
+    assert str(model.conjunctions_.rules_[0]) == "x0 == 2"
+    assert (np.diff(model.predict(X[:5])) >= 0).all()

@@ -134,7 +134,8 @@ def mutate(content, rng):
 @pytest.mark.native
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "arguments", [{"tree_type": "oblivious"}, {"conjunctions": ConjunctionFeatures(2, max_bins=2)}]
+    "arguments",
+    [{"tree_type": "oblivious"}, {"conjunctions": ConjunctionFeatures(2, validate_with=False, max_bins=2)}],
 )
 def test_edits_under_a_valid_checksum_are_refused_or_harmless(arguments, tmp_path):
     (X, y), path, rng = mixed(60), tmp_path / "model.json", random.Random(0)

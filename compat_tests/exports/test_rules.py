@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from compat_tests.conjunctions._tables import EveryRule
 from compat_tests.estimators._tables import QUICK, labels, mixed
 from compat_tests.exports._hosts import HOSTS, contributions, export, margins, matrix
-from screening_plugins import ConjunctionFeatures, RuleClassifier, RuleRegressor, ScreeningRegressor, load
+from screening_plugins import RuleClassifier, RuleRegressor, ScreeningRegressor, load
 from screening_plugins.catboost import _levels
 from screening_plugins.trees import _ensemble
 
@@ -66,7 +67,7 @@ def test_a_short_threshold_holds_for_every_float32(host):
 def test_trees_that_split_on_rules_need_no_extra_columns(host, monkeypatch):
     (X, y), later = mixed(), mixed(seed=1)[0]
     tree_type = "oblivious" if host == "catboost" else "non_oblivious"
-    model = ScreeningRegressor(conjunctions=ConjunctionFeatures(8, 2), tree_type=tree_type, **QUICK).fit(X, y)
+    model = ScreeningRegressor(conjunctions=EveryRule(8, 2), tree_type=tree_type, **QUICK).fit(X, y)
     assert any(" and " in name for name in model.node_diagnostics()["feature"] if name)
     exported = export(model, host)
     assert_allclose(margins(exported, host, later), model.predict(later), atol=2e-5)

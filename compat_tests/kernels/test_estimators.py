@@ -81,9 +81,9 @@ def test_a_frame_with_text_and_conjunctions_gives_the_hosts_model():
     frame = pd.DataFrame({"size": X[:, 0], "kind": pd.Series(X[:, 1]).map("k{}".format, na_action="ignore")})
     y += 9 * ((X[:, 0] > 0) & (X[:, 1] == 1))
     actual, expected = (
-        ScreeningRegressor(conjunctions=ConjunctionFeatures(max_rules=1), device=device, **SMALL).fit(
-            frame, y
-        )
+        ScreeningRegressor(
+            conjunctions=ConjunctionFeatures(1, validate_with=False), device=device, **SMALL
+        ).fit(frame, y)
         for device in ("cuda", "cpu")
     )
     assert_same_nodes(actual, expected)

@@ -44,14 +44,14 @@ assert sp.RuleRegressor(1).fit(X, y).to_lightgbm().num_trees() == 1
     "catboost": """
 import catboost
 from screening_plugins.catboost import make_pool
-pool = make_pool(X, y, sp.ConjunctionFeatures(2).fit(X, y))
+pool = make_pool(X, y, sp.ConjunctionFeatures(2, 3, False).fit(X, y))
 assert catboost.CatBoostClassifier(10, verbose=0).fit(pool).score(pool) > 0.9
 """,
     "dask": """
 import dask.array as da, distributed
 with distributed.Client(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None):
-    features = sp.ConjunctionFeatures(2).fit(da.from_array(X, (150, 3)), da.from_array(y, 150))
-assert features.rules_ == sp.ConjunctionFeatures(2).fit(X, y).rules_
+    features = sp.ConjunctionFeatures(2, 3, False).fit(da.from_array(X, (150, 3)), da.from_array(y, 150))
+assert features.rules_ == sp.ConjunctionFeatures(2, 3, False).fit(X, y).rules_
 """,
 }
 MISSING = {

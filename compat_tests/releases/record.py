@@ -39,11 +39,13 @@ def fit_models(X, y):
     return {
         "regressor": sp.ScreeningRegressor(max_depth=2, learning_rate=0.7).fit(X, y),
         "poisson": sp.ScreeningRegressor(loss="poisson", **fixed).fit(matrix, y.abs().round()),
-        "binary": sp.ScreeningClassifier(conjunctions=sp.ConjunctionFeatures(2), **fixed).fit(X, high),
+        "binary": sp.ScreeningClassifier(conjunctions=sp.ConjunctionFeatures(2, 3, False), **fixed).fit(
+            X, high
+        ),
         "multiclass": sp.ScreeningClassifier(tree_type="oblivious", **fixed).fit(X, grade),
         "ranker": sp.ScreeningRanker(**fixed).fit(X, high, groups=np.arange(len(y)) // 10),
         "booster": sp.ScreeningBooster(objective="binary", **small).fit(X, high),
-        "features": sp.ConjunctionFeatures(4, max_bins=4).fit(X, y),
+        "features": sp.ConjunctionFeatures(4, 3, False, max_bins=4).fit(X, y),
         "rule_regressor": sp.RuleRegressor(4, max_bins=4).fit(X, y),
         "rule_multiclass": sp.RuleClassifier(4, max_bins=4).fit(X, grade),
         "rule_tilted": sp.RuleClassifier(4, 2, "corrective", radius=8, max_bins=4).fit(X, high),

@@ -6,6 +6,7 @@ from screening_plugins.conjunctions._estimators import RuleClassifier, RuleRegre
 from screening_plugins.conjunctions._features import ConjunctionFeatures
 from screening_plugins.conjunctions._rule import Condition, Rule
 from screening_plugins.conjunctions._search._searcher import best_conjunction
+from screening_plugins.conjunctions._stop import Stop
 from screening_plugins.conjunctions._validation import Validation
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Rule",
     "RuleClassifier",
     "RuleRegressor",
+    "Stop",
     "Validation",
     "best_conjunction",
     "verify",

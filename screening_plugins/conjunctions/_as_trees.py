@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from screening_plugins.conjunctions import _rule
+from screening_plugins.conjunctions._rule import Rule
 from screening_plugins.tables import Schema
 from screening_plugins.trees._ensemble import Condition, Node
 
-if TYPE_CHECKING:
-    from screening_plugins.conjunctions._rule import Rule
-
 
 def conditions_of(rule: Rule, schema: Schema) -> tuple[Condition, ...]:
-    return tuple(_translate(c.column, c.operator, c.value, schema) for c in rule.conditions)
+    return tuple(test for condition in rule.conditions for test in _translate(condition, schema))
 
 
 def rule_trees(rules: Sequence[Rule], schema: Schema) -> list[Node]:
@@ -35,12 +35,16 @@ def rule_thresholds(rules: Sequence[Rule]) -> list[tuple[int, Any]]:
     return [(c.column, [c.value]) for rule in rules for c in rule.conditions if c.operator in ("<=", ">")]
 
 
-def _translate(column: int, operator: str, value: Any, schema: Schema) -> Condition:
-    if operator in ("<=", ">"):
-        return Condition(column, False, value, above=operator == ">")
-    if operator in ("==", "!="):
-        return Condition(column, operator == "!=", codes=(schema.categories[column].index(value),))
-    wants_missing = operator == "is missing"
+def _translate(condition: _rule.Condition, schema: Schema) -> list[Condition]:
+    column, operator, value = condition.column, condition.operator, condition.value
+    wants_missing = operator == _rule.MISSING
     if schema.is_categorical(column):
-        return Condition(column, wants_missing, codes=tuple(range(len(schema.categories[column]))))
-    return Condition(column, wants_missing, above=wants_missing)
+        categories = schema.categories[column]
+        codes = range(len(categories)) if value is None else map(categories.index, condition._levels)
+        return [Condition(column, wants_missing or condition._excludes, codes=tuple(codes))]
+    if value is None:
+        return [Condition(column, wants_missing, above=wants_missing)]
+    if operator == "==":
+        below = math.nextafter(value, -math.inf)
+        return [Condition(column, False, below), Condition(column, False, float(value), above=False)]
+    return [Condition(column, False, value, above=operator == ">")]

@@ -1,9 +1,10 @@
-"""What the transformer and the rule models share: reading the data, the rules, replay, and saving."""
+"""What the transformer and the rule models share: reading the data, replay, and saving."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -19,8 +20,9 @@ from screening_plugins.common._files import PathLike, checked_value, write_docum
 from screening_plugins.conjunctions._fitted import Fitted
 from screening_plugins.conjunctions._fitting import _dask
 from screening_plugins.conjunctions._fitting._blocks import Blocks, LocalBlock, is_dask
+from screening_plugins.conjunctions._fitting._figures import Figures, measure_figures
 from screening_plugins.conjunctions._fitting._gates import MAX_BINS, GateSet, choose_gates
-from screening_plugins.conjunctions._fitting._risk import Oracle, Pass, Risk, Solution
+from screening_plugins.conjunctions._fitting._risk import Oracle, Risk, Solution
 from screening_plugins.conjunctions._fitting._rows import (
     Given,
     Problem,
@@ -28,15 +30,21 @@ from screening_plugins.conjunctions._fitting._rows import (
     choose_loss,
     read_problem,
 )
+from screening_plugins.conjunctions._fitting._stepwise import confirms_stop
 from screening_plugins.conjunctions._fitting._sums import Block, Objective
 from screening_plugins.conjunctions._limits import MAX_DEGREE
-from screening_plugins.conjunctions._rule import Rule, coefficient_text, rule_column
-from screening_plugins.tables import Table
+from screening_plugins.conjunctions._report import RuleReport
 
 MAX_RULES = 2000
 MAX_GRAM_CELLS = 2**25
 
 POSITIVE = Interval(Real, 0, np.inf, closed="neither")
+
+
+class Data(NamedTuple):
+    given: Blocks
+    problem: Problem
+    objective: Objective
 
 
 class Prepared(NamedTuple):
@@ -46,7 +54,7 @@ class Prepared(NamedTuple):
     oracle: Oracle
 
 
-class ConjunctionModel(BaseEstimator):
+class ConjunctionModel(RuleReport, BaseEstimator):
     """A subclass says how y is read, in `_reading`, and ends its `fit` with `_adopt`."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -81,8 +89,16 @@ class ConjunctionModel(BaseEstimator):
         """The task that `read_problem` takes, the objective, and the class weights."""
         raise NotImplementedError
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any, base_margin: Any, temperature: Any) -> Prepared:
-        problem, objective = self._read(X, y, sample_weight, base_margin, temperature)
+    def _read(self, given: Given, weight_unit: float | None = None) -> Data:
+        given = replace(given, categorical=self.categorical_features)
+        blocks = _dask.split(given) if is_dask(given.X) else LocalBlock(given)
+        task, objective, class_weight = self._reading()
+        problem = read_problem(blocks, task, class_weight, weight_unit)
+        loss = choose_loss(objective, problem.classes, problem.n_outputs)
+        check_targets(problem, loss)
+        return Data(blocks, problem, Objective(loss))
+
+    def _prepare(self, problem: Problem, objective: Objective) -> Prepared:
         if problem.n_outputs * self.max_rules**2 > MAX_GRAM_CELLS:
             raise ValueError(
                 f"{problem.n_outputs} classes times max_rules={self.max_rules} squared is over the limit of "
@@ -90,30 +106,37 @@ class ConjunctionModel(BaseEstimator):
             )
         gates = choose_gates(problem, self.max_bins, self.negations)
         blocks = problem.rows.map(Block, gates.conditions, gates.sparse and problem.rows.takes_sparse_gates)
-        oracle = Oracle(blocks, len(gates.conditions), self.max_degree, self.budget, self.n_jobs)
-        return Prepared(problem, gates, Risk(blocks, problem.n_rows, objective), oracle)
+        oracle = Oracle(blocks, gates, self.max_degree, self.budget, self.n_jobs)
+        return Prepared(problem, gates, Risk(blocks, problem.n_rows, objective, problem.cluster_size), oracle)
 
-    def _read(
-        self, X: Any, y: Any, sample_weight: Any, base_margin: Any, temperature: float | None
-    ) -> tuple[Problem, Objective]:
-        arguments = (X, y, sample_weight, base_margin, self.categorical_features)
-        given: Blocks = _dask.split(*arguments) if is_dask(X) else LocalBlock(Given(*arguments))
-        task, objective, class_weight = self._reading()
-        problem = read_problem(given, task, class_weight)
-        loss = choose_loss(objective, problem.classes, problem.n_outputs)
-        check_targets(problem, loss)
-        return problem, Objective(loss, temperature)
-
-    def _summarise(self, prepared: Prepared, solution: Solution) -> Fitted:
-        problem, gates, risk, _ = prepared
-        if not solution.model.terms[1:] and not all(found.optimal for _, found in solution.passes):
+    def _summarise(self, prepared: Prepared, solution: Solution, held_out: Figures | None = None) -> Fitted:
+        (problem, gates, risk, oracle), (model, passes, _, stop) = prepared, solution
+        found_nothing = all(not found.score and not found.optimal for _, found, _ in passes)
+        if passes and found_nothing and not model.terms[1:]:
             warnings.warn(
                 "The search spent its budget before it found a rule.", ConvergenceWarning, stacklevel=3
             )
-        supports = risk.weight_sums(solution.model.terms) / risk.weight
-        temperature = risk.objective.temperature
+        # A search may have proved a winner that an earlier pass took as a runner-up.
+        proved = (
+            (gates.spell(oracle.term(found.conjunction)), seen) for seen, found, _ in passes if found.optimal
+        )
+        winners = {
+            side for won, seen in proved for side in (won, gates.smaller_side(won)) if side not in seen.terms
+        }
         return Fitted(
-            problem.schema, problem.classes, gates.conditions, gates.sparse, temperature, *solution, supports
+            problem.schema,
+            problem.classes,
+            gates.conditions,
+            gates.sparse,
+            risk.objective.temperature,
+            model,
+            passes,
+            risk.weight_sums(model.terms) / risk.weight,
+            np.array([term in winners for term in model.terms]),
+            problem.weight_unit,
+            measure_figures(problem, model.terms),
+            held_out,
+            stop,
         )
 
     def _adopt(self, fitted: Fitted) -> Self:
@@ -121,88 +144,65 @@ class ConjunctionModel(BaseEstimator):
         self._fitted = fitted
         tables.record_features(self, fitted.schema)
         self.gates_ = fitted.gates
-        self.certificates_ = [certificate for _, certificate in fitted.passes]
-        self.rules_: list[Rule] = fitted.rules()
+        self.certificates_ = [search.certificate for search in fitted.passes]
+        self.rules_ = fitted.rules()
         return self
 
-    def _table(self, X: Any) -> Table:
-        check_is_fitted(self)
-        return tables.read_like(X, self._fitted.schema, type(self).__name__)
-
-    def _rule_columns(self, table: Table) -> list[np.ndarray]:
-        """One 0/1 column a rule, for a table read with the training schema."""
-        return [rule_column(rule.conditions, table).view(np.uint8) for rule in self.rules_]
-
-    def verify(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> bool:
-        """Replay each pass on the training data, and check its certificate with the independent checker.
+    def verify(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        base_margin: Any = None,
+        groups: Any = None,
+        time: Any = None,
+    ) -> bool:
+        """Replay each search on the training data, and check its certificate with the independent checker.
 
         Parameters
         ----------
-        X, y, sample_weight, base_margin
+        X, y, sample_weight, base_margin, groups, time
             As they were passed to `fit`, in memory.
 
         Returns
         -------
         bool
-            Whether every certificate holds and every rule marked `certified` won an exact search. False
-            for other data, unless the fit made no search.
+            Whether every certificate holds, those of a rule model's `stop_` included, and every rule marked
+            `certified` won an exact search. False for other data, unless the fit made no search.
         """
         if is_dask(X):
             raise TypeError("verify runs on one machine. Pass the computed X and y.")
         self._table(X)
         fitted = self._fitted
-        problem, objective = self._read(X, y, sample_weight, base_margin, fitted.temperature)
-        winners = {
-            tuple(fitted.gates[gate] for gate in certificate.conjunction)
-            for certificate in self.certificates_
-            if certificate.optimal and max(certificate.conjunction, default=-1) < len(fitted.gates)
-        }
+        _, problem, objective = self._read_again(Given(X, y, sample_weight, base_margin, groups, time))
         if (
             problem.schema.categories != fitted.schema.categories
             or problem.n_outputs != len(fitted.model.coefficients)
             or len(self.certificates_) != len(fitted.passes)
-            or any(rule.certified and rule.conditions not in winners for rule in self.rules_)
         ):
             return False
-        risk = Risk(problem.rows.map(Block, fitted.gates, fitted.sparse), problem.n_rows, objective)
-        models = (model for model, _ in fitted.passes)
-        return all(map(risk.confirms, map(Pass, models, self.certificates_)))
-
-    def rules_table(self) -> list[dict[str, Any]]:
-        """One record a rule, ready for `pandas.DataFrame` or `polars.DataFrame`.
-
-        Returns
-        -------
-        list of dict
-            With the keys "rule", "coefficient", "support", "degree" and "certified".
-        """
-        check_is_fitted(self)
-        return [
-            {
-                "rule": str(rule),
-                "coefficient": rule.coefficient,
-                "support": rule.support,
-                "degree": len(rule.conditions),
-                "certified": rule.certified,
-            }
-            for rule in self.rules_
+        blocks = problem.rows.map(Block, fitted.gates, fitted.sparse)
+        risk = Risk(blocks, problem.n_rows, objective._replace(temperature=fitted.temperature))
+        claims = [
+            search._replace(certificate=found)
+            for search, found in zip(fitted.passes, self.certificates_, strict=True)
         ]
+        if not all(map(risk.confirms, claims)):
+            return False
+        (block,), stop = blocks.fetch(), getattr(self, "stop_", None)
+        # A rule may be spelt more briefly than the conjunction that won, or as its opposite, which ties.
+        won = (block.gates.support(found.conjunction) for found in self.certificates_ if found.optimal)
+        winners = {side.tobytes() for rows in won for side in (rows, ~rows)}
+        if any(
+            rule.certified and block.support(rule.conditions).tobytes() not in winners for rule in self.rules_
+        ):
+            return False
+        return stop is None or confirms_stop(risk, fitted.model, stop, len(fitted.gates), self.max_degree)
 
-    def summary(self) -> str:
-        """The rules as aligned text, with their coefficients and supports."""
-        check_is_fitted(self)
-        classes, heading = self._fitted.classes, "coefficient"
-        if classes is not None:
-            heading = f"log-odds of {', '.join(map(str, classes[1:] if len(classes) == 2 else classes))}"
-        lines = [(heading, "support", "certified", "rule"), *self._summary_lines()]
-        width = max(len(line[0]) for line in lines)
-        return "\n".join(f"{line[0]:>{width}}  {line[1]:>7}  {line[2]:<9}  {line[3]}" for line in lines)
-
-    def _summary_lines(self) -> list[tuple[str, str, str, str]]:
-        return [
-            (coefficient_text(rule.coefficient), f"{rule.support:.1%}", "yes" * rule.certified, str(rule))
-            for rule in self.rules_
-        ]
+    def _read_again(self, given: Given) -> Data:
+        """The training data, as the fit read it."""
+        return self._read(given, self._fitted.weight_unit)
 
     def save(self, path: PathLike) -> None:
         """Write the fitted object as JSON, for `screening_plugins.load`.

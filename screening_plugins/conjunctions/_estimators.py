@@ -17,16 +17,21 @@ from sklearn.utils.validation import check_is_fitted
 from screening_plugins._exporting import ExportMixin
 from screening_plugins.common._files import checked_value
 from screening_plugins.conjunctions._as_trees import rule_thresholds, rule_trees
-from screening_plugins.conjunctions._base import POSITIVE, ConjunctionModel, Prepared
+from screening_plugins.conjunctions._base import POSITIVE, ConjunctionModel, Data, Prepared
 from screening_plugins.conjunctions._fitted import Fitted
 from screening_plugins.conjunctions._fitting import _dask
-from screening_plugins.conjunctions._fitting._blocks import is_dask
+from screening_plugins.conjunctions._fitting._blocks import LocalBlock, is_dask
+from screening_plugins.conjunctions._fitting._dependence import with_cluster_size, with_units
+from screening_plugins.conjunctions._fitting._figures import measure_figures
 from screening_plugins.conjunctions._fitting._frank_wolfe import Settings, choose_radius, fit_frank_wolfe
 from screening_plugins.conjunctions._fitting._newton import fit_newton
 from screening_plugins.conjunctions._fitting._risk import Risk, Solution
-from screening_plugins.conjunctions._fitting._rows import Rows, choose_loss
+from screening_plugins.conjunctions._fitting._rows import Given, Rows, choose_loss
+from screening_plugins.conjunctions._fitting._stepwise import fit_stepwise
 from screening_plugins.conjunctions._fitting._sums import Model
-from screening_plugins.conjunctions._rule import coefficient_text, rule_column
+from screening_plugins.conjunctions._limits import SAMPLED_ROWS
+from screening_plugins.conjunctions._rule import rule_column
+from screening_plugins.conjunctions._sql import model_sql
 from screening_plugins.losses._tilted import class_probabilities, log_odds_factor
 from screening_plugins.trees._ensemble import Ensemble
 from screening_plugins.trees._traits import Traits
@@ -35,17 +40,20 @@ _SHARED_DOC = """
     Parameters
     ----------
     max_rules : int, default=30
-        The most rules. A fit ends sooner if no conjunction adds anything.
+        The most rules. "newton" stops sooner, once no conjunction stands out from the noise.
     max_degree : int, default=3
         The most conditions in a rule.
     solver : {{"newton", "corrective", "pairwise"}}, default="newton"
         "newton" selects by the centred Newton score and refits with a ridge. The others are Frank-Wolfe
         methods on the tilted risk, under `sum((1 + degree) * abs(coefficient)) <= radius`.
+    alpha : float or None, default=0.05
+        For "newton": the most that the chance may be of finding any rule in pure noise. None tests nothing,
+        and fills `max_rules`.
     rules_per_pass : int, default=5
         For "newton": the most rules taken from one search. Only the first of them is certified.
     l2 : float, optional
         For "newton": the ridge on the rules' coefficients. None estimates one for each rule, which shrinks
-        those that do not stand out from the noise.
+        the weaker ones more.
     temperature : float, optional
         Minimise `temperature * log(mean(exp(loss / temperature)))`. None means the plain loss for "newton",
         and otherwise {temperature}.
@@ -73,7 +81,9 @@ _SHARED_DOC = """
     rules_ : list of Rule
     intercept_ : float, or ndarray with more than two classes{classes}
     gates_ : list of Condition
-        The conditions that were searched, which the certificates index.
+        The conditions that were searched, which the certificates index. A rule may refine them.
+    stop_ : Stop or None
+        For "newton" with an `alpha`: why there are no more rules, with the certificates of that.
     certificates_ : list of Certificate
         One for each pass of "newton"; for Frank-Wolfe, the one behind `gap_`.
     n_passes_ : int
@@ -89,6 +99,7 @@ class _RuleModel(ExportMixin, ConjunctionModel):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **ConjunctionModel._parameter_constraints,
         "solver": [StrOptions({"newton", "corrective", "pairwise"})],
+        "alpha": [Interval(Real, 0, 1, closed="neither"), None],
         "temperature": [POSITIVE, None],
         "radius": [POSITIVE, None],
         "max_passes": [Interval(Integral, 1, None, closed="left")],
@@ -104,6 +115,7 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         max_degree: int = 3,
         solver: str = "newton",
         *,
+        alpha: float | None = 0.05,
         rules_per_pass: int = 5,
         l2: float | None = None,
         temperature: float | None = None,
@@ -117,12 +129,12 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         n_jobs: int | None = None,
     ) -> None:
         self.max_rules, self.max_degree, self.solver = max_rules, max_degree, solver
-        self.rules_per_pass, self.l2 = rules_per_pass, l2
+        self.alpha, self.rules_per_pass, self.l2 = alpha, rules_per_pass, l2
         self.temperature, self.radius, self.max_passes, self.tol = temperature, radius, max_passes, tol
         self.max_bins, self.negations, self.categorical_features = max_bins, negations, categorical_features
         self.budget, self.n_jobs = budget, n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None) -> Self:
         """Select the rules and fit their coefficients.
 
         Parameters
@@ -130,7 +142,11 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         X : frame, array, sparse matrix, or Dask frame or array
         y : array of shape (n_rows,)
         sample_weight : array of shape (n_rows,), optional
-            With Dask, y and the weights are Dask collections partitioned like X.
+            Only their ratios matter: a weight is not a count of independent rows.
+        groups, time : array of shape (n_rows,), optional
+            Each row's customer, site or the like, and its time. Rows that share one count for less evidence,
+            as far as their residuals agree, and are held out together. With Dask, these, y and the weights
+            are Dask collections partitioned like X.
 
         Returns
         -------
@@ -139,22 +155,39 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         self._validate_params()
         if self.solver == "newton" and self.radius is not None:
             raise ValueError("solver='newton' has no radius. Set l2, or use 'corrective' or 'pairwise'.")
-        prepared = self._prepare(X, y, sample_weight, None, None)
+        prepared = self._prepare(
+            *self._with_units(self._read(Given(X, y, sample_weight, None, groups, time)))[1:]
+        )
         centre, unit, temperature = 0.0, 1.0, self.temperature
         if self.solver != "newton" or temperature is not None:
             centre, unit, usual_temperature = self._scales(prepared.risk)
             temperature = usual_temperature if temperature is None else float(temperature) * unit**2
             prepared = prepared._replace(risk=prepared.risk.changed(temperature=temperature))
         if self.solver == "newton":
-            solution = fit_newton(
-                prepared.risk, prepared.oracle, self.max_rules, self.rules_per_pass, self.l2
+            l2 = None if self.l2 is None else self.l2 / prepared.problem.weight_unit
+            arguments = prepared.risk, prepared.oracle, self.max_rules, self.rules_per_pass, l2
+            solution = (
+                fit_newton(*arguments) if self.alpha is None else fit_stepwise(*arguments, float(self.alpha))
             )
             self.radius_, self.gap_, self.n_passes_ = None, None, len(solution.passes)
         else:
             solution = self._fit_frank_wolfe(prepared, centre, unit)
-        fitted = self._summarise(prepared, solution)
+        terms, held_out = solution.model.terms, None
+        if solution.pilot_terms:
+            held_out = measure_figures(prepared.problem, terms, "held out")
+            held_out = held_out.only([term in solution.pilot_terms for term in terms])
+        fitted = self._summarise(prepared, solution, held_out)
         self._traits = Traits.merge(prepared.problem.rows.gather(_observe, rule_thresholds(fitted.rules())))
         return self._adopt(fitted)
+
+    def _with_units(self, data: Data) -> Data:
+        if isinstance(data.given, LocalBlock):
+            return data._replace(problem=with_units(data.problem, data.given.block))
+        sample = _dask.sample(data.given, SAMPLED_ROWS)
+        return data._replace(problem=with_cluster_size(data.problem, sample, data.objective))
+
+    def _read_again(self, given: Given) -> Data:
+        return self._with_units(super()._read_again(given))
 
     def _scales(self, risk: Risk) -> tuple[float, float, float]:
         """The centre and the unit of the margins, and the default temperature."""
@@ -181,7 +214,7 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         return Solution(last.model.without_zeros(), [last])
 
     def _adopt(self, fitted: Fitted) -> Self:
-        constant = fitted.coefficients[:, 0]
+        constant, self.stop_ = fitted.coefficients[:, 0], fitted.stop
         self.intercept_ = float(constant[0]) if len(constant) == 1 else constant
         return super()._adopt(fitted)
 
@@ -201,8 +234,28 @@ class _RuleModel(ExportMixin, ConjunctionModel):
             schema, self._traits, loss, intercept, trees, classes, oblivious=True, is_init_model=True
         )
 
-    def _summary_lines(self) -> list[tuple[str, str, str, str]]:
-        return [(coefficient_text(self.intercept_), "100.0%", "", "(always)"), *super()._summary_lines()]
+    def _remarks(self) -> list[str]:
+        return [] if self.stop_ is None else [str(self.stop_)]
+
+    def to_sql(self, method: str = "predict") -> Any:
+        """The model as a SQL expression over the training table's columns, for DuckDB or PostgreSQL.
+
+        Parameters
+        ----------
+        method : {"predict", "decision_function", "predict_proba"}, default="predict"
+            The method whose result the expression gives.
+
+        Returns
+        -------
+        str or list of str
+            A list, with an expression for each class, where the method gives a column for each.
+        """
+        check_is_fitted(self)
+        if method not in ("predict", "decision_function", "predict_proba") or not hasattr(self, method):
+            raise ValueError(f"method must be one by which {type(self).__name__} predicts, not {method!r}.")
+        return model_sql(
+            self.rules_, np.atleast_1d(self.intercept_), self._fitted.schema, self._fitted.classes, method
+        )
 
     def _to_json(self) -> dict[str, Any]:
         figures = {"radius": self.radius_, "gap": self.gap_, "n_passes": self.n_passes_}
@@ -210,7 +263,8 @@ class _RuleModel(ExportMixin, ConjunctionModel):
 
     @classmethod
     def _from_json(cls, content: dict[str, Any]) -> Self:
-        model = super()._from_json(content)
+        # The first release tested no rule, and a refit of its models should not either.
+        model = super()._from_json(content | {"parameters": {"alpha": None, **content["parameters"]}})
         classes = model._fitted.classes
         n_outputs = 1 if classes is None or len(classes) == 2 else len(classes)
         if (classes is None) != isinstance(model, RegressorMixin) or np.size(model.intercept_) != n_outputs:
@@ -275,6 +329,7 @@ class RuleClassifier(ClassifierMixin, _RuleModel):
         max_degree: int = 3,
         solver: str = "newton",
         *,
+        alpha: float | None = 0.05,
         rules_per_pass: int = 5,
         l2: float | None = None,
         temperature: float | None = None,
@@ -292,6 +347,7 @@ class RuleClassifier(ClassifierMixin, _RuleModel):
             max_rules,
             max_degree,
             solver,
+            alpha=alpha,
             rules_per_pass=rules_per_pass,
             l2=l2,
             temperature=temperature,

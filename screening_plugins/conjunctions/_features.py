@@ -11,52 +11,55 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import TransformerMixin, is_classifier
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
+from sklearn.utils._param_validation import HasMethods, Interval, Options, StrOptions
 from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
-from screening_plugins import tables
-from screening_plugins.common._files import checked_value
-from screening_plugins.conjunctions._base import ConjunctionModel, Prepared
+from screening_plugins.conjunctions._base import ConjunctionModel, Data, Prepared
 from screening_plugins.conjunctions._fitting import _dask
 from screening_plugins.conjunctions._fitting._blocks import is_dask
 from screening_plugins.conjunctions._fitting._newton import fit_newton
 from screening_plugins.conjunctions._fitting._risk import Solution
-from screening_plugins.conjunctions._fitting._sums import Model, Term
+from screening_plugins.conjunctions._fitting._rows import Given
+from screening_plugins.conjunctions._rule import Term
 from screening_plugins.conjunctions._validation import Validation, validate
 
-_AMOUNT_LOSSES = {"squared_error", "poisson", "gamma", "tweedie", "pseudo_huber"}
+AMOUNT_LOSSES = {"squared_error", "poisson", "gamma", "tweedie", "pseudo_huber"}
 _UNSAVED = "custom"  # stands in a saved file for an objective that was a function
 
 
 class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
     """Adds 0/1 columns such as `a and b and c`, found by searches that are certified on the training rows.
 
-    Each pass searches the residuals of a ridge model on the rules so far.
+    Each pass searches the residuals of a ridge model on the rules so far. By default only the rules that help
+    trees on held-out rows are kept, which on most tables is none.
 
     Parameters
     ----------
     max_rules : int, default=50
-        The most columns added. A fit ends sooner if no conjunction adds anything.
+        The most columns added.
     max_degree : int, default=3
         The most conditions in a rule.
-    validate_with : estimator, optional
-        Keep the columns only if, beside X's own, they lower this estimator's cross-validated loss. Rules are
-        selected afresh in each fold, so this costs `cv` more selections and twice as many of its fits.
+    validate_with : "auto", False or estimator, default="auto"
+        What the columns must help, beside X's own, on rows that their selection never saw. "auto" keeps as
+        many as clearly help the built-in boosted trees. An estimator gets all or none. False (or None) keeps
+        them all, as linear models want.
     passthrough : bool, default=True
         Whether X's own columns come first, untouched.
     objective : str or callable, default="auto"
         "log_loss", "squared_error", "poisson", "gamma", "tweedie", "pseudo_huber", or a function
         `(y_true, margins) -> (gradients, hessians)` as in the hosts' scikit-learn classes. "auto" follows
-        `validate_with`; without it, y is classes if it is text, two whole numbers, or up to 30 integers.
+        an estimator in `validate_with`. Otherwise y is classes if it is text, two whole numbers, or up to 30
+        integers that are not spread as counts are.
     rules_per_pass : int, default=5
         The most rules taken from one search. Only the first of them is certified.
     l2 : float or None, default=1.0
-        The ridge on the rules' coefficients. None estimates one for each rule, as the rule models do.
+        The ridge on the rules' coefficients, in rows of mean weight. None estimates one for each rule.
     cv : int or splitter, default=3
-        The folds for `validate_with`. A number gives shuffled folds, stratified for a classifier.
+        The folds for `validate_with`. A number gives shuffled folds that keep copies, groups and periods
+        whole; "auto" uses only as many of them as it needs.
     min_gain : float, default=0.02
-        The share by which the columns must lower that loss.
+        The share by which the columns must lower the held-out loss.
     max_bins : int, optional
         A numeric column gets fewer thresholds than this. None gives 32 down to 4, as the table widens.
     negations : bool or "auto", default="auto"
@@ -87,9 +90,9 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
     _kind = "ConjunctionFeatures"
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **ConjunctionModel._parameter_constraints,
-        "validate_with": [HasMethods(["fit", "predict"]), None],
+        "validate_with": [HasMethods(["fit", "predict"]), StrOptions({"auto"}), Options(bool, {False}), None],
         "passthrough": ["boolean"],
-        "objective": [StrOptions({"auto", "log_loss", _UNSAVED, *_AMOUNT_LOSSES}), callable],
+        "objective": [StrOptions({"auto", "log_loss", _UNSAVED, *AMOUNT_LOSSES}), callable],
         "cv": ["cv_object"],
         "min_gain": [Interval(Real, 0, 1, closed="left")],
     }
@@ -98,7 +101,7 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
         self,
         max_rules: int = 50,
         max_degree: int = 3,
-        validate_with: Any = None,
+        validate_with: Any = "auto",
         passthrough: bool = True,
         *,
         objective: Any = "auto",
@@ -123,7 +126,16 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"] if self.passthrough else []
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        base_margin: Any = None,
+        groups: Any = None,
+        time: Any = None,
+    ) -> Self:
         """Select the rules.
 
         Parameters
@@ -133,23 +145,27 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
         sample_weight : array of shape (n_rows,), optional
         base_margin : array of shape (n_rows,) or (n_rows, n_classes), optional
             Another model's raw margins. The rules are then selected for what that model misses.
+        groups, time : array of shape (n_rows,), optional
+            Each row's customer, site or the like, and its time. The rules are judged on whole groups that
+            they were not selected on, or on the latest rows.
 
         Returns
         -------
         self
         """
         self._validate_params()
-        if self.validate_with is not None and is_dask(X):
-            raise ValueError("validate_with fits on one machine, so it cannot take Dask input. Use a sample.")
-        prepared = self._prepare(X, y, sample_weight, base_margin, None)
-        validation = None
-        if self.validate_with is not None:
-            weights = tables.read_weights(sample_weight, tables.count_rows(X))
-            validation = validate(self, X, y, weights, base_margin)
-        is_wanted = validation is None or validation.kept
-        solution = self._select(prepared) if is_wanted else Solution(prepared.risk.zero_model(), [])
-        self.validation_ = validation
-        return self._adopt(self._summarise(prepared, solution))
+        return self._fit(self._read(Given(X, y, sample_weight, base_margin, groups, time)))
+
+    def _fit(self, data: Data) -> Self:
+        prepared, verdict = self._prepare(data.problem, data.objective), None
+        if self.validate_with not in (None, False):
+            verdict = validate(self, data)
+        n_rules = self.max_rules if verdict is None else verdict.n_rules
+        solution = self._select(prepared, n_rules) if n_rules else Solution(prepared.risk.zero_model(), [])
+        held_out = None if verdict is None else verdict.held_out_figures(solution.model.terms)
+        fitted = self._summarise(prepared, solution, held_out)
+        self.validation_ = verdict and verdict.validation
+        return self._adopt(fitted)
 
     def _reading(self) -> tuple[str, Any, Any]:
         objective = self._settled_objective()
@@ -160,23 +176,25 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
         return {"auto": "auto", "log_loss": "classification"}.get(objective, "regression"), objective, None
 
     def _settled_objective(self) -> Any:
-        if self.objective != "auto" or self.validate_with is None:
+        if self.objective != "auto" or not hasattr(self.validate_with, "fit"):
             return self.objective
         return "log_loss" if is_classifier(self.validate_with) else "squared_error"
 
-    def _select(self, prepared: Prepared) -> Solution:
+    def _select(self, prepared: Prepared, max_rules: int) -> Solution:
         _, gates, risk, oracle = prepared
 
         def repeats_a_column(term: Term) -> bool:
             """Such a rule still takes its effect out of the residuals, but is not worth a column."""
             is_single = self.passthrough and len(term) == 1
-            return is_single and gates.conditions[term[0]].column in gates.two_valued_columns
+            return is_single and term[0].column in gates.two_valued_columns
 
-        solution = fit_newton(risk, oracle, self.max_rules, self.rules_per_pass, self.l2, repeats_a_column)
-        model = solution.model
+        l2 = None if self.l2 is None else self.l2 * risk.row_weight
+        model, passes, *_ = fit_newton(risk, oracle, max_rules, self.rules_per_pass, l2, repeats_a_column)
         shown = [index for index, term in enumerate(model.terms) if not repeats_a_column(term)]
-        shown_terms = tuple(model.terms[index] for index in shown)
-        return Solution(Model(shown_terms, model.coefficients[:, shown]), solution.passes)
+        return Solution(model.keeping(shown), passes)
+
+    def _remarks(self) -> list[str]:
+        return [] if self.validation_ is None else [str(self.validation_)]
 
     def transform(self, X: Any) -> Any:
         """X's own columns (if `passthrough`), then one 0/1 column a rule.
@@ -254,7 +272,7 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
         content, objective = super()._to_json(), self._settled_objective()
         # Files hold no code, so they hold no estimator, splitter or function.
         content["parameters"] |= {
-            "validate_with": None,
+            "validate_with": None if hasattr(self.validate_with, "fit") else self.validate_with,
             "cv": self.cv if isinstance(self.cv, Integral) else None,
             "objective": _UNSAVED if callable(objective) else objective,
         }
@@ -263,10 +281,5 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
     @classmethod
     def _from_json(cls, content: dict[str, Any]) -> Self:
         features, saved = super()._from_json(content), content["validation"]
-        features.validation_ = None
-        if saved is not None:
-            kinds = {"kept": bool, "metric": str, "loss_without": float, "loss_with": float}
-            features.validation_ = Validation(
-                *(checked_value(saved[n], n, kind) for n, kind in kinds.items())
-            )
+        features.validation_ = None if saved is None else Validation._from_json(saved)
         return features

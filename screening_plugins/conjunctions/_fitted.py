@@ -9,16 +9,21 @@ import numpy as np
 
 from screening_plugins.common._files import checked_array, checked_value
 from screening_plugins.conjunctions._certificate import Certificate
+from screening_plugins.conjunctions._fitting._figures import Figures
 from screening_plugins.conjunctions._fitting._risk import Pass
 from screening_plugins.conjunctions._fitting._sums import Model
 from screening_plugins.conjunctions._rule import Condition, Rule
+from screening_plugins.conjunctions._stop import Stop
 from screening_plugins.losses._tilted import log_odds_factor
 from screening_plugins.tables import Schema, classes_from_json, classes_to_json
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """`supports` has one entry for each of the model's terms. Terms and certificates index `gates`."""
+    """Certificates index `gates`. The arrays and figures have one entry for each of the model's terms.
+
+    The first release saved no figures, and did not divide the weights by `weight_unit`.
+    """
 
     schema: Schema
     classes: np.ndarray | None
@@ -28,6 +33,11 @@ class Fitted:
     model: Model
     passes: list[Pass]
     supports: np.ndarray
+    certified: np.ndarray
+    weight_unit: float
+    figures: Figures | None
+    held_out: Figures | None
+    stop: Stop | None
 
     @property
     def coefficients(self) -> np.ndarray:
@@ -35,64 +45,110 @@ class Fitted:
         return self.model.coefficients * (1 if self.classes is None else log_odds_factor(self.temperature))
 
     def rules(self) -> list[Rule]:
-        # The last search may have proved a winner that an earlier pass took as a runner-up.
-        winners = {
-            found.conjunction
-            for seen, found in self.passes
-            if found.optimal and found.conjunction not in seen.terms
-        }
-        columns = zip(self.model.terms, self.coefficients.T.tolist(), self.supports.tolist(), strict=True)
+        figures = zip(
+            self.coefficients.T.tolist(), self.supports.tolist(), self.certified.tolist(), strict=True
+        )
         return [
-            Rule(
-                tuple(self.gates[gate] for gate in term),
-                coefficients[0] if len(coefficients) == 1 else tuple(coefficients),
-                support,
-                term in winners,
-            )
-            for term, coefficients, support in columns
+            Rule(term, coefficients[0] if len(coefficients) == 1 else tuple(coefficients), support, certified)
+            for term, (coefficients, support, certified) in zip(self.model.terms, figures, strict=True)
             if term
         ]
 
     def to_json(self) -> dict[str, Any]:
+        models = [self.model, *(search.model for search in self.passes)]
+        used = (condition for model in models for term in model.terms for condition in term)
+        listed = list(dict.fromkeys([*self.gates, *used]))
+        positions = {condition: position for position, condition in enumerate(listed)}
+
+        def model_to_json(model: Model) -> dict[str, Any]:
+            terms = [[positions[condition] for condition in term] for term in model.terms]
+            return {"terms": terms, "coefficients": model.coefficients}
+
         return {
             "schema": self.schema.to_json(),
             "classes": None if self.classes is None else classes_to_json(self.classes),
             "gates": [gate._to_json() for gate in self.gates],
+            "conditions": [condition._to_json() for condition in listed[len(self.gates) :]],
             "sparse": self.sparse,
             "temperature": self.temperature,
-            "model": vars(self.model),
+            "model": model_to_json(self.model),
             "passes": [
-                {"model": vars(model), "certificate": found._to_json()} for model, found in self.passes
+                {"model": model_to_json(model), "certificate": found._to_json(), "rows": part}
+                for model, found, part in self.passes
             ],
             "supports": self.supports,
+            "certified": self.certified,
+            "weight_unit": self.weight_unit,
+            "figures": self.figures and self.figures._asdict(),
+            "held_out": self.held_out and self.held_out._asdict(),
+            "stop": self.stop and self.stop._to_json(),
         }
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Fitted:
+        content = content if "certified" in content else _upgraded(content)
         schema = Schema.from_json(content["schema"])
         classes = None if content["classes"] is None else classes_from_json(content["classes"])
-        gates = [
-            Condition._from_json(gate, schema) for gate in checked_value(content["gates"], "gates", list)
-        ]
+        gates, others = (
+            [Condition._from_json(entry, schema) for entry in checked_value(content[name], name, list)]
+            for name in ("gates", "conditions")
+        )
+        if any(
+            gate.operator in ("in", "not in")
+            or (gate.operator == "==" and not schema.is_categorical(gate.column))
+            for gate in gates
+        ):
+            raise ValueError("a gate must be a threshold, one category, or a test for missing values")
         temperature = checked_value(content["temperature"], "temperature", float, type(None))
-        if temperature is not None and not 1e-300 < temperature < np.inf:
-            raise ValueError("the temperature must be positive")
-        model = _model_from_json(content["model"], len(gates), None)
+        weight_unit = checked_value(content["weight_unit"], "weight_unit", float)
+        if not (temperature is None or 1e-300 < temperature < np.inf) or not 0 < weight_unit < np.inf:
+            raise ValueError("the temperature and the unit of the weights must be positive")
+        model = _model_from_json(content["model"], gates + others, None)
         passes = [
             Pass(
-                _model_from_json(entry["model"], len(gates), len(model.coefficients)),
+                _model_from_json(entry["model"], gates + others, len(model.coefficients)),
                 Certificate._from_json(entry["certificate"]),
+                {"all": "all", "pilot": "pilot"}[entry["rows"]],
             )
             for entry in checked_value(content["passes"], "passes", list)
         ]
-        supports = checked_array(content["supports"], "supports", float, (len(model.terms),), low=0, high=1)
-        sparse = checked_value(content["sparse"], "sparse", bool)
-        return cls(schema, classes, gates, sparse, temperature, model, passes, supports)
+        n_terms = len(model.terms)
+        figures, held_out = (
+            None if content[name] is None else Figures.from_json(content[name], n_terms)
+            for name in ("figures", "held_out")
+        )
+        return cls(
+            schema,
+            classes,
+            gates,
+            checked_value(content["sparse"], "sparse", bool),
+            temperature,
+            model,
+            passes,
+            checked_array(content["supports"], "supports", float, (n_terms,), low=0, high=1),
+            checked_array(content["certified"], "certified", bool, (n_terms,)),
+            weight_unit,
+            figures,
+            held_out,
+            None if content["stop"] is None else Stop._from_json(content["stop"]),
+        )
 
 
-def _model_from_json(content: dict[str, Any], n_gates: int, n_outputs: int | None) -> Model:
+def _upgraded(content: dict[str, Any]) -> dict[str, Any]:
+    """The content of a file of version 1, in today's form."""
+    passes = [entry | {"rows": "all"} for entry in content["passes"]]
+    found = [(entry["certificate"], entry["model"]["terms"]) for entry in passes]
+    winners = [one["conjunction"] for one, held in found if one["optimal"] and one["conjunction"] not in held]
+    certified = [term in winners for term in content["model"]["terms"]]
+    absent = dict.fromkeys(("figures", "held_out", "stop"))
+    return content | absent | {"conditions": [], "passes": passes, "certified": certified, "weight_unit": 1.0}
+
+
+def _model_from_json(content: dict[str, Any], conditions: list[Condition], n_outputs: int | None) -> Model:
     terms = tuple(
-        tuple(checked_array(term, "a rule's gates", int, low=0, high=n_gates - 1).tolist())
+        tuple(
+            conditions[index] for index in checked_array(term, "a term", int, low=0, high=len(conditions) - 1)
+        )
         for term in checked_value(content["terms"], "terms", list)
     )
     if not terms or terms[0] or len(set(terms)) < len(terms):

@@ -7,6 +7,8 @@ MAX_GATES = 2**22
 MAX_INDEX_BYTES = 2**30
 # The engines that list rows number them in 32 bits. Dask blocks are each held to this, but not their total.
 MAX_ROWS = 2**31 - 1
+# The most rows on which trees judge the features, and that are brought from a cluster to look for copies.
+SAMPLED_ROWS = 30_000
 
 # A unit of work takes about a nanosecond. One call into C does about this much, so Ctrl-C is seen at once.
 SLICE_WORK = 50_000_000

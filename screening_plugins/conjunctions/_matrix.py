@@ -63,6 +63,14 @@ class CodedGates:
             holds &= self.members[column][gate - self.first_gates[column]].take(self.codes[column])
         return holds
 
+    def sum_by_gate(self, rows: slice, values: np.ndarray) -> np.ndarray:
+        """Sums shaped (n_gates, n_series) of `values`, which is (n_rows, n_series) for some of the rows."""
+        starts = np.cumsum([0, *(sets.shape[1] for sets in self.members)])
+        cells = (self.codes[:, rows].T + starts[:-1]).ravel()
+        pointers = np.arange(0, len(cells) + 1, len(self.codes))
+        by_code = sparse.csc_array((np.ones(len(cells)), cells, pointers), (starts[-1], len(values))) @ values
+        return np.vstack(list(map(np.matmul, self.members, np.split(by_code, starts[1:-1]))))
+
     def by_gate(self) -> np.ndarray:
         """A dense matrix of gates by rows."""
         parts = [sets.take(column, axis=1) for column, sets in zip(self.codes, self.members, strict=True)]
@@ -120,6 +128,9 @@ class SparseGates:
         for gate in conjunction:
             counts[rows[starts[gate] : starts[gate + 1]]] += 1
         return counts == len(conjunction)
+
+    def sum_by_gate(self, rows: slice, values: np.ndarray) -> np.ndarray:
+        return np.asarray(self.by_row[rows].T @ values)
 
     def by_gate(self) -> np.ndarray:
         if self.n_rows * self.n_gates > max(MAX_INDEX_BYTES, CELLS_A_NONZERO * self.by_row.nnz):

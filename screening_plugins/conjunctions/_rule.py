@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from screening_plugins.tables import Schema, Table
 from screening_plugins.tables._schema import Category
 
 MISSING, PRESENT = "is missing", "is present"
+# In the order in which a column's gates are listed.
+_OPERATORS = (">", "<=", "==", "in", "!=", "not in", MISSING, PRESENT)
 
 
 @dataclass(frozen=True)
@@ -26,39 +29,48 @@ class Condition:
         The column's position in X.
     name : str
         The column's name.
-    operator : {"<=", ">", "==", "!=", "is missing", "is present"}
-        A missing number fails both `<=` and `>`. A missing or unseen category differs from every category.
-    value : float, category or None
-        The threshold (in seconds, for times) or the category.
+    operator : {"<=", ">", "==", "!=", "in", "not in", "is missing", "is present"}
+        A missing number fails `<=`, `>` and `==`. A missing or unseen category differs from every category.
+    value : float, category, tuple of categories or None
+        The number (in seconds, for times), the category, or for "in" and "not in" the categories.
     """
 
     column: int
     name: str
     operator: str
-    value: Category | None = None
+    value: Any = None
     _style: str = field(default="plain", repr=False)  # or "flag", "datetime", "duration"
 
     def __str__(self) -> str:
         name = self.name if self.name.isidentifier() else f"`{self.name}`"
         if self.value is None:
             return f"{name} {self.operator}"
-        if self.operator in ("==", "!="):
+        if self.operator not in ("<=", ">"):
             return f"{name} {self.operator} {self.value!r}"
         if self._style == "flag":
             return name if self.operator == ">" else f"not {name}"
         return f"{name} {self.operator} {_threshold_text(float(self.value), self._style)}"
+
+    @property
+    def _levels(self) -> tuple[Category, ...]:
+        """The categories that a test of a categorical column names."""
+        return self.value if isinstance(self.value, tuple) else (self.value,)
+
+    @property
+    def _excludes(self) -> bool:
+        return self.operator in ("!=", "not in")
 
     def _holds(self, values: np.ndarray, schema: Schema) -> np.ndarray:
         """Test values as `Table.column` gives them."""
         if self.value is None:
             missing = values < 0 if schema.is_categorical(self.column) else np.isnan(values)
             return missing if self.operator == MISSING else ~missing
-        if self.operator in ("==", "!="):
-            code = schema.categories[self.column].index(self.value)
-            return values == code if self.operator == "==" else values != code
+        if schema.is_categorical(self.column):
+            codes = list(map(schema.categories[self.column].index, self._levels))
+            return np.isin(values, codes, invert=self._excludes)
         # A Python float would be rounded to the column's float32.
-        threshold = np.float64(self.value)
-        return values <= threshold if self.operator == "<=" else values > threshold
+        compare = {"<=": np.less_equal, ">": np.greater, "==": np.equal}[self.operator]
+        return compare(values, np.float64(self.value))
 
     def _to_json(self) -> list[Any]:
         return [self.column, self.operator, self.value, self._style == "flag"]
@@ -66,25 +78,56 @@ class Condition:
     @classmethod
     def _from_json(cls, content: list[Any], schema: Schema) -> Condition:
         column, operator, value, is_flag = content
-        if not 0 <= checked_value(column, "a gate's column", int) < schema.n_columns:
-            raise ValueError(f"a gate tests column {column}, but there are only {schema.n_columns}")
+        if not 0 <= checked_value(column, "a condition's column", int) < schema.n_columns:
+            raise ValueError(f"a condition tests column {column}, but there are only {schema.n_columns}")
         if operator in (MISSING, PRESENT):
             valid = value is None
-        elif schema.is_categorical(column):
-            valid = operator in ("==", "!=") and value in schema.categories[column]
+        elif not schema.is_categorical(column):
+            kinds = (float, int) if operator == "==" else (float,)
+            valid = operator in ("<=", ">", "==") and type(value) in kinds and value < np.inf
+        elif operator in ("in", "not in"):
+            value = tuple(checked_value(value, "a set of categories", list))
+            valid = len(value) > 1 and all(level in schema.categories[column] for level in value)
         else:
-            valid = operator in ("<=", ">") and type(value) is float and value < np.inf
+            valid = operator in ("==", "!=") and value in schema.categories[column]
         if not valid:
-            raise ValueError(f"the gate {operator!r} {value!r} does not suit column {column}")
-        return make_condition(schema, column, operator, value, checked_value(is_flag, "a gate's flag", bool))
+            raise ValueError(f"the condition {operator!r} {value!r} does not suit column {column}")
+        return make_condition(schema, column, operator, value, checked_value(is_flag, "a flag", bool))
+
+
+Term = tuple[Condition, ...]  # a conjunction, in the order of `as_term`; () is the constant
+
+
+def as_term(conditions: Iterable[Condition]) -> Term:
+    """The conditions in the order of the gates, so that a conjunction has one spelling."""
+
+    def position(condition: Condition) -> tuple[Any, ...]:
+        levels = [(isinstance(level, str), level) for level in condition._levels]
+        return condition.column, _OPERATORS.index(condition.operator), levels
+
+    return tuple(sorted(set(conditions), key=position))
+
+
+def shortenings(term: Term) -> list[Term]:
+    """A term less two of its conditions, or one: all its parts at degree 3, and few enough at any degree."""
+    return [part for size in range(max(len(term) - 2, 1), len(term)) for part in combinations(term, size)]
+
+
+def level_condition(schema: Schema, column: int, codes: Iterable[int], excludes: bool) -> Condition:
+    """The test that a categorical column is one of some categories, or with `excludes` none of them."""
+    levels = tuple(schema.categories[column][code] for code in sorted(codes))
+    if len(levels) == 1:
+        return make_condition(schema, column, "!=" if excludes else "==", levels[0])
+    return make_condition(schema, column, "not in" if excludes else "in", levels)
 
 
 def make_condition(
-    schema: Schema, column: int, operator: str, value: Category | None = None, is_flag: bool = False
+    schema: Schema, column: int, operator: str, value: Any = None, is_flag: bool = False
 ) -> Condition:
     """`is_flag` says that the column holds only 0 and 1."""
     style = schema.times.get(column, "flag" if is_flag else "plain")
-    name = schema.names[column] if schema.named else f"x{column}"
+    label = column if schema.labels is None else schema.labels[column]
+    name = f"x{column}" if label == column else str(label)  # a frame's default labels are positions
     return Condition(column, name, operator, value, style)
 
 
@@ -107,7 +150,7 @@ class Rule:
     support : float
         The share of the training weight on which the rule holds.
     certified : bool
-        Whether a certificate proves that it was the best conjunction of its pass on the training rows.
+        Whether a certificate proves that it was the best conjunction of its pass, on the rows searched.
     """
 
     conditions: tuple[Condition, ...]

@@ -1,18 +1,37 @@
-"""Decides whether an estimator gains from the rule columns, on rows that their selection never saw."""
+"""Decides how many rule columns to keep, on rows that their selection never saw."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_classifier
-from sklearn.metrics import mean_squared_error, zero_one_loss
+from sklearn.base import is_classifier
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
-from sklearn.utils import _safe_indexing, indexable
 
-from screening_plugins.losses._loss import MIN_SHARE
+from screening_plugins.common._files import checked_value
+from screening_plugins.conjunctions._fitting import _dask
+from screening_plugins.conjunctions._fitting._blocks import LocalBlock
+from screening_plugins.conjunctions._fitting._dependence import read_units
+from screening_plugins.conjunctions._fitting._figures import Figures, measure_figures
+from screening_plugins.conjunctions._fitting._rows import Given, Problem, Rows, conform, in_sample
+from screening_plugins.conjunctions._judges import EstimatorJudge, TreeJudge
+from screening_plugins.conjunctions._limits import SAMPLED_ROWS
+from screening_plugins.conjunctions._rule import Term
+from screening_plugins.tables._folds import draw_folds
+from screening_plugins.tables._units import Units
+
+if TYPE_CHECKING:
+    from screening_plugins.conjunctions._base import Data
+    from screening_plugins.conjunctions._features import ConjunctionFeatures
+
+_COUNTS = (1, 4, 16)  # the numbers of rules that trees are tried with, beside none and all
+_STANDARD_ERRORS = 2.0
+_ENOUGH = 1500  # held-out rows, in effect
 
 
 @dataclass(frozen=True)
@@ -22,68 +41,153 @@ class Validation:
     Attributes
     ----------
     kept : bool
-        Whether the rule columns were kept.
+        Whether any rule columns were kept.
     metric : str
     loss_without, loss_with : float
-        The estimator's mean loss over the held-out folds, without the columns and with them.
+        The mean loss on the held-out rows without the columns, and with them. NaN if the rows were too few.
+    n_rules : int or None
+        For "auto": the number of rules that did best, which `loss_with` is of.
+    standard_error : float or None
+        For "auto": of the difference between the losses.
     """
 
     kept: bool
     metric: str
     loss_without: float
     loss_with: float
+    n_rules: int | None = None
+    standard_error: float | None = None
 
     def __str__(self) -> str:
+        verb, losses = "Kept" if self.kept else "Dropped", f"{self.loss_with:.4g} with"
+        if math.isnan(self.loss_without):
+            return "Dropped the rule columns: there are too few rows to show that they help."
+        if self.n_rules is None:
+            return (
+                f"{verb} the rule columns: the held-out {self.metric} is {losses} them and "
+                f"{self.loss_without:.4g} without."
+            )
         return (
-            f"{'Kept' if self.kept else 'Dropped'} the rule columns: the held-out {self.metric} is "
-            f"{self.loss_with:.4g} with them and {self.loss_without:.4g} without."
+            f"{verb} the rule columns, as they {'' if self.kept else 'do not '}clearly help trees: the "
+            f"held-out {self.metric} is {losses} the first {self.n_rules} and {self.loss_without:.4g} "
+            f"without (standard error {self.standard_error:.2g})."
         )
 
-
-def validate(features: Any, X: Any, y: Any, weights: np.ndarray | None, base_margin: Any) -> Validation:
-    """Cross-validate `features.validate_with`, selecting the rules afresh within each fold."""
-    estimator = features.validate_with
-    X, y, base_margin = indexable(X, np.asarray(y).ravel(), base_margin)
-    counted = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
-    objective = features._settled_objective()
-    selector = copy(features).set_params(validate_with=None, passthrough=True, objective=objective)
-    if is_classifier(estimator):
-        metric = "log loss" if hasattr(estimator, "predict_proba") else "error rate"
-    else:
-        metric = "squared error"
-
-    losses = []
-    for train, test in _folds(features.cv, is_classifier(estimator), y, counted):
-        X_train, X_test = _safe_indexing(X, train), _safe_indexing(X, test)
-        weighing = {} if weights is None else {"sample_weight": weights[train]}
-        margins = None if base_margin is None else _safe_indexing(base_margin, train)
-        selector.fit(X_train, y[train], base_margin=margins, **weighing)
-        plain = clone(estimator).fit(X_train, y[train], **weighing)
-        scored = [(plain, X_test)] * 2
-        if selector.rules_:
-            helped = clone(estimator).fit(selector.transform(X_train), y[train], **weighing)
-            scored[1] = helped, selector.transform(X_test)
-        test_weights = None if weights is None else weights[test]
-        losses.append([_loss(metric, model, rows, y[test], test_weights) for model, rows in scored])
-    without, with_rules = np.mean(losses, axis=0).tolist()
-    return Validation(with_rules < (1 - features.min_gain) * without, metric, without, with_rules)
+    @classmethod
+    def _from_json(cls, content: dict[str, Any]) -> Validation:
+        kinds = {"kept": bool, "metric": str, "loss_without": float, "loss_with": float}
+        n_rules = checked_value(content.get("n_rules"), "n_rules", int, type(None))
+        error = None if n_rules is None else checked_value(content["standard_error"], "standard_error", float)
+        return cls(
+            *(checked_value(content[name], name, kind) for name, kind in kinds.items()), n_rules, error
+        )  # type: ignore[call-arg]
 
 
-def _folds(cv: Any, stratify: bool, y: np.ndarray, counted: np.ndarray) -> list[tuple[np.ndarray, ...]]:
-    """Row indices, without the rows of weight zero."""
-    if cv is None or isinstance(cv, int | np.integer):
-        # Shuffled, because tables are often sorted.
-        splitter = (StratifiedKFold if stratify else KFold)(cv or 5, shuffle=True, random_state=0)
-        return [(counted[train], counted[test]) for train, test in splitter.split(counted, y[counted])]
-    return [tuple(np.intersect1d(rows, counted) for rows in fold) for fold in check_cv(cv).split(y, y)]
+class Verdict(NamedTuple):
+    """`first_fold` holds the rows of the fold on whose training side `first_terms` were selected."""
+
+    validation: Validation
+    n_rules: int
+    first_fold: Problem | None = None
+    first_terms: Sequence[Term] = ()
+
+    def held_out_figures(self, terms: Sequence[Term]) -> Figures | None:
+        if self.first_fold is None or not self.n_rules:
+            return None
+        figures = measure_figures(self.first_fold, terms, "held out")
+        return figures.only([not term or term in self.first_terms for term in terms])
 
 
-def _loss(metric: str, model: Any, X: Any, y: np.ndarray, weights: np.ndarray | None) -> float:
-    if metric != "log loss":
-        measure = mean_squared_error if metric == "squared error" else zero_one_loss
-        return measure(y, np.ravel(model.predict(X)), sample_weight=weights)
-    # Matched by value, since hosts order and type their classes in their own ways. A class too rare to
-    # reach the training fold gets probability zero, which costs both models the same.
-    is_true_class = y.astype(object)[:, None] == np.asarray(model.classes_, object)
-    chances = (np.asarray(model.predict_proba(X), np.float64) * is_true_class).sum(axis=1)
-    return float(np.average(-np.log(np.maximum(chances, MIN_SHARE)), weights=weights))
+def validate(features: ConjunctionFeatures, data: Data) -> Verdict:
+    """In each fold, select the rules afresh, and fit the judge with and without them."""
+    is_auto, problem = isinstance(features.validate_with, str), data.problem
+    given, rows, units = _in_memory(features, data, is_auto)
+    selector = copy(features).set_params(
+        validate_with=False, passthrough=True, objective=features._settled_objective()
+    )
+    judge = (
+        TreeJudge(rows, data.objective.loss, features.n_jobs)
+        if is_auto
+        else EstimatorJudge(features.validate_with, given)
+    )
+    counts = [*(count for count in _COUNTS if is_auto and count < features.max_rules), features.max_rules]
+    verdict = Verdict(Validation(False, judge.metric, math.nan, math.nan), 0)
+    held_out, losses = [], []
+    for train, test in _folds(features, given, rows, units, problem.classes is not None):
+        selector._fit(data._replace(problem=problem.of_rows(rows.take(train))))
+        n_found = len(selector.rules_)
+        by_count = {
+            n: judge.losses(selector, n, train, test) for n in {min(n, n_found) for n in (0, *counts)}
+        }
+        held_out.append(test)
+        losses.append([by_count[min(count, n_found)] for count in (0, *counts)])
+        if verdict.first_fold is None:
+            first_fold = problem.of_rows(replace(rows, fold=(train, test)))
+            verdict = verdict._replace(first_fold=first_fold, first_terms=selector._fitted.model.terms)
+        scored = np.concatenate(held_out)
+        means, errors = _compare(np.hstack(losses), rows.weights[scored], units.take(scored))
+        needed = means[0] - features.min_gain * abs(means[0])
+        cautious = (means + is_auto * _STANDARD_ERRORS * errors)[1:]
+        is_clear = (cautious < means[0]) & (means[1:] < needed)
+        best = int(np.where(is_clear | ~is_clear.any(), cautious, np.inf).argmin())
+        validation = Validation(bool(is_clear.any()), judge.metric, float(means[0]), float(means[best + 1]))
+        if is_auto:
+            validation = replace(validation, n_rules=counts[best], standard_error=float(errors[best + 1]))
+        verdict = verdict._replace(validation=validation, n_rules=counts[best] * validation.kept)
+        if is_auto and (means - errors).min() >= needed:
+            break  # more folds would hardly change that
+    return verdict
+
+
+def _in_memory(features: ConjunctionFeatures, data: Data, is_auto: bool) -> tuple[Given, Rows, Units]:
+    """The rows to judge on: a sample, if they are on a cluster or if trees would take long."""
+    problem = data.problem
+    if not isinstance(data.given, LocalBlock):
+        if not _is_count(features.cv):
+            raise ValueError("With Dask input the folds are drawn on a sample, so cv must be a number.")
+        given = _dask.sample(data.given, SAMPLED_ROWS)
+        rows = conform(given, problem.schema, problem.classes, problem.n_outputs, 0)
+        rows = replace(rows, weights=rows.weights / problem.weight_unit)
+        return given, rows, read_units(given, rows)
+    given, (rows,) = data.given.block, problem.rows.fetch()
+    units = read_units(given, rows)
+    if is_auto and _is_count(features.cv) and problem.n_rows > SAMPLED_ROWS:
+        sampled = np.flatnonzero(in_sample(rows.index, SAMPLED_ROWS / problem.n_rows))
+        return given, rows.take(sampled), units.take(sampled)
+    return given, rows, units
+
+
+def _is_count(cv: Any) -> bool:
+    return cv is None or isinstance(cv, Integral)
+
+
+def _folds(
+    features: ConjunctionFeatures, given: Given, rows: Rows, units: Units, has_classes: bool
+) -> list[tuple[np.ndarray, ...]]:
+    """Positions among the rows of positive weight."""
+    cv, is_auto = features.cv, isinstance(features.validate_with, str)
+    if not _is_count(cv):
+        counted, labels = np.arange(given.table.n_rows)[given.counted], np.asarray(given.y).ravel()
+        folds = check_cv(cv).split(labels, labels, given.groups)
+        return [tuple(np.flatnonzero(np.isin(counted, side)) for side in fold) for fold in folds]
+    if is_auto or units.codes is not None:
+        drawn = draw_folds(
+            units, rows.y, rows.weights, classes=has_classes, enough=_ENOUGH if is_auto else math.inf
+        )
+        return [(fold.train, fold.held_out) for fold in drawn[: cv or 5]]
+    splitter = StratifiedKFold if is_classifier(features.validate_with) else KFold
+    # Shuffled, because tables are often sorted.
+    return list(splitter(cv or 5, shuffle=True, random_state=0).split(rows.y, rows.y))
+
+
+def _compare(losses: np.ndarray, weights: np.ndarray, units: Units) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of each list of rows' losses, and the standard error of its difference from the first."""
+    shares = weights / weights.sum()
+    means = (losses * shares).sum(axis=1)
+    deviations = (losses - losses[0] - (means - means[0])[:, None]) * shares
+    if units.codes is not None and len(n := np.unique(units.codes)) > 1:
+        by_unit = np.array([np.bincount(units.codes, row) for row in deviations])
+        return means, np.sqrt(
+            np.maximum((by_unit**2).sum(axis=1) * len(n) / (len(n) - 1), (deviations**2).sum(axis=1))
+        )
+    return means, np.sqrt((deviations**2).sum(axis=1))

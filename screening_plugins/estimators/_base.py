@@ -126,7 +126,9 @@ class ScreeningEstimator(BoostedModel):
                 raise ValueError(
                     "conjunctions are selected for one target. Fit a model for each column of y."
                 )
-            conjunctions = fit_conjunctions(self.conjunctions, rows.X, train, task.loss, self.n_jobs)
+            conjunctions = fit_conjunctions(
+                self.conjunctions, rows.X, train, task.loss, self.n_jobs, task.units
+            )
         training = Training(
             engine=engine,
             train=train,

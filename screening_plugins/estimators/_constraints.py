@@ -14,7 +14,7 @@ from screening_plugins.tables import Schema
 
 MAX_GROUP_CELLS = 2**26  # groups times columns
 _GROUP_SIZES = {"no_interactions": 1, "pairwise": 2}
-_RISES_WITH_THE_COLUMN = {">": 1, "<=": -1}
+_RISES_WITH_THE_COLUMN = {">": (1,), "<=": (-1,), "==": (1, -1)}
 
 
 class Constraints(NamedTuple):
@@ -46,9 +46,10 @@ class Constraints(NamedTuple):
     def _pulls(self, rule: Rule) -> set[int]:
         """The directions that the rule's conditions demand of its effect."""
         pulls = (
-            self.monotone[condition.column] * _RISES_WITH_THE_COLUMN.get(condition.operator, 0)
+            self.monotone[condition.column] * direction
             for condition in rule.conditions
             if self.monotone
+            for direction in _RISES_WITH_THE_COLUMN.get(condition.operator, ())
         )
         return set(pulls) - {0}
 

@@ -13,6 +13,7 @@ from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.conjunctions._as_trees import rule_thresholds
 from screening_plugins.engines._protocol import Dataset, Engine
 from screening_plugins.estimators import _describing
+from screening_plugins.estimators._conjunctions import rules_of_fold
 from screening_plugins.estimators._constraints import Constraints
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._objectives import link_of
@@ -181,9 +182,16 @@ class Training:
         columns = columns_to_score(
             train.table, settings, only_if_needed=settings.oblivious or not self.is_learned
         )
+        plain = train
         train, *scored = map(self._with_rules, (train, *self.scored))
+
+        def fold_rules(fold: Fold) -> Table:
+            if self.conjunctions is None or not rules:
+                return train.table
+            return self._with_rules(plain, rules_of_fold(self.conjunctions, plain, fold)).table
+
         if not columns:
-            return _Prepared(train, units, scored, given, size)
+            return _Prepared(train, units, scored, given, size, fold_table=fold_rules if rules else None)
         scorer = LevelScorer(self.engine, train, units, self.loss, settings, columns)
         table, scores = scorer.fit(train.table)
         return _Prepared(
@@ -194,14 +202,17 @@ class Training:
             | {"interactions": groups_with_scores(settings.interactions, scores, train.table.n_columns)},
             size,
             scores,
-            lambda fold: scorer.fit(train.table, fold.train)[0],
+            lambda fold: scorer.fit(fold_rules(fold), fold.train)[0],
         )
 
-    def _with_rules(self, data: Dataset) -> Dataset:
-        """A rule that would break a constraint gets a constant column, which no tree splits on."""
+    def _with_rules(self, data: Dataset, usable: Sequence[bool] | None = None) -> Dataset:
+        """A rule that would break a constraint, or is not `usable`, gets a column that no tree splits on."""
         if self.conjunctions is None:
             return data
         never = np.zeros(data.table.n_rows, np.uint8)
-        pairs = zip(self.conjunctions.rules_, self.conjunctions._rule_columns(data.table), strict=True)
-        columns = [column if self.constraints.allow(rule) else never for rule, column in pairs]
+        rules, columns = self.conjunctions.rules_, self.conjunctions._rule_columns(data.table)
+        triples = zip(rules, columns, usable or [True] * len(rules), strict=True)
+        columns = [
+            column if used and self.constraints.allow(rule) else never for rule, column, used in triples
+        ]
         return data._replace(table=data.table.with_columns(self.conjunctions._rule_names(), columns))

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.utils import _safe_indexing
 
 from screening_plugins.common._extras import require
 from screening_plugins.conjunctions._fitting._blocks import Blocks, is_dask
-from screening_plugins.conjunctions._fitting._rows import Given
+from screening_plugins.conjunctions._fitting._rows import PER_ROW, Given, in_sample
 from screening_plugins.conjunctions._search._distributed import (
     DistributedSearcher,
     explaining_lost_blocks,
@@ -49,23 +50,24 @@ class _Call:
         return self.function(block, *self.arguments, *last)
 
 
-def split(X: Any, y: Any, sample_weight: Any, base_margin: Any, categorical: Any) -> Blocks:
+def split(given: Given) -> Blocks:
     """Blocks of `Given`, without the partitions that hold no row of positive weight."""
     dask, distributed = require("dask"), require("distributed", "dask")
     try:
         client = distributed.get_client()
     except ValueError as error:
         raise ValueError("Fitting on Dask input needs a distributed.Client. Create one first.") from error
-    tables = _partitions(X)
+    tables = _partitions(given.X)
     columns = [tables]
-    for name, values in {"y": y, "sample_weight": sample_weight, "base_margin": base_margin}.items():
+    for name in PER_ROW:
+        values = getattr(given, name)
         if values is None and name != "y":
             columns.append([None] * len(tables))
         elif is_dask(values) and len(parts := _partitions(values)) == len(tables):
             columns.append(parts)
         else:
             raise ValueError(f"X is a Dask collection, so {name} must be one with the same row partitions.")
-    bundle = dask.delayed(_Call(_given, (categorical,)), pure=False)
+    bundle = dask.delayed(_Call(_given, (given.categorical,)), pure=False)
     futures = client.compute([bundle(list(parts)) for parts in zip(*columns, strict=True)])
     has_rows = ClusterBlocks(client, futures).gather(_has_rows)
     if not any(has_rows):
@@ -73,8 +75,43 @@ def split(X: Any, y: Any, sample_weight: Any, base_margin: Any, categorical: Any
     return ClusterBlocks(client, [future for future, kept in zip(futures, has_rows, strict=True) if kept])
 
 
+def sample(blocks: Blocks, n_rows: int) -> Given:
+    """About `n_rows` of the rows of blocks of `Given`, in this process. One machine draws the same rows."""
+    counts = blocks.gather(_count_rows)
+    firsts, rate = np.cumsum([0, *counts[:-1]]).tolist(), min(n_rows / sum(counts), 1.0)
+    parts = blocks.map(_sample_block, rate, each=firsts).fetch()
+    joined = (_join([getattr(part, name) for part in parts]) for name in ("X", *PER_ROW))
+    return _given(list(joined), parts[0].categorical)
+
+
+def _count_rows(given: Given) -> int:
+    return given.X.shape[0] if given.weights is None else int(np.count_nonzero(given.weights))
+
+
+def _sample_block(given: Given, rate: float, first: int) -> Given:
+    counted = np.arange(given.X.shape[0])[given.counted]
+    rows = counted[in_sample(first + np.arange(len(counted)), rate)]
+    values = (getattr(given, name) for name in ("X", *PER_ROW))
+    return _given(
+        [part if part is None else _safe_indexing(part, rows) for part in values], given.categorical
+    )
+
+
+def _join(parts: list[Any]) -> Any:
+    if parts[0] is None or isinstance(parts[0], np.ndarray):
+        return parts[0] if parts[0] is None else np.concatenate(parts)
+    return require("pandas", "dask").concat(parts, ignore_index=True)
+
+
 def _partitions(values: Any) -> list[Any]:
-    return list(np.ravel(_whole_rows(values).to_delayed()) if _is_array(values) else values.to_delayed())
+    """Not optimised, so that X and y share the tasks that they have in common.
+
+    Optimised apart, each would run its own copy of a random shuffle, and files would be merged into different
+    partitions for each.
+    """
+    whole = _whole_rows(values) if _is_array(values) else values
+    parts = whole.to_delayed(optimize_graph=False)
+    return list(np.ravel(parts) if _is_array(values) else parts)
 
 
 def _is_array(values: Any) -> bool:
@@ -86,15 +123,29 @@ def _whole_rows(array: Any) -> Any:
 
 
 def _given(parts: list[Any], categorical: Any) -> Given:
-    X, y, sample_weight, base_margin = parts
-    return Given(X, y, sample_weight, base_margin, categorical)
+    return Given(**dict(zip(("X", *PER_ROW), parts, strict=True)), categorical=categorical)
 
 
 def _has_rows(given: Given) -> bool:
     n_rows, weights = given.X.shape[0], given.sample_weight
-    if len(given.y) != n_rows:
-        raise ValueError(f"A partition of X has {n_rows} rows, but that of y has {len(given.y)}.")
+    for name in PER_ROW:
+        values = getattr(given, name)
+        if values is not None and len(values) != n_rows:
+            raise ValueError(f"A partition of X has {n_rows} rows, but that of {name} has {len(values)}.")
+        if (
+            hasattr(values, "index")
+            and hasattr(given.X, "index")
+            and _is_reordered(given.X.index, values.index)
+        ):
+            raise ValueError(
+                f"A partition of X and that of {name} hold the same index in different orders, so their rows "
+                "would be paired wrongly. Take both from one Dask frame."
+            )
     return n_rows > 0 and (weights is None or bool(np.any(np.asarray(weights) != 0)))
+
+
+def _is_reordered(first: Any, second: Any) -> bool:
+    return not first.equals(second) and bool(first.isin(second).all())
 
 
 def _no_rows(X: Any) -> Any:

@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from screening_plugins.conjunctions._fitting._risk import Oracle, Pass, Point, Risk
 from screening_plugins.conjunctions._fitting._sums import Model
+from screening_plugins.conjunctions._rule import Term
 
 _RADII = 4.0 * 2.0 ** np.arange(10)
 _SUFFICIENT_DECREASE = 1e-4
@@ -50,13 +51,13 @@ def fit_frank_wolfe(risk: Risk, oracle: Oracle, settings: Settings, start: Model
         stalled = False
         while True:
             point = descent.point
-            found = oracle.linear(point)
+            found, winner = oracle.linear(point)
             # The upper bound, not the incumbent, so that the gap is valid when a budget cut the search short.
             steepest = point.scale * float(found.upper_bound + found.allowance / 2) / risk.weight
             gap = max(float(np.vdot(descent.slopes(point), descent.shares)) + settings.radius * steepest, 0)
             if gap <= settings.tol or descent.n_passes >= settings.max_passes or stalled:
                 return Outcome(Pass(point.model, found), gap, descent.n_passes)
-            is_capped = descent.step(found.conjunction)
+            is_capped = descent.step(winner)
             stalled = point.loss - descent.point.loss <= (_STALL * settings.tol if is_capped else 0)
             progress.update(descent.n_passes - progress.n)
 
@@ -65,7 +66,7 @@ def choose_radius(
     risk: Risk, oracle: Oracle, settings: Settings, unit: float, calibration: float
 ) -> tuple[float, Model | None]:
     """The best radius for a held-out fifth of the rows, along a warm-started path, and the model there."""
-    kept, held_out = risk.changed(part="kept"), risk.changed(part="held out", temperature=None)
+    kept, held_out = risk.changed(part="pilot"), risk.changed(part="held out", temperature=None)
     if not kept.weight or not held_out.weight:
         # So few rows can only be judged on themselves.
         kept, held_out = risk, risk.changed(temperature=None)
@@ -103,7 +104,7 @@ class _Descent:
     def slopes(self, point: Point) -> np.ndarray:
         return point.gradient * self._reach / self.risk.weight
 
-    def step(self, winner: tuple[int, ...]) -> bool:
+    def step(self, winner: Term) -> bool:
         """Move towards the best atom. Returns whether the cap on rules kept the winner out."""
         model = self.point.model.without_zeros()
         is_capped = winner not in model.terms and len(model.terms) > self.settings.max_rules

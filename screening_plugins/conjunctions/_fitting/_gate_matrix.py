@@ -9,12 +9,12 @@ import numpy as np
 import scipy.sparse
 
 from screening_plugins.conjunctions._fitting._gates import stored_entries
-from screening_plugins.conjunctions._matrix import CodedGates, Gates, SparseGates
+from screening_plugins.conjunctions._matrix import CodedGates, SparseGates
 from screening_plugins.conjunctions._rule import MISSING, Condition
 from screening_plugins.tables import Table
 
 
-def gate_matrix(table: Table, conditions: Sequence[Condition], sparse: bool) -> Gates:
+def gate_matrix(table: Table, conditions: Sequence[Condition], sparse: bool) -> CodedGates | SparseGates:
     by_column = [list(group) for _, group in groupby(conditions, lambda condition: condition.column)]
     if sparse or not by_column:
         return _sparse_gates(table, by_column)

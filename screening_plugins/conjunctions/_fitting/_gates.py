@@ -6,30 +6,82 @@ the rows are divided, so a cluster chooses the gates that one machine does.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from screening_plugins.common._sampling import in_bag
 from screening_plugins.conjunctions._fitting._rows import Problem, Rows
+from screening_plugins.conjunctions._fitting._thresholds import Values, spread_thresholds
 from screening_plugins.conjunctions._limits import MAX_GATES
-from screening_plugins.conjunctions._rule import MISSING, PRESENT, Condition, make_condition
+from screening_plugins.conjunctions._rule import (
+    MISSING,
+    PRESENT,
+    Condition,
+    Term,
+    as_term,
+    level_condition,
+    make_condition,
+)
 from screening_plugins.tables import Schema, Table
 
 MAX_BINS = 127  # twice as many categories, the rest and the missing must fit a byte
 _SAMPLED_ROWS = 2048
 _FEW_VALUES = 256
 _MIN_CATEGORIES = 32
+_OPPOSITES = {"<=": ">", ">": "<=", "!=": "==", "not in": "in", PRESENT: MISSING}
 # A table with more columns, and at most this share of non-zero cells, is treated as a sparse one.
 _WIDE_COLUMNS, _SPARSE_SHARE = 40, 0.15
 
 
-class GateSet(NamedTuple):
-    """Gates in column order. If `sparse`, few hold in any row."""
+@dataclass(frozen=True, eq=False)
+class GateSet:
+    """Gates in column order. If `sparse`, few hold in any row. `values` describes the numeric columns."""
 
+    schema: Schema
     conditions: list[Condition]
     sparse: bool
     two_valued_columns: frozenset[int]
+    complete_columns: frozenset[int]
+    values: dict[int, Values]
+    n_rows: int
+
+    def spell(self, conditions: Iterable[Condition]) -> Term:
+        """The same training rows in fewer words: `x == 2` for a range of one value, and sets of levels."""
+        by_column = groupby(as_term(conditions), lambda condition: condition.column)
+        return tuple(part for column, group in by_column for part in self._merge(column, list(group)))
+
+    def smaller_side(self, term: Term) -> Term:
+        """A lone condition says as much as its opposite, and reads better as the exception."""
+        if len(term) != 1 or self.sparse:
+            return term
+        (condition,), values = term, self.values.get(term[0].column)
+        is_larger = condition._excludes or condition.operator == PRESENT
+        if values and values.n_present == self.n_rows and condition.operator in ("<=", ">"):
+            share = values.at_most[np.searchsorted(values.known, condition.value, "right") - 1] / self.n_rows
+            is_larger = (share if condition.operator == "<=" else 1 - share) > 2 / 3
+        return (replace(condition, operator=_OPPOSITES[condition.operator]),) if is_larger else term
+
+    def _merge(self, column: int, group: list[Condition]) -> list[Condition]:
+        operators = [condition.operator for condition in group]
+        if operators == [">", "<="]:
+            value = self.values[column].only_whole_number(group[0].value, group[1].value)
+            if value is not None and column not in self.schema.times:
+                return [make_condition(self.schema, column, "==", value)]
+        elif operators == ["in"] or all(condition._excludes for condition in group):
+            return [self._fewest_levels(column, group)]
+        return group
+
+    def _fewest_levels(self, column: int, group: list[Condition]) -> Condition:
+        """Where nothing is missing, to be in some levels is to be in none of the others."""
+        categories, excludes = self.schema.categories[column], group[0]._excludes
+        named = {categories.index(level) for condition in group for level in condition._levels}
+        if column in self.complete_columns and len(categories) / 2 < len(named) < len(categories):
+            named, excludes = set(range(len(categories))) - named, not excludes
+        return level_condition(self.schema, column, named, excludes)
 
 
 class _Proposal(NamedTuple):
@@ -63,11 +115,14 @@ def choose_gates(problem: Problem, max_bins: int | None, negations: bool | str) 
     sparse = (mostly_zero or any(problem.rows.gather(_is_sparse))) if negations == "auto" else not negations
     n_bins = max_bins or _affordable_bins(schema.n_columns)
 
-    conditions, two_valued = [], set()
+    conditions, two_valued, numeric = [], set(), {}
     for column, values, census in zip(columns, proposed, censuses, strict=True):
         has_missing = 0 < census.present < n_rows
-        choose = _category_gates if schema.is_categorical(column) else _threshold_gates
-        conditions += choose(schema, column, values, census, n_bins, sparse, has_missing)
+        if schema.is_categorical(column):
+            conditions += _category_gates(schema, column, values, census, n_bins, sparse, has_missing)
+        else:
+            numeric[column] = Values(values, census.following, census.at_most, census.present)
+            conditions += _threshold_gates(schema, column, numeric[column], n_bins, sparse)
         if has_missing:
             operators = (MISSING,) if sparse else (MISSING, PRESENT)
             conditions += [make_condition(schema, column, operator) for operator in operators]
@@ -75,7 +130,8 @@ def choose_gates(problem: Problem, max_bins: int | None, negations: bool | str) 
             two_valued.add(column)
         if len(conditions) > MAX_GATES:
             raise ValueError(f"X gives more than {MAX_GATES:,} gates. Lower max_bins, or pass fewer columns.")
-    return GateSet(conditions, sparse, frozenset(two_valued))
+    complete = (column for column, census in zip(columns, censuses, strict=True) if census.present == n_rows)
+    return GateSet(schema, conditions, sparse, frozenset(two_valued), frozenset(complete), numeric, n_rows)
 
 
 def _affordable_bins(n_columns: int) -> int:
@@ -166,39 +222,11 @@ def _category_gates(
 
 
 def _threshold_gates(
-    schema: Schema, column: int, values: np.ndarray, census: _Census, n_bins: int, sparse: bool, missing: bool
+    schema: Schema, column: int, values: Values, n_bins: int, sparse: bool
 ) -> list[Condition]:
-    cuts = _even_cuts(census.at_most[census.at_most < census.present], census.present, n_bins)
-    thresholds = [short_threshold(float(values[cut]), float(census.following[cut])) for cut in cuts]
-    is_flag = values.tolist() == [0, 1] and census.at_most[-1] == census.present
+    thresholds = spread_thresholds(values, n_bins, schema.times.get(column)).tolist()
+    is_flag = values.known.tolist() == [0, 1] and values.at_most[-1] == values.n_present
     # Gates that hold at zero would make a sparse table dense.
     tests = [(">", threshold) for threshold in thresholds if not sparse or threshold >= 0]
     tests += [("<=", threshold) for threshold in thresholds if not sparse or threshold < 0]
     return [make_condition(schema, column, operator, threshold, is_flag) for operator, threshold in tests]
-
-
-def _even_cuts(at_most: np.ndarray, n_present: int, n_bins: int) -> np.ndarray:
-    """Which of the possible cuts to make, so that the bins hold about as many rows each."""
-    if len(at_most) < n_bins:
-        return np.arange(len(at_most))
-    masses = np.diff(at_most, prepend=0, append=n_present)
-    # A very common value fills one bin and no more, so that the other values share the rest.
-    heaviest = np.cumsum(np.append(0, np.sort(masses)[::-1][: n_bins - 1]))
-    bin_mass = np.min((n_present - heaviest) / np.arange(n_bins, 0, -1))
-    filled = np.cumsum(np.minimum(masses, bin_mass))[:-1]
-    return np.unique(np.abs(filled[:, None] - bin_mass * np.arange(1, n_bins)).argmin(axis=0))
-
-
-def short_threshold(below: float, above: float) -> float:
-    """A number of few digits with `below <= threshold < above`."""
-    if below <= 0 < above:
-        return 0.0
-    with np.errstate(over="ignore"):
-        # Compared with a float32 column, the printed number is itself rounded to float32.
-        rounding = np.float32 if float(np.float32(above)) == above else np.float64
-        for digits in range(1, 18):
-            for near in (below / 2 + above / 2, below):
-                threshold = float(f"{near:.{digits}g}")
-                if below <= threshold < above and float(rounding(threshold)) < above:
-                    return threshold
-    return below

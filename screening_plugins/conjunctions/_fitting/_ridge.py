@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from screening_plugins.conjunctions._fitting._risk import Point, Risk
-from screening_plugins.conjunctions._fitting._sums import Term
+from screening_plugins.conjunctions._rule import Term
 
-# The best of m candidates scores a multiple of log(m) times the noise by chance alone. This multiple, and the
-# next constant, were chosen on the CHOOSE tables of benchmarks/_tables.py.
-_LUCK = 0.8
 # How much the average rule counts in each rule's estimate, beside the rule itself.
 _POOLING = 0.3
 _LEAST = 0.01
@@ -34,10 +30,11 @@ class Ridge:
         hessians = risk.curvature(point, point.model.terms) + np.diag(self.penalties(point))
         return np.linalg.pinv(hessians, hermitian=True)
 
-    def estimated(self, risk: Risk, point: Point, n_candidates: int) -> Ridge:
+    def estimated(self, risk: Risk, point: Point, noise: float, luck: float) -> Ridge:
         """MacKay's update: the noise, times a coefficient's degrees of freedom, over its square.
 
-        Rules that stand out from the noise are then hardly shrunk, and the others nearly to nothing.
+        Rules that stand out from the noise are then hardly shrunk, and the others nearly to nothing: a rule
+        whose Newton score is s times `noise` keeps about 1 - luck / s of its effect.
         """
         squares = (point.model.coefficients[:, 1:] ** 2).sum(axis=0)
         if not squares.any():
@@ -46,6 +43,6 @@ class Ridge:
         freedoms = (1 - self.penalties(point) * variances)[:, 1:].sum(axis=0)
         # The first entry, of the average rule alone, is what a new rule gets.
         freedoms, squares = (np.append(0, each) + _POOLING * each.mean() for each in (freedoms, squares))
-        penalties = _LUCK * math.log(n_candidates) * risk.noise(point) * freedoms / squares
+        penalties = luck * noise * freedoms / squares
         usual, *own = penalties.clip(_LEAST * risk.row_weight, risk.weight / _LEAST).tolist()
         return Ridge(usual, dict(zip(point.model.terms[1:], own, strict=True)))

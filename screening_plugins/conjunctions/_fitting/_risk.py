@@ -14,7 +14,10 @@ import numpy as np
 from screening_plugins.conjunctions._certificate import Certificate
 from screening_plugins.conjunctions._checker._verify import check
 from screening_plugins.conjunctions._fitting._blocks import Blocks
-from screening_plugins.conjunctions._fitting._sums import Block, Model, Objective, Probe, Term, exact_step
+from screening_plugins.conjunctions._fitting._gates import GateSet
+from screening_plugins.conjunctions._fitting._sums import Block, Model, Objective, Probe, exact_step
+from screening_plugins.conjunctions._rule import Term
+from screening_plugins.conjunctions._stop import Stop
 
 
 class Point(NamedTuple):
@@ -40,18 +43,24 @@ class Pass(NamedTuple):
 
     model: Model
     certificate: Certificate
+    part: str = "all"
 
 
 class Solution(NamedTuple):
+    """`pilot_terms` were chosen without the held-out rows."""
+
     model: Model
     passes: list[Pass]
+    pilot_terms: frozenset[Term] = frozenset()
+    stop: Stop | None = None
 
 
 class Risk:
-    def __init__(self, blocks: Blocks, n_rows: int, objective: Objective) -> None:
-        self.blocks, self.n_rows = blocks, n_rows
-        self._largest_weight = max(blocks.gather(Block.largest_weight))
+    def __init__(self, blocks: Blocks, n_rows: int, objective: Objective, cluster_size: float = 1.0) -> None:
+        self.blocks, self.n_rows, self.cluster_size = blocks, n_rows, cluster_size
+        self.largest_weight = max(blocks.gather(Block.largest_weight))
         self._aim(objective)
+        self.row_weight = self.weight / n_rows
 
     def _aim(self, objective: Objective) -> None:
         self.objective = objective
@@ -63,23 +72,18 @@ class Risk:
         other._aim(self.objective._replace(**changes))
         return other
 
-    @property
-    def row_weight(self) -> float:
-        """The weight that counts as one row: 1, unless the weights are shares that average less."""
-        return min(self.weight / self.n_rows, 1.0)
-
     def zero_model(self) -> Model:
         return Model(((),), np.zeros((self.objective.loss.n_outputs, 1)))
 
     def weight_sums(self, terms: Sequence[Term]) -> np.ndarray:
-        step = exact_step(self.n_rows * self._largest_weight)
+        step = exact_step(self.n_rows * self.largest_weight)
         return self.blocks.sum(Block.weight_sums, terms, self.objective.part, step)
 
     def try_at(self, model: Model) -> Point | None:
         """One pass over the rows. None if the objective is not finite there."""
         probe = Probe(self.objective, model)
         *bounds, largest_loss = np.max(self.blocks.gather(Block.extremes, probe), axis=0).tolist()
-        largest_sums = [self.n_rows * self._largest_weight * bound for bound in bounds]
+        largest_sums = [self.n_rows * self.largest_weight * bound for bound in bounds]
         if not all(map(math.isfinite, largest_sums)):
             return None
         probe = replace(probe, shift=largest_loss, steps=tuple(map(exact_step, largest_sums)))
@@ -87,7 +91,7 @@ class Risk:
         loss, scale, temperature = float(sums[0]) / self.weight, 1.0, self.objective.temperature
         if temperature is not None:
             loss, scale = largest_loss + temperature * math.log(loss / temperature), temperature / loss
-        dispersion = min(self._largest_weight, 1) * bounds[1] * (bounds[1] / bounds[2]) if bounds[2] else 0.0
+        dispersion = self.largest_weight * bounds[1] * (bounds[1] / bounds[2]) if bounds[2] else 0.0
         return Point(probe, loss, scale * sums[1:].reshape(model.coefficients.shape), scale, dispersion)
 
     def at(self, model: Model) -> Point:
@@ -107,15 +111,9 @@ class Risk:
         """The hessian within each output, shaped (n_outputs, n_terms, n_terms)."""
         return point.scale * self.blocks.sum(Block.curvature, point.probe, terms)
 
-    def noise(self, point: Point) -> float:
-        """The Newton score that a rule chosen blindly gets by chance: squared gradients over hessians."""
-        step = exact_step(self.n_rows * max(self.blocks.gather(Block.largest_square, point.probe)))
-        squares, hessians = self.blocks.sum(Block.noise_sums, point.probe, step).sum(axis=1).tolist()
-        return point.scale * self.row_weight * squares / hessians if hessians else 0.0
-
     def confirms(self, claim: Pass) -> bool:
         """Whether the independent checker accepts a certificate, for residuals computed afresh."""
-        point = self.try_at(claim.model)
+        point = self.changed(part=claim.part).try_at(claim.model)
         if point is None:
             return False
         (block,) = self.blocks.fetch()
@@ -127,18 +125,31 @@ class Oracle:
     """Finds the conjunction that best fits a point's residuals."""
 
     def __init__(
-        self, blocks: Blocks, n_gates: int, degree: int, budget: float | None, n_jobs: int | None
+        self, blocks: Blocks, gates: GateSet, degree: int, budget: float | None, n_jobs: int | None
     ) -> None:
-        self.n_candidates = sum(math.comb(n_gates, size) for size in range(degree + 1))
-        self._blocks, self._budget = blocks, budget
-        self._search: Callable[..., Any] = blocks.map(attrgetter("gates")).open_search(degree, n_jobs)
+        self.gates, self.degree = gates, min(degree, len(gates.conditions))
+        self._blocks, self._budget, self._n_jobs = blocks, budget, n_jobs
+        self._searches: dict[int, Callable[..., Any]] = {}
 
-    def newton(self, point: Point, l2: float, pool_size: int) -> tuple[Certificate, list[Term]]:
-        """By the centred Newton score. Also gives other good conjunctions, best first."""
+    def search(self, residuals: Blocks, degree: int, **options: Any) -> tuple[Certificate, list[Term]]:
+        """For blocks of (gradients, hessians). Also gives other good conjunctions, best first."""
+        if degree not in self._searches:
+            self._searches[degree] = self._blocks.map(attrgetter("gates")).open_search(degree, self._n_jobs)
+        found, pool = self._searches[degree](residuals, budget=self._budget, **options)
+        return found, [self.term(candidate.conjunction) for candidate in pool]
+
+    def term(self, conjunction: Sequence[int]) -> Term:
+        return tuple(self.gates.conditions[gate] for gate in conjunction)
+
+    def newton(
+        self, point: Point, l2: float, pool_size: int, degree: int | None = None
+    ) -> tuple[Certificate, list[Term]]:
+        """By the centred Newton score."""
         residuals = self._blocks.map(Block.residuals, point.probe, True)
-        found, pool = self._search(residuals, lam=l2 / point.scale, budget=self._budget, pool_size=pool_size)
-        return found, [candidate.conjunction for candidate in pool]
+        found, pool = self.search(residuals, degree or self.degree, lam=l2 / point.scale, pool_size=pool_size)
+        return found, list(map(self.gates.spell, pool))
 
-    def linear(self, point: Point) -> Certificate:
+    def linear(self, point: Point) -> tuple[Certificate, Term]:
         """By |sum of gradients| / (1 + degree), in units that `point.scale` converts."""
-        return self._search(self._blocks.map(Block.residuals, point.probe, False), budget=self._budget)[0]
+        found, pool = self.search(self._blocks.map(Block.residuals, point.probe, False), self.degree)
+        return found, pool[0]

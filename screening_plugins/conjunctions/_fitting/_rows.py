@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,15 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from screening_plugins import tables
-from screening_plugins.conjunctions._fitting._blocks import Blocks
-from screening_plugins.losses import LOSSES, Derivatives, Loss
-from screening_plugins.losses._custom import call_objective
+from screening_plugins.common._sampling import in_bag
+from screening_plugins.conjunctions._fitting._blocks import Blocks, LocalBlock
+from screening_plugins.losses import LOSSES, Derivatives, Loss, SquaredError
+from screening_plugins.losses._custom import CustomLoss
 from screening_plugins.tables import Schema, Table
 from screening_plugins.tables._columns import Levels, seen_categories
 from screening_plugins.tables._targets import distinct_labels
 
 MAX_CLASSES = 1000
 MAX_GUESSED_CLASSES = 30
+_HELD_OUT_SHARE = 0.2
+PER_ROW = ("y", "sample_weight", "base_margin", "groups", "time")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +29,11 @@ class Given:
 
     X: Any
     y: Any
-    sample_weight: Any
-    base_margin: Any
-    categorical: Any
+    sample_weight: Any = None
+    base_margin: Any = None
+    groups: Any = None
+    time: Any = None
+    categorical: Any = None
 
     @cached_property
     def weights(self) -> np.ndarray | None:
@@ -50,68 +54,110 @@ class Given:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """One block's rows of positive weight. `first` counts such rows in the blocks before it."""
+    """One block's rows of positive weight. `first` counts such rows in the blocks before it.
+
+    `weights` are those of the fit, and `given_weights` those before classes were weighed. Rows that share one
+    of the `units` are not independent. Without a `fold`, a fifth of the rows is held out by a hash, which
+    gives the same rows however they are divided into blocks.
+    """
 
     table: Table
     y: np.ndarray
     weights: np.ndarray
+    given_weights: np.ndarray
     offsets: np.ndarray | None
     first: int
+    units: np.ndarray | None = None
+    fold: tuple[np.ndarray, np.ndarray] | None = None  # the pilot's rows and the held-out ones
 
     @property
     def index(self) -> np.ndarray:
         return np.arange(self.first, self.first + len(self.y))
+
+    @cached_property
+    def parts(self) -> dict[str, np.ndarray]:
+        """Which rows are in each part that an objective can be over."""
+        pilot, held_out = np.zeros((2, len(self.y)), bool)
+        if self.fold is None:
+            held_out = in_bag(0, 1, self.index, _HELD_OUT_SHARE)
+            pilot = ~held_out
+        else:
+            pilot[self.fold[0]], held_out[self.fold[1]] = True, True
+        return {"all": np.ones(len(self.y), bool), "pilot": pilot, "held out": held_out}
+
+    def take(self, rows: np.ndarray) -> Rows:
+        offsets = None if self.offsets is None else self.offsets.take(rows, axis=1)
+        return Rows(
+            self.table.take(rows), self.y[rows], self.weights[rows], self.given_weights[rows], offsets, 0
+        )
+
+    def weights_in(self, part: str) -> np.ndarray:
+        return self.weights if part == "all" else self.weights * self.parts[part]
 
     def __sizeof__(self) -> int:
         return 8 * len(self.y) * (self.table.n_columns + 2)
 
 
 class Problem(NamedTuple):
-    """Blocks of `Rows`, and what they share. `classes` is None unless the targets are class labels."""
+    """Blocks of `Rows`, and what they share. `classes` is None unless the targets are class labels.
+
+    The user's weights were divided by `weight_unit`. Where blocks do not know their rows' units, each row
+    stands for `cluster_size` rows that are not independent.
+    """
 
     rows: Blocks
     n_rows: int
     schema: Schema
     classes: np.ndarray | None
     n_outputs: int
+    weight_unit: float
+    cluster_size: float = 1.0
+
+    def of_rows(self, rows: Rows) -> Problem:
+        """The same task on other rows, which are in memory."""
+        return self._replace(rows=LocalBlock(rows), n_rows=len(rows.y))
 
 
 class _Description(NamedTuple):
     schema: Schema
     n_rows: int
     labels: np.ndarray | None
+    counts: np.ndarray | None
     n_margins: int | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class CustomLoss(Loss):
-    """A user's `function(y_true, margins) -> (gradients, hessians)`, with one row a sample."""
-
-    name = "custom"
-    function: Callable[[np.ndarray, np.ndarray], Any]
+class _Derivatives(CustomLoss):
+    """A user's objective as the Newton solver takes it: with no negative hessian, and with no values."""
 
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Zeros: a host's objective gives no values, and the Newton solver needs none."""
         return np.zeros(len(y))
 
     def derivatives(self, margins: np.ndarray, y: np.ndarray) -> Derivatives:
-        gradients, hessians, *_ = call_objective(self.function, margins, y)
+        gradients, hessians = super().derivatives(margins, y)
         return gradients, np.maximum(hessians, 0)
+
+
+def in_sample(index: np.ndarray, rate: float) -> np.ndarray:
+    """Whether rows are in a sample, by their positions among those of positive weight."""
+    return in_bag(0, 2, index, rate)
 
 
 def choose_loss(objective: Any, classes: np.ndarray | None, n_outputs: int) -> Loss:
     if callable(objective):
-        return CustomLoss(function=objective, n_outputs=n_outputs)
+        return _Derivatives(function=objective, link=SquaredError(), n_outputs=n_outputs)
     if classes is not None:
         return LOSSES["logistic" if len(classes) == 2 else "softmax"](n_outputs=n_outputs)
     return LOSSES["squared_error" if objective == "auto" else objective]()
 
 
-def read_problem(given: Blocks, task: str, class_weight: Any = None) -> Problem:
+def read_problem(
+    given: Blocks, task: str, class_weight: Any = None, weight_unit: float | None = None
+) -> Problem:
     """Check blocks of `Given`.
 
     `task` says when the targets are classes: always ("classification"), never ("regression"), if they are
-    text ("custom"), or if they are text, a few integers or two whole numbers ("auto").
+    text ("custom"), or if they are text, two whole numbers, or a few integers that do not look like counts
+    ("auto"). By default the weights are divided by the largest, so that their scale changes nothing.
     """
     parts = given.gather(_describe, task)
     schema, classes = _merge_schemas([part.schema for part in parts]), _merge_labels(parts, task)
@@ -119,12 +165,13 @@ def read_problem(given: Blocks, task: str, class_weight: Any = None) -> Problem:
     if task == "custom":
         n_outputs = parts[0].n_margins or n_outputs
     firsts = np.cumsum([0, *(part.n_rows for part in parts)]).tolist()
-    rows = given.map(_conform, schema, classes, n_outputs, each=firsts[:-1])
+    rows = given.map(conform, schema, classes, n_outputs, each=firsts[:-1])
     if classes is not None and class_weight is not None:
         totals = rows.sum(_class_totals, len(classes))
         weighted = tables.weigh_classes(class_weight, classes, np.arange(len(classes)), totals)
         rows = rows.map(_weigh_classes, weighted / totals)
-    return Problem(rows, firsts[-1], schema, classes, n_outputs)
+    weight_unit = weight_unit or max(rows.gather(_largest_weight))
+    return Problem(rows.map(_scale_weights, weight_unit), firsts[-1], schema, classes, n_outputs, weight_unit)
 
 
 def _describe(given: Given, task: str) -> _Description:
@@ -132,11 +179,12 @@ def _describe(given: Given, task: str) -> _Description:
     n_rows = table.n_rows if given.weights is None else int(np.count_nonzero(given.weights))
     margins_shape = np.shape(given.base_margin)
     n_margins = margins_shape[1] if len(margins_shape) == 2 else None
-    labels = None
+    labels = counts = None
     if task == "classification" or (task != "regression" and not _are_amounts(given.y, task)):
         distinct, codes = distinct_labels(given.y, table.n_rows)
-        labels = distinct[np.unique(codes[given.counted])]
-    return _Description(table.schema, n_rows, labels, n_margins)
+        present, counts = np.unique(codes[given.counted], return_counts=True)
+        labels = distinct[present]
+    return _Description(table.schema, n_rows, labels, counts, n_margins)
 
 
 def _are_amounts(y: Any, task: str) -> bool:
@@ -152,12 +200,28 @@ def _are_amounts(y: Any, task: str) -> bool:
     return len(np.unique(values)) > MAX_GUESSED_CLASSES
 
 
+def _are_counts(labels: np.ndarray, frequencies: np.ndarray) -> bool:
+    """Whether integers are spread as counts and ratings are: around one peak, and thinning out upwards.
+
+    Codes of classes have no reason to be. `labels` may repeat.
+    """
+    numbers = np.array(labels.tolist())
+    if numbers.dtype.kind not in "iu" or numbers.min() < 0 or numbers.max() > 1000:
+        return False
+    histogram = np.bincount(numbers.astype(np.intp), frequencies)[numbers.min() :]
+    # On this scale, chance moves a frequency by about a half.
+    steps, peak = np.diff(np.sqrt(histogram)), int(histogram.argmax())
+    has_one_peak = (steps[:peak] > -2).all() and (steps[peak:] < 2).all()
+    return bool(np.count_nonzero(histogram) > 3 and has_one_peak and 4 * histogram[-1] < histogram[peak])
+
+
 def _merge_labels(parts: list[_Description], task: str) -> np.ndarray | None:
     seen = [part.labels for part in parts if part.labels is not None]
     if len(seen) < len(parts):
         return None
     labels = np.concatenate(seen)
-    if task == "auto" and _are_amounts(labels, task):
+    frequencies = np.concatenate([part.counts for part in parts if part.counts is not None])
+    if task == "auto" and (_are_amounts(labels, task) or _are_counts(labels, frequencies)):
         return None
     classes, _ = tables.read_labels(labels, len(labels))
     if len(classes) > MAX_CLASSES:
@@ -176,7 +240,7 @@ def _merge_schemas(schemas: list[Schema]) -> Schema:
     return replace(schemas[0], categories=categories, times=times, rendered=rendered, day_first=day_first)
 
 
-def _conform(given: Given, schema: Schema, classes: np.ndarray | None, n_outputs: int, first: int) -> Rows:
+def conform(given: Given, schema: Schema, classes: np.ndarray | None, n_outputs: int, first: int) -> Rows:
     table = given.table if given.table.schema == schema else tables.read_like(given.X, schema)
     counted, n_rows = given.counted, table.n_rows
     if classes is None:
@@ -189,7 +253,7 @@ def _conform(given: Given, schema: Schema, classes: np.ndarray | None, n_outputs
     if len(y) < n_rows:
         table, weights = table.take(counted), weights[counted]
         offsets = None if offsets is None else offsets[:, counted]
-    return Rows(table, y, weights, offsets, first)
+    return Rows(table, y, weights, weights, offsets, first)
 
 
 def _class_totals(rows: Rows, n_classes: int) -> np.ndarray:
@@ -198,6 +262,14 @@ def _class_totals(rows: Rows, n_classes: int) -> np.ndarray:
 
 def _weigh_classes(rows: Rows, factors: np.ndarray) -> Rows:
     return replace(rows, weights=rows.weights * factors[rows.y.astype(np.intp)])
+
+
+def _largest_weight(rows: Rows) -> float:
+    return float(rows.weights.max())
+
+
+def _scale_weights(rows: Rows, unit: float) -> Rows:
+    return replace(rows, weights=rows.weights / unit)
 
 
 def check_targets(problem: Problem, loss: Loss) -> None:

@@ -15,18 +15,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from screening_plugins.common._sampling import in_bag
 from screening_plugins.conjunctions._fitting._gate_matrix import gate_matrix
 from screening_plugins.conjunctions._fitting._rows import Rows
-from screening_plugins.conjunctions._rule import Condition
+from screening_plugins.conjunctions._rule import Condition, Term, rule_column
 from screening_plugins.losses import Loss
 from screening_plugins.losses._tilted import tilt
 from screening_plugins.native import _core as native
 
-Term = tuple[int, ...]  # the indices of a conjunction's gates; () is the constant
-
 _CHUNK_CELLS = 2**17  # of the 0/1 matrix, as floats: about what a core's cache holds
-_HELD_OUT_SHARE = 0.2
+_REMEMBERED_CONDITIONS = 512
 
 
 def exact_step(largest_sum: float) -> float:
@@ -52,12 +49,14 @@ class Model:
         return Model((*self.terms, *new), np.hstack([self.coefficients, zeros]))
 
     def without_zeros(self) -> Model:
-        used = [0, *(1 + np.flatnonzero(self.coefficients[:, 1:].any(axis=0)))]
-        return Model(tuple(self.terms[index] for index in used), self.coefficients[:, used])
+        return self.keeping([0, *(1 + np.flatnonzero(self.coefficients[:, 1:].any(axis=0)))])
+
+    def keeping(self, positions: Sequence[int]) -> Model:
+        return Model(tuple(self.terms[index] for index in positions), self.coefficients[:, positions])
 
 
 class Objective(NamedTuple):
-    """A loss, tilted if there is a temperature, over "all", the "kept" or the "held out" rows."""
+    """A loss, tilted if there is a temperature, over "all", the "pilot" or the "held out" rows."""
 
     loss: Loss
     temperature: float | None = None
@@ -79,26 +78,24 @@ class Block:
     """A block's rows and gates. Its methods are pure: it only remembers results to save time."""
 
     def __init__(self, rows: Rows, conditions: Sequence[Condition], sparse: bool) -> None:
-        self.gates = gate_matrix(rows.table, conditions, sparse)
+        self.rows, self.gates = rows, gate_matrix(rows.table, conditions, sparse)
         self.y, self.offsets = np.ascontiguousarray(rows.y), rows.offsets
-        self.weights, self.held_out = rows.weights, in_bag(0, 1, rows.index, _HELD_OUT_SHARE)
-        self._size = rows.__sizeof__()
         self._latest: dict[str, tuple[Any, Any]] = {}
-        self._bits: dict[Term, np.ndarray] = {}
+        self._condition_bits: dict[Condition, np.ndarray] = {}
 
     def __sizeof__(self) -> int:
-        return self._size
+        return self.rows.__sizeof__()
 
     def largest_weight(self) -> float:
-        return float(self.weights.max())
+        return float(self.rows.weights.max())
 
     def weight_sums(self, terms: Sequence[Term], part: str, step: float) -> np.ndarray:
-        return self._sum_over(terms, on_grid(self._weights(part), step)[None])[0]
+        return self.sum_over(terms, on_grid(self.rows.weights_in(part), step)[None])[0]
 
     def extremes(self, probe: Probe) -> np.ndarray:
         """Bounds on the sizes of the unweighted values, gradients and hessians; then the largest loss."""
-        values, gradients, hessians = self._plain(probe)
-        largest = values.max(where=self._weights(probe.objective.part) > 0, initial=-np.inf)
+        values, gradients, hessians = self.plain(probe)
+        largest = values.max(where=self.rows.weights_in(probe.objective.part) > 0, initial=-np.inf)
         if (temperature := probe.objective.temperature) is not None:
             # No row's tilt exceeds that of the largest loss, which the shift makes 1.
             with np.errstate(over="ignore", invalid="ignore"):
@@ -107,93 +104,114 @@ class Block:
 
     def total(self, probe: Probe) -> np.ndarray:
         """The sum of the values, followed by the gradient for the model's coefficients, flattened."""
-        values, gradients, _ = self._summands(probe)
-        return np.append(values.sum(), self._sum_over(probe.model.terms, gradients))
+        values, gradients, _ = self.summands(probe)
+        return np.append(values.sum(), self.sum_over(probe.model.terms, gradients))
 
     def gradient(self, probe: Probe, terms: Sequence[Term]) -> np.ndarray:
-        return self._sum_over(terms, self._summands(probe)[1])
+        return self.sum_over(terms, self.summands(probe)[1])
 
     def curvature(self, probe: Probe, terms: Sequence[Term]) -> np.ndarray:
         """For each output, the Gram matrix of the terms under the hessians."""
-        hessians = self._summands(probe)[2]
-        grams = np.zeros((len(hessians), len(terms), len(terms)))
-        for rows, columns in self._chunks(terms):
-            for gram, factors in zip(grams, hessians[:, rows], strict=True):
+        return self.gram(terms, self.summands(probe)[2])
+
+    def gram(self, terms: Sequence[Term], summands: np.ndarray) -> np.ndarray:
+        grams = np.zeros((len(summands), len(terms), len(terms)))
+        for rows, columns in self.chunks(terms):
+            for gram, factors in zip(grams, summands[:, rows], strict=True):
                 gram += (columns * factors) @ columns.T
         return grams
 
-    def largest_square(self, probe: Probe) -> float:
-        return float(self._squares(probe).max())
+    def overlaps(self, terms: Sequence[Term]) -> np.ndarray:
+        """How many rows each pair of terms has in common."""
+        bits = self.packed(terms)
+        return np.array([np.bitwise_count(bits & own).sum(axis=1) for own in bits], np.float64)
 
-    def noise_sums(self, probe: Probe, step: float) -> np.ndarray:
-        """For each output, the weighted sums of squared gradients, and of hessians."""
-        return np.array([on_grid(self._squares(probe), step), self._summands(probe)[2]]).sum(axis=2)
+    def extension_sums(self, probe: Probe, terms: Sequence[Term]) -> np.ndarray:
+        """Sums of gradients and of hessians for each term and each gate: (2, n_outputs, n_terms, n_gates)."""
+        summands = np.vstack(self.summands(probe)[1:])
+        sums = np.zeros((len(summands), len(terms), self.gates.n_gates))
+        for rows, columns in self.chunks(terms):
+            for total, factors in zip(sums, summands[:, rows], strict=True):
+                total += self.gates.sum_by_gate(rows, np.ascontiguousarray((columns * factors).T)).T
+        return sums.reshape(2, -1, *sums.shape[1:])
 
     def residuals(self, probe: Probe, with_hessians: bool) -> tuple[np.ndarray, np.ndarray | None]:
-        _, gradients, hessians = self._summands(probe)
+        _, gradients, hessians = self.summands(probe)
         return gradients, hessians if with_hessians else None
 
-    def _squares(self, probe: Probe) -> np.ndarray:
-        gradients = self._summands(probe)[1]
-        return gradients * np.divide(gradients, self.weights, out=0 * gradients, where=self.weights > 0)
+    def plain(self, probe: Probe) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's loss and its derivatives, without weights or tilt."""
+        return self.remembered("plain", probe.key, lambda: self._evaluate(probe.objective.loss, probe.model))
 
-    def _weights(self, part: str) -> np.ndarray:
-        return self.weights if part == "all" else self.weights * (self.held_out == (part == "held out"))
+    def _evaluate(self, loss: Loss, model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        margins = self.margins(model)
+        # A line search may try a step that overflows; `extremes` then reports it.
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = loss.values(margins, self.y)
+            if loss.code is None:
+                return values, *loss.derivatives(margins, self.y)
+        # Unlike NumPy's exp, ours rounds alike on every machine, so certificates verify on any.
+        return values, *native.gradients(loss, margins, self.y)
 
-    def _plain(self, probe: Probe) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        def compute() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            loss, margins = probe.objective.loss, self._margins(probe.model)
-            # A line search may try a step that overflows; `extremes` then reports it.
-            with np.errstate(over="ignore", invalid="ignore"):
-                values = loss.values(margins, self.y)
-                if loss.code is None:
-                    return values, *loss.derivatives(margins, self.y)
-            # Unlike NumPy's exp, ours rounds alike on every machine, so certificates verify on any.
-            return values, *native.gradients(loss, margins, self.y)
+    def tilted(self, probe: Probe) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        values, gradients, hessians = self.plain(probe)
+        if probe.objective.temperature is None:
+            return values, gradients, hessians
+        return tilt(values - probe.shift, gradients, hessians, probe.objective.temperature)
 
-        return self._remembered("plain", probe.key, compute)
-
-    def _summands(self, probe: Probe) -> list[np.ndarray]:
+    def summands(self, probe: Probe) -> list[np.ndarray]:
         def compute() -> list[np.ndarray]:
-            parts, weights = self._plain(probe), self._weights(probe.objective.part)
-            if probe.objective.temperature is not None:
-                parts = tilt(parts[0] - probe.shift, parts[1], parts[2], probe.objective.temperature)
+            parts, weights = self.tilted(probe), self.rows.weights_in(probe.objective.part)
             return [on_grid(part * weights, step) for part, step in zip(parts, probe.steps, strict=True)]
 
-        return self._remembered("summands", probe.key, compute)
+        return self.remembered("summands", probe.key, compute)
 
-    def _remembered(self, name: str, key: Any, compute: Callable[[], Any]) -> Any:
+    def remembered(self, name: str, key: Any, compute: Callable[[], Any]) -> Any:
         latest = self._latest.get(name)
         if latest is None or latest[0] != key:
             latest = self._latest[name] = (key, compute())
         return latest[1]
 
-    def _margins(self, model: Model) -> np.ndarray:
+    def margins(self, model: Model) -> np.ndarray:
         coefficients = on_grid(model.coefficients, exact_step(math.fsum(np.abs(model.coefficients).flat)))
         margins = np.empty((len(coefficients), len(self.y)))
-        for rows, columns in self._chunks(model.terms):
+        for rows, columns in self.chunks(model.terms):
             margins[:, rows] = coefficients @ columns
         return margins if self.offsets is None else np.add(margins, self.offsets, out=margins)
 
-    def _sum_over(self, terms: Sequence[Term], summands: np.ndarray) -> np.ndarray:
+    def sum_over(self, terms: Sequence[Term], summands: np.ndarray) -> np.ndarray:
         sums = np.zeros((len(summands), len(terms)))
-        for rows, columns in self._chunks(terms):
+        for rows, columns in self.chunks(terms):
             sums += summands[:, rows] @ columns.T
         return sums
 
-    def _chunks(self, terms: Sequence[Term]) -> Iterator[tuple[slice, np.ndarray]]:
+    def chunks(self, terms: Sequence[Term]) -> Iterator[tuple[slice, np.ndarray]]:
         """The terms' 0/1 values as floats shaped (n_terms, n_rows), a few rows at a time."""
-        bits = self._remembered("bits", tuple(terms), lambda: self._packed(terms))
+        bits = self.packed(terms)
         n_bytes = max(_CHUNK_CELLS // (8 * len(terms)), 64)
         for start in range(0, bits.shape[1], n_bytes):
             rows = slice(8 * start, min(8 * (start + n_bytes), len(self.y)))
             columns = np.unpackbits(bits[:, start : start + n_bytes], axis=1, count=rows.stop - rows.start)
             yield rows, columns.astype(np.float64)
 
-    def _packed(self, terms: Sequence[Term]) -> np.ndarray:
-        # Candidates that were not chosen would pile up, so the least recently used are forgotten.
-        known = dict(list(self._bits.items())[-max(2 * len(terms), 256) :])
-        for term in terms:
-            known[term] = known.pop(term) if term in known else np.packbits(self.gates.support(term))
-        self._bits = known
-        return np.array([known[term] for term in terms])
+    def support(self, term: Term) -> np.ndarray:
+        return np.unpackbits(self._term_bits(term), count=len(self.y)).view(bool)
+
+    def packed(self, terms: Sequence[Term]) -> np.ndarray:
+        """The terms' 0/1 values, eight rows to a byte."""
+        return self.remembered("bits", tuple(terms), lambda: np.array(list(map(self._term_bits, terms))))
+
+    def _term_bits(self, term: Term) -> np.ndarray:
+        bits, known = (
+            self.remembered("all", None, lambda: np.packbits(np.ones(len(self.y), bool))),
+            self._condition_bits,
+        )
+        for condition in term:
+            own = known.get(condition)
+            if own is None:
+                # Those of candidates that were not chosen would pile up.
+                known = known if len(known) < _REMEMBERED_CONDITIONS else {}
+                own = known[condition] = np.packbits(rule_column([condition], self.rows.table))
+            bits = bits & own
+        self._condition_bits = known
+        return bits

@@ -1,0 +1,65 @@
+"""By default, rule columns are kept only if they help trees on held-out units."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from scipy.special import expit
+from sklearn.linear_model import LinearRegression
+
+from compat_tests.conjunctions._tables import EveryRule, flags, texts
+from screening_plugins import ConjunctionFeatures, load
+from screening_plugins.conjunctions import _judges
+
+RANDOM = np.random.default_rng(0)
+X, NORMAL = RANDOM.normal(size=(600, 4)), RANDOM.normal(size=600)
+# Trees find this rule slowly, as no one of its gates says anything.
+WIDE = flags(600, 30)
+PARITY = WIDE[:, 0] ^ WIDE[:, 1] ^ WIDE[:, 2]
+
+
+@pytest.mark.parametrize("y", [NORMAL > 0, X[:, 0] + X[:, 1] + NORMAL], ids=["noise", "ordinary"])
+def test_rules_that_trees_do_not_need_are_dropped(y):
+    features = ConjunctionFeatures(8, max_bins=8).fit(X, y)
+    assert np.array_equal(features.transform(X), X)
+    assert "do not clearly help trees" in features.summary()
+
+
+@pytest.mark.parametrize("objective", ["auto", lambda y, z: (expit(z) - y, expit(z) * expit(-z))])
+def test_rules_that_trees_miss_are_kept(objective, tmp_path):
+    features = ConjunctionFeatures(8, objective=objective, cv=2).fit(WIDE, PARITY)
+    assert len(features.rules_) == features.validation_.n_rules or len(features.rules_) >= 4
+    assert features.validation_.loss_with < features.validation_.loss_without / 2
+    assert features.rules_table()[0]["held_out_target_mean"] in (0, 1)
+    features.save(tmp_path / "features.json")
+    loaded = load(tmp_path / "features.json")
+    assert (loaded.validate_with, loaded.validation_) == ("auto", features.validation_)
+
+
+def test_trees_get_the_commonest_columns_of_a_wide_sparse_table(monkeypatch):
+    monkeypatch.setattr(_judges, "_MAX_SPARSE_COLUMNS", 5)
+    table = scipy.sparse.csr_array(WIDE)
+    features = ConjunctionFeatures(2, cv=2).fit(table, WIDE[:, 7] + NORMAL / 10)
+    assert features.validation_.loss_without < 0.05
+    assert not features.rules_
+
+
+@pytest.mark.parametrize("unit", ["copies", "groups", "time"])
+def test_rows_of_a_unit_stay_on_one_side(unit):
+    """Rules that memorise a unit would seem to help its other rows."""
+    group = np.arange(600) // 10
+    table, y = X[group] + (unit != "copies") * X / 1000, NORMAL[group]
+    features = ConjunctionFeatures(10, 2, LinearRegression())
+    assert features.fit(table, y, groups=np.arange(600)).rules_
+    assert not features.fit(table, y, **({} if unit == "copies" else {unit: group})).rules_
+
+
+def test_too_few_rows_keep_no_rule_and_say_so():
+    assert "too few rows" in str(ConjunctionFeatures().fit(X[:8], NORMAL[:8]).validation_)
+
+
+def test_counts_are_amounts_and_codes_of_classes_are_not():
+    counts = np.random.default_rng(0).poisson(np.exp(0.5 + WIDE[:, 0] * WIDE[:, 1]))
+    features = EveryRule(1).fit(WIDE[:, :4], counts)
+    assert (texts(features), np.shape(features.rules_[0].coefficient)) == (["x0 and x1"], ())
+    codes = WIDE[:, 0] + 2 * WIDE[:, 1]
+    assert len(EveryRule(1).fit(WIDE[:, :4], codes).rules_[0].coefficient) == 4
