@@ -15,7 +15,7 @@ from triton_backend._session import TritonSession
 from triton_backend.binning import _edges
 from triton_backend.binning._binning import Binner
 from triton_backend.predict import _predict, _stages
-from triton_backend.predict._outputs import DeviceMargins, with_level_scores
+from triton_backend.predict._outputs import DeviceMargins, with_features
 from triton_backend.runtime import _reading
 from triton_backend.runtime._card import find_device, working_on
 from triton_backend.runtime._layout import MAX_DEPTH
@@ -58,11 +58,16 @@ class TritonEngine:
             return _predict.predict(forest, table, self.device).cpu().numpy()
 
     def predict_in_place(
-        self, forest: Forest, table: Table, scores: Sequence[LevelScores], offsets: np.ndarray | None
+        self,
+        forest: Forest,
+        table: Table,
+        scores: Sequence[LevelScores],
+        copies: Sequence[int],
+        offsets: np.ndarray | None,
     ) -> DeviceMargins:
-        """For a table on the card. The forest's features are its columns, and then the level scores."""
+        """For a table on the card. The forest's features are its columns, the level scores and the copies."""
         with working_on(self.device):
-            margins = _predict.predict(forest, with_level_scores(table, scores, self.device), self.device)
+            margins = _predict.predict(forest, with_features(table, scores, copies, self.device), self.device)
             return DeviceMargins(
                 margins if offsets is None else margins + to_device(offsets, self.device), table
             )

@@ -45,15 +45,17 @@ def plan_rounds(space: Workspace) -> tuple[list[Launch], list[Launch]]:
     """What runs once before the first round, and each round's launches."""
     if space.given is not None:
         return [], [round_gradients(space), *plan_trees(space), advance_margins(space)]
-    between = [round_gradients(space)]
-    if space.normalizers is not None:
-        between.insert(0, advance_margins(space))
-    evaluations = [
-        evaluate_loss(space.loss, space.margins[:, rows], targets, space.parameter, space.n_started, parts)
-        for rows, targets, parts in zip(
-            space.spans[1:], space.targets[1:], space.loss_parts.unbind(1), strict=True
+    training_loss, *evaluations = (
+        evaluate_loss(space.margins[:, rows], targets, space.n_started, totals)
+        for rows, targets, totals in zip(
+            space.spans, space.targets, [space.train_totals, *space.totals], strict=True
         )
-    ]
+    )
+    between = [round_gradients(space)]
+    if space.has_scale:
+        between.insert(0, training_loss)
+    if space.has_scale or space.normalizers is not None:
+        between.insert(0, advance_margins(space))
     return between, [*plan_trees(space), *between, *evaluations]
 
 
@@ -64,7 +66,6 @@ class TritonSession:
         self.job, self.space, self.queue = job, space, Queue(space.device)
         if space.given is not None:
             self.job = job._replace(train=on_host(job.train), evaluations=list(map(on_host, job.evaluations)))
-        self.total_weights = [targets.total_weight() for targets in space.targets[1:]]
         self.n_started = self.n_returned = job.first_round
         self.downloads: deque[Callable[[], list[np.ndarray]]] = deque()
         self.unread: list[np.ndarray] = [np.zeros(0)]
@@ -83,10 +84,10 @@ class TritonSession:
                 self._start_batch(self.n_ahead or wanted - self.n_started)
             if not len(self.unread[0]):
                 self.unread = self.downloads.popleft()()
-            results, figures, loss_parts = (array[:n_rounds] for array in self.unread)
+            results, figures, *totals = (array[:n_rounds] for array in self.unread)
             self.unread = [array[n_rounds:] for array in self.unread]
             self.n_returned += len(results)
-            return read_batch(results, figures, self._losses(loss_parts), self.job.bins.categorical)
+            return read_batch(results, figures, self._losses(totals, len(results)), self.job.bins.categorical)
 
     def close(self) -> None:
         """The memory is free for the caller's next work, which will wait for any rounds that ran ahead."""
@@ -101,7 +102,7 @@ class TritonSession:
         for _ in range(size):
             self.run_round()
         self.n_started += size
-        by_round = space.results, space.figures, space.loss_parts
+        by_round = space.results, space.figures, *space.totals
         self.downloads.append(start_download(*(array[first : first + size] for array in by_round)))
 
     def _host_margins(self, index: int) -> np.ndarray:
@@ -113,9 +114,10 @@ class TritonSession:
         derivatives = np.stack(self.job.loss.gradients(self._host_margins(0), train.y, train.weights), axis=1)
         space.given[:, :, : space.n_train] = to_device(derivatives, space.device)  # type: ignore[index]
 
-    def _losses(self, parts: np.ndarray) -> np.ndarray:
+    def _losses(self, totals: list[np.ndarray], n_rounds: int) -> np.ndarray:
         if self.space.given is None:
-            return parts.sum(axis=2) / self.total_weights
+            losses = [one.mean_losses(some) for one, some in zip(self.space.targets[1:], totals, strict=True)]
+            return np.reshape(losses, (-1, n_rounds)).T
         numbered = enumerate(self.job.evaluations, 1)
         return np.array(
             [[self.job.loss.mean(self._host_margins(i), data.y, data.weights) for i, data in numbered]]

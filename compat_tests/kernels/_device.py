@@ -29,4 +29,4 @@ def on_device(array):
 
 
 def on_host(tensor):
-    return tensor.cpu().numpy().copy()
+    return tensor.cpu().numpy().copy() if torch.is_tensor(tensor) else tensor

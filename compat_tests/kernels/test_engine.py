@@ -32,11 +32,16 @@ def test_squared_error_grows_the_cpus_trees(backend, seed):
     table, y = mixed_table(rng, n_rows, rng.choice(either([2, 4], [1, 4, 9, 17, 35, 70])))
     weights = rng.choice([0.25, 1, 30.1], n_rows) if seed % 3 == 0 else None
     train = Dataset(table, y, weights, rng.normal(size=(1, n_rows)) if seed % 4 == 0 else None)
-    arguments = train, SquaredError(), random_settings(rng, **either({"max_depth": 3}, {})), either(2, 4)
+    arguments = (
+        train,
+        SquaredError(),
+        random_settings(rng, n_thresholds=seed % 3 * 4, **either({"max_depth": 3}, {})),
+        either(2, 4),
+    )
     assert_same_fit(*fit_on_both(backend, *arguments, random_rule(rng), evaluations=[train]), 1e-9)
 
 
-@pytest.mark.parametrize("name", either(["softmax", "custom"], [*LOSSES, "custom"]))
+@pytest.mark.parametrize("name", either(["softmax", "quantiles", "custom"], [*LOSSES, "custom"]))
 def test_other_losses_grow_the_cpus_trees_at_first(backend, name, monkeypatch):
     monkeypatch.setattr(_workspace, "_HISTOGRAM_BYTES", 2 * 4 * 2 * 6144)  # two classes grow together
     (loss, targets), rng = LOSSES.get(name, (CustomCauchy(), np.copy)), np.random.default_rng(0)

@@ -164,7 +164,7 @@ class BoostedModel(ExportMixin, BaseEstimator):
         if table.device is not None:
             engine: Any = choose_engine("cuda", self.n_jobs)
             table = with_rule_columns(table, fitted.conjunctions)
-            return engine.predict_in_place(fitted.forest, table, fitted.level_scores, offsets)
+            return engine.predict_in_place(fitted.forest, table, fitted.level_scores, fitted.copies, offsets)
         margins = _c_predict.predict(fitted.forest, fitted.features(table), self.n_jobs)
         return margins if offsets is None else margins + offsets
 

@@ -93,6 +93,7 @@ def _search(
     histogram: tl.tuple,
     level_counts: tl.tensor,
     description: tl.tensor,
+    shift: tl.tensor,
     place: tl.tensor,
     tree: tl.tensor,
     settings: tl.tensor,
@@ -123,6 +124,8 @@ def _search(
 
     alone = kind == layout.ONE_AGAINST_REST
     allowed = (bins < n_bins) & (bins >= tl.where(alone, 0, 1))
+    stride = tl.load(description + layout.STRIDE)
+    allowed &= ((bins + (shift % stride.to(tl.uint32)).to(tl.int32)) % stride == 0) | (bins == n_bins - 1)
     left = (
         tl.where(alone, histogram[0], tl.cumsum(present[0], 0)),
         tl.where(alone, histogram[1], tl.cumsum(present[1], 0)),
@@ -182,8 +185,9 @@ def search_kernel(
                 candidates.as_floats(tree, histogram),
                 features + feature * layout.FEATURE_SIZE,
             )
+            shift = layout.draw(layout.draw(tl.load(tree + layout.KEY), key_place), feature)
             missing_right, missing_left = _search(
-                floats, level_counts.to(tl.int32), description, place, tree, settings, SORTS
+                floats, level_counts.to(tl.int32), description, shift, place, tree, settings, SORTS
             )
 
     entry = layout.entry_of(output, tl.program_id(1), feature, n_places, n_features)

@@ -1,6 +1,6 @@
-"""Adding a round's trees to the margins, where the derivatives need all of a row's margins first.
+"""Adding a round's trees to the margins, where the derivatives need more than one margin.
 
-That is so for softmax, and for a loss on the host. Otherwise the gradients kernel adds the tree itself.
+That is so for softmax, quantiles and a loss on the host. Otherwise the gradients kernel adds the tree itself.
 """
 
 import triton.language as tl

@@ -8,13 +8,14 @@ import triton
 import triton.language as tl
 
 from screening_plugins.engines._protocol import MAX_GRADIENT
-from triton_backend.losses._formulas import formula_of
+from triton_backend.losses._formulas import formula_of, residual_scale
+from triton_backend.losses._targets import LOSS_PARTS
 from triton_backend.runtime import _layout as layout
 from triton_backend.runtime._launch import Launch, count_processors, is_given, kernel
 from triton_backend.runtime._workspace import Workspace
 
 _BLOCK, _N_WARPS, _PROGRAMS_A_PROCESSOR = 512, 8, 3
-_MAX_PEAK = tl.constexpr(MAX_GRADIENT)
+_MAX_PEAK, _LOSS_PARTS = tl.constexpr(MAX_GRADIENT), tl.constexpr(LOSS_PARTS)
 # Adding this rounds half to even, and leaves the integer in the low bits.
 _ROUNDER = tl.constexpr(1.5 * 2.0**52)
 
@@ -34,11 +35,23 @@ def _magnitude(values: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def _derivatives(
-    margin: tl.tensor, y: tl.tensor, weight: tl.tensor, settings: tl.tensor, FORMULA: tl.constexpr
+    margin: tl.tensor,
+    y: tl.tensor,
+    weight: tl.tensor,
+    loss: tl.tuple,
+    settings: tl.tensor,
+    FORMULA: tl.constexpr,
 ) -> tl.tuple:
-    _, gradient, hessian, bounded = FORMULA(margin, y, tl.load(settings + layout.LOSS_PARAMETER))
+    _, gradient, hessian, bounded = FORMULA(margin, y, loss[0], loss[1])
     hessian = tl.where(tl.load(settings + layout.BOUNDED) != 0, bounded, hessian)
     return gradient * weight, hessian * tl.load(settings + layout.HESSIAN_SCALE) * weight
+
+
+@triton.jit
+def _parameter_and_scale(constants: tl.tensor, totals: tl.tensor, n_parts: tl.tensor) -> tl.tuple:
+    parts = tl.arange(0, _LOSS_PARTS)
+    total = tl.sum(tl.load(totals + tl.program_id(1) * n_parts + parts, parts < n_parts, 0))
+    return tl.load(constants), residual_scale(total * tl.load(constants + 1))
 
 
 @kernel
@@ -49,6 +62,8 @@ def gradients_kernel(
     outputs: tl.tensor,
     y: tl.tensor,
     weights: tl.tensor,
+    constants: tl.tensor,
+    totals: tl.tensor,
     pairs: tl.tensor,
     places: tl.tensor,
     trees: tl.tensor,
@@ -56,8 +71,12 @@ def gradients_kernel(
     row_capacity: tl.int64,
     n_train: tl.int64,
     n_rows: tl.int64,
+    y_stride: tl.int64,
+    constants_stride: tl.int32,
+    n_parts: tl.int32,
     n_places: tl.int32,
     repeats: tl.int32,
+    adds_tree: tl.int32,
     FORMULA: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
@@ -72,6 +91,8 @@ def gradients_kernel(
     cutoff = tl.load(settings + layout.BAG_CUTOFF).to(tl.int64)
     if tl.program_id(0) == 0:
         tl.store(tree + layout.KEY, layout.draw(key, -1 - output).to(tl.int64))
+    loss = _parameter_and_scale(constants + output * constants_stride, totals, n_parts)
+    y += output * y_stride
 
     zeros = tl.zeros([BLOCK], tl.int64)
     gradient_peak, hessian_peak, counts = zeros, zeros, tl.zeros([BLOCK], tl.int32)
@@ -88,10 +109,10 @@ def gradients_kernel(
             if normalizers is not None:
                 margin -= tl.load(normalizers + rows)
                 target = (target == output.to(tl.float64)).to(tl.float64)
-            elif repeats == 0:
+            elif adds_tree != 0:
                 margin += layout.leaf_output(outputs + output * n_places, places + first + rows)
                 tl.store(margins + first + rows, margin)
-            gradient, hessian = _derivatives(margin, target, weight, settings, FORMULA)
+            gradient, hessian = _derivatives(margin, target, weight, loss, settings, FORMULA)
         gradient, hessian = tl.where(trains, gradient, 0), tl.where(trains, layout.at_least(hessian, 0), 0)
         gradient_peak = tl.maximum(gradient_peak, _magnitude(gradient))
         hessian_peak = tl.maximum(hessian_peak, _magnitude(hessian))
@@ -121,8 +142,19 @@ def round_gradients(space: Workspace, *, repeats: bool = False) -> Launch:
     growth = space.growth
     resident = _PROGRAMS_A_PROCESSOR * count_processors(space.device)
     n_programs = min(triton.cdiv(space.n_rows, _BLOCK), triton.cdiv(resident, growth.n_outputs))
-    inputs = space.margins, space.normalizers, space.given, space.outputs, *space.targets[0]
-    arrays = growth.pairs, growth.places, growth.trees, growth.settings
-    sizes = growth.row_capacity, space.n_train, space.n_rows, growth.n_places, int(repeats)
-    arguments = *inputs, *arrays, *sizes, formula_of(space.loss), _BLOCK
+    train, totals = space.targets[0], space.train_totals
+    inputs = space.margins, space.normalizers, space.given, space.outputs, train.y, train.weights
+    arrays = train.constants, totals, growth.pairs, growth.places, growth.trees, growth.settings
+    sizes = growth.row_capacity, space.n_train, space.n_rows, train.y.stride(0), train.constants.stride(0)
+    flags = int(repeats), int(not repeats and not space.has_scale)
+    arguments = (
+        *inputs,
+        *arrays,
+        *sizes,
+        totals.shape[2],
+        growth.n_places,
+        *flags,
+        formula_of(space.loss),
+        _BLOCK,
+    )
     return Launch(gradients_kernel, (n_programs, growth.n_outputs, 1), arguments, _N_WARPS)

@@ -10,7 +10,7 @@ from screening_plugins.losses import Loss, Quantiles, Stacked
 from screening_plugins.losses._log_link import MAX_EXPONENT, LogLink
 from screening_plugins.tables._table import Table
 from screening_plugins.trees._level_scores import LevelScores
-from triton_backend.runtime._transfer import category_codes, to_device
+from triton_backend.runtime._transfer import as_floats, as_tensor, category_codes, to_device
 
 
 class DeviceMargins:
@@ -53,10 +53,17 @@ class DeviceMargins:
         return cupy.from_dlpack(values)
 
 
-def with_level_scores(table: Table, scores: Sequence[LevelScores], device: torch.device) -> Table:
-    """The copy of `trees._level_scores.with_level_scores`, for a table that holds categories, not codes."""
+def with_features(
+    table: Table, scores: Sequence[LevelScores], copies: Sequence[int], device: torch.device
+) -> Table:
+    """The table, its level scores, and the columns that a warm start gave a second set of bins."""
     columns = [
         to_device(np.append(one.values, one.default), device)[category_codes(table, one.column, device)]
         for one in scores
     ]
-    return table.with_columns([one.name(table.schema) for one in scores], columns)
+    for column in copies:
+        is_coded = table.schema.is_categorical(column)
+        values = category_codes(table, column, device) if is_coded else as_tensor(table.device)[:, column]
+        columns.append(as_floats(values))
+    sources = [*(one.column for one in scores), *copies]
+    return table.with_columns([table.schema.names[column] for column in sources], columns)

@@ -8,11 +8,11 @@ from screening_plugins.losses import Loss
 from screening_plugins.trees._forest import Forest
 from triton_backend.binning._binning import bin_rows, empty_words
 from triton_backend.losses._evaluate import evaluate_loss
+from triton_backend.losses._targets import Targets
 from triton_backend.predict._nodes import upload_nodes
 from triton_backend.predict._predict import add_trees
 from triton_backend.runtime._reading import on_host
-from triton_backend.runtime._transfer import to_device
-from triton_backend.runtime._workspace import LOSS_PARTS, Targets, start_margins
+from triton_backend.runtime._workspace import start_margins
 
 
 def evaluate(forest: Forest, data: Dataset, loss: Loss, device: torch.device) -> np.ndarray:
@@ -28,9 +28,9 @@ def evaluate(forest: Forest, data: Dataset, loss: Loss, device: torch.device) ->
             add_trees(words, nodes, trees, margins).run()
             losses.append(loss.mean(margins.cpu().numpy(), data.y, data.weights))
         return np.array(losses)
-    targets, parameter = Targets.upload(data, device), to_device(np.array([loss.parameter], float), device)
-    parts, one = margins.new_zeros(len(rounds), 1, LOSS_PARTS), words.new_ones(1)
-    for trees, slot in zip(rounds, parts, strict=True):
+    targets, one = Targets(data, loss, device), words.new_ones(1)
+    totals = targets.empty_totals(len(rounds))
+    for trees, slot in zip(rounds, totals[:, None], strict=True):
         add_trees(words, nodes, trees, margins).run()
-        evaluate_loss(loss, margins, targets, parameter, one, slot).run()
-    return parts.cpu().numpy().sum(axis=(1, 2)) / targets.total_weight()
+        evaluate_loss(margins, targets, one, slot).run()
+    return targets.mean_losses(totals.cpu().numpy())

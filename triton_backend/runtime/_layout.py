@@ -49,12 +49,12 @@ LIST_GAP = tl.constexpr(2048)
 SETTINGS = (
     *("learning_rate", "l2", "min_samples_leaf", "min_hessian", "columns_per_tree"),
     *("columns_per_node", "min_category_rows", "category_smoothing", "category_penalty", "seed"),
-    *("bag_cutoff", "gradient_bits", "parameter", "hessian_scale", "bounded"),
+    *("bag_cutoff", "gradient_bits", "hessian_scale", "bounded"),
     *("kind", "threshold", "width", "lam", "log_candidates", "max_step", "hard", "refit"),
 )
 LEARNING_RATE, L2, MIN_SAMPLES_LEAF, MIN_HESSIAN, COLUMNS_PER_TREE, *_more = numbered(len(SETTINGS))
 COLUMNS_PER_NODE, MIN_CATEGORY_ROWS, CATEGORY_SMOOTHING, CATEGORY_PENALTY, SEED, *_more = _more
-BAG_CUTOFF, UNIT_BITS, LOSS_PARAMETER, HESSIAN_SCALE, BOUNDED, *_more = _more
+BAG_CUTOFF, UNIT_BITS, HESSIAN_SCALE, BOUNDED, *_more = _more
 RULE, THRESHOLD, WIDTH, LAM, LOG_CANDIDATES, MAX_STEP, HARD, REFIT = _more
 
 # What the host reads of a round: these fields of each node, the last being its set; and each tree's figures.
@@ -63,9 +63,10 @@ RESULT_SIZE = tl.constexpr(SET.value + SET_WORDS.value // 2)
 ABSENT, LEAF, SPLIT = numbered(3)
 PROPOSED, PASSING, CANDIDATES, DIVERGED, N_FIGURES = numbered(5)
 
-# How a feature is split. Its row of `features` holds this kind, its number of bins and its constraint.
+# How a feature is split. Its row of `features` holds this kind, its number of bins, its constraint, and
+# the distance between the thresholds that a node tries.
 THRESHOLDS, ONE_AGAINST_REST, SORTED_LEVELS = numbered(3)
-KIND, SIZE, DIRECTION, FEATURE_SIZE = numbered(4)
+KIND, SIZE, DIRECTION, STRIDE, FEATURE_SIZE = numbered(5)
 
 
 @triton.jit

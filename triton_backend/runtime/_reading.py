@@ -3,7 +3,6 @@
 They return tensors. Whatever is faulty or unusual goes through the host's reader, so errors are worded once.
 """
 
-from bisect import bisect_left
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,8 @@ import torch
 
 from screening_plugins import tables
 from screening_plugins.engines._protocol import Dataset
-from screening_plugins.losses import Loss, PseudoHuber, Softmax
+from screening_plugins.losses import Logistic, Loss, Softmax, SquaredError
+from screening_plugins.losses._log_link import LogLink
 from screening_plugins.tables._columns import as_levels, seen_categories
 from screening_plugins.tables._reading import declared_columns, is_on_device
 from screening_plugins.tables._targets import distinct_labels
@@ -118,24 +118,13 @@ def on_host(rows: Dataset) -> Dataset:
 
 
 def find_base_margin(train: Dataset, loss: Loss) -> np.ndarray:
-    """Targets on the device are first reduced to the few numbers that decide the loss's best constant."""
+    """If means decide the loss's best constant, targets on the device are reduced to those."""
     y: Any = train.y
-    if not torch.is_tensor(y) or train.offsets is not None or loss.code is None:
-        return loss.base_score(*on_host(train)[1:4])
     weights: Any = train.weights
-    if isinstance(loss, Softmax):
-        return loss.base_score(np.arange(loss.n_outputs), _class_totals(y, weights, loss.n_outputs))
-    if isinstance(loss, PseudoHuber):
-        centre = _median(y, torch.ones_like(y) if weights is None else weights)
-    else:
-        centre = y.mean() if weights is None else (y * weights).sum() / weights.sum()
-    return loss.base_score(np.array([float(centre)]))
-
-
-def _median(y: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
-    """The least value with half of the weight at or below it. It bisects, as `cumsum` varies between runs."""
-    values, order = y.sort(stable=True)
-    weights, half = weights[order], weights.sum() / 2
-    return values[
-        bisect_left(range(len(y) - 1), True, key=lambda last: bool(weights[: last + 1].sum() >= half))
-    ]
+    if torch.is_tensor(y) and train.offsets is None:
+        if isinstance(loss, Softmax):
+            return loss.base_score(np.arange(loss.n_outputs), _class_totals(y, weights, loss.n_outputs))
+        if isinstance(loss, SquaredError | Logistic | LogLink):
+            mean = y.mean() if weights is None else (y * weights).sum() / weights.sum()
+            return loss.base_score(np.array([float(mean)]))
+    return loss.base_score(*on_host(train)[1:4])

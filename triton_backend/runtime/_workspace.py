@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,29 +13,16 @@ from screening_plugins.common._sampling import cutoff
 from screening_plugins.engines._protocol import Dataset, Job
 from screening_plugins.losses import Softmax
 from screening_plugins.screening import _rules
+from triton_backend.losses._targets import Targets, losses_of
 from triton_backend.runtime import _layout as layout
 from triton_backend.runtime._transfer import to_device
 
 ROW_BLOCK = 2048  # arrays with an entry a row are padded to a multiple of this, with rows at place 0
-LOSS_PARTS = 256
 _HISTOGRAM_BYTES = 2**30  # outputs grow together as long as their histograms fit in this
 _MIN_PLACES = 128  # depths up to 6 share one compiled screening kernel
 _RESULT_BYTES = 2**23
 _ROUNDS_AT_ONCE = 16  # so many may run past a pilot's stop, and are wasted
 _CELL_VISITS_AT_ONCE = 2**35  # some 30 ms, after which Python can take Ctrl-C
-
-
-class Targets(NamedTuple):
-    y: torch.Tensor
-    weights: torch.Tensor  # empty if there are none
-
-    @classmethod
-    def upload(cls, data: Dataset, device: torch.device) -> "Targets":
-        y = to_device(data.y, device)
-        return cls(y, y.new_empty(0) if data.weights is None else to_device(data.weights, device))
-
-    def total_weight(self) -> float:
-        return float(self.weights.sum()) if len(self.weights) else len(self.y)
 
 
 def start_margins(
@@ -108,16 +95,17 @@ class Workspace:
         bounds = np.cumsum([0, *(len(data.y) for data in datasets)]).tolist()
         self.spans = [slice(*pair) for pair in pairwise(bounds)]
         self.n_train, self.n_rows = bounds[1], bounds[-1]
-        self.targets = [Targets.upload(data, self.device) for data in datasets]
+        self.targets = [Targets(data, job.loss, self.device) for data in datasets]
         self.growth = growth = self._growth(job, words, bins)
         n_outputs, capacity, n_places = growth.n_outputs, growth.row_capacity, growth.n_places
-        self.parameter = growth.settings[layout.LOSS_PARAMETER.value :]
         self.n_started = growth.trees[0, 0, layout.N_STARTED.value :]
         growth.trees[:, 0, layout.N_STARTED.value] = job.first_round
 
         self.margins = start_margins(job.base_margin, datasets, capacity, self.device)
         self.normalizers = self._zeros(capacity) if isinstance(job.loss, Softmax) else None
         self.given = self._zeros(n_outputs, 2, capacity) if job.loss.code is None else None
+        self.has_scale = losses_of(job.loss)[0].scale_factor != 0  # which follows the training loss
+        self.train_totals = self.targets[0].empty_totals(1)
         self.outputs = self._zeros(n_outputs, n_places)
         n_summed = 0 if job.rule.kind == _rules.LITERAL else n_outputs
         self.leaf_sums = self._zeros(n_summed, n_places // 2, layout.LEAF_SIZE.value, dtype=torch.int64)
@@ -127,7 +115,7 @@ class Workspace:
         heap_shape = layout.RESULT_SIZE.value, max(n_places, _MIN_PLACES)
         self.results = self._zeros(n_slots, n_outputs, *heap_shape, dtype=torch.int64)
         self.figures = self._zeros(n_slots, n_outputs, layout.N_FIGURES.value, dtype=torch.int64)
-        self.loss_parts = self._zeros(n_slots, len(job.evaluations), LOSS_PARTS)
+        self.totals = [targets.empty_totals(n_slots) for targets in self.targets[1:]]
 
     def _zeros(self, *shape: int, dtype: Any = torch.float64) -> torch.Tensor:
         return torch.zeros(shape, dtype=dtype, device=self.device)
@@ -175,9 +163,9 @@ def _describe_features(job: Job) -> np.ndarray:
     categorical = np.where(alone, layout.ONE_AGAINST_REST.value, layout.SORTED_LEVELS.value)
     kinds = np.where(job.bins.categorical, categorical, layout.THRESHOLDS.value)
     directions = settings.directions(job.bins)
-    return np.stack(
-        [kinds, sizes, np.zeros_like(sizes) if directions is None else directions], axis=1
-    ).astype(np.int32)
+    strides = np.where(job.bins.categorical, 0, (sizes - 1) // (settings.n_thresholds or layout.N_BINS.value))
+    fields = kinds, sizes, np.zeros_like(sizes) if directions is None else directions, np.maximum(strides, 1)
+    return np.stack(fields, axis=1).astype(np.int32)
 
 
 def _list_settings(job: Job) -> np.ndarray:
@@ -185,7 +173,7 @@ def _list_settings(job: Job) -> np.ndarray:
     values = (
         vars(job.settings)
         | vars(job.rule)
-        | vars(job.loss)
+        | vars(losses_of(job.loss)[0])
         | {
             "columns_per_tree": per_tree,
             "columns_per_node": per_node,

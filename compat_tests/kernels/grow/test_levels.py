@@ -51,7 +51,7 @@ def tree(backend, request):
     seed, rng = request.param, np.random.default_rng(request.param)
     shapes = either([(300, 4), (2049, 2), (500, 7), (150, 4)], [(300, 4), (20_001, 9), (5000, 35)])
     table, y = mixed_table(rng, *shapes[seed % len(shapes)])
-    fixed = {"oblivious": seed % 5 in (1, 3), "max_depth": either(3, 5)}
+    fixed = {"oblivious": seed % 5 in (1, 3), "max_depth": either(3, 5), "n_thresholds": seed % 4 // 2 * 7}
     fixed |= random_constraints(rng, table) if seed % 3 == 0 else {}
     settings = random_settings(rng, **fixed, max_bins=255, min_samples_leaf=2)
     job = plan(Dataset(table, y, rng.uniform(0.5, 2, len(y))), screening=RULES[seed % 4], **vars(settings))

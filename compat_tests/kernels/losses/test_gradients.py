@@ -51,9 +51,8 @@ def test_margins_derivatives_and_losses_follow_the_specification(backend, name, 
 
     margins = job.base_margin[:, None] + np.take_along_axis(outputs, places, axis=1)
     assert_array_equal(on_host(space.margins)[:, : space.n_rows], margins)
-    total_weight = held.weights.sum() if weighted else len(held.y)
     expected = loss.mean(margins[:, n_train:], held.y, held.weights)
-    assert on_host(space.loss_parts)[0].sum() / total_weight == pytest.approx(expected, rel=1e-12)
+    assert space.targets[1].mean_losses(on_host(space.totals[0]))[0] == pytest.approx(expected, rel=1e-12)
 
     pairs, bag = on_host(space.growth.pairs), in_bag(job.settings.seed, 1, np.arange(n_train), 0.6)
     derivatives = zip(*loss.gradients(margins[:, :n_train], train.y, train.weights), strict=True)

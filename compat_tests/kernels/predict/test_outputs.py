@@ -60,5 +60,5 @@ def test_level_scores_follow_a_device_tables_categories(backend):
     forest = boost(backend, Dataset(wider[1], y).take(np.arange(50)), *arguments).forest
     expected = boost(NumpyEngine(), Dataset(wider[0], y).take(np.arange(50)), *arguments).forest
     assert 2 in expected.trees.feature
-    found = backend.predict_in_place(forest, table, scores, None).margins
+    found = backend.predict_in_place(forest, table, scores, (), None).margins
     assert_allclose(on_host(found), NumpyEngine().predict(expected, wider[0]), rtol=1e-12)

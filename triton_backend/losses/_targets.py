@@ -1,0 +1,34 @@
+"""Some rows' targets and weights on the device, with the loss that scores them."""
+
+import numpy as np
+import torch
+
+from screening_plugins.engines._protocol import Dataset
+from screening_plugins.losses import Loss, Stacked
+from triton_backend.runtime._transfer import to_device
+
+LOSS_PARTS = 256  # a total loss is left in this many parts
+
+
+def losses_of(loss: Loss) -> tuple[Loss, ...]:
+    """One for each output, or one for all."""
+    return loss.parts if isinstance(loss, Stacked) else (loss,)
+
+
+class Targets:
+    def __init__(self, data: Dataset, loss: Loss, device: torch.device) -> None:
+        self.loss, y = loss, to_device(data.y, device)
+        self.y = y.reshape(len(y), -1).T.contiguous().expand(loss.n_outputs, -1)
+        self.weights = y.new_empty(0) if data.weights is None else to_device(data.weights, device)
+        self.total_weight = len(y) if data.weights is None else float(self.weights.sum())
+        constants = [(one.parameter, one.scale_factor / self.total_weight) for one in losses_of(loss)]
+        self.constants = to_device(np.array(constants, np.float64), device).expand(loss.n_outputs, -1)
+
+    def empty_totals(self, n_slots: int) -> torch.Tensor:
+        """For `evaluate_loss` to fill, a slot a round."""
+        n_losses = len(losses_of(self.loss))
+        return self.y.new_zeros(n_slots, n_losses, max(LOSS_PARTS // n_losses, 1))
+
+    def mean_losses(self, totals: np.ndarray) -> np.ndarray:
+        shares = self.loss.shares if isinstance(self.loss, Stacked) else (1.0,)
+        return totals.sum(axis=2) @ shares / self.total_weight
