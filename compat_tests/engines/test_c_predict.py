@@ -10,13 +10,14 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from compat_tests.trees._forests import blend, numeric_bins
+from compat_tests.trees._forests import blend, numeric_bins, random_tree
 from screening_plugins.engines import _c_predict
 from screening_plugins.engines._c_predict import predict, staged_margins
 from screening_plugins.engines._numpy import NumpyEngine
 from screening_plugins.native._predict import Predictor
 from screening_plugins.tables import read_table
 from screening_plugins.tables._bins import Bins, apply_bins, find_bins
+from screening_plugins.trees._forest import Trees
 
 pytestmark = pytest.mark.native
 
@@ -30,23 +31,31 @@ def problem(request):
     return forest, table, NumpyEngine().predict(forest, table)
 
 
-@pytest.mark.parametrize("n_rows", [0, 1, 2, 7, 64, 65, 128, 512, 515, 1300])
+@pytest.mark.parametrize("n_rows", [0, 1, 2, 16, 17, 512, 515, 1300])
 def test_any_number_of_rows(problem, n_rows):
     forest, table, expected = problem
     assert_array_equal(predict(forest, table.take(slice(n_rows)), 2), expected[:, :n_rows])
 
 
+def test_trees_of_every_number_of_leaves(problem):
+    forest, table, _ = problem
+    whole = random_tree(np.random.default_rng(0), forest.bins, 9, share=1)
+    trees = Trees.join([whole.pruned(np.arange(1023) < n_splits) for n_splits in range(261)])
+    forest, table = replace(forest, trees=trees), table.take(slice(515))
+    assert_array_equal(predict(forest, table, 1), NumpyEngine().predict(forest, table))
+
+
 def test_work_done_in_steps_adds_up(problem, monkeypatch):
     forest, table, expected = problem
     monkeypatch.setattr(_c_predict, "_CELLS_AT_ONCE", 1)
-    monkeypatch.setattr(_c_predict, "_WALKS_AT_ONCE", 5 * 512)
+    monkeypatch.setattr(_c_predict, "_WALKS_AT_ONCE", 1)
     assert_array_equal(predict(forest, table, 1), expected)
 
 
 def test_binned_rows_need_no_padding(problem):
     forest, table, expected = problem
     margins = np.repeat(forest.base_margin[:, None], table.n_rows, axis=1)
-    Predictor(forest.trees, forest.n_outputs).add(slice(0, 72), apply_bins(forest.bins, table), margins)
+    Predictor(forest.trees, forest.n_outputs).add(apply_bins(forest.bins, table), margins)
     assert_array_equal(margins, expected)
 
 

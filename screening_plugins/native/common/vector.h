@@ -28,6 +28,8 @@ extern int __isa_available;
 #define SP_HAS_AVX512 (__isa_available >= __ISA_AVAILABLE_AVX512)
 #define SP_AVX2
 #define SP_HAS_AVX2 (__isa_available >= __ISA_AVAILABLE_AVX2)
+#elif defined(SP_GNU_C) && defined(__aarch64__)
+#define SP_NEON
 #endif
 
 #endif

@@ -1,28 +1,48 @@
 #ifndef SP_PREDICT_PLAN_H
 #define SP_PREDICT_PLAN_H
+#include <stdbool.h>
+
 #include "predict/api.h"
 
-/* A tree of n splits has 2n + 1 nodes and n + 1 leaves, so the nodes' offsets place all three. */
-static inline sp_test_node *splits_of(const sp_plan *plan, int64_t tree) {
-    return plan->splits + (plan->offsets[tree] - tree) / 2;
-}
+/* A set holds the bins that go left. Set 2 * split_bin + missing_left is a threshold's; category sets follow those. */
+enum { SET_BYTES = 32, THRESHOLD_SETS = 512 };
 
-static inline double *leaves_of(const sp_plan *plan, int64_t tree) {
-    return plan->leaves + (plan->offsets[tree] + tree) / 2;
-}
+/* A larger tree is walked even by a block of rows, as a sweep numbers the leaves in a byte. */
+enum { MAX_SWEPT_LEAVES = 256 };
 
-static inline int64_t count_splits(const sp_plan *plan, int64_t tree) {
-    return (plan->offsets[tree + 1] - plan->offsets[tree]) / 2;
-}
+typedef struct {
+    int32_t feature, set;
+} bin_test;
 
-static inline const uint8_t *set_of(const sp_plan *plan, const sp_test_node *test) {
-    return plan->sets + (int64_t)test->set * SP_SET_BYTES;
-}
+/* A split as a walk reads it. A child is an index of the plan's nodes, or the complement of one of its leaves. */
+typedef struct {
+    bin_test test;
+    int32_t children[2];
+} walk_node;
 
-/* A threshold sends left the bins from `lowest` to `lowest + span`. Subtracting 1 wraps bin 0 round to the right. */
-static inline uint8_t lowest_of(const sp_test_node *test) { return ~test->set & 1; }
+/* A split as a sweep reads it: the leaves `first` to `middle - 1` lie to its left, `middle` to `last` to its right. */
+typedef struct {
+    int32_t test;
+    uint8_t first, middle, last;
+} sweep_node;
 
-static inline uint8_t span_of(const sp_test_node *test) { return (uint8_t)((test->set >> 1) - lowest_of(test)); }
+/* Nodes are listed top-down, and leaves from left to right. An oblivious tree lists one node a level. */
+typedef struct {
+    int32_t first_node, n_nodes, first_leaf, n_leaves;
+    int32_t n_tests; /* of the plan's, how many this tree and those before it need */
+    bool oblivious;
+} tree_plan;
+
+struct sp_plan {
+    int64_t n_rounds;
+    int32_t n_outputs, n_tests;
+    tree_plan *trees; /* all of the first output's, then all of the second's */
+    bin_test *tests;  /* the distinct ones, in the order of their first use */
+    uint8_t (*sets)[SET_BYTES];
+    walk_node *walk_nodes;
+    sweep_node *sweep_nodes;
+    double *leaves; /* MAX_SWEPT_LEAVES may be read from any tree's first */
+};
 
 static inline int goes_right(const uint8_t *set, uint8_t bin) { return !(set[bin >> 3] >> (bin & 7) & 1); }
 
