@@ -57,6 +57,7 @@ AMOUNT = X["x"] + RANDOM.normal(size=N_ROWS)
         ({}, None),
         ({"age": GROUPS, "region": GROUPS % 4}, None),
         ({"y": LABELS, "hour": TIME}, None),
+        ({"months_as_member": GROUPS}, None),
         ({"customer_id": GROUPS}, "--group 'customer_id'"),
         ({"who": GROUPS, "y": GROUPS * 7 % 3 == 0, "x": X["x"]}, "--group 'who'"),
         ({"who": GROUPS, "height": np.sin(GROUPS), "income": np.cos(GROUPS)}, "--group 'who'"),

@@ -84,6 +84,10 @@ SAVINGS = {
     "totals": lambda frame: saved(frame) + "Total,1,2,3\n",
     "totals and a footnote": lambda frame: saved(frame) + "Total,1,2,3\n\nSource: our shops\n",
     "a row of units": lambda frame: saved(frame).replace("\n", "\n,EUR,pieces,\n", 1),
+    "units for the target too": lambda frame: saved(frame).replace("\n", "\n,EUR,m2,t\n", 1),
+    "footnotes under the target": lambda frame: (
+        saved(frame[["y", "city", "price", "count"]]) + "\nSource: our shops in 2024\n* provisional\n"
+    ),
     "no-break spaces": lambda frame: saved(frame).replace(" ", "\u00a0", 1),
     "detached accents": lambda frame: saved(frame).replace("\u00e3", "a\u0303", 3),
     "thousands spaces": lambda frame: saved(grouped(frame, "\u202f,"), sep=";"),
@@ -190,6 +194,21 @@ def test_a_few_levels_that_are_mostly_numbers_are_categories_with_a_note(read, f
     problem = read(frame.assign(doors=["2", "3", "4", "more"] * 15))
     assert problem.sample.categorical == (0, 3)
     assert "'doors' looks numeric" in problem.notes[0]
+
+
+@pytest.mark.parametrize("levels", [["<1", ">20"], ["65+"], ["V57", "E885.1"]])
+def test_codes_and_open_ends_among_numbered_levels_are_categories_but_one_slip_is_named(read, levels):
+    frame = pd.DataFrame({"x": np.resize([*levels, *map(str, range(1, 30))], 400), "y": np.arange(400) / 2})
+    problem = read(frame)
+    assert problem.sample.X["x"].tolist() == frame["x"].tolist()
+    assert "read as categories" in problem.notes[0]
+    with pytest.raises(ValueError, match="'x' looks numeric, but row 2 holds"):
+        read(frame.assign(x=[levels[0], *np.arange(399) % 30]))
+
+
+def test_a_flaw_in_the_first_rows_target_is_not_taken_for_a_unit(read, frame):
+    with pytest.raises(ValueError, match="'y' looks numeric, but row 2 holds 'about 3'"):
+        read(frame.assign(y=["about 3", *frame["y"][1:]]))
 
 
 def test_an_ambiguous_comma_is_asked_about(read):
@@ -345,6 +364,21 @@ def test_an_identifier_is_left_out_though_its_rows_are_repeated(read, frame):
     sample = read(pd.concat([frame.assign(id=range(N_ROWS))] * 3)).sample
     assert "id" not in sample.X
     np.testing.assert_array_equal(sample.repeats[:N_ROWS], sample.repeats[-N_ROWS:])
+
+
+def test_a_counter_is_left_out_only_where_it_hides_copies(read, frame):
+    assert "line" in read(frame.assign(line=range(N_ROWS))).sample.X
+    sample = read(pd.concat([frame] * 3).assign(line=range(3 * N_ROWS))).sample
+    assert "line" not in sample.X
+    np.testing.assert_array_equal(sample.repeats[:N_ROWS], sample.repeats[-N_ROWS:])
+
+
+def test_a_shop_is_no_identifier_though_it_fixes_every_other_column(read):
+    shop, random = np.arange(400) % 50, np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"shop": [f"shop {n}" for n in shop], "area": shop**2, "y": random.random(400) < 0.2}
+    )
+    assert list(read(frame).sample.X) == ["shop", "area"]
 
 
 def test_identifiers_free_text_and_constants_are_left_out_by_name(read, frame):

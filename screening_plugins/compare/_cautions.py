@@ -15,9 +15,8 @@ CHECKED_ROWS = 4000
 GIVEAWAY_R2 = 0.97
 GIVEAWAY_LEAVES = 128
 FEWEST_GROUPS = 15
-ENTITY = re.compile(
-    r"(?i)(customer|client|user|patient|subject|account|member|household|session|device)([\W_]?(no|nr|number|key))?$"
-)
+THINGS = "customer|client|user|patient|subject|account|member|household|session|device"
+ENTITY = re.compile(rf"(?i)^({THINGS})$|({THINGS})[\W_]?(no|nr|nbr|number|key)$")
 
 
 def _explained(column: pd.Series, sample: Sample, halves: np.ndarray) -> float:
@@ -55,21 +54,22 @@ def _is_fixed_by(codes: np.ndarray, values: np.ndarray) -> bool:
     return bool(by_chance * same_code.sum() >= 20 and differ <= 0.05 * by_chance)
 
 
+def _could_be_identifiers(column: pd.Series, sizes: np.ndarray) -> bool:
+    """Text or whole numbers, with many values that recur and none that dominates."""
+    kind = column.dtype.kind
+    is_whole = kind in "Oiu" or (kind == "f" and (column.dropna() % 1 == 0).all())
+    return (
+        is_whole and len(sizes) >= FEWEST_GROUPS and sizes.max() <= 0.3 * len(column) < sizes[sizes > 1].sum()
+    )
+
+
 def _group_like(frame: pd.DataFrame, y: np.ndarray) -> tuple[str, str] | None:
     """The likeliest column of identifiers that recur, and the sign of it."""
     coded = {name: pd.factorize(column, use_na_sentinel=False)[0] for name, column in frame.items()}
     labels, found = pd.factorize(y)[0], []
     for name, codes in coded.items():
-        column, sizes = frame[name], np.bincount(codes)
-        is_whole = column.dtype.kind in "Oiu" or (
-            column.dtype.kind == "f" and (column.dropna() % 1 == 0).all()
-        )
-        if (
-            not is_whole
-            or len(sizes) < FEWEST_GROUPS
-            or not sizes[sizes > 1].sum() / len(codes) > 0.3
-            or sizes.max() > 0.3 * len(codes)
-        ):
+        sizes = np.bincount(codes)
+        if not _could_be_identifiers(frame[name], sizes):
             continue
         is_named = bool(IDENTIFIER.search(name) or ENTITY.search(name))
         if _is_fixed_by(codes, labels):
@@ -89,12 +89,8 @@ def find_cautions(problem: Problem) -> list[str]:
     sample, cautions = problem.sample, []
     group = None
     if sample.groups is None:
-        rows = (
-            np.arange(len(sample))
-            if sample.repeats is None
-            else np.unique(sample.repeats, return_index=True)[1]
-        )
-        rows = np.sort(rows)[: 5 * CHECKED_ROWS]
+        codes = np.arange(len(sample)) if sample.repeats is None else sample.repeats
+        rows = np.sort(np.unique(codes, return_index=True)[1])[: 5 * CHECKED_ROWS]
         others = [name for name in problem.columns if name not in problem.source.roles.values()]
         group = _group_like(problem.columns[others].iloc[rows], sample.y[rows])
     if group:

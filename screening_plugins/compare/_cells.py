@@ -12,6 +12,8 @@ MISSING_NUMBER = MISSING | {"none", "nat", "<na>", "-", "--", "\u2013", "\u2014"
 FEW_VALUES = 20
 # A number with a currency, a unit or an accountant's sign around it.
 DECORATED_NUMBER = r"(?:[A-Z]{3} |[^A-Za-z0-9]{0,3})[0-9][0-9.,' ]*[^0-9]{0,8}"
+# Levels that belong among numbered ones: codes such as V57, and open ends such as >20 or 65+.
+LEVEL = r"[A-Z]{1,2}[0-9][0-9.]*|[<>]=? ?[0-9]+|[0-9]+\+"
 
 
 def present(text: pd.Series, markers: set[str] = MISSING_NUMBER) -> pd.Series:
@@ -19,7 +21,14 @@ def present(text: pd.Series, markers: set[str] = MISSING_NUMBER) -> pd.Series:
     return text[~text.str.lower().isin(markers)]
 
 
-def _check_not_numbers(values: pd.Series, decimal: str | None, notes: list[str]) -> None:
+def _are_levels(text: pd.Series, values: pd.Series, words: pd.Series) -> bool:
+    """Whether the values recur, and those that are no numbers are too common and too regular to be slips."""
+    return bool(
+        5 * len(values) <= len(text) and words.str.fullmatch(LEVEL).all() and text.isin(words).mean() >= 0.01
+    )
+
+
+def _check_not_numbers(text: pd.Series, values: pd.Series, decimal: str | None, notes: list[str]) -> None:
     """A column of numbers with a few flaws must never pass for categories unremarked."""
     numeric = values.str.fullmatch(NUMBER[decimal or "."])
     share = (numeric | values.str.fullmatch(DECORATED_NUMBER)).mean()
@@ -27,11 +36,9 @@ def _check_not_numbers(values: pd.Series, decimal: str | None, notes: list[str])
         return
     row = values.index[~numeric][0]
     cause = f"Column {values.name!r} looks numeric, but row {row} holds {values[row]!r}"
-    if share >= 0.9 and len(values) > FEW_VALUES:
-        raise InputError(
-            f"{cause}. Write plain numbers there, or name the column in --categorical or --drop."
-        )
-    notes.append(f"{cause}, so it was read as text.")
+    if share >= 0.9 and len(values) > FEW_VALUES and not _are_levels(text, values, values[~numeric]):
+        raise InputError(f"{cause}. Write plain numbers there, or pass --categorical {values.name!r}.")
+    notes.append(f"{cause}, so it was read as categories.")
 
 
 def _read_flags(values: pd.Series) -> pd.Series | None:
@@ -66,5 +73,5 @@ def read_cells(text: pd.Series, values: pd.Series, locale: Locale, notes: list[s
         parsed = read_dates(values, locale.date_format)
     if parsed is not None:
         return parsed.set_axis(values).reindex(text).set_axis(text.index)
-    _check_not_numbers(values, locale.decimal, notes)
+    _check_not_numbers(text, values, locale.decimal, notes)
     return unify_spellings(text, notes)

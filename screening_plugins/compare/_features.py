@@ -6,10 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from screening_plugins.tables._repeats import are_copies
+
 from ._cells import FEW_VALUES
 from ._errors import InputError, listed
 
 IDENTIFIER = re.compile(r"(?i:(^|[\W_])id|^index|^row_?names|^Unnamed: 0|^__index_level_0__)$|[a-z]I[dD]$")
+ROW_NUMBERS = "they look like row numbers"
+COPIED_SHARE = 0.1
 
 
 def _why_useless(name: str, column: pd.Series) -> str | None:
@@ -19,7 +23,7 @@ def _why_useless(name: str, column: pd.Series) -> str | None:
     if column.dtype.kind == "O" and distinct > max(FEW_VALUES, column.count() / 2):
         return "they look like identifiers or free text (--categorical keeps one)"
     if IDENTIFIER.search(name) and distinct == len(column):
-        return "they look like row numbers"
+        return ROW_NUMBERS
     return None
 
 
@@ -33,10 +37,28 @@ def as_feature(column: pd.Series) -> pd.Series:
     return column.astype(float).replace([np.inf, -np.inf], np.nan)
 
 
-def read_features(frame: pd.DataFrame, kept: Sequence[str], notes: list[str]) -> pd.DataFrame:
+def _counts_rows(column: pd.Series) -> bool:
+    return column.dtype.kind in "iu" and not column.hasnans and bool((np.diff(column) == 1).all())
+
+
+def _originals(frame: pd.DataFrame, y: np.ndarray) -> np.ndarray | None:
+    """The first of each set of equal rows, if those are copies and not equal by chance."""
+    if frame.columns.empty:
+        return None
+    hashes = pd.util.hash_pandas_object(frame, index=False)
+    _, first, codes = np.unique(hashes, return_index=True, return_inverse=True)
+    return first if len(first) < len(frame) and are_copies(codes, y) else None
+
+
+def read_features(frame: pd.DataFrame, y: np.ndarray, kept: Sequence[str], notes: list[str]) -> pd.DataFrame:
     """Floats and categories. Columns that cannot help are left out, unless they are `kept`."""
-    distinct = frame.drop_duplicates()  # An identifier is one still if its row is repeated.
+    counters = [name for name in frame if name not in kept and _counts_rows(frame[name])]
+    originals = _originals(frame.drop(columns=counters), y)
+    # An identifier is one still if its row is repeated.
+    distinct = frame if originals is None else frame.iloc[originals]
     reasons = pd.Series({name: _why_useless(name, distinct[name]) for name in frame if name not in kept})
+    if len(distinct) < (1 - COPIED_SHARE) * len(frame):  # Whatever its name, a counter would hide the copies.
+        reasons[counters] = ROW_NUMBERS
     reasons = reasons.dropna()
     for reason in reasons.unique():
         notes.append(f"Left out these columns, as {reason}: {listed(reasons.index[reasons == reason])}.")

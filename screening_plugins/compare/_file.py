@@ -24,6 +24,7 @@ SEPARATORS = ",;\t|"
 LONGEST_CELL = 2**31 - 1
 # Without these, a gap would turn whole numbers into floats and flags into objects.
 PANDAS_TYPES = {pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+OPAQUE = (pa.types.is_nested, pa.types.is_binary, pa.types.is_large_binary)
 
 
 class File(NamedTuple):
@@ -92,9 +93,8 @@ def _read_csv(path: Path, target: str, encoding: str, max_rows: int, notes: list
     with file:
         tops = {separator: list(islice(split(separator), HEADER_SEARCH_ROWS)) for separator in SEPARATORS}
         separator, header = find_header(tops, target)
-        return File(
-            *_gather(read_grid(split(separator), header, target, notes, separator), max_rows), separator
-        )
+        batches = read_grid(split(separator), header, target, notes, separator)
+        return File(*_gather(batches, max_rows), separator)
 
 
 def _read_workbook(path: Path, target: str, sheet: str | None, notes: list[str]) -> Iterator[pd.DataFrame]:
@@ -133,21 +133,16 @@ def _as_frame(batch: pa.RecordBatch, categories: Sequence[str]) -> pd.DataFrame:
 
 def _read_parquet(path: Path, max_rows: int, notes: list[str]) -> File:
     with path.open("rb") as stream, pq.ParquetFile(stream) as file:
-        schema, is_opaque = (
-            file.schema_arrow,
-            (pa.types.is_nested, pa.types.is_binary, pa.types.is_large_binary),
-        )
-        if opaque := [field.name for field in schema if any(test(field.type) for test in is_opaque)]:
+        schema = file.schema_arrow
+        if opaque := [field.name for field in schema if any(test(field.type) for test in OPAQUE)]:
             notes.append(f"Left out these columns, as they hold lists or bytes: {listed(opaque)}.")
         described = (schema.pandas_metadata or {}).get("columns", [])
         categories = [column["field_name"] for column in described if column["pandas_type"] == "categorical"]
         categories += [field.name for field in schema if pa.types.is_dictionary(field.type)]
 
         def frames() -> Iterator[pd.DataFrame]:
-            first = 1
-            for batch in file.iter_batches(
-                BATCH_ROWS, columns=[name for name in schema.names if name not in opaque]
-            ):
+            first, kept = 1, [name for name in schema.names if name not in opaque]
+            for batch in file.iter_batches(BATCH_ROWS, columns=kept):
                 yield _as_frame(batch, categories).set_axis(pd.RangeIndex(first, first := first + len(batch)))
 
         return File(*_gather(frames(), max_rows), categories=list(map(tidy_name, categories)))

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ._errors import InputError
 
@@ -46,7 +48,9 @@ def undecorated(values: pd.Series) -> pd.Series:
 
 def _decimal_marks(values: pd.Series) -> list[str]:
     """The decimal marks under which every value is a number."""
-    return [mark for mark, pattern in NUMBER.items() if values.str.fullmatch(pattern).all()]
+    cells = pa.array(values)  # pandas would parse these long patterns anew for each column of a wide table.
+    found = {mark: pc.match_substring_regex(cells, f"^(?:{pattern})$") for mark, pattern in NUMBER.items()}
+    return [mark for mark, matches in found.items() if pc.all(matches, min_count=0).as_py()]
 
 
 def infer_decimal(columns: Iterable[pd.Series]) -> str | None:

@@ -16,7 +16,7 @@ from ._numbers import Locale, infer_decimal
 from ._sample import Sample
 from ._source import Source
 from ._target import read_target
-from ._totals import labelled_totals, summed_totals
+from ._totals import labelled_totals, remarks, summed_totals
 
 SPREADSHEET_ROWS = 200_000  # A file of up to so many is read whole before it is sampled, to check its totals.
 
@@ -47,9 +47,10 @@ def read_problem(source: Source) -> Problem:
     # Footnotes and rows of units have no target, and must have no say in the columns' types.
     labelled = frame.dropna(subset=target)
     n_unlabelled = len(frame) - len(labelled)
-    labelled = _without_totals(labelled, labelled_totals(labelled), notes)
+    labelled = _without(labelled, remarks(labelled, target), "units or remarks", notes)
+    labelled = _without(labelled, labelled_totals(labelled), "totals", notes)
     typed = _read_columns(labelled, target, source, file, notes)
-    typed = _without_totals(typed, summed_totals(typed), notes)
+    typed = _without(typed, summed_totals(typed), "totals", notes)
     if len(typed) > source.max_rows or file.n_rows > len(frame):
         typed = typed.sample(min(source.max_rows, len(typed)), random_state=0).sort_index()
         notes.append(f"Took a random {len(typed):,} of the {file.n_rows:,} rows; --max-rows changes that.")
@@ -61,7 +62,7 @@ def read_problem(source: Source) -> Problem:
     sample = replace(sample, counts=task == "poisson").with_repeats()
     if sample.repeats is not None:
         n_copies = len(sample) - len(np.unique(sample.repeats))
-        notes.append(f"{n_copies:,} rows repeat another row. Copies stay together, in one fold.")
+        notes.append(f"Kept the rows that repeat another row in one fold with it: {n_copies:,}.")
     return Problem(source, name, target, sample, classes, notes, typed.reset_index(drop=True))
 
 
@@ -90,9 +91,9 @@ def _select(frame: pd.DataFrame, target: str, source: Source) -> pd.DataFrame:
     return frame
 
 
-def _without_totals(frame: pd.DataFrame, rows: pd.Index, notes: list[str]) -> pd.DataFrame:
+def _without(frame: pd.DataFrame, rows: pd.Index, content: str, notes: list[str]) -> pd.DataFrame:
     if len(rows):
-        notes.append(f"Left out these rows, as they hold totals: {listed(rows.tolist())}.")
+        notes.append(f"Left out these rows, as they hold {content}: {listed(rows.tolist())}.")
     return frame.drop(index=rows)
 
 
@@ -167,5 +168,5 @@ def _make_sample(
     groups = _read_groups(frame[source.group], notes) if source.group else None
     time = pd.factorize(frame[source.time], sort=True)[0] if source.time else None
     set_apart = [name for role, name in source.roles.items() if role != "time" or name in source.drop]
-    X = read_features(frame.drop(columns=set_apart), source.categorical, notes)
+    X = read_features(frame.drop(columns=set_apart), y, [*source.categorical, *source.roles.values()], notes)
     return Sample(X, y, n_classes, weights, groups, time)

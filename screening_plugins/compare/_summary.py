@@ -22,9 +22,8 @@ def describe(problem: Problem, trial: Trial) -> str:
     task = f"{len(problem.classes)} classes" if problem.classes else "counts" if sample.counts else "numbers"
     target = f"{problem.target!r} ({task})" + (f" per {source.exposure!r}" if source.exposure else "")
     weighted = f", weighted by {source.weight!r}" if source.weight else ""
-    tests = [f"new values of {source.group!r}"] * bool(source.group) + [f"a later {source.time!r}"] * bool(
-        source.time
-    )
+    tests = [f"new values of {source.group!r}"] if source.group else []
+    tests += [f"a later {source.time!r}"] if source.time else []
     folds = f"{n_folds} folds" if n_folds > 1 else "One fold"
     folds += f", {'each ' * (n_folds > 1)}tested on {' at '.join(tests)}" if tests else " of shuffled rows"
     return (

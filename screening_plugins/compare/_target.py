@@ -48,7 +48,8 @@ def read_target(labels: pd.Series, n_rows: int, task: str, notes: list[str]) -> 
         )
     classify = _looks_like_classes(known) if task == "auto" else task == "classification"
     if task == "auto" and not is_text and 2 < known.nunique() <= (MOST_CLASSES if classify else FEW_VALUES):
-        taken, other = ("classes", "regression") if classify else ("quantities", "classification")
+        quantities = "regression or --task poisson" if known.min() == 0 else "regression"
+        taken, other = ("classes", quantities) if classify else ("quantities", "classification")
         notes.append(f"Took the target's {known.nunique()} values as {taken}; --task {other} changes that.")
     return _encode_classes(known, notes) if classify else (known.astype(float), [])
 

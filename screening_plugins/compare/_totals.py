@@ -1,10 +1,26 @@
-"""Finds the rows that a spreadsheet's user added to sum up the others."""
+"""Finds the rows that a spreadsheet's user added around the data: totals, units and footnotes."""
 
 import numpy as np
 import pandas as pd
 
+from ._cells import present
+
 LABEL = r"(?i)(?:.* )?(?:sub-?)?totals?(?: .*)?:?|(?:sum|summe|gesamt|totale|totaal|average|mean|count):?"
 LAST_ROWS = 3
+NUMERAL = r"[^A-Za-z]*[0-9][^A-Za-z]*(?:[eE][-+]?[0-9]+)?"
+ROWS_TO_TYPE = 50
+
+
+def remarks(frame: pd.DataFrame, target: str) -> pd.Index:
+    """Units under the names and notes under the table, where they reach into a target column of numbers."""
+    labels, edges = frame[target], [0, *range(-LAST_ROWS, 0)]
+    if labels.dtype.kind != "O" or len(frame) <= len(edges):
+        return frame.index[:0]
+    if not present(labels.iloc[1:-LAST_ROWS][:ROWS_TO_TYPE]).str.fullmatch(NUMERAL).all():
+        return frame.index[:0]
+    rows = frame.iloc[edges].loc[present(labels.iloc[edges]).index].astype("string")
+    has_number = [row.str.fullmatch(NUMERAL).any() for _, row in rows.iterrows()]
+    return rows.index[~np.array(has_number, bool)]
 
 
 def _is_labelled(frame: pd.DataFrame) -> pd.Series:
