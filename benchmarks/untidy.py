@@ -95,7 +95,7 @@ def _hold_out(kind: str, values: np.ndarray, share: float, seed: int) -> tuple[n
 
 
 def _structured_splits(folder: Path, entry: dict[str, Any]) -> Iterator[tuple[Rows, Rows, str, np.ndarray]]:
-    """Few groups make one split noisy, so they get ten. A time stays among the columns, and a group does not."""
+    """Few groups get ten splits, as one is noisy. A time stays among the columns, and a group does not."""
     table = load_rows(folder, entry["name"])
     kind, column = ("groups", entry["group"]) if "group" in entry else ("time", entry["time"])
     values = table.X[column].to_numpy()

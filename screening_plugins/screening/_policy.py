@@ -73,7 +73,7 @@ class Policy(Generic[P]):
         """Try the candidates, likeliest first, and return the trials, best first."""
         if not self.folds:
             n_rounds = min(math.ceil(TINY_TIME / max(self.learning_rate, 1e-9)), self.max_rounds)
-            return [Trial(Candidate(0.0, 1.0, candidates[0].shape), [], np.zeros(0), math.nan, 0, n_rounds)]
+            return [Trial(replace(candidates[0], threshold=0.0), [], np.zeros(0), math.nan, 0, n_rounds)]
         trials: list[Trial[P]] = []
         started = time.monotonic()
         for candidate in candidates:

@@ -16,7 +16,8 @@ DEEPEST_OBLIVIOUS = 8  # an oblivious tree has all of its 2^depth leaves
 # Each shape's threshold, and how it differs from the default settings.
 SHAPES: dict[str, tuple[float, dict[str, Any]]] = {
     "deep": (0.4, {"colsample_bynode": 0.3}),
-    "oblivious": (0.12, {"oblivious": True, "max_depth": 6}),
+    "random": (0.12, {"n_thresholds": 1}),
+    "oblivious": (0.12, {"oblivious": True, "max_depth": 6, "n_thresholds": 4}),
     "shallow": (0.4, {"max_depth": 3}),
 }
 
@@ -56,12 +57,12 @@ def default_settings(
 def default_menu(given: Mapping[str, Any], n_rows: int, n_columns: int, hessian_unit: float) -> Menu:
     """Shapes that the user's settings rule out, or make equal, are left out."""
     is_large = n_rows > LARGE_TABLE
+    # An oblivious level splits all of its nodes, however few rows they hold.
+    suits_oblivious = given.get("max_depth", 0) <= DEEPEST_OBLIVIOUS and given.get("min_samples_leaf", 1) == 1
     shapes: dict[str, TreeSettings] = {}
     candidates = []
     for name, (threshold, shape) in SHAPES.items():
-        if "oblivious" in shape and not given.get(
-            "oblivious", given.get("max_depth", 0) <= DEEPEST_OBLIVIOUS
-        ):
+        if "oblivious" in shape and not given.get("oblivious", suits_oblivious):
             continue
         if given.get("oblivious"):
             shape = {"max_depth": SHAPES["oblivious"][1]["max_depth"]} | shape

@@ -25,7 +25,7 @@ MANY_LEVELS = 32
 N_PARTS, N_SWEEPS, MOST_OUTPUTS = 5, 3, 8
 MOST_PRIOR_ROWS = 1000.0
 ROUGH_ROUNDS, ROUGH_THRESHOLD = 30, 0.4
-ROUGH_TREES = {"learning_rate": 0.25, "max_depth": 4, "subsample": 1.0, "oblivious": False}
+ROUGH_TREES = {"learning_rate": 0.25, "max_depth": 4, "subsample": 1.0, "oblivious": False, "n_thresholds": 0}
 
 
 def columns_to_score(table: Table, settings: TreeSettings, *, only_if_needed: bool) -> list[int]:
