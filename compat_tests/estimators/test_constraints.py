@@ -36,8 +36,8 @@ def sweep(model, X, column):
 
 def assert_monotone(model, X):
     rising, falling = (np.diff(sweep(model, X, column), axis=0) for column in "ab")
-    assert rising.min() >= -1e-12 and rising.max() > 0.01
-    assert falling.max() <= 1e-12 and falling.min() < 0
+    assert rising.min() >= 0 and rising.max() > 0.01
+    assert falling.max() <= 0 and falling.min() < 0
 
 
 @each_kind
@@ -60,6 +60,16 @@ def test_names_positions_and_lists_mean_the_same():
         ScreeningRegressor(monotonic_cst=each, **QUICK).fit(X, y).predict(X) for each in spellings
     )
     assert_array_equal(others, [first] * 3)
+
+
+def test_a_number_that_is_a_label_means_that_column_unless_it_is_another_position():
+    X, y = tangled()
+    model = ScreeningRegressor(**QUICK)
+    expected = model.set_params(monotonic_cst={"a": 1}).fit(X, y).predict(X)
+    X = X.set_axis([2024, 0, 1, 2], axis=1)
+    assert_array_equal(model.set_params(monotonic_cst={2024: 1}).fit(X, y).predict(X), expected)
+    with pytest.raises(ValueError, match="label of one column of X and the position of another"):
+        model.set_params(monotonic_cst={0: 1}).fit(X, y)
 
 
 def interaction(model, X, first, second):
@@ -106,6 +116,8 @@ def test_constraints_that_bind_nothing_change_nothing():
         ({"monotonic_cst": [1, 0]}, "each of the 4 columns"),
         ({"monotonic_cst": {"a": 1}}, "two classes"),
         ({"interaction_cst": [0, 1]}, "list of groups"),
+        ({"monotonic_cst": {"a": 1, 0: -1}}, "a column twice"),
+        ({"interaction_cst": [[True, False, True, False]]}, "names True"),
         ({"interaction_cst": "all"}, "list of groups"),
         ({"interaction_cst": [[0, -1]]}, "names -1"),
     ],

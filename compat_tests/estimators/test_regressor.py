@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.metrics import mean_absolute_error, mean_pinball_loss, r2_score
+from sklearn.model_selection import cross_val_score
 
 from compat_tests.estimators._tables import BRIEF, QUICK, plain
 from screening_plugins import ConjunctionFeatures, ScreeningRegressor, load
@@ -26,14 +28,34 @@ def test_quantiles_are_near_the_true_ones_and_never_cross(tmp_path):
     )
     model.save(tmp_path / "model.json")
     predicted = load(tmp_path / "model.json").predict(X_new)
-    assert np.diff(predicted).min() >= 0
-    assert_array_equal(list(model.staged_predict(X_new))[-1], predicted)
+    stages = list(model.staged_predict(X_new))
+    assert np.diff(stages).min() >= 0
+    assert_array_equal(stages[-1], predicted)
     for level, column in zip(LEVELS, predicted.T, strict=True):
         true = 3 * X_new[:, 0] + (0.1 + X_new[:, 1]) * stats.norm.ppf(level)
         assert mean_pinball_loss(y_new, column, alpha=level) < 1.12 * mean_pinball_loss(
             y_new, true, alpha=level
         )
     assert model.predict_interval(X_new).shape == (4000, 2)
+
+
+def test_a_list_of_levels_is_scored_by_its_pinball_losses():
+    X, y = plain()
+    model = ScreeningRegressor(loss="quantile", quantile=LEVELS, **QUICK).fit(X, y)
+    left = [
+        mean_pinball_loss(y, column, alpha=level)
+        / mean_pinball_loss(y, np.full(500, np.quantile(y, level)), alpha=level)
+        for level, column in zip(LEVELS, model.predict(X).T, strict=True)
+    ]
+    assert_allclose(model.score(X, y), 1 - np.mean(left), atol=1e-3)
+
+
+def test_cross_validation_scores_with_the_offset():
+    X, y = plain()
+    offset = np.random.default_rng(1).normal(0, 100, 500)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = ScreeningRegressor(**QUICK).set_fit_request(offset=True)
+        assert cross_val_score(model, X, y + offset, cv=2, params={"offset": offset}).min() > 0.999
 
 
 @pytest.mark.parametrize(("quantile", "shape"), [(np.float32(0.25), (500,)), ([0.25], (500, 1))])
@@ -66,6 +88,7 @@ def test_several_targets_are_fitted_in_any_units(loss, tmp_path):
     predicted = load(tmp_path / "model.json").predict(X[600:])
     assert r2_score(targets.iloc[600:, :2], predicted[:, :2], multioutput="raw_values").min() > 0.8
     assert_allclose(predicted[:, 2], 3, rtol=1e-5)
+    assert_allclose(load(tmp_path / "model.json").feature_importances_[:2], 0.5, atol=0.1)
 
 
 def test_without_screening_each_target_gets_its_own_model():

@@ -90,6 +90,25 @@ def test_rows_that_the_earlier_trees_memorised_do_not_pass_for_held_out_ones():
     assert model.held_out_loss_ > 0.04
 
 
+def test_more_rounds_on_a_few_old_rows_do_not_spoil_the_model():
+    (X, y), new = waves(3000, 0), waves(5000, 1)
+    model = ScreeningRegressor(warm_start=True, **BRIEF).fit(X, y)
+    before = loss_on(model, *new)
+    with pytest.raises(ValueError, match="at least 15 distinct rows"):
+        model.fit(*waves(10, 2))
+    assert loss_on(model.fit(X[:300], y[:300]), *new) < 1.05 * before
+
+
+def test_new_rows_of_old_groups_do_not_pass_for_held_out_ones():
+    rng = np.random.default_rng(0)
+    group = np.tile(np.arange(60), 20)
+    X = rng.normal(size=(60, 3))[group] + 0.001 * rng.normal(size=(1200, 3))
+    y = rng.normal(size=60)[group] + 0.1 * rng.normal(size=1200)
+    model = ScreeningRegressor(warm_start=True, **BRIEF).fit(X[:600], y[:600])
+    assert loss_on(model, X[600:], y[600:]) < 0.05
+    assert model.fit(X[600:], y[600:], groups=group[600:]).held_out_loss_ > 0.8 * y.var() / 2
+
+
 def test_a_new_range_is_learnt_though_the_earlier_trees_used_up_the_bins(tmp_path):
     X, y = waves(1000, 0)
     model = ScreeningRegressor(params="off", n_estimators=60, warm_start=True).fit(X, y)

@@ -55,6 +55,7 @@ class Task(NamedTuple):
 class ScreeningEstimator(BoostedModel):
     # Rows that a splitter keeps together must stay together in the pilots too.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True, "time": True}
+    __metadata_request__score: ClassVar[dict[str, bool]] = {"offset": True}
 
     _setting_names: ClassVar[dict[str, str]] = {
         "l2_regularization": "l2",

@@ -89,10 +89,10 @@ class ScreeningClassifier(ClassifierMixin, ScreeningEstimator):
             self._likeliest(margins) if isinstance(margins, np.ndarray) else margins.likeliest(self.classes_)
         )
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The share of rows whose class is predicted."""
         y, weights = (to_numpy(one) if is_on_device(one) else one for one in (y, sample_weight))
-        return float(accuracy_score(y, self._likeliest(self._margins(X)), sample_weight=weights))
+        return float(accuracy_score(y, self._likeliest(self._margins(X, offset)), sample_weight=weights))
 
     def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """What `decision_function` gives after each round."""

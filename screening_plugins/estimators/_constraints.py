@@ -59,6 +59,8 @@ def _directions(given: Any, schema: Schema) -> tuple[int, ...]:
         return ()
     if hasattr(given, "items"):  # a dict or a pandas Series
         pairs = [(_position(key, schema, "monotonic_cst"), value) for key, value in given.items()]
+        if len(dict(pairs)) < len(pairs):
+            raise ValueError("monotonic_cst names a column twice.")
     elif np.shape(given) == (schema.n_columns,):
         pairs = list(enumerate(given))
     else:
@@ -109,8 +111,15 @@ def _is_collection(value: Any) -> bool:
 
 
 def _position(entry: Any, schema: Schema, argument: str) -> int:
-    if isinstance(entry := plain(entry), int) and 0 <= entry < schema.n_columns:
-        return entry
+    if type(entry := plain(entry)) is int:
+        labels, is_position = schema.labels or (), 0 <= entry < schema.n_columns
+        if entry in labels and is_position and labels[entry] != entry:
+            raise ValueError(
+                f"{argument} names {entry}, which is the label of one column of X and the position of "
+                "another. Give the columns names that are text."
+            )
+        if entry in labels or is_position:
+            return entry if is_position else labels.index(entry)
     if isinstance(entry, str) and schema.named and entry in schema.names:
         return schema.names.index(entry)
     hint = "" if schema.named or not isinstance(entry, str) else " X has no column names."

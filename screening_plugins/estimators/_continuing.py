@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 import zlib
 from dataclasses import replace
@@ -19,6 +20,7 @@ from screening_plugins.estimators._training import Training
 from screening_plugins.losses import Loss, PseudoHuber, Stacked
 from screening_plugins.tables import Schema, Table
 from screening_plugins.tables._columns import sorted_categories
+from screening_plugins.tables._folds import FEWEST_UNITS
 from screening_plugins.tables._targets import on_host
 from screening_plugins.training._boosting import Fit
 from screening_plugins.training._rows import with_host_arrays
@@ -26,7 +28,6 @@ from screening_plugins.training._warm_start import Origin, join, marked_rows
 from screening_plugins.trees._traits import Traits
 
 FEW_SEEN = 0.02  # a share of the rows that is too small to mislead the pilots
-PILOTS_TIME = 2 / 3  # of a time limit, where they start from scratch
 _WAY_OUT = "Fit with warm_start=False to start again."
 
 
@@ -114,29 +115,49 @@ def go_on(previous: Fitted, training: Training, n_jobs: int | None) -> tuple[Fit
         n_estimators=training.n_estimators and training.n_estimators - n_before,
         first_round=n_before,
     )
-    has_pilots = training.is_learned and training.validation is None
-    if has_pilots and share_seen(previous, training.train, n_jobs) > FEW_SEEN:
-        added, fit = _as_far_as_a_fresh_fit(training, onward, n_jobs)
+    has_folds = training.is_learned and training.validation is None
+    # A new row of an old group cannot be recognised.
+    if has_folds and (
+        training.units.groups is not None or share_seen(previous, training.train, n_jobs) > FEW_SEEN
+    ):
+        added, fit = _go_on_with_seen_rows(training, onward, n_jobs)
     else:
         added, fit = onward.run()
+    if has_folds:
+        _check_validated(fit, previous)
     return _joined(previous, added, training), fit
 
 
-def _as_far_as_a_fresh_fit(training: Training, onward: Training, n_jobs: int | None) -> tuple[Fitted, Fit]:
-    """No row is new to the earlier trees for sure, so pilots on top of them would hold nothing out.
+def _go_on_with_seen_rows(training: Training, onward: Training, n_jobs: int | None) -> tuple[Fitted, Fit]:
+    """Pilots on top of the earlier trees still tell when to stop, but their held-out loss is too low.
 
-    A fit from scratch stops honestly, and its training loss tells how closely these rows should be fitted.
+    So a fit from scratch gives that loss and the intervals. If the earlier trees fit these rows as closely as
+    it does, nothing is added.
     """
     now = time.monotonic()
-    alone = replace(training, evaluations=(), early_stopping_rounds=None)
-    fresh, pilots = replace(alone, deadline=now + PILOTS_TIME * (training.deadline - now)).run()
-    train = with_host_arrays(training.train)
-    goal = training.loss.mean(margins_with_offsets(fresh, train, n_jobs), train.y, train.weights)
-    assert onward.train.offsets is not None
-    is_reached = training.loss.mean(onward.train.offsets, train.y, train.weights) <= goal
-    fit = onward.grow_until(-np.inf if pilots.cut_short else goal, pilots)
-    fit = fit.head(0) if is_reached and not pilots.cut_short else fit
+    halfway = now + (training.deadline - now) / 2
+    fresh, honest = replace(training, early_stopping_rounds=None, deadline=halfway).run()
+    train = with_host_arrays(onward.train)
+    assert train.offsets is not None
+    so_far, goal = (
+        training.loss.mean(margins, train.y, train.weights)
+        for margins in (train.offsets, margins_with_offsets(fresh, training.train, n_jobs))
+    )
+    if so_far <= goal and not honest.cut_short:
+        fit = honest.head(0)
+        fit = fit._replace(forest=fit.forest.without_unused_edges())
+    else:
+        fit = onward.run()[1]._replace(pilot=honest.pilot, held_out=honest.held_out)
     return onward.record(fit), fit
+
+
+def _check_validated(fit: Fit, previous: Fitted) -> None:
+    """The rounds that suit a table too small for pilots would overfit it, and so spoil a good model."""
+    if not fit.held_out and math.isfinite(previous.pilot.held_out_loss):
+        raise ValueError(
+            f"warm_start needs at least {FEWEST_UNITS} distinct rows to tell how many more rounds help. "
+            "Collect more rows first, or pass X_val and y_val, or set params='off' and n_estimators."
+        )
 
 
 def _joined(previous: Fitted, added: Fitted, training: Training) -> Fitted:

@@ -9,6 +9,7 @@ import numpy as np
 
 from screening_plugins.conjunctions._as_trees import conditions_of
 from screening_plugins.estimators._fitted import Fitted
+from screening_plugins.losses import SeveralTargets
 from screening_plugins.tables._bins import bin_column
 from screening_plugins.trees._ensemble import Condition, Ensemble, Node
 from screening_plugins.trees._forest import Forest
@@ -23,6 +24,10 @@ def importances(fitted: Fitted) -> np.ndarray:
     moved = sum(
         trees.hessian[side] * (trees.value[side] - trees.value[splits]) ** 2 for side in (left, left + 1)
     )
+    if isinstance(fitted.link, SeveralTargets):  # each counts alike, whatever its unit
+        target = (np.searchsorted(trees.offsets, splits, "right") - 1) % fitted.link.n_outputs
+        totals = np.bincount(target, moved)
+        moved = moved / np.where(totals > 0, totals, 1)[target]
     gains = np.zeros(len(fitted.forest.bins))
     np.add.at(gains, fitted.originals[trees.feature[splits]], moved)
     sources = [[condition.column for condition in rule.conditions] for rule in fitted.rules]

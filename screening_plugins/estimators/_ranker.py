@@ -33,7 +33,7 @@ class ScreeningRanker(ScreeningEstimator):
     """
 
     _kind = "ScreeningRanker"
-    __metadata_request__score: ClassVar[dict[str, bool]] = {"groups": True}
+    __metadata_request__score: ClassVar[dict[str, bool]] = {"groups": True, "offset": True}
 
     k: int = 10
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
+from sklearn.metrics import d2_pinball_score, r2_score
 from sklearn.utils import Tags
 
 from screening_plugins import tables
@@ -21,7 +21,7 @@ from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._margins import margins_of, margins_with_offsets
 from screening_plugins.estimators._objectives import Objective, for_targets, regression_loss
 from screening_plugins.estimators._training import Training
-from screening_plugins.losses import SeveralTargets, Stacked
+from screening_plugins.losses import Quantiles, SeveralTargets, Stacked
 from screening_plugins.tables._folds import FEWEST_UNITS
 from screening_plugins.tables._reading import is_on_device
 from screening_plugins.tables._table import to_numpy
@@ -101,10 +101,17 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
             else margins.predictions(self._fitted.link)
         )
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination, R²."""
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """R². For a list of quantiles, the mean share of a constant's pinball loss that they remove."""
         y, weights = (to_numpy(one) if is_on_device(one) else one for one in (y, sample_weight))
-        return float(r2_score(y, self._predictions(self._margins(X)), sample_weight=weights))
+        predicted, link = self._predictions(self._margins(X, offset)), self._fitted.link
+        if not isinstance(link, Quantiles):
+            return float(r2_score(y, predicted, sample_weight=weights))
+        scores = [
+            d2_pinball_score(y, column, sample_weight=weights, alpha=part.parameter)
+            for part, column in zip(link.parts, predicted.T, strict=True)
+        ]
+        return float(np.mean(scores))
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """What `predict` gives after each round."""

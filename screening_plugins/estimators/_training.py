@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,12 +22,11 @@ from screening_plugins.screening._params import LearnedScreening, ScreeningParam
 from screening_plugins.tables import Table
 from screening_plugins.tables._folds import Fold
 from screening_plugins.tables._units import Units
-from screening_plugins.training._boosting import EarlyStopper, Fit, boost, make_job
+from screening_plugins.training._boosting import Fit, boost
 from screening_plugins.training._defaults import FIXED_ROUNDS, MOST_ROUNDS, default_menu, default_settings
 from screening_plugins.training._learned import LearnedFit
 from screening_plugins.training._level_scoring import LevelScorer, columns_to_score, groups_with_scores
 from screening_plugins.training._rows import counted_rows
-from screening_plugins.training._warm_start import run_until
 from screening_plugins.trees._level_scores import LevelScores, with_level_scores
 from screening_plugins.trees._traits import Traits
 
@@ -109,29 +108,6 @@ class Training:
             fit.pilot,
             level_scores=tuple(fit.level_scores),
         )
-
-    def grow_until(self, goal: float, pilots: Fit) -> Fit:
-        """Grow the best candidate of another fit's pilots, until the training loss falls to `goal`."""
-        watching = replace(self, evaluations=[*self.scored, self.train], validation=None)
-        train, _, scored, given, size, level_scores, _ = watching._prepare()
-        best = pilots.pilot.records[0]
-        settings = replace(default_menu(given, *size).shapes[best["shape"]], subsample=best["subsample"])
-        bins = self.engine.find_bins(train.table, settings.max_bins)
-        job = make_job(self.engine, train, bins, self.loss, settings, best["threshold"], scored)
-        n_rounds = min(self.max_rounds, max(record["rounds"] for record in pilots.pilot.records))
-        fit = run_until(
-            self.engine, job._replace(first_round=self.first_round), n_rounds, goal, self.deadline
-        )
-        fit = pilots._replace(
-            forest=fit.forest.without_unused_edges(),
-            history=fit.history,
-            accept_rates=fit.accept_rates,
-            losses=fit.losses[:, :-1],
-            level_scores=level_scores,
-        )
-        stopper = EarlyStopper(self.patience)
-        stopper.record(fit.losses)
-        return stopper.cut(fit)
 
     def _grow(self) -> Fit:
         train, units, scored, given, size, level_scores, fold_table = self._prepare()

@@ -1,8 +1,7 @@
-"""Going on from an earlier forest: which rows it has seen, how far to go on them, and joining the two."""
+"""Going on from an earlier forest: which rows it has seen, and joining it with the new one."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,9 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from screening_plugins.common._files import checked_array, checked_value
-from screening_plugins.engines._protocol import Batch, Engine, Job
 from screening_plugins.tables._bins import MAX_BINS, Bins
-from screening_plugins.training._boosting import Fit, collect
 from screening_plugins.trees._forest import NO_SET, Forest, Trees
 from screening_plugins.trees._tree import LEAF
 
@@ -63,21 +60,6 @@ def _marks(margins: np.ndarray, y: np.ndarray) -> np.ndarray:
         marks = (marks ^ (values + 0.0).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
         marks ^= marks >> np.uint64(32)
     return (marks >> np.uint64(12)).astype(np.int64)
-
-
-def run_until(engine: Engine, job: Job, n_rounds: int, goal: float, deadline: float) -> Fit:
-    """At least one round, and then up to the first whose loss on the last evaluation set reaches `goal`."""
-    batches, done = list[Batch](), 0
-    with engine.start(job) as session:
-        while done < n_rounds:
-            batches.append(session.run(n_rounds - done))
-            losses = batches[-1].losses[:, -1]
-            if losses.min() <= goal:
-                return collect(job, batches).head(done + int(np.argmax(losses <= goal)) + 1)
-            done += len(losses)
-            if time.monotonic() >= deadline:
-                break
-    return collect(job, batches)
 
 
 def join(old: Forest, new: Forest, n_shared: int, copies: Sequence[int]) -> tuple[Forest, tuple[int, ...]]:
