@@ -15,7 +15,7 @@ from screening_plugins import ConjunctionFeatures
 from screening_plugins.catboost import make_pool
 from screening_plugins.compare._sample import Sample
 
-TABARENA_ROWS, STRUCTURED_ROWS = 4000, 2000
+TABARENA_ROWS, STRUCTURED_ROWS = 8000, 2000
 
 
 def catboost_loss(train, test, features=None):

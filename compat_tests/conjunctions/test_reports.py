@@ -1,5 +1,6 @@
 """The table of rules, the plot, the rules that fired, and SQL."""
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -76,7 +77,7 @@ def awkward_table(n_rows, cities):
 
 
 def in_duckdb(expression, X):
-    duckdb = pytest.importorskip("duckdb")
+
     expressions = [expression] if isinstance(expression, str) else expression
     # Unlike pandas, polars hands NaN over as NaN.
     connection = duckdb.connect().register("rows", pl.from_pandas(X, nan_to_null=False))

@@ -94,6 +94,21 @@ def test_a_pool_takes_missing_categories_and_flags():
     assert np.array_equal(model.predict_proba(lone)[0], model.predict_proba(pool)[0])
 
 
+@pytest.mark.parametrize("gap", ["age", "income", "member", "city", "day", None])
+def test_a_pool_of_one_request_scores_as_in_a_batch(gap):
+    X, _, y = mixed_table()
+    X["day"] = np.where(y, "03/04/2024", "25/03/2024")
+    features = EveryRule(3, categorical_features=["age"]).fit(X, y)
+    model = catboost.CatBoostClassifier(15, **QUIET).fit(for_catboost.make_pool(X, y, features))
+    requests = X.to_dict("records")
+    first = requests[y.argmax()] | ({gap: None} if gap else {})
+    alone, batch = (
+        model.predict_proba(for_catboost.make_pool(pd.DataFrame(rows), features=features))
+        for rows in ([first], [first, *requests])
+    )
+    assert np.array_equal(alone[0], batch[0])
+
+
 @pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_array])
 @pytest.mark.parametrize("passthrough", [True, False])
 def test_a_pool_holds_the_transformers_columns(layout, passthrough):

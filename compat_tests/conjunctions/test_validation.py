@@ -63,3 +63,11 @@ def test_counts_are_amounts_and_codes_of_classes_are_not():
     assert (texts(features), np.shape(features.rules_[0].coefficient)) == (["x0 and x1"], ())
     codes = WIDE[:, 0] + 2 * WIDE[:, 1]
     assert len(EveryRule(1).fit(WIDE[:, :4], codes).rules_[0].coefficient) == 4
+
+
+def test_a_rule_is_kept_if_it_alone_beats_the_trees():
+    random = np.random.default_rng(0)
+    table = random.normal(size=(500, 8))
+    y = 2.0 * ((table[:, 0] > 0) & (table[:, 1] > 0)) + random.normal(size=500)
+    features = ConjunctionFeatures(4, 2, max_bins=4).fit(table, y)
+    assert (texts(features), features.validation_.alone) == (["x0 > 0 and x1 > 0"], True)

@@ -94,7 +94,20 @@ def test_rules_fitted_to_noise_do_not_flatter_the_pilots():
     random = np.random.default_rng(0)
     X, y = random.normal(size=(300, 6)), random.random(300) < 0.5
     model = ScreeningClassifier(conjunctions=EveryRule(20, max_bins=8), max_depth=2, tree_type="oblivious")
-    assert model.set_params(learning_rate=0.3).fit(X, y).held_out_loss_ > 0.62
+    assert model.set_params(learning_rate=0.3).fit(X, y).held_out_loss_ > 0.66
+
+
+def test_the_held_out_loss_counts_the_harm_of_rules_that_were_not_judged():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3400, 6))
+    y = X[:, 0] + X[:, 1] + random.normal(size=3400)
+    settings = {"max_depth": 2, "tree_type": "oblivious", "learning_rate": 0.3}
+    plain, with_rules = (
+        ScreeningRegressor(conjunctions=rules, **settings).fit(X[:400], y[:400])
+        for rules in (None, EveryRule(20, max_bins=8))
+    )
+    assert with_rules.score(X[400:], y[400:]) < plain.score(X[400:], y[400:])
+    assert with_rules.held_out_loss_ > 1.05 * plain.held_out_loss_
 
 
 def test_a_rule_on_one_value_cannot_break_a_monotone_column():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from screening_plugins import tables
 from screening_plugins.common._extras import require
 from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.tables import Table
+from screening_plugins.tables._reading import declared_columns
 
 MISSING_CATEGORY = "<missing>"
 
@@ -33,7 +35,8 @@ def make_pool(
     X : frame, array or sparse matrix
     y : array of shape (n_rows,), optional
     features : fitted ConjunctionFeatures, optional
-        Its rule columns follow X's own, or replace them if it has `passthrough=False`.
+        Its rule columns follow X's own, or replace them if it has `passthrough=False`. X's columns are then
+        of the kinds that they had in its training table, which one row with gaps need not show.
     cat_features : sequence of names or indices, optional
         Numeric columns to treat as categories too. Those of `features` already are.
     **pool_arguments
@@ -43,18 +46,15 @@ def make_pool(
     -------
     catboost.Pool
     """
-    table = tables.read_table(X, categorical=cat_features)
-    n_hidden = 0
-    if features is not None:
-        if not isinstance(features, ConjunctionFeatures):
-            raise TypeError(f"features must be a ConjunctionFeatures, not {type(features).__name__}.")
-        columns = features._rule_columns(features._table(X))
-        # Read apart from the rules' table, where an unseen category is missing: CatBoost may know it.
-        categorical = {*table.schema.categories, *features._fitted.schema.categories}
-        if len(categorical) > len(table.schema.categories):
-            table = tables.read_table(X, categorical=sorted(categorical))
-        n_hidden = 0 if features.passthrough else table.n_columns
-        table = table.with_columns(features._rule_names(), columns)
+    if features is None:
+        table, n_hidden = tables.read_table(X, categorical=cat_features), 0
+    elif isinstance(features, ConjunctionFeatures):
+        known = features._table(X)
+        table = _with_own_categories(known, X, cat_features)
+        table = table.with_columns(features._rule_names(), features._rule_columns(known))
+        n_hidden = 0 if features.passthrough else known.n_columns
+    else:
+        raise TypeError(f"features must be a ConjunctionFeatures, not {type(features).__name__}.")
     shown = range(n_hidden, table.n_columns)
     names = list(table.schema.names[n_hidden:])
     if table.sparse is not None:
@@ -67,6 +67,19 @@ def make_pool(
     return require("catboost").Pool(
         values, label, cat_features=categorical_positions, feature_names=names, **pool_arguments
     )
+
+
+def _with_own_categories(known: Table, X: Any, cat_features: Any) -> Table:
+    """To the rules an unseen category is missing, but CatBoost may know it."""
+    schema = known.schema
+    categorical = {*schema.categories, *declared_columns(cat_features, schema)}
+    if not categorical:
+        return known
+    # A few rows need not show how dates are written, so those are not parsed again.
+    own = tables.read_table(X, categorical=sorted({*categorical, *schema.rendered}))
+    categories = {index: own.schema.categories[index] for index in categorical}
+    stored = [(own if index in categorical else known).column(index) for index in range(known.n_columns)]
+    return Table(replace(schema, categories=categories), known.n_rows, stored=stored)
 
 
 def _host_column(table: Table, index: int) -> np.ndarray:

@@ -158,7 +158,7 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
 
     def _fit(self, data: Data) -> Self:
         prepared, verdict = self._prepare(data.problem, data.objective), None
-        if self.validate_with not in (None, False):
+        if self.max_rules and self.validate_with not in (None, False):
             verdict = validate(self, data)
         n_rules = self.max_rules if verdict is None else verdict.n_rules
         solution = self._select(prepared, n_rules) if n_rules else Solution(prepared.risk.zero_model(), [])

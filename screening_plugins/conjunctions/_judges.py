@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
@@ -21,9 +21,20 @@ from screening_plugins.training._devices import choose_engine
 if TYPE_CHECKING:
     from screening_plugins.conjunctions._features import ConjunctionFeatures
 
+_COUNTS = (1, 4, 16)  # the numbers of rules that trees are tried with, beside none and all
 _MAX_ROUNDS, _PATIENCE = 400, 20
 _MAX_SPARSE_COLUMNS = 500
 _METRICS = {"logistic": "log loss", "softmax": "log loss", "squared_error": "squared error"}
+
+
+class Trial(NamedTuple):
+    """A fit on the first `count` rules: beside the table's own columns, or `alone`."""
+
+    count: int
+    alone: bool = False
+
+    def given(self, n_found: int) -> Trial:
+        return Trial(min(self.count, n_found), self.alone and n_found > 0)
 
 
 class TreeJudge:
@@ -51,12 +62,23 @@ class TreeJudge:
             category_penalty=1.5,
         )
 
+    def trials(self, max_rules: int) -> list[Trial]:
+        """A few rules alone may beat trees on all the columns, which shows a gain sooner than both do."""
+        counts = [*(count for count in _COUNTS if count < max_rules), max_rules]
+        return [*map(Trial, counts), *(Trial(count, alone=True) for count in counts[:2])]
+
     def losses(
-        self, rules: ConjunctionFeatures, count: int, train: np.ndarray, test: np.ndarray
+        self, rules: ConjunctionFeatures, trial: Trial, train: np.ndarray, test: np.ndarray
     ) -> np.ndarray:
         rows, loss = self._rows, self._loss
-        table = _commonest_columns(rows.table, rules)
-        table = table.with_columns(rules._rule_names()[:count], rules._rule_columns(rows.table)[:count])
+        columns = rules._rule_columns(rows.table)[: trial.count]
+        table = (
+            Table(Schema(len(columns)), rows.table.n_rows, stored=columns)
+            if trial.alone
+            else _commonest_columns(rows.table, rules).with_columns(
+                rules._rule_names()[: trial.count], columns
+            )
+        )
         data = Dataset(table, np.ascontiguousarray(rows.y), self._weights, rows.offsets)
         held_out = data.take(test)
         stopping: dict[str, Any] = {
@@ -100,13 +122,15 @@ class EstimatorJudge:
         if is_classifier(estimator):
             self.metric = "log loss" if hasattr(estimator, "predict_proba") else "error rate"
 
+    def trials(self, max_rules: int) -> list[Trial]:
+        return [Trial(max_rules)]
+
     def losses(
-        self, rules: ConjunctionFeatures, count: int, train: np.ndarray, test: np.ndarray
+        self, rules: ConjunctionFeatures, trial: Trial, train: np.ndarray, test: np.ndarray
     ) -> np.ndarray:
-        """`count` is 0 or all."""
         train, test = self._counted[train], self._counted[test]
         X_train, X_test = (_safe_indexing(self._X, rows) for rows in (train, test))
-        if count:
+        if trial.count:
             X_train, X_test = rules.transform(X_train), rules.transform(X_test)
         weighing = {} if self._weights is None else {"sample_weight": self._weights[train]}
         model, y = clone(self._estimator).fit(X_train, self._y[train], **weighing), self._y[test]

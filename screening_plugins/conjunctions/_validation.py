@@ -19,7 +19,7 @@ from screening_plugins.conjunctions._fitting._blocks import LocalBlock
 from screening_plugins.conjunctions._fitting._dependence import read_units
 from screening_plugins.conjunctions._fitting._figures import Figures, measure_figures
 from screening_plugins.conjunctions._fitting._rows import Given, Problem, Rows, conform, in_sample
-from screening_plugins.conjunctions._judges import EstimatorJudge, TreeJudge
+from screening_plugins.conjunctions._judges import EstimatorJudge, TreeJudge, Trial
 from screening_plugins.conjunctions._limits import SAMPLED_ROWS
 from screening_plugins.conjunctions._rule import Term
 from screening_plugins.tables._folds import draw_folds
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from screening_plugins.conjunctions._base import Data
     from screening_plugins.conjunctions._features import ConjunctionFeatures
 
-_COUNTS = (1, 4, 16)  # the numbers of rules that trees are tried with, beside none and all
 _STANDARD_ERRORS = 2.0
 _ENOUGH = 1500  # held-out rows, in effect
 
@@ -49,6 +48,8 @@ class Validation:
         For "auto": the number of rules that did best, which `loss_with` is of.
     standard_error : float or None
         For "auto": of the difference between the losses.
+    alone : bool
+        For "auto": whether `loss_with` is of trees that were given only those rules.
     """
 
     kept: bool
@@ -57,6 +58,7 @@ class Validation:
     loss_with: float
     n_rules: int | None = None
     standard_error: float | None = None
+    alone: bool = False
 
     def __str__(self) -> str:
         verb, losses = "Kept" if self.kept else "Dropped", f"{self.loss_with:.4g} with"
@@ -67,20 +69,19 @@ class Validation:
                 f"{verb} the rule columns: the held-out {self.metric} is {losses} them and "
                 f"{self.loss_without:.4g} without."
             )
+        rules = "the first rule" if self.n_rules == 1 else f"up to {self.n_rules} rules"
         return (
             f"{verb} the rule columns, as they {'' if self.kept else 'do not '}clearly help trees: the "
-            f"held-out {self.metric} is {losses} the first {self.n_rules} and {self.loss_without:.4g} "
-            f"without (standard error {self.standard_error:.2g})."
+            f"held-out {self.metric} is {losses} {rules}{' alone' * self.alone} and {self.loss_without:.4g} "
+            f"with the table's own columns only (standard error {self.standard_error:.2g})."
         )
 
     @classmethod
     def _from_json(cls, content: dict[str, Any]) -> Validation:
         kinds = {"kept": bool, "metric": str, "loss_without": float, "loss_with": float}
-        n_rules = checked_value(content.get("n_rules"), "n_rules", int, type(None))
-        error = None if n_rules is None else checked_value(content["standard_error"], "standard_error", float)
-        return cls(
-            *(checked_value(content[name], name, kind) for name, kind in kinds.items()), n_rules, error
-        )  # type: ignore[call-arg]
+        if content.get("n_rules") is not None:
+            kinds |= {"n_rules": int, "standard_error": float, "alone": bool}
+        return cls(**{name: checked_value(content[name], name, kind) for name, kind in kinds.items()})
 
 
 class Verdict(NamedTuple):
@@ -110,17 +111,15 @@ def validate(features: ConjunctionFeatures, data: Data) -> Verdict:
         if is_auto
         else EstimatorJudge(features.validate_with, given)
     )
-    counts = [*(count for count in _COUNTS if is_auto and count < features.max_rules), features.max_rules]
+    trials = [Trial(0), *judge.trials(features.max_rules)]
     verdict = Verdict(Validation(False, judge.metric, math.nan, math.nan), 0)
     held_out, losses = [], []
     for train, test in _folds(features, given, rows, units, problem.classes is not None):
         selector._fit(data._replace(problem=problem.of_rows(rows.take(train))))
-        n_found = len(selector.rules_)
-        by_count = {
-            n: judge.losses(selector, n, train, test) for n in {min(n, n_found) for n in (0, *counts)}
-        }
+        possible = [trial.given(len(selector.rules_)) for trial in trials]
+        by_trial = {trial: judge.losses(selector, trial, train, test) for trial in set(possible)}
         held_out.append(test)
-        losses.append([by_count[min(count, n_found)] for count in (0, *counts)])
+        losses.append([by_trial[trial] for trial in possible])
         if verdict.first_fold is None:
             first_fold = problem.of_rows(replace(rows, fold=(train, test)))
             verdict = verdict._replace(first_fold=first_fold, first_terms=selector._fitted.model.terms)
@@ -129,11 +128,12 @@ def validate(features: ConjunctionFeatures, data: Data) -> Verdict:
         needed = means[0] - features.min_gain * abs(means[0])
         cautious = (means + is_auto * _STANDARD_ERRORS * errors)[1:]
         is_clear = (cautious < means[0]) & (means[1:] < needed)
-        best = int(np.where(is_clear | ~is_clear.any(), cautious, np.inf).argmin())
-        validation = Validation(bool(is_clear.any()), judge.metric, float(means[0]), float(means[best + 1]))
+        best = 1 + int(np.where(is_clear | ~is_clear.any(), cautious, np.inf).argmin())
+        validation = Validation(bool(is_clear.any()), judge.metric, float(means[0]), float(means[best]))
         if is_auto:
-            validation = replace(validation, n_rules=counts[best], standard_error=float(errors[best + 1]))
-        verdict = verdict._replace(validation=validation, n_rules=counts[best] * validation.kept)
+            count, alone = trials[best]
+            validation = replace(validation, n_rules=count, standard_error=float(errors[best]), alone=alone)
+        verdict = verdict._replace(validation=validation, n_rules=trials[best].count * validation.kept)
         if is_auto and (means - errors).min() >= needed:
             break  # more folds would hardly change that
     return verdict

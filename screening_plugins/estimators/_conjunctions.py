@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict, deque
 from copy import copy
 from typing import Any
 
@@ -10,15 +11,14 @@ from sklearn.base import clone
 
 from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.conjunctions._features import AMOUNT_LOSSES
-from screening_plugins.conjunctions._limits import SAMPLED_ROWS
+from screening_plugins.conjunctions._rule import Rule
 from screening_plugins.engines._protocol import Dataset
+from screening_plugins.estimators._constraints import Constraints
 from screening_plugins.estimators._objectives import CustomLoss, link_of
 from screening_plugins.losses import Loss
 from screening_plugins.tables import Table
 from screening_plugins.tables._folds import Fold
 from screening_plugins.tables._units import Units
-
-_SAME_RULE = 0.9  # the correlation between two rules' columns
 
 
 def fit_conjunctions(
@@ -56,24 +56,25 @@ def fit_conjunctions(
     return features
 
 
-def rules_of_fold(features: ConjunctionFeatures, train: Dataset, fold: Fold) -> list[bool]:
-    """Which rules a fold's pilots may use: those that are also found without its held-out rows.
+def rules_of_fold(
+    features: ConjunctionFeatures, train: Dataset, fold: Fold, constraints: Constraints
+) -> list[Rule | None]:
+    """What a fold's pilots get in the place of each rule: one selected without the fold's held-out rows.
 
-    The others fit those rows too well, so that a pilot would look better than it is, and stop at the wrong
-    round. `train` has no rule columns. Without a refit, the held-out rows are too few to have shaped a rule.
+    The fitted rules fit those rows too well, so that a pilot would look better than it is, and stop at the
+    wrong round. A place keeps its constraints, so it may stay empty. `train` has no rule columns.
     """
-    n_rules, rows = len(features.rules_), train.take(fold.train)
-    if not fold.needs_refit:
-        return [True] * n_rules
-    table, objective = rows.own_table(), features._settled_objective()
-    selector = copy(features).set_params(validate_with=False, max_rules=n_rules, objective=objective)
-    selector.fit(table, **_targets(selector, rows))
-    sample = table.take(slice(None, None, -(-table.n_rows // SAMPLED_ROWS)))
-    with np.errstate(invalid="ignore", divide="ignore"):
-        correlations = np.atleast_2d(
-            np.corrcoef(features._rule_columns(sample) + selector._rule_columns(sample))
-        )
-    return list((np.abs(correlations[:n_rules, n_rules:]) >= _SAME_RULE).any(axis=1))
+    rows, objective = train.take(fold.train), features._settled_objective()
+    selector = copy(features).set_params(
+        validate_with=False, max_rules=len(features.rules_), objective=objective
+    )
+    by_constraints: defaultdict[Constraints, deque[Rule]] = defaultdict(deque)
+    for rule in selector.fit(rows.own_table(), **_targets(selector, rows)).rules_:
+        by_constraints[constraints.with_rules([rule], train.table.n_columns)].append(rule)
+    queues = (
+        by_constraints[constraints.with_rules([rule], train.table.n_columns)] for rule in features.rules_
+    )
+    return [queue.popleft() if queue else None for queue in queues]
 
 
 def _targets(features: ConjunctionFeatures, rows: Dataset) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.conjunctions._as_trees import rule_thresholds
+from screening_plugins.conjunctions._rule import Rule, rule_column
 from screening_plugins.engines._protocol import Dataset, Engine
 from screening_plugins.estimators import _describing
 from screening_plugins.estimators._conjunctions import rules_of_fold
@@ -73,6 +74,10 @@ class Training:
         return isinstance(self.screening, LearnedScreening)
 
     @property
+    def rules(self) -> list[Rule]:
+        return [] if self.conjunctions is None else self.conjunctions.rules_
+
+    @property
     def scored(self) -> list[Dataset]:
         """The rows behind each column of `eval_losses_`."""
         return [*self.evaluations, *([] if self.validation is None else [self.validation])]
@@ -92,7 +97,7 @@ class Training:
 
     def record(self, fit: Fit) -> Fitted:
         table = self.train.table
-        rules = [] if self.conjunctions is None else self.conjunctions.rules_
+        rules = self.rules
         thresholds = [*_describing.numeric_thresholds(fit.forest, table.n_columns), *rule_thresholds(rules)]
         traits = Traits.observe(table, thresholds)
         return Fitted(
@@ -123,6 +128,7 @@ class Training:
                     max_rounds=self.max_rounds,
                     validation=None if self.validation is None else scored[-1],
                     fold_table=fold_table,
+                    pilots_can_serve=self.validation is not None or not self.rules,
                     deadline=self.deadline,
                     progress=self.progress,
                 )
@@ -150,7 +156,7 @@ class Training:
         train, units = counted_rows(self.train, self.units, merge=merge)
         mean_weight = 1 if train.weights is None else float(train.weights.mean())
         size = len(train.y), train.table.n_columns, mean_weight * self.loss.hessian_unit(train.y)
-        rules = [] if self.conjunctions is None else self.conjunctions.rules_
+        rules = self.rules
         constraints = self.constraints.with_rules(rules, train.table.n_columns)
         given = {**self.given, **constraints._asdict()}
         settings = default_settings(given, *size, stops_itself=True)
@@ -164,7 +170,9 @@ class Training:
         def fold_rules(fold: Fold) -> Table:
             if self.conjunctions is None or not rules:
                 return train.table
-            return self._with_rules(plain, rules_of_fold(self.conjunctions, plain, fold)).table
+            return self._with_rules(
+                plain, rules_of_fold(self.conjunctions, plain, fold, self.constraints)
+            ).table
 
         if not columns:
             return _Prepared(train, units, scored, given, size, fold_table=fold_rules if rules else None)
@@ -181,14 +189,14 @@ class Training:
             lambda fold: scorer.fit(fold_rules(fold), fold.train)[0],
         )
 
-    def _with_rules(self, data: Dataset, usable: Sequence[bool] | None = None) -> Dataset:
-        """A rule that would break a constraint, or is not `usable`, gets a column that no tree splits on."""
+    def _with_rules(self, data: Dataset, rules: Sequence[Rule | None] | None = None) -> Dataset:
+        """None, or a rule that would break a constraint, gets a column that no tree splits on."""
         if self.conjunctions is None:
             return data
-        never = np.zeros(data.table.n_rows, np.uint8)
-        rules, columns = self.conjunctions.rules_, self.conjunctions._rule_columns(data.table)
-        triples = zip(rules, columns, usable or [True] * len(rules), strict=True)
         columns = [
-            column if used and self.constraints.allow(rule) else never for rule, column, used in triples
+            rule_column(rule.conditions, data.table).view(np.uint8)
+            if rule is not None and self.constraints.allow(rule)
+            else np.zeros(data.table.n_rows, np.uint8)
+            for rule in rules or self.rules
         ]
         return data._replace(table=data.table.with_columns(self.conjunctions._rule_names(), columns))
