@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import joblib
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -72,59 +73,45 @@ def stopped_early(train, **settings):
     return model.fit(kept.X, kept.y, eval_X=held.X, eval_y=held.y, callbacks=[stop])
 
 
-def timed(function, *arguments, **keywords):
-    start = time.process_time()
-    return function(*arguments, **keywords), time.process_time() - start
+def quantiles(train, test, is_peer):
+    if is_peer:
+        columns = [stopped_early(train, objective="quantile", alpha=a).predict(test.X) for a in LEVELS]
+    else:
+        columns = ours(train, loss="quantile", quantile=LEVELS).predict(test.X).T
+    losses = [mean_pinball_loss(test.y, column, alpha=a) for a, column in zip(LEVELS, columns, strict=True)]
+    return {"loss": np.mean(losses)}
 
 
-def quantiles(train, test):
-    model, seconds = timed(ours, train, loss="quantile", quantile=LEVELS)
-    peers, peer_seconds = timed(lambda: [stopped_early(train, objective="quantile", alpha=a) for a in LEVELS])
-    losses = (
-        np.mean(
-            [mean_pinball_loss(test.y, column, alpha=a) for a, column in zip(LEVELS, columns, strict=True)]
-        )
-        for columns in (model.predict(test.X).T, [peer.predict(test.X) for peer in peers])
-    )
-    return figures(*losses, seconds, peer_seconds)
+def absolute_error(train, test, is_peer):
+    model = stopped_early(train, objective="l1") if is_peer else ours(train, loss="absolute_error")
+    return {"loss": mean_absolute_error(test.y, model.predict(test.X))}
 
 
-def absolute_error(train, test):
-    fits = timed(ours, train, loss="absolute_error"), timed(stopped_early, train, objective="l1")
-    return compared(fits, lambda model: mean_absolute_error(test.y, model.predict(test.X)))
-
-
-def monotone(train, test):
+def monotone(train, test, is_peer):
     """The numeric columns of the strongest rank correlation with y are held to its sign."""
     numbers = train.X.select_dtypes("number").reset_index(drop=True)
     correlations = numbers.rank().corrwith(pd.Series(train.y).rank())
     strongest = correlations[correlations.abs().nlargest(N_CONSTRAINED).index]
     signs = np.sign(strongest).reindex(train.X.columns, fill_value=0).astype(int).tolist()
-    fits = timed(ours, train, monotonic_cst=signs), timed(stopped_early, train, monotone_constraints=signs)
-    return compared(fits, lambda model: mean_squared_error(test.y, model.predict(test.X)))
+    model = stopped_early(train, monotone_constraints=signs) if is_peer else ours(train, monotonic_cst=signs)
+    return {"loss": mean_squared_error(test.y, model.predict(test.X))}
 
 
-def intervals(train, test):
-    def split_conformal():
+def intervals(train, test, is_peer):
+    if is_peer:
         kept, held = train.split(VALIDATION_SHARE, seed=1)
-        return SplitConformalRegressor(stopped_early(kept), COVERAGE, prefit=True).conformalize(
-            held.X, held.y
-        )
-
-    (model, seconds), (peer, peer_seconds) = timed(ours, train), timed(split_conformal)
-    bounds = model.predict_interval(test.X, COVERAGE), peer.predict_interval(test.X)[1][:, :, 0]
-    coverages = (
-        float(np.mean((lower <= test.y) & (test.y <= upper))) for lower, upper in map(np.transpose, bounds)
-    )
-    found = figures(*(np.diff(each).mean() for each in bounds), seconds, peer_seconds)
-    return found | dict(zip(("coverage", "peer_coverage"), coverages, strict=True))
+        model = SplitConformalRegressor(stopped_early(kept), COVERAGE, prefit=True)
+        lower, upper = model.conformalize(held.X, held.y).predict_interval(test.X)[1][:, :, 0].T
+    else:
+        lower, upper = ours(train).predict_interval(test.X, COVERAGE).T
+    return {"loss": np.mean(upper - lower), "coverage": np.mean((lower <= test.y) & (test.y <= upper))}
 
 
-def ranking(train, test):
+def ranking(train, test, is_peer):
     def sizes(rows):
         return np.unique(rows.units["groups"], return_counts=True)[1]
 
-    def lambdarank():
+    if is_peer:
         kept, held = (
             rows.take(np.argsort(rows.units["groups"], kind="stable"))
             for rows in train.split(VALIDATION_SHARE)
@@ -132,19 +119,11 @@ def ranking(train, test):
         model = lightgbm.LGBMRanker(n_estimators=MAX_ROUNDS, n_jobs=1, verbose=-1)
         watched = {"eval_X": held.X, "eval_y": held.y, "eval_group": [sizes(held)], "eval_at": [10]}
         stop = lightgbm.early_stopping(PATIENCE, verbose=False)
-        return model.fit(kept.X, kept.y, group=sizes(kept), callbacks=[stop], **watched)
-
-    fits = timed(ScreeningRanker(n_jobs=1).fit, train.X, train.y, **train.units), timed(lambdarank)
+        model.fit(kept.X, kept.y, group=sizes(kept), callbacks=[stop], **watched)
+    else:
+        model = ScreeningRanker(n_jobs=1).fit(train.X, train.y, **train.units)
     graded = np.column_stack([test.y, test.units["groups"]])
-    return compared(fits, lambda model: LambdaRank().mean(model.predict(test.X)[None], graded))
-
-
-def compared(fits, loss):
-    return figures(*(loss(model) for model, _ in fits), *(seconds for _, seconds in fits))
-
-
-def figures(*values):
-    return dict(zip(("loss", "peer_loss", "seconds", "peer_seconds"), map(float, values), strict=True))
+    return {"loss": LambdaRank().mean(model.predict(test.X)[None], graded)}
 
 
 TASKS = {
@@ -155,19 +134,24 @@ TASKS = {
 }
 
 
-def run(folder, entry, n_splits):
+def measure(task, train, test, is_peer):
+    start = time.process_time()
+    figures = task(train, test, is_peer) | {"seconds": time.process_time() - start}
+    return {"peer_" * is_peer + name: float(value) for name, value in figures.items()}
+
+
+def trials(folder, entry, n_splits):
+    """Each task's name and function, with its training and test rows."""
     table = load(folder, entry)
     if entry["task"] == "ranking":
         folds = GroupKFold(5, shuffle=True, random_state=0).split(table.y, groups=table.units["groups"])
-        for fold in folds:
-            yield {"task": "1 - NDCG@10"} | ranking(*map(table.take, fold))
+        yield from (("1 - NDCG@10", ranking, *map(table.take, fold)) for fold in folds)
         return
     # A table in time order has only one split.
     for seed in range(1 if "time" in table.units else n_splits):
-        train, test = table.take(np.random.default_rng(seed).permutation(len(table.y))[:ROWS]).split(
-            TEST_SHARE, seed
-        )
-        yield from ({"task": name} | task(train, test) for name, task in TASKS.items())
+        sample = table.take(np.random.default_rng(seed).permutation(len(table.y))[:ROWS])
+        train, test = sample.split(TEST_SHARE, seed)
+        yield from ((name, task, train, test) for name, task in TASKS.items())
 
 
 def summarise(raw):
@@ -192,13 +176,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", metavar="DIR", type=Path, required=True, help="a folder of tables")
     parser.add_argument("--splits", type=int, default=1)
+    parser.add_argument("--cache", metavar="DIR", type=Path, help="keeps the peers' results between runs")
     arguments, raw = parser.parse_args(), []
+    remembered = joblib.Memory(arguments.cache, verbose=0).cache(measure)
     for entry in json.loads((arguments.data / "datasets.json").read_text(encoding="utf-8")):
-        if entry["task"] in ("regression", "ranking"):
+        if entry["task"] not in ("regression", "ranking"):
+            continue
+        for name, *trial in trials(arguments.data, entry, arguments.splits):
             with threadpool_limits(1):
-                for result in run(arguments.data, entry, arguments.splits):
-                    raw.append({"table": entry["name"]} | result)
-                    print(raw[-1], flush=True)
+                figures = measure(*trial, is_peer=False) | remembered(*trial, is_peer=True)
+            raw.append({"table": entry["name"], "task": name} | figures)
+            print(raw[-1], flush=True)
     command = f"python -m benchmarks.trainer_tasks --data DIR --splits {arguments.splits}"
     publish("trainer_tasks", summarise(raw), command, raw=raw)
 

@@ -77,7 +77,7 @@ def test_c_grows_the_specifications_trees(seed):
         (losses.Tweedie(parameter=1.5), lambda y: np.maximum(y, 0)),
         (losses.PseudoHuber(), np.copy),
         (losses.AbsoluteError(), np.copy),
-        (losses.Quantile(parameter=0.8), np.copy),
+        (losses.Quantile(parameter=0.8, most_scale=0.6), np.copy),
         (losses.Quantiles.of([0.1, 0.7]), np.copy),
         (
             losses.SeveralTargets(parts=(losses.Poisson(), losses.Poisson()), shares=(1, 0.1)),

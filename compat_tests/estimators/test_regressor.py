@@ -78,6 +78,22 @@ def test_the_absolute_error_resists_outliers_in_any_unit(unit):
     assert mean_absolute_error(y, model.predict(X) / unit) < 0.3
 
 
+def test_far_targets_that_a_column_explains_are_reached_and_wild_ones_ignored():
+    X, y = plain(1000)
+    far, wild = 1e3 * (X[:, 1] > 1.7), 1e6 * (np.arange(1000) % 30 == 0)
+    model = ScreeningRegressor(loss="quantile", quantile=[0.2, 0.5], **BRIEF).fit(X, y + far + wild)
+    errors = np.abs(model.predict(X)[:, 1] - y - far)
+    assert np.median(errors[far == 0]) < 0.3
+    assert np.median(errors[far > 0]) < 1
+
+
+def test_a_low_quantile_of_mostly_zeros_is_zero():
+    X, y = plain(2000)
+    y = np.exp(y) * (np.arange(2000) % 3 == 0)
+    low, high = ScreeningRegressor(loss="quantile", quantile=[0.1, 0.9], **BRIEF).fit(X, y).predict(X).T
+    assert abs(low.mean()) < 0.02 * high.mean()
+
+
 @pytest.mark.parametrize("loss", ["squared_error", "pseudo_huber", "absolute_error", "gamma"])
 def test_several_targets_are_fitted_in_any_units(loss, tmp_path):
     X, y = plain(1200)

@@ -22,7 +22,7 @@ LOSSES = {
     "tweedie": (losses.Tweedie(parameter=1.3), lambda y: np.maximum(y, 0)),
     "pseudo_huber": (losses.PseudoHuber(parameter=0.7), np.copy),
     "absolute_error": (losses.AbsoluteError(), np.copy),
-    "quantile": (losses.Quantile(parameter=0.8), np.copy),
+    "quantile": (losses.Quantile(parameter=0.8, most_scale=0.6), np.copy),
     "quantiles": (losses.Quantiles.of([0.1, 0.6]), np.copy),
     "several_targets": (
         losses.SeveralTargets(parts=(losses.PseudoHuber(parameter=2), losses.PseudoHuber()), shares=(0.2, 3)),

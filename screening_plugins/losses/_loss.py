@@ -29,6 +29,7 @@ class Loss(ABC):
     parameter: float = 1.0
     hessian_scale: float = 1.0
     bounded: bool = False
+    most_scale: float = np.inf  # a bound on `residual_scale`
 
     @abstractmethod
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -49,7 +50,8 @@ class Loss(ABC):
 
     def residual_scale(self, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
         """The size of a typical residual. It is cut to a few bits, which hides the order of the sum."""
-        fraction, exponent = math.frexp(max(self.mean(margins, y, weights) * self.scale_factor, MIN_SCALE))
+        scale = min(self.mean(margins, y, weights) * self.scale_factor, self.most_scale)
+        fraction, exponent = math.frexp(max(scale, MIN_SCALE))
         return math.ldexp(math.floor(fraction * 2**SCALE_BITS), exponent - SCALE_BITS)
 
     def inverse_link(self, margins: np.ndarray) -> np.ndarray:

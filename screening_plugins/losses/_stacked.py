@@ -1,7 +1,7 @@
 """Losses that give each output a loss of its own: several targets, or several quantiles of one."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -89,6 +89,9 @@ class Quantiles(Stacked):
         if not parts or np.any(np.diff(levels) <= 0):
             raise ValueError(f"The quantile levels must ascend, with none repeated, got {list(levels)}.")
         return cls(parts=parts, shares=(1 / len(parts),) * len(parts))
+
+    def scaled_to(self, y: np.ndarray, weights: np.ndarray | None) -> Self:
+        return replace(self, parts=tuple(part.scaled_to(y, weights) for part in self.parts))
 
     def inverse_link(self, margins: np.ndarray) -> np.ndarray:
         return np.sort(margins, axis=0)

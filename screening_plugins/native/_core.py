@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
 
 def loss_struct(loss: Loss) -> Any:
-    fields = loss.code, loss.n_outputs, loss.parameter, loss.hessian_scale, loss.bounded, loss.scale_factor
-    return ffi.new("sp_loss *", fields)
+    fields = loss.code, loss.n_outputs, loss.parameter, loss.hessian_scale, loss.bounded
+    return ffi.new("sp_loss *", (*fields, loss.most_scale, loss.scale_factor))
 
 
 def rule_struct(rule: Rule) -> Any:

@@ -31,7 +31,7 @@ def evaluate_kernel(
     BLOCK: tl.constexpr,
 ) -> None:
     output, total = tl.program_id(1), tl.zeros([BLOCK], tl.float64)
-    parameter = tl.load(constants + 2 * output)
+    parameter = tl.load(constants + 3 * output)
     for start in range(tl.program_id(0).to(tl.int64) * BLOCK, n_rows, tl.num_programs(0) * BLOCK):
         lanes = start + tl.arange(0, BLOCK).to(tl.int64)
         rows = tl.minimum(lanes, n_rows - 1)

@@ -76,8 +76,9 @@ def _pseudo_huber(margin: tl.tensor, y: tl.tensor, slope: tl.tensor, scale: tl.t
 @triton.jit
 def _quantile_loss(margin: tl.tensor, y: tl.tensor, level: tl.tensor, scale: tl.tensor) -> tl.tuple:
     residual = margin - y
-    share_below = at_most(at_least(0.5 + residual / (scale * _SMOOTHING), 0), 1)
-    gradient = scale / (2 * tl.sqrt(level * (1 - level))) * (share_below - level)
+    odds = (1 - level) / level
+    ramp = residual / (scale * _SMOOTHING) * tl.where(residual > 0, odds, 1 / odds)
+    gradient = scale / (2 * tl.sqrt(level * (1 - level))) * at_most(at_least(ramp, -level), 1 - level)
     hessian = 1 / (1 + tl.abs(residual) / (scale * _SOFTENING))
     return residual * ((residual > 0).to(tl.float64) - level), gradient, hessian, hessian
 

@@ -51,7 +51,9 @@ def _derivatives(
 def _parameter_and_scale(constants: tl.tensor, totals: tl.tensor, n_parts: tl.tensor) -> tl.tuple:
     parts = tl.arange(0, _LOSS_PARTS)
     total = tl.sum(tl.load(totals + tl.program_id(1) * n_parts + parts, parts < n_parts, 0))
-    return tl.load(constants), residual_scale(total * tl.load(constants + 1))
+    return tl.load(constants), residual_scale(
+        tl.minimum(total * tl.load(constants + 1), tl.load(constants + 2))
+    )
 
 
 @kernel

@@ -21,7 +21,9 @@ class Targets:
         self.y = y.reshape(len(y), -1).T.contiguous().expand(loss.n_outputs, -1)
         self.weights = y.new_empty(0) if data.weights is None else to_device(data.weights, device)
         self.total_weight = len(y) if data.weights is None else float(self.weights.sum())
-        constants = [(one.parameter, one.scale_factor / self.total_weight) for one in losses_of(loss)]
+        constants = [
+            (one.parameter, one.scale_factor / self.total_weight, one.most_scale) for one in losses_of(loss)
+        ]
         self.constants = to_device(np.array(constants, np.float64), device).expand(loss.n_outputs, -1)
 
     def empty_totals(self, n_slots: int) -> torch.Tensor:

@@ -20,6 +20,7 @@ typedef struct {
     int code, n_outputs;
     double parameter, hessian_scale;
     int bounded;
+    double most_scale;
     double scale_factor, scale; /* if the factor is not 0, the derivatives need the scale of sp_loss_scale */
 } sp_loss;
 

@@ -48,10 +48,11 @@ static SP_ALWAYS_INLINE terms pseudo_huber(const sp_loss *loss, double margin, d
 }
 
 static SP_ALWAYS_INLINE terms quantile(const sp_loss *loss, double margin, double y) {
-    const double SMOOTHING = 0.5, SOFTENING = 0.3, level = loss->parameter, residual = margin - y;
-    const double share_below = clip(0.5 + residual / (SMOOTHING * loss->scale), 0, 1);
+    const double SMOOTHING = 0.75, SOFTENING = 0.3, level = loss->parameter, residual = margin - y;
+    const double odds = (1 - level) / level;
+    const double ramp = residual / (SMOOTHING * loss->scale) * (residual > 0 ? odds : 1 / odds);
     return (terms){residual * (residual > 0 ? 1 - level : -level),
-                   loss->scale / (2 * sqrt(level * (1 - level))) * (share_below - level),
+                   loss->scale / (2 * sqrt(level * (1 - level))) * clip(ramp, -level, 1 - level),
                    1 / (1 + fabs(residual) / (SOFTENING * loss->scale))};
 }
 
@@ -191,5 +192,6 @@ double sp_loss_sum(const sp_loss *loss, int64_t n_rows, const double *margins, i
 double sp_loss_scale(const sp_loss *loss, double mean_loss) {
     enum { SCALE_BITS = 8 };
     const uint64_t dropped = ((uint64_t)1 << (53 - SCALE_BITS)) - 1;
-    return from_bits((uint64_t)bits_of(at_least(mean_loss * loss->scale_factor, 0x1p-300)) & ~dropped);
+    const double scale = fmin(mean_loss * loss->scale_factor, loss->most_scale);
+    return from_bits((uint64_t)bits_of(at_least(scale, 0x1p-300)) & ~dropped);
 }
