@@ -12,18 +12,31 @@ NATIVE := $(C_FILES) screening_plugins/native/_build.py setup.py
 # One thread for each test process, or the libraries' thread pools fight over the cores.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 # A test that hangs fails after five minutes, with its stack.
-PYTEST := -m pytest -q -n auto --maxprocesses 4 -o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true
+# Workers that take neighbouring tests share a file's fixtures.
+PYTEST := -m pytest -q -n logical --maxprocesses 4 --dist worksteal \
+	-o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true
+HOST_TESTS := compat_tests/callbacks compat_tests/exports compat_tests/conjunctions/test_rules_in_hosts.py
+OTHER := $(VENV)-other
+# uv compiles no bytecode, so without a cache every new process would compile pandas and SciPy again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-hosts test-gpu test-sanitized test-packaging lint format docs pins clean
+.PHONY: demo environments test test-hosts test-versions test-gpu test-sanitized test-packaging lint format docs pins clean
 
 demo: $(VENV)/.package
 	$(BIN)/screening-plugins compare $(ARGS)
+
+# All that .ci/run needs, which `make -j` sets up side by side.
+environments: $(VENV)/.triton $(OTHER)/.tests build/sanitized/.built
 
 test: $(VENV)/.tests $(VENV)/.triton
 	$(ONE_THREAD) $(BIN)/python $(PYTEST) $(ARGS)
 
 test-hosts: $(VENV)/.tests
-	$(ONE_THREAD) $(BIN)/python $(PYTEST) compat_tests/callbacks compat_tests/exports compat_tests/conjunctions/test_rules_in_hosts.py $(ARGS)
+	$(ONE_THREAD) $(BIN)/python $(PYTEST) $(HOST_TESTS) $(ARGS)
+
+# The other end of each range of versions. The C is the one that $(PYTHON) built, which tests the stable ABI too.
+test-versions: $(OTHER)/.tests $(VENV)/.package
+	$(ONE_THREAD) PYTHONPATH="$(CURDIR)" $(OTHER)/bin/python $(PYTEST) compat_tests/native/test_platform.py $(HOST_TESTS) $(ARGS)
 
 # An interpreter that has torch already is used as it is, with no network. Otherwise the target makes an
 # environment of its own, since it needs the CUDA builds of torch and XGBoost.
@@ -35,10 +48,7 @@ test-gpu:
 	SCREENING_TEST_DEVICE=cuda $(GPU_PYTHON) -m pytest compat_tests/kernels compat_tests/callbacks/test_parity.py $(ARGS)
 
 # In a copy, so that the checkout keeps its ordinary build. Python itself never frees everything: no leak check.
-test-sanitized: $(VENV)/.tests
-	rm -rf build/sanitized && mkdir -p build/sanitized
-	cp -R screening_plugins compat_tests benchmarks pyproject.toml setup.py README.md LICENSE build/sanitized
-	cd build/sanitized && SCREENING_PLUGINS_SANITIZE=1 "$(abspath $(BIN))/python" setup.py -q build_ext --inplace --force
+test-sanitized: $(VENV)/.tests build/sanitized/.built
 	cd build/sanitized && LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 \
 		$(ONE_THREAD) "$(abspath $(BIN))/python" $(PYTEST) -m native $$(grep -rl --include='test_*.py' mark.native compat_tests)
 
@@ -76,6 +86,20 @@ $(VENV)/.package: $(VENV)/.uv pyproject.toml $(PINS) $(NATIVE)
 
 $(VENV)/.tests: $(VENV)/.package
 	$(INSTALL) --requirements pyproject.toml --extra dask --group test --group lint
+	@touch $@
+
+# CatBoost has no wheels for a later Python. Python 3.11 gets the oldest XGBoost that is supported, and this the newest.
+$(OTHER)/.tests: $(VENV)/.uv pyproject.toml $(PINS)
+	micromamba create --quiet --yes --prefix "$(abspath $(OTHER))" --channel conda-forge python=3.14
+	echo nvidia-nccl-cu13 | $(UV) pip install --quiet --python $(OTHER)/bin/python --constraints $(PINS) --excludes - \
+		--requirements pyproject.toml --extra xgboost --extra catboost --extra dask --group test lightgbm
+	$(UV) pip install --quiet --python $(OTHER)/bin/python --no-deps lightgbm==4.6.0
+	@touch $@
+
+build/sanitized/.built: $(shell find screening_plugins compat_tests -name '*.py') $(NATIVE) | $(VENV)/.tests
+	rm -rf $(@D) && mkdir -p $(@D)
+	cp -R screening_plugins compat_tests benchmarks pyproject.toml setup.py README.md LICENSE $(@D)
+	cd $(@D) && SCREENING_PLUGINS_SANITIZE=1 "$(abspath $(BIN))/python" setup.py -q build_ext --inplace --force
 	@touch $@
 
 # pip, unlike uv, follows the machine's own configuration, which can offer torch's far smaller CPU build.

@@ -33,18 +33,16 @@ def trainer(sample: Sample, settings: Settings) -> Recipe:
 
 def rule_model(sample: Sample, settings: Settings) -> Recipe:
     model = estimator("screening_plugins.Rule", sample, n_jobs=settings.threads)
-    return Recipe(model, fit_keywords=weights_of(sample))
+    return Recipe(model, fit_keywords=weights_of(sample) | units_of(sample))
 
 
 def catboost_with_conjunctions(sample: Sample, settings: Settings) -> Recipe:
     plain = catboost(sample, settings)
     objective = "log_loss" if sample.n_classes else "poisson" if sample.counts else "squared_error"
     features = Call("screening_plugins.ConjunctionFeatures", objective=objective, n_jobs=settings.threads)
-    steps = [features, plain.estimator]
-    weights = {
-        f"{step.name.lower()}__{name}": value for step in steps for name, value in weights_of(sample).items()
-    }
-    return replace(plain, estimator=Call("sklearn.pipeline.make_pipeline", *steps), fit_keywords=weights)
+    steps = {features: weights_of(sample) | units_of(sample), plain.estimator: weights_of(sample)}
+    keywords = {f"{step.name.lower()}__{name}": value for step in steps for name, value in steps[step].items()}
+    return replace(plain, estimator=Call("sklearn.pipeline.make_pipeline", *steps), fit_keywords=keywords)
 
 
 class Entry(NamedTuple):
