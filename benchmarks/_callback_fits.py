@@ -26,7 +26,10 @@ class XGBoost:
     def dataset(self, part: Part, reference: Any = None) -> Any:
         fields = {"label": part.y} | ({"qid": part.units} if self.task == "ranking" else {})
         if self.task == "AFT":
-            fields = {"label_lower_bound": abs(part.y), "label_upper_bound": np.where(part.y > 0, part.y, np.inf)}
+            fields = {
+                "label_lower_bound": abs(part.y),
+                "label_upper_bound": np.where(part.y > 0, part.y, np.inf),
+            }
         return xgboost.QuantileDMatrix(part.X, ref=reference, enable_categorical=True, nthread=1, **fields)
 
     def stop_early(self, train: Part, validation: Part) -> tuple[Any, int]:

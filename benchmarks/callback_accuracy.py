@@ -45,7 +45,9 @@ def large(folder: Path) -> Iterator[Case]:
         if entry["rows"] > LARGE_TABLE:
             task = "poisson" if "Poisson" in entry.get("notes", "") else None
             yield Case(name, name, partial(problems.plain, folder, name, rows=entry["rows"], task=task))
-    yield Case(f"generated, {GENERATED_ROWS:,} rows", "generated", partial(problems.generated, GENERATED_ROWS))
+    yield Case(
+        f"generated, {GENERATED_ROWS:,} rows", "generated", partial(problems.generated, GENERATED_ROWS)
+    )
 
 
 def objectives(folder: Path) -> Iterator[Case]:

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from compat_tests.callbacks._hosts import RULES
 from screening_plugins import ScreeningParams, losses
 from screening_plugins.callbacks._cluster import Cluster
-from screening_plugins.callbacks._forest import Decision, Forest
+from screening_plugins.callbacks._forest import Forest
 from screening_plugins.callbacks._rows import BuiltInObjective, TrainingRows
 from screening_plugins.common._sampling import in_bag
 from screening_plugins.native import _hosts
@@ -50,7 +50,7 @@ def test_the_row_passes_equal_numpy_at_any_thread_count(n_rows, loss, weighted):
         rows = TrainingRows(margins.copy(), BuiltInObjective(loss, y, given), given, n_threads, Cluster())
         assert_allclose(rows.draw_bag(-7, 2, 0.8, scale=4), [4 * g * bag, h * bag], rtol=1e-6)
         sums.append(rows.leaf_sums(forest, leaves))
-        forest.add_to(rows.margins, leaves, Decision(None, forest.step), n_threads)
+        forest.add_to(rows.margins, leaves, forest.step, n_threads)
         assert_array_equal(rows.margins, margins + forest.step[nodes[::2]] + forest.step[nodes[1::2]])
     assert_array_equal(*sums)
     g, h = g.repeat(2, axis=0), h.repeat(2, axis=0)

@@ -173,7 +173,7 @@ class BaseScreeningCallback(ABC):
         type(self)._passed_self_test = True
 
     def _self_test(self) -> None:
-        """Fixed rules must climb a step at the known pace and drop the noise, and the learned one must stop."""
+        """Fixed rules must climb a step at the known pace and drop the noise. The learned one must stop."""
         generator = np.random.default_rng(0)
         X = generator.normal(size=(400, 4))
         X[:, 0] = np.sign(X[:, 0])
@@ -204,5 +204,5 @@ class BaseScreeningCallback(ABC):
         """What `Fit.encode` left in a model."""
 
     @abstractmethod
-    def _fit_sample(self, X: np.ndarray, y: np.ndarray, n_rounds: int) -> tuple[np.ndarray, list[float], int]:
+    def _fit_sample(self, X: np.ndarray, y: np.ndarray, n_rounds: int) -> tuple[np.ndarray, list[Any], int]:
         """Train at rate 0.1. Return the predictions, each round's logged RMSE, and the split count."""

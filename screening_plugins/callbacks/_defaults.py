@@ -11,6 +11,12 @@ FURTHER_ROUNDS = 0.1  # on all rows, after a pilot's own trees, as a share of th
 # XGBoost does not tell a callback its round limit. The candidates race for this many rounds times the
 # learning rate, and only the winner goes on, if the user's loop gets that far.
 RACE_TIME, FEWEST_RACED, MOST_RACED = 30.0, 100, 1000
+PILOT_RATE, FASTEST_PACE = 0.2, 4
+
+
+def pace(settings: Settings) -> int:
+    """The best round count times the learning rate hardly depends on the rate, so a pilot may hurry."""
+    return min(max(round(PILOT_RATE / max(settings.learning_rate, 1e-9) - 0.25), 1), FASTEST_PACE)
 
 
 def candidates(access: Access, settings: Settings, n_rows: int) -> list[Candidate]:

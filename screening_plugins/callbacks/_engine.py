@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 
 if TYPE_CHECKING:
+    from scipy import sparse
+
     from screening_plugins.callbacks._cluster import Cluster
     from screening_plugins.callbacks._forest import Round
     from screening_plugins.callbacks._screener import Screener
@@ -30,7 +32,7 @@ class Obstacle(NamedTuple):
     setting: str
     reason: str
     way_out: str
-    is_mild: bool = False  # a fixed rule goes on in spite of it
+    spares: str = ""  # "fixed" or "learned", if that kind of rule goes on in spite of it
 
 
 class Settings(Protocol):
@@ -79,7 +81,7 @@ class Sample(NamedTuple):
 
 
 class Run(Protocol):
-    """The rounds of the user's model. Under `Access.ROWS` it also has `append` and `skip_to`, for a replay."""
+    """The rounds of the user's model. Under `Access.ROWS`, its `append` and `skip_to` serve a replay."""
 
     def grow(self) -> Round: ...
 
@@ -118,6 +120,9 @@ class Engine(Protocol):
     def start_run(self, screener: Screener, sample: Sample) -> Run: ...
 
     def start_pilot(self, screener: Screener, sample: Sample, held_out: np.ndarray) -> Pilot: ...
+
+    def read_cells(self, rows: np.ndarray) -> sparse.csr_array:
+        """These rows' values, or their bins."""
 
     def start_probe(self, n_leaves: int) -> Callable[[np.ndarray], np.ndarray]:
         """A function that grows a round of unconstrained trees, and returns each row's running scores.

@@ -49,8 +49,8 @@ class Forest:
             return None
         return _hosts.find_leaves(self.struct, before, after, scale, n_threads)
 
-    def add_to(self, margins: np.ndarray, leaves: np.ndarray, decision: Decision, n_threads: int) -> None:
-        _hosts.add_steps(self.struct, decision.step, leaves, margins, n_threads)
+    def add_to(self, margins: np.ndarray, leaves: np.ndarray, step: np.ndarray, n_threads: int) -> None:
+        _hosts.add_steps(self.struct, step, leaves, margins, n_threads)
 
     def is_unchanged_by(self, decision: Decision) -> bool:
         """Whether the host's own running scores are already the screened ones."""

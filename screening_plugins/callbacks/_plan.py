@@ -23,10 +23,14 @@ BATCH = 10  # rounds between two updates of the progress bar
 
 
 class RecordedPilot:
-    """A host's pilot as the policy wants it. A second race rereads its losses, and then goes on."""
+    """A host's pilot as the policy wants it. A second race rereads its losses, and then goes on.
 
-    def __init__(self, pilot: Pilot, keeps_trees: bool) -> None:
+    Each of its rounds stands for `pace` of the user's.
+    """
+
+    def __init__(self, pilot: Pilot, pace: int, keeps_trees: bool) -> None:
         self.pilot: Any = pilot
+        self._pace = pace
         self.initial_loss = self._least = pilot.held_out_loss()
         self.losses, self.n_read = list[float](), 0
         # The rounds so far, and the training rows' margins after the best of them.
@@ -36,8 +40,9 @@ class RecordedPilot:
     def run(self, n_rounds: int) -> np.ndarray:
         first, self.n_read = self.n_read, self.n_read + min(n_rounds, BATCH)
         while len(self.losses) < self.n_read:
-            grown = self.pilot.grow()
-            self.losses.append(loss := self.pilot.held_out_loss())
+            grown, last = self.pilot.grow(), self.losses[-1] if self.losses else self.initial_loss
+            loss = self.pilot.held_out_loss()
+            self.losses += [*(last + (loss - last) * k / self._pace for k in range(1, self._pace)), loss]
             if self.rounds is not None:
                 self.rounds.append(grown)
                 if loss < self._least:
@@ -55,6 +60,7 @@ class Plan:
         access = choose_access(LearnedScreening(), self.settings, engine.custom_objective)
         is_large = n_rows >= _defaults.LARGE_TABLE and len(self._folds) == 1 and units.periods is None
         self._replays = is_large and access == Access.ROWS and engine.can_replay
+        self._pace = _defaults.pace(self.settings) if access == Access.ROWS and not self._replays else 1
 
         raced = _defaults.RACE_TIME / max(self.settings.learning_rate, 1e-9)
         self._horizon = max_rounds or int(np.clip(raced, _defaults.FEWEST_RACED, _defaults.MOST_RACED))
@@ -113,7 +119,7 @@ class Plan:
     def _start_pilot(self, candidate: Candidate, fold: Fold) -> Pilot:
         owners = np.full(self._engine.data.labels.shape[1], -1)
         owners[fold.train] = fold.train if self._owners is None else self._owners[fold.train]
-        screener = Screener(LearnedScreening(), self._engine, candidate.threshold)
+        screener = Screener(LearnedScreening(), self._engine, candidate.threshold, self._pace)
         return self._engine.start_pilot(screener, Sample(owners, candidate.subsample), fold.held_out)
 
     def _race(self, candidates: list[Candidate], search_time: float) -> list[Any]:
@@ -121,7 +127,7 @@ class Plan:
         def open_pilot(candidate: Candidate, fold: Fold) -> Iterator[RecordedPilot]:
             key = candidate, id(fold)
             pilot = self._unfinished.pop(key, None) or RecordedPilot(
-                self._start_pilot(candidate, fold), self._replays
+                self._start_pilot(candidate, fold), self._pace, self._replays
             )
             pilot.n_read = 0
             yield pilot

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from screening_plugins.callbacks._cluster import Cluster
-from screening_plugins.callbacks._forest import Decision, Forest
-from screening_plugins.losses import Loss
+from screening_plugins.callbacks._forest import Forest
+from screening_plugins.losses import Loss, Stacked
 from screening_plugins.native import _hosts
 
 MOST_NEWTON_STEPS = 10
@@ -21,6 +21,15 @@ class BuiltInObjective(NamedTuple):
     loss: Loss
     y: np.ndarray
     weights: np.ndarray | None  # class weights included
+
+    @property
+    def losses(self) -> tuple[Loss, ...]:
+        """One for each target."""
+        return self.loss.parts if isinstance(self.loss, Stacked) else (self.loss,) * len(self.y)
+
+    @property
+    def full_weights(self) -> np.ndarray:
+        return np.broadcast_to(np.float32(1) if self.weights is None else self.weights, self.y.shape)
 
 
 class CustomObjective(NamedTuple):
@@ -72,9 +81,11 @@ class HeldOut:
     ) -> None:
         self.rows, self._objective, self._cluster = rows, objective, cluster
         if isinstance(objective, BuiltInObjective):
-            self._y = objective.y[:, rows].astype(float)
-            given = np.ones(1) if objective.weights is None else objective.weights
-            self._weights = np.broadcast_to(given, objective.y.shape)[:, rows].astype(float)
+            self._losses = _hosts.loss_array(objective.losses)
+            self._y, self._weights = (
+                np.array(values[:, rows], float, order="C")
+                for values in (objective.y, objective.full_weights)
+            )
             weight = self._weights.sum()
         else:
             weight = len(rows) if weights is None else weights[rows].sum(dtype=float)
@@ -85,16 +96,18 @@ class HeldOut:
     def loss(self, margins: np.ndarray, gradients: np.ndarray | None = None) -> float:
         """The arrays hold only these rows. A custom objective needs `gradients`, and a call each round."""
         if isinstance(self._objective, BuiltInObjective):
-            loss = self._objective.loss
-            parts = zip(
-                margins.reshape(len(self._y), loss.n_outputs, -1), self._y, self._weights, strict=True
-            )
-            total = sum(loss.values(part, y) @ weights for part, y, weights in parts if len(y))
+            total = _hosts.loss_sums(
+                self._losses, np.ascontiguousarray(margins), self._y, self._weights
+            ).sum()
         else:
             assert gradients is not None
             if self._last is not None:
                 self._change += np.vdot(margins - self._last[0], gradients + self._last[1]) / 2
             self._last, total = (margins, gradients), self._change
+        return self.mean(total)
+
+    def mean(self, total: float) -> float:
+        """From this worker's weighted sum."""
         return float(self._cluster.total(np.array([total], float))[0]) / self._weight
 
 
@@ -111,50 +124,74 @@ class TrainingRows:
         owners: np.ndarray | None = None,
         held_out: np.ndarray | None = None,
     ) -> None:
-        self.margins, self.n_threads, self.cluster = margins.astype(float, order="C"), n_threads, cluster
-        self._owners, n_rows = owners, margins.shape[1]
+        self.n_threads, self.cluster, n_rows = n_threads, cluster, margins.shape[1]
         self._held_out = None if held_out is None else HeldOut(objective, held_out, sample_weights, cluster)
         self._held_out_gradients: np.ndarray | None = None
-        self._in_bag = np.ones(n_rows, bool) if sample_weights is None else sample_weights > 0
+        trains = np.ones(n_rows, bool) if sample_weights is None else sample_weights > 0
+        self._owners = owners
         if owners is not None:
-            self._in_bag &= owners == np.arange(n_rows)
-        self._first = cluster.place(int(self._in_bag.sum()))[0].start
-        self._positions = None
-        if not self._in_bag.all():
-            self._positions = np.where(self._in_bag, self._first + np.cumsum(self._in_bag) - 1, -1)
-        self._derivatives = np.zeros((2, *margins.shape), np.float32)
+            self._is_owner = owners == np.arange(n_rows)
+            self._copies = np.flatnonzero(~self._is_owner & (owners >= 0))
+            trains &= self._is_owner
+        self._first = cluster.place(int(trains.sum()))[0].start
+        self._allocate(margins, trains)
         self.set_objective(objective)
+
+    def _allocate(self, margins: np.ndarray, trains: np.ndarray) -> None:
+        self.margins: Any = margins.astype(float, order="C")
+        self._in_bag: Any = trains
+        self._positions: Any = (
+            None if trains.all() else np.where(trains, self._first + trains.cumsum() - 1, -1)
+        )
+        self._derivatives: Any = np.zeros((2, *margins.shape), np.float32)
 
     def set_objective(self, objective: Objective) -> None:
         self._objective, self._are_derivatives_current = objective, False
         y = weights = None
         if isinstance(objective, BuiltInObjective):
             y = np.ascontiguousarray(objective.y, np.float32)
-            if objective.weights is not None or self._owners is not None:
-                given = np.broadcast_to(1.0 if objective.weights is None else objective.weights, y.shape)
-                weights = np.ascontiguousarray(self._at_owners(given), np.float32)
+            if objective.weights is not None or self._owners is not None or objective.losses[0].scale_factor:
+                weights = np.ascontiguousarray(self._at_owners(objective.full_weights), np.float32)
+        self._bind(y, weights)
+
+    def _bind(self, y: Any, weights: Any) -> None:
         arrays = self.margins, y, weights, self._positions, self._first, *self._derivatives, self._in_bag
         self._struct = _hosts.Struct("rows", *self.margins.shape[::-1], *arrays)
+        if isinstance(self._objective, BuiltInObjective):
+            self._losses = _hosts.loss_array(self._objective.losses)
+            if self._losses[0].scale_factor:
+                self._targets = y.astype(float), weights.astype(float)
+                self._total_weights = self.cluster.total(self._targets[1].sum(axis=1))
 
     @property
     def safe_step(self) -> float:
         return self._objective.loss.max_step if isinstance(self._objective, BuiltInObjective) else math.inf
 
-    def copy_margins(self) -> np.ndarray:
+    def copy_margins(self) -> Any:
         return self.margins.copy()
 
-    def set_margins(self, margins: np.ndarray) -> None:
+    def set_margins(self, margins: Any) -> None:
         self.margins[:], self._are_derivatives_current = margins, False
 
     def gradient_size(self) -> float:
         """The square root of the gain that a split of pure noise would show."""
         self._update_derivatives()
-        gradients, hessians = self._derivatives.reshape(2, -1)
-        local = [np.einsum("i,i", gradients, gradients, dtype=float), hessians.sum(dtype=float)]
-        squares, hessian = self.cluster.total(np.array(local))
+        squares, hessian = self.cluster.total(np.array(self._squares_and_hessian()))
         return math.sqrt(squares / hessian) if hessian > 0 else 0.0
 
-    def draw_bag(self, seed: int, round_index: int, rate: float, scale: float = 1) -> np.ndarray:
+    def _squares_and_hessian(self) -> tuple[float, float]:
+        gradients, hessians = self._derivatives.reshape(2, -1)
+        return np.einsum("i,i", gradients, gradients, dtype=float), hessians.sum(dtype=float)
+
+    def copy_in(self, values: np.ndarray) -> Any:
+        """A copy of a host's scores or leaves, in the memory that holds the rows."""
+        return values.copy()
+
+    def find_leaves(self, forest: Forest, before: Any, after: Any, scale: float = 1) -> Any:
+        """`Forest.find_leaves`, for scores from `copy_in`."""
+        return forest.find_leaves(before, after, self.n_threads, scale)
+
+    def draw_bag(self, seed: int, round_index: int, rate: float, scale: float = 1) -> Any:
         """Return the gradients, times `scale`, and the hessians to grow on: zero outside the bag."""
         self._update_derivatives()
         return _hosts.draw_bag(self._struct, seed, round_index, rate, scale, self.n_threads)
@@ -163,8 +200,8 @@ class TrainingRows:
         """The proposals' sums at their leaves, over all workers: one exchange, however many the trees."""
         return self.cluster.total(_hosts.leaf_sums(self._struct, forest.struct, leaves, self.n_threads))
 
-    def add(self, forest: Forest, leaves: np.ndarray, decision: Decision) -> None:
-        forest.add_to(self.margins, leaves, decision, self.n_threads)
+    def add(self, forest: Forest, leaves: np.ndarray, step: np.ndarray) -> None:
+        forest.add_to(self.margins, leaves, step, self.n_threads)
         self._are_derivatives_current = False
 
     def held_out_loss(self) -> float:
@@ -177,7 +214,10 @@ class TrainingRows:
         if self._are_derivatives_current:
             return
         if isinstance(self._objective, BuiltInObjective):
-            _hosts.fill_gradients(self._struct, self._objective.loss, self.n_threads)
+            if self._losses[0].scale_factor:
+                sums = self.cluster.total(_hosts.loss_sums(self._losses, self.margins, *self._targets))
+                _hosts.set_scales(self._losses, sums / self._total_weights)
+            _hosts.fill_gradients(self._struct, self._losses, self.n_threads)
         else:
             derivatives = self._objective.derivatives(self.margins)
             if self._held_out is not None:
@@ -189,7 +229,10 @@ class TrainingRows:
         """Copies would pass for independent evidence, so the first of them gets the sum of their values."""
         if self._owners is None:
             return values
-        return np.array([np.bincount(self._owners + 1, row, len(row) + 1)[1:] for row in values])
+        merged = np.where(self._is_owner, values, 0)
+        for totals, given in zip(merged, values, strict=True):
+            np.add.at(totals, self._owners[self._copies], given[self._copies])
+        return merged
 
 
 def host_shaped(margins: np.ndarray) -> np.ndarray:

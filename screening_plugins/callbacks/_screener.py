@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from screening_plugins.callbacks._engine import Access, Engine, Settings
+from screening_plugins.callbacks._engine import Access, Engine, Obstacle, Settings
 from screening_plugins.callbacks._forest import Decision, Forest
 from screening_plugins.callbacks._rows import TrainingRows
 from screening_plugins.native import _hosts
@@ -17,16 +17,24 @@ def refuse(setting: str, reason: str, way_out: str) -> ValueError:
     return ValueError(f"ScreeningCallback cannot be used with {setting}: {reason}. {way_out}.")
 
 
+def _obstacles(
+    params: ScreeningParams | LearnedScreening, settings: Settings, custom_objective: bool
+) -> list[Obstacle]:
+    """Those that bind this rule, the worst first."""
+    kind = "learned" if isinstance(params, LearnedScreening) else "fixed"
+    return sorted(obstacle for obstacle in settings.obstacles(custom_objective) if obstacle.spares != kind)
+
+
 def choose_access(
     params: ScreeningParams | LearnedScreening, settings: Settings, custom_objective: bool
 ) -> Access:
     """The learned rule takes what the settings leave. A fixed rule has its needs, and refuses less."""
-    obstacles = sorted(settings.obstacles(custom_objective))
     if isinstance(params, LearnedScreening):
+        obstacles = _obstacles(params, settings, custom_objective)
         return obstacles[0].access if obstacles else Access.ROWS
     needed = Access.ROWS if params.standardize else Access.TREES
-    for access, setting, reason, way_out, is_mild in obstacles:
-        if access >= needed or is_mild:
+    for access, setting, reason, way_out, _ in _obstacles(params, settings, custom_objective):
+        if access >= needed:
             continue
         literal = " or ScreeningParams(standardize=False)" if access == Access.TREES else ""
         raise ValueError(
@@ -37,16 +45,23 @@ def choose_access(
 
 
 class Screener:
-    """A fixed rule, or the learned rule at one threshold, under a host's current settings."""
+    """A fixed rule, or the learned rule at one threshold, under a host's current settings.
+
+    Under `Access.ROWS`, a pilot may take each step `pace` times over, to cover the ground in fewer rounds.
+    """
 
     def __init__(
-        self, params: ScreeningParams | LearnedScreening, engine: Engine, threshold: float = 0.0
+        self,
+        params: ScreeningParams | LearnedScreening,
+        engine: Engine,
+        threshold: float = 0.0,
+        pace: int = 1,
     ) -> None:
         self.params, self._custom_objective = params, engine.custom_objective
         self.access = choose_access(params, engine.settings, engine.custom_objective)
         if self.learns and self.access < Access.ROWS and (threshold == 0 or self.access == Access.NONE):
             self.access, threshold = Access.NONE, 0.0
-        self._threshold = threshold
+        self._threshold, self._pace = threshold, pace
         self._n_candidates = 1 + int(np.maximum(engine.data.bin_counts - 1, 0).sum()) if self.learns else 0
         self.follow(engine.settings)
 
@@ -57,13 +72,13 @@ class Screener:
     def follow(self, settings: Settings, safe_step: float = math.inf) -> None:
         """Take up the settings of the rounds to come. `safe_step` is the loss's own limit on a step."""
         if choose_access(self.params, settings, self._custom_objective) < self.access:
-            _, setting, reason, *_ = min(settings.obstacles(self._custom_objective))
+            _, setting, reason, *_ = _obstacles(self.params, settings, self._custom_objective)[0]
             raise refuse(f"a change to {setting} during training", reason, "Set it from the start")
         self._learning_rate = settings.learning_rate
         if isinstance(self.params, ScreeningParams):
             self.rule = _rules.Rule.fixed(self.params)
         elif self.access == Access.ROWS:
-            max_step = min(safe_step, settings.max_delta_step * (settings.learning_rate or 1))
+            max_step = min(safe_step / self._pace, settings.max_delta_step * (settings.learning_rate or 1))
             self.rule = _rules.Rule.welch(
                 self._threshold, self._n_candidates, l2=settings.plain_l2, max_step=max_step
             )
@@ -89,7 +104,7 @@ class Screener:
         if not math.isfinite(sums.sum()):
             raise divergence()
         decision = self._decide(self.rule, forest, sums, self._learning_rate)
-        rows.add(forest, leaves, decision)
+        rows.add(forest, leaves, decision.step * self._pace)
         return decision
 
     def _decide(self, rule: _rules.Rule, forest: Forest, sums: np.ndarray, learning_rate: float) -> Decision:

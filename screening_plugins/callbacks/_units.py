@@ -1,5 +1,6 @@
 """Units and folds inside a host, which may have freed the raw rows, and may hold them on many workers."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,10 +10,18 @@ from screening_plugins.callbacks._engine import Data, Engine
 from screening_plugins.callbacks._screener import refuse
 from screening_plugins.common._sampling import cutoff, draw
 from screening_plugins.tables._folds import N_PARTS, Fold, draw_folds
-from screening_plugins.tables._repeats import are_copies, refine
+from screening_plugins.tables._repeats import (
+    FEWEST_SAMPLED_TWINS,
+    SAMPLE_PER_ROOT,
+    are_copies,
+    chances_of_equal_cells,
+    refine,
+)
 from screening_plugins.tables._units import Units
 
 PROBE_LEAVES, MOST_PROBES = 128, 32
+FEWEST_TWINS = 0.01  # a smaller share of the rows cannot mislead a pilot
+SAMPLED_CELLS, FEWEST_SAMPLED_ROWS = 100_000, 200
 # A cluster with more rows than this does not gather their labels, and holds out this many by a hash.
 MOST_GATHERED, HASHED_HELD_OUT = 4_000_000, 400_000
 HASHING_PROBES, MOST_COPIES = 8, 100
@@ -43,8 +52,7 @@ def split_rows(engine: Engine, units: Units, enough: float) -> Split:
         units = _with_queries(units, queries.astype(np.intp))
     elif len(np.unique(labels[0])) < n_rows:
         repeats, are_equal = _find_repeats(engine, own, units, np.flatnonzero(weights), n_rows)
-        chance = np.exp(-np.log(data.bin_counts.clip(1)).sum())
-        if repeats is not None and are_copies(repeats[weights > 0], labels.T[weights > 0], chance):
+        if repeats is not None and _are_copies(engine, repeats[weights > 0], labels.T[weights > 0]):
             units = units._replace(repeats=repeats)
             if are_equal:
                 copies = refine(repeats, labels)
@@ -80,23 +88,51 @@ def _with_queries(units: Units, queries: np.ndarray) -> Units:
     return Units(groups=queries)
 
 
+def _are_copies(engine: Engine, repeats: np.ndarray, labels: np.ndarray) -> bool:
+    """The cells are read only if the labels agree, since that may take a pass over the whole table."""
+    if not are_copies(repeats, labels):
+        return False
+    n_rows, bin_counts = engine.data.labels.shape[1], engine.data.bin_counts
+    n_sampled, log_chance = min(n_rows, max(SAMPLED_CELLS // len(bin_counts), FEWEST_SAMPLED_ROWS)), 0.0
+    if n_sampled:
+        cells = engine.read_cells(np.sort(np.random.default_rng(0).choice(n_rows, n_sampled, replace=False)))
+        log_chance = np.log(np.maximum(chances_of_equal_cells(cells), 1 / bin_counts.clip(1))).sum()
+    total, weight = engine.cluster.total(np.array([log_chance * n_rows, n_rows]))
+    return are_copies(repeats, labels, math.exp(total / weight))
+
+
 def _find_repeats(
     engine: Engine, own: slice, units: Units, rows: np.ndarray, n_rows: int
 ) -> tuple[np.ndarray | None, bool]:
-    """A number for each row, shared by those of `rows` that no tree separates; and whether no tree ever will.
+    """A number for each row, shared by those of `rows` that no tree separates; and whether none ever will."""
+    n_sampled = int(SAMPLE_PER_ROOT * math.sqrt(len(rows)))
+    if 2 * n_sampled < len(rows):
+        sample = np.sort(np.random.default_rng(0).choice(rows, n_sampled, replace=False))
+        if not len(_find_twins(engine, own, units, sample, n_rows, 2 * FEWEST_SAMPLED_TWINS)[0]):
+            return None, True
+    twins, codes, are_equal = _find_twins(engine, own, units, rows, n_rows, int(FEWEST_TWINS * len(rows)) + 1)
+    if not len(twins):
+        return None, True
+    repeats = np.arange(n_rows)
+    repeats[twins] = n_rows + codes
+    return np.unique(repeats, return_inverse=True)[1], are_equal
+
+
+def _find_twins(
+    engine: Engine, own: slice, units: Units, rows: np.ndarray, n_rows: int, fewest: int
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Those of `rows` that equal another, or none if they are too few; their numbers; and if that is sure.
 
     Rows that still share a number get random gradients that add up to zero. Only a split that separates some
     of them has any gain, so when a tree separates none, they are equal in every column that the host can use.
     """
-    grow, generator = (
-        engine.start_probe(int(np.clip(n_rows // 64, 16, PROBE_LEAVES))),
-        np.random.default_rng(0),
-    )
+    grow = engine.start_probe(int(np.clip(n_rows // 64, 16, PROBE_LEAVES)))
+    generator = np.random.default_rng(0)
     keys = [codes[rows] for codes in units if codes is not None]
     rows, codes = _with_twins(rows, refine(np.zeros(len(rows), int), keys))
     are_equal = False
     for _ in range(MOST_PROBES):
-        if not len(rows) or are_equal:
+        if len(rows) < fewest or are_equal:
             break
         shuffled = generator.permutation(len(rows))
         order = shuffled[np.argsort(codes[shuffled], kind="stable")]
@@ -111,11 +147,7 @@ def _find_repeats(
         codes = refine(codes, scores[:, rows])
         are_equal = codes.max() + 1 == len(starts)
         rows, codes = _with_twins(rows, codes)
-    if not len(rows):
-        return None, True
-    repeats = np.arange(n_rows)
-    repeats[rows] = n_rows + codes
-    return np.unique(repeats, return_inverse=True)[1], are_equal
+    return rows if len(rows) >= fewest else rows[:0], codes, are_equal
 
 
 def _with_twins(rows: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import lightgbm
 import numpy as np
+from scipy import sparse
 
 from screening_plugins.callbacks._cluster import Cluster
 from screening_plugins.callbacks._engine import Access, Data, Pilot, Sample
@@ -15,7 +16,7 @@ from screening_plugins.callbacks._rows import CustomObjective, Objective, Traini
 from screening_plugins.callbacks._screener import Screener, refuse
 from screening_plugins.lightgbm import _run
 from screening_plugins.lightgbm._gradient_run import GradientRun, Grower
-from screening_plugins.lightgbm._host import Host, new_booster, verbosity
+from screening_plugins.lightgbm._host import Host, new_booster, read_bins, subset, verbosity
 from screening_plugins.lightgbm._host_pilot import HostPilot
 from screening_plugins.lightgbm._settings import Settings
 
@@ -63,6 +64,10 @@ class Engine:
         objective = self._objective if self.custom_objective or self.settings.loss is not None else None
         rows = np.flatnonzero(sample.owners >= 0), held_out
         return HostPilot(self._params, self.settings, self._train_set, screener, self.data, objective, *rows)
+
+    def read_cells(self, rows: np.ndarray) -> sparse.csr_array:
+        with self.quietly():
+            return sparse.csr_array(read_bins(subset(self._train_set, rows)))
 
     def start_probe(self, n_leaves: int) -> Callable[[np.ndarray], np.ndarray]:
         params = UNCONSTRAINED | {"num_threads": self.settings["num_threads"], "force_col_wise": True}

@@ -134,7 +134,7 @@ class GradientRun(Run):
         assert grown.screened is not None
         forest, decision = grown.screened
         for margins, leaves in zip(self._other_margins, self._grower.other_leaves, strict=True):
-            forest.add_to(margins, leaves, decision, self._settings.n_threads)
+            forest.add_to(margins, leaves, decision.step, self._settings.n_threads)
         return grown
 
     def append(self, grown: Any) -> Round:

@@ -1,8 +1,10 @@
 """LightGBM's C interface and private attributes, as they are in 4.6 and 4.7. See also _loop.py."""
 
 import ctypes
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import lightgbm
@@ -40,6 +42,14 @@ def subset(dataset: lightgbm.Dataset, rows: np.ndarray) -> lightgbm.Dataset:
     if (positions := dataset.get_field("position")) is not None:
         part.position = np.asarray(positions)[rows]
     return part.construct()
+
+
+def read_bins(dataset: lightgbm.Dataset) -> np.ndarray:
+    """Of shape (n_rows, n_features). The host gives them out only as the last lines of a file."""
+    with tempfile.TemporaryDirectory() as folder:
+        dataset._dump_text(path := Path(folder) / "bins")
+        lines = path.read_bytes().splitlines()[-dataset.num_data() :]
+    return np.array([line.replace(b"NA", b"0").split(b",")[:-1] for line in lines]).astype(float)
 
 
 def _address(array: np.ndarray) -> ctypes.c_void_p:

@@ -16,6 +16,7 @@ from screening_plugins.native._common import count_threads
 
 # These replace each leaf by a quantile of its residuals once the tree is grown.
 LEAF_REFRESHING = ("regression_l1", "quantile", "mape")
+IN_GRADIENT_UNITS = ("lambda_l1", "min_gain_to_split", "cegb_penalty_split")
 
 # Parameter: (the one value that works, why others do not).
 REQUIRED_TO_EDIT_TREES = {
@@ -107,22 +108,24 @@ class Settings(dict[str, str]):
             for name, (value, reason) in table.items()
             if self[name] != value
         ]
-        if not custom_objective and self.loss is None:
+        if not custom_objective and (self.loss is None or self["objective"] in LEAF_REFRESHING):
             setting, way_out = f"objective={self['objective']}", "Pass the loss as a custom objective"
-            found.append(Obstacle(Access.TREES, setting, "LightGBM does not give out its gradients", way_out))
+            reason = "LightGBM does not give out its gradients"
+            # The learned rule has derivatives of its own for a loss without curvature.
+            may_stand_in = self.loss and not any(float(self[name]) for name in IN_GRADIENT_UNITS)
+            found.append(Obstacle(Access.TREES, setting, reason, way_out, "learned" if may_stand_in else ""))
         return found
 
     def margins_of(self, predictions: np.ndarray) -> np.ndarray:
         """Undo the link of a known loss."""
         if isinstance(loss := self.loss, losses.Logistic):
             return special.logit(predictions.clip(1e-15, 1 - 1e-15)) / loss.parameter
-        if isinstance(loss, losses.SquaredError):
-            return (
-                np.sign(predictions) * np.sqrt(np.abs(predictions))
-                if self["reg_sqrt"] == "1"
-                else predictions
-            )
+        if isinstance(loss, losses.SquaredError | losses.Quantile):
+            return self._rooted(predictions)
         return predictions if loss is None else np.log(predictions.clip(1e-300))
+
+    def _rooted(self, values: np.ndarray) -> np.ndarray:
+        return np.sign(values) * np.sqrt(np.abs(values)) if self["reg_sqrt"] == "1" else values
 
     def built_in_objective(self, labels: np.ndarray, weights: np.ndarray | None) -> BuiltInObjective:
         loss, y = self.loss, labels[None]
@@ -133,8 +136,8 @@ class Settings(dict[str, str]):
             if (class_weights != 1).any():
                 by_class = np.where(y, class_weights[:, 1:], class_weights[:, :1])
                 weights = by_class if weights is None else by_class * weights
-        elif self["objective"] == "regression" and self["reg_sqrt"] == "1":
-            y = np.sign(y) * np.sqrt(np.abs(y))
+        elif isinstance(loss, losses.SquaredError | losses.Quantile):
+            y = self._rooted(y)
         return BuiltInObjective(loss, y, weights)
 
     def base_scores(self, labels: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
@@ -153,6 +156,10 @@ class Settings(dict[str, str]):
         match self["objective"]:
             case "regression":
                 return losses.SquaredError()
+            case "regression_l1":
+                return losses.AbsoluteError()
+            case "quantile":
+                return losses.Quantile(parameter=float(self["alpha"]))
             case "binary" | "multiclassova":
                 return losses.Logistic(parameter=float(self["sigmoid"]))
             case "cross_entropy":

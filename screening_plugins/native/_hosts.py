@@ -11,6 +11,8 @@ from screening_plugins.native._common import pointer
 from screening_plugins.native._core import loss_struct, rule_struct
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from screening_plugins.losses import Loss
     from screening_plugins.screening._rules import Rule
 
@@ -27,9 +29,28 @@ def _count_nodes(forest: Struct) -> int:
     return forest.address.starts[forest.address.n_trees]
 
 
-def fill_gradients(rows: Struct, loss: Loss, n_threads: int) -> None:
-    scratch = np.empty((n_threads, 2, loss.n_outputs, lib.SP_HOST_BLOCK))
-    lib.sp_host_gradients(n_threads, rows.address, loss_struct(loss), pointer(scratch))
+def loss_array(losses: Sequence[Loss]) -> Any:
+    structs = list(map(loss_struct, losses))
+    return ffi.new("sp_loss[]", [struct[0] for struct in structs])
+
+
+def loss_sums(losses: Any, margins: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each target. The arrays are float64, and `y` and `weights` have a row for each of `losses`."""
+    n_rows, sums = y.shape[1], np.empty(len(y))
+    for target, own in enumerate(margins.reshape(len(y), losses[0].n_outputs, n_rows)):
+        arrays = pointer(y[target]), pointer(weights[target])
+        sums[target] = lib.sp_loss_sum(losses + target, n_rows, pointer(own), n_rows, *arrays)
+    return sums
+
+
+def set_scales(losses: Any, mean_losses: np.ndarray) -> None:
+    for target, mean_loss in enumerate(mean_losses):
+        losses[target].scale = lib.sp_loss_scale(losses + target, mean_loss)
+
+
+def fill_gradients(rows: Struct, losses: Any, n_threads: int) -> None:
+    scratch = np.empty((n_threads, 2, losses[0].n_outputs, lib.SP_HOST_BLOCK))
+    lib.sp_host_gradients(n_threads, rows.address, losses, pointer(scratch))
 
 
 def draw_bag(

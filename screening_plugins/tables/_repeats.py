@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -102,19 +103,20 @@ def _chance_of_equal_values(values: np.ndarray) -> float:
     return float(np.sum((np.unique(values, return_counts=True)[1] / len(values)) ** 2))
 
 
+def chances_of_equal_cells(matrix: Any) -> np.ndarray:
+    """For each column of a CSR matrix, the chance that two of its rows agree there."""
+    matrix.eliminate_zeros()
+    n_rows, n_columns = matrix.shape
+    _, first, counts = np.unique(refine(matrix.indices, [matrix.data]), return_index=True, return_counts=True)
+    shares, columns = counts / n_rows, matrix.indices[first]
+    return np.bincount(columns, shares**2, n_columns) + (1 - np.bincount(columns, shares, n_columns)) ** 2
+
+
 def _chance_of_equal_rows(table: Table, keys: Sequence[np.ndarray], sample: np.ndarray) -> float:
     """If the columns were independent."""
     chance = math.prod(_chance_of_equal_values(key[sample]) for key in keys)
     if table.sparse is not None:
-        matrix = table.sparse.tocsr()[sample]
-        matrix.eliminate_zeros()
-        _, first, counts = np.unique(
-            refine(matrix.indices, [matrix.data]), return_index=True, return_counts=True
-        )
-        shares, columns = counts / len(sample), matrix.indices[first]
-        return chance * float(
-            np.prod(np.bincount(columns, shares**2) + (1 - np.bincount(columns, shares)) ** 2)
-        )
+        return chance * float(np.prod(chances_of_equal_cells(table.sparse.tocsr()[sample])))
     for index in range(table.n_columns):
         chance *= _chance_of_equal_values(_cells(table, index, sample))
         if chance * table.n_rows**2 < 1:

@@ -4,15 +4,17 @@ import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import xgboost
+from scipy import sparse
 from xgboost import collective
 
 from screening_plugins.callbacks._cluster import Cluster
 from screening_plugins.callbacks._engine import Access, Data, Pilot, Sample
-from screening_plugins.callbacks._rows import CustomObjective, Objective, TrainingRows
+from screening_plugins.callbacks._rows import BuiltInObjective, CustomObjective, Objective, TrainingRows
 from screening_plugins.callbacks._screener import Screener
 from screening_plugins.xgboost import _run
 from screening_plugins.xgboost._format import Model
@@ -20,6 +22,8 @@ from screening_plugins.xgboost._gradient_run import GradientRun, Grower
 from screening_plugins.xgboost._host import boost, copy_of, lend, load, predict_margins
 from screening_plugins.xgboost._host_pilot import HostPilot
 from screening_plugins.xgboost._settings import Settings
+
+FEWEST_MARGINS_ON_CARD = 100_000  # fewer do not repay loading torch
 
 
 class Collective(Cluster):
@@ -83,6 +87,9 @@ class Engine:
             self._start, screener, self.data, objective, self.cluster, sample.owners >= 0, held_out
         )
 
+    def read_cells(self, rows: np.ndarray) -> sparse.csr_array:
+        return self._start.matrix.get_data()[rows]
+
     def start_probe(self, n_leaves: int) -> Callable[[np.ndarray], np.ndarray]:
         settings, matrix = self.settings, self._start.matrix
         parameters = {name: settings.general[name] for name in ("device", "nthread")} | {
@@ -105,9 +112,10 @@ class Engine:
 
     def _grower(self, screener: Screener, sample: Sample, held_out: np.ndarray | None = None) -> Grower:
         margins, bias = self._margins, self._intercept if screener.learns else None
-        rows = TrainingRows(
+        objective = self._objective_under(self.settings)
+        rows = self._kind_of_rows(objective)(
             margins if bias is None else margins + bias[:, None],
-            self._objective_under(self.settings),
+            objective,
             self.data.weights,
             self.settings.n_threads,
             self.cluster,
@@ -115,6 +123,21 @@ class Engine:
             held_out,
         )
         return Grower(self._start, self._model, rows, screener, sample.subsample)
+
+    def _kind_of_rows(self, objective: Objective) -> Callable[..., TrainingRows]:
+        """Rows stay on the card if the host grows there, and this package's GPU extra is installed."""
+        device = Settings(self._rehearsed).general["device"]  # the host falls back to the CPU
+        is_worth_it = device.startswith("cuda") and self._margins.size >= FEWEST_MARGINS_ON_CARD
+        if (
+            is_worth_it
+            and isinstance(objective, BuiltInObjective)
+            and find_spec("torch")
+            and find_spec("triton")
+        ):
+            from triton_backend.hosts._rows import rows_on
+
+            return rows_on(device, objective)
+        return TrainingRows
 
     def _objective_under(self, settings: Settings) -> Objective:
         if self._start.objective is None:

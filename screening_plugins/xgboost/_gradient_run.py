@@ -46,7 +46,7 @@ class Grower:
     def follow(self, settings: Settings) -> None:
         self._settings, self._config = settings, settings.for_given_gradients(self._scale)
         self._screener.follow(settings, self.rows.safe_step)
-        self._scores: np.ndarray | None = None  # the booster's own, unscreened; None if it is to be emptied
+        self._scores: Any = None  # the booster's own, unscreened; None if it is to be emptied
 
     def grow(self) -> Round:
         rows, settings, matrix = self.rows, self._settings, self._matrix
@@ -56,28 +56,28 @@ class Grower:
             before = self._empty_booster() if self._scores is None else self._scores
             boost(self._booster, matrix, self.round_index, derivatives)
             del derivatives  # makes room for the scores and leaves
-            after = predict_margins(self._booster, matrix)
+            after = predict_margins(self._booster, matrix, rows.copy_in)
         self._n_held += 1
         self.round_index += 1
 
         forest = self._model.last_round(self._booster, settings, self._scale)
-        leaves = forest.find_leaves(before.T, after.T, rows.n_threads, self._scale)
+        leaves = rows.find_leaves(forest, before.T, after.T, self._scale)
         self._scores = after if leaves is not None and self._may_keep_trees(forest) else None
         if leaves is None:
-            leaves = self._walked_leaves(forest)
+            leaves = rows.copy_in(self._walked_leaves(forest))
         return Round.of(forest, self._screener.screen_rows(forest, leaves, rows))
 
     def held_out_loss(self) -> float:
         return self.rows.held_out_loss()
 
-    def _empty_booster(self) -> np.ndarray:
+    def _empty_booster(self) -> Any:
         """Drop the booster's trees, and return its scores: zero, or the matrix's base margin."""
         load(self._booster, self._empty_model, self._config, self._settings.named_updater)
         # With a seed of its own, the columns that it samples do not depend on what other boosters drew.
         self._booster.set_param({"seed": round_key(self._settings.seed, self.round_index)})
         self._n_held = 0
         # This also makes the cache that the host adds new leaves to, with no walk.
-        return predict_margins(self._booster, self._matrix)
+        return predict_margins(self._booster, self._matrix, self.rows.copy_in)
 
     def _may_keep_trees(self, forest: XGBoostForest) -> bool:
         """Emptying the booster costs as much as a small round, but old trees blur new leaves' scores."""

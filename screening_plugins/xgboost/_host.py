@@ -7,8 +7,9 @@ small table the Python methods take longer than growing a tree.
 
 import ctypes
 import json
+import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -26,6 +27,7 @@ METRIC_FORMAT = "f" if RELEASE < (3, 5) else ""  # a custom metric is logged wit
 _MARGINS = json.dumps(
     {"type": 1, "training": False, "iteration_begin": 0, "iteration_end": 0, "strict_shape": True}
 ).encode()
+_INTERFACE = b'{"data": [%d, true], "shape": [%d, %d], "strides": [4, %d], "typestr": "<f4", "version": 3}'
 # Fits in several threads may share a matrix, and must not see each other's margins or weights in it.
 _LOCKS: WeakKeyDictionary[xgboost.DMatrix, threading.RLock] = WeakKeyDictionary()
 
@@ -84,22 +86,25 @@ def _call(name: str, booster: xgboost.Booster, matrix: xgboost.DMatrix, *argumen
     xgboost.core._check_call(getattr(xgboost.core._LIB, name)(booster.handle, matrix.handle, *arguments))
 
 
-def boost(booster: xgboost.Booster, matrix: xgboost.DMatrix, iteration: int, derivatives: np.ndarray) -> None:
-    """Grow a round from gradients and hessians, together of shape (2, n_outputs, n_rows)."""
-    interfaces = (json.dumps(values.T.__array_interface__).encode() for values in derivatives)
+def boost(booster: xgboost.Booster, matrix: xgboost.DMatrix, iteration: int, derivatives: Any) -> None:
+    """Grow a round from float32 gradients and hessians, together of shape (2, n_outputs, n_rows).
+
+    They are a C-ordered array, or a tensor on the booster's card that no kernel is still writing.
+    """
+    first = derivatives.ctypes.data if isinstance(derivatives, np.ndarray) else derivatives.data_ptr()
+    _, n_outputs, n_rows = derivatives.shape
+    addresses = first, first + 4 * n_outputs * n_rows
+    interfaces = (_INTERFACE % (address, n_rows, n_outputs, 4 * n_rows) for address in addresses)
     _call("XGBoosterTrainOneIter", booster, matrix, iteration, *interfaces)
 
 
-def predict_margins(booster: xgboost.Booster, matrix: xgboost.DMatrix) -> np.ndarray:
-    """Float32, (n_rows, n_outputs). For a matrix that the booster has just seen, a copy of its cache."""
+def predict_margins(
+    booster: xgboost.Booster, matrix: xgboost.DMatrix, copy: Callable[[np.ndarray], Any] = np.copy
+) -> Any:
+    """Float32, (n_rows, n_outputs). For a matrix that the booster has just seen, a `copy` of its cache."""
     shape, n_dimensions, values = ctypes.POINTER(ctypes.c_uint64)(), ctypes.c_uint64(), ctypes.c_void_p()
-    _call(
-        "XGBoosterPredictFromDMatrix",
-        booster,
-        matrix,
-        _MARGINS,
-        *map(ctypes.byref, (shape, n_dimensions, values)),
-    )
-    margins = np.empty(shape[: n_dimensions.value], np.float32)
-    ctypes.memmove(margins.ctypes.data, values, margins.nbytes)
-    return margins
+    results = map(ctypes.byref, (shape, n_dimensions, values))
+    _call("XGBoosterPredictFromDMatrix", booster, matrix, _MARGINS, *results)
+    sizes = shape[: n_dimensions.value]
+    buffer = (ctypes.c_float * math.prod(sizes)).from_address(values.value or 0)
+    return copy(np.ndarray(sizes, np.float32, buffer) if len(buffer) else np.empty(sizes, np.float32))

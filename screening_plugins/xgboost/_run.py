@@ -174,7 +174,7 @@ class TreeRun(ScreenedRun):
         n_threads = settings.n_threads
         if before is not None and (leaves := forest.find_leaves(before.T, after.T, n_threads)) is not None:
             margins = np.array(before.T, float, order="C")
-            forest.add_to(margins, leaves, decision, n_threads)
+            forest.add_to(margins, leaves, decision.step, n_threads)
             self._margins[matrix] = np.array(margins.T, np.float32, order="C"), len(self._rounds)
         return Round.of(forest, decision)
 

@@ -89,10 +89,12 @@ class Settings:
 
     @property
     def refits_leaves(self) -> bool:
-        return REFITS_QUANTILE_LEAVES and self._objective["name"] in (
-            "reg:absoluteerror",
-            "reg:quantileerror",
-        )
+        return REFITS_QUANTILE_LEAVES and self._has_stand_ins
+
+    @property
+    def _has_stand_ins(self) -> bool:
+        """Whether the loss has no curvature, so that our derivatives for it are not the host's."""
+        return self._objective["name"] in ("reg:absoluteerror", "reg:quantileerror")
 
     @property
     def objective_parameters(self) -> dict[str, str]:
@@ -102,11 +104,7 @@ class Settings:
 
     @property
     def grower_objective(self) -> dict[str, Any]:
-        is_constant = self._objective["name"] in (
-            "reg:squarederror",
-            "reg:absoluteerror",
-            "reg:quantileerror",
-        )
+        is_constant = self._objective["name"] == "reg:squarederror"
         return PSEUDO_HUBER if self.sketches and not is_constant else SQUARED_ERROR
 
     def obstacles(self, custom_objective: bool) -> list[Obstacle]:
@@ -122,15 +120,18 @@ class Settings:
             for holds, setting, reason in to_any_edit
             if holds
         ]
-        if not custom_objective and self.loss is None:
+        if not custom_objective and (self.loss is None or self._has_stand_ins):
             setting, way_out = f"objective='{self._objective['name']}'", "Pass the loss as a custom objective"
-            found.append(Obstacle(Access.TREES, setting, "XGBoost does not give out its gradients", way_out))
+            reason = "XGBoost does not give out its gradients"
+            # These penalties are in the unit of the host's own gradients.
+            may_stand_in = self.loss and not any(float(self.tree[name]) for name in ("alpha", "gamma"))
+            found.append(Obstacle(Access.TREES, setting, reason, way_out, "learned" if may_stand_in else ""))
         if sampled and self.tree["sampling_method"] != "uniform":
             setting, way_out = "sampling_method='gradient_based'", "Use sampling_method='uniform'"
             found.append(Obstacle(Access.TREES, setting, "the rule draws its own uniform bag", way_out))
         if sampled and int(self._booster["gbtree_model_param"]["num_parallel_tree"]) > 1:
             setting, reason = "num_parallel_tree and subsample", "each parallel tree is due a bag of its own"
-            found.append(Obstacle(Access.TREES, setting, reason, "Leave one at its default", is_mild=True))
+            found.append(Obstacle(Access.TREES, setting, reason, "Leave one at its default", "fixed"))
         return found
 
     def built_in_objective(self, labels: np.ndarray, weights: np.ndarray | None) -> BuiltInObjective:
@@ -143,6 +144,8 @@ class Settings:
             weights = np.where(labels == 1, np.float32(positive_weight), 1) * (
                 1 if weights is None else weights
             )
+        if isinstance(loss, losses.Stacked):
+            labels = np.broadcast_to(labels, (loss.n_outputs, labels.shape[1]))
         return BuiltInObjective(loss, labels, weights)
 
     def for_given_gradients(self, scale: float) -> str:
@@ -184,4 +187,13 @@ class Settings:
                 return losses.Tweedie(parameter=self._parameter("tweedie_variance_power", 1.5))
             case "reg:pseudohubererror":
                 return losses.PseudoHuber(parameter=self._parameter("huber_slope", 1))
+            case "reg:absoluteerror":
+                return losses.AbsoluteError()
+            case "reg:quantileerror":
+                levels = list(
+                    map(float, re.findall(r"[^][(), ]+", self.objective_parameters["quantile_alpha"]))
+                )
+                if all(0 < level < 1 for level in levels):
+                    parts = tuple(losses.Quantile(parameter=level) for level in levels)
+                    return losses.Quantiles(parts=parts, shares=(1 / len(parts),) * len(parts))
         return None

@@ -39,9 +39,9 @@ enum { SP_HOST_BLOCK = 256, SP_HOST_SUMS = 4 };
 /* The rows are cut into this many tasks at any thread count, so sums do not depend on it. */
 int sp_host_count_chunks(int64_t n_rows);
 
-/* Fills gradients and hessians. If the loss has fewer outputs than the rows, it applies to each target
- * in turn. `scratch` holds 2 * SP_HOST_BLOCK * loss->n_outputs doubles a thread. */
-void sp_host_gradients(int n_threads, const sp_host_rows *rows, const sp_loss *loss, double *scratch);
+/* Fills gradients and hessians. There is one loss for each target, and all have as many outputs. `scratch`
+ * holds 2 * SP_HOST_BLOCK doubles for each of those outputs and each thread. */
+void sp_host_gradients(int n_threads, const sp_host_rows *rows, const sp_loss *losses, double *scratch);
 
 /* Draws the bag, and writes what the host grows on: gradients times `scale`, then hessians, both zero
  * outside the bag. */

@@ -9,7 +9,7 @@
 
 typedef struct {
     const sp_host_rows *rows;
-    const sp_loss *loss;
+    const sp_loss *losses;
     double *scratch;
 } gradient_job;
 
@@ -22,15 +22,15 @@ SP_VECTORIZED static void narrow(int64_t count, const double *source, float *tar
 }
 
 /* `first` is the block's place in the two-dimensional arrays. Its doubles never leave the cache. */
-static void block_gradients(const gradient_job *job, int64_t first, int64_t count, double *gradients) {
-    const sp_host_rows *rows = job->rows;
+static void block_gradients(const sp_host_rows *rows, const sp_loss *loss, int64_t first, int64_t count,
+                            double *gradients) {
     double y[SP_HOST_BLOCK], weights[SP_HOST_BLOCK];
-    double *hessians = gradients + (size_t)SP_HOST_BLOCK * job->loss->n_outputs;
+    double *hessians = gradients + (size_t)SP_HOST_BLOCK * loss->n_outputs;
     widen(count, rows->y + first, y);
     if (rows->weights) widen(count, rows->weights + first, weights);
-    sp_gradients(job->loss, count, rows->margins + first, rows->n_rows, y, rows->weights ? weights : NULL,
+    sp_gradients(loss, count, rows->margins + first, rows->n_rows, y, rows->weights ? weights : NULL,
                  gradients, hessians, SP_HOST_BLOCK);
-    for (int64_t output = 0; output < job->loss->n_outputs; output++) {
+    for (int64_t output = 0; output < loss->n_outputs; output++) {
         narrow(count, gradients + output * SP_HOST_BLOCK, rows->gradients + first + output * rows->n_rows);
         narrow(count, hessians + output * SP_HOST_BLOCK, rows->hessians + first + output * rows->n_rows);
     }
@@ -38,16 +38,16 @@ static void block_gradients(const gradient_job *job, int64_t first, int64_t coun
 
 static void chunk_gradients(void *context, sp_chunk chunk) {
     const gradient_job *job = context;
-    double *scratch = job->scratch + (size_t)chunk.thread * 2 * SP_HOST_BLOCK * job->loss->n_outputs;
-    for (int target = 0; target < job->rows->n_outputs / job->loss->n_outputs; target++)
+    double *scratch = job->scratch + (size_t)chunk.thread * 2 * SP_HOST_BLOCK * job->losses->n_outputs;
+    for (int target = 0; target < job->rows->n_outputs / job->losses->n_outputs; target++)
         for (int64_t row = chunk.start; row < chunk.stop; row += SP_HOST_BLOCK) {
             int64_t count = chunk.stop - row < SP_HOST_BLOCK ? chunk.stop - row : SP_HOST_BLOCK;
-            block_gradients(job, target * job->rows->n_rows + row, count, scratch);
+            block_gradients(job->rows, job->losses + target, target * job->rows->n_rows + row, count, scratch);
         }
 }
 
-void sp_host_gradients(int n_threads, const sp_host_rows *rows, const sp_loss *loss, double *scratch) {
-    sp_host_run_chunks(n_threads, rows->n_rows, chunk_gradients, &(gradient_job){rows, loss, scratch});
+void sp_host_gradients(int n_threads, const sp_host_rows *rows, const sp_loss *losses, double *scratch) {
+    sp_host_run_chunks(n_threads, rows->n_rows, chunk_gradients, &(gradient_job){rows, losses, scratch});
 }
 
 /* ---- The bag ---- */

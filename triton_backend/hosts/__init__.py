@@ -1,0 +1,1 @@
+"""The rows of a screened XGBoost fit, kept on the card."""
