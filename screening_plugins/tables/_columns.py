@@ -18,6 +18,7 @@ from screening_plugins.tables._schema import Category, Schema
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 _DATETIMES = (datetime.date, np.datetime64)
 _DURATIONS = (datetime.timedelta, np.timedelta64)
+_FEW_LEVELS = 256  # so few are read faster than the unused ones are found
 _EPOCH = datetime.date(1970, 1, 1)
 
 
@@ -33,13 +34,20 @@ class Levels(NamedTuple):
 RawColumn = np.ndarray | Levels
 
 
-def from_series(series: Any, name: str) -> RawColumn:
-    """Read a column of a pandas, polars or Arrow frame; floats without nulls are not copied."""
+def from_series(series: Any, name: str, *, all_levels: bool = True) -> RawColumn:
+    """Read a column of a pandas, polars or Arrow frame; floats without nulls are not copied.
+
+    Without `all_levels`, a short column may leave out the categories that only its type lists.
+    """
     native = nw.to_native(series, pass_through=True)
     if is_pandas_series(native) and isinstance(native.dtype, np.dtype):
         return from_array(native.to_numpy(), name)
     if is_pandas_series(native) and native.dtype.name == "category":
-        return _levels(native.array.codes, native.array.categories.tolist())._replace(declared=True)
+        codes, listed = native.array.codes, native.array.categories
+        if not all_levels and len(listed) > len(codes) + _FEW_LEVELS:
+            used = np.unique(codes[codes >= 0])
+            return _levels(np.where(codes < 0, -1, np.searchsorted(used, codes)), listed.take(used).tolist())
+        return _levels(codes, listed.tolist())._replace(declared=True)
     if is_pandas_series(native) and native.dtype.name.startswith("period"):
         return native.array.to_timestamp().to_numpy()
     series = nw.from_native(native, series_only=True)
@@ -120,6 +128,8 @@ def _naive(moment: Any) -> Any:
 
 
 def _levels(codes: np.ndarray, distinct: list[Any]) -> Levels:
+    if set(map(type, distinct)) <= {str, int}:
+        return Levels(_narrow(codes, len(distinct)), distinct)
     rendered = not all(isinstance(value, (str, *_NUMBERS)) for value in distinct)
     return Levels(_narrow(codes, len(distinct)), [_as_category(value) for value in distinct], rendered)
 

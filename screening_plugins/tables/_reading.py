@@ -20,8 +20,9 @@ from screening_plugins.tables._schema import Label, Schema
 from screening_plugins.tables._table import Table, exact_float_type
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
-_FEW_ROWS = 128  # so few are read faster cell by cell than column by column
-_PLAIN_NUMBERS = {float, int, bool}
+# A frame's library takes microseconds to hand out a column, which counts if the rows are few.
+_FEW_ROWS, _ROWS_WORTH_A_COPY = 32, 2048
+_PLAIN_NUMBERS = {float, int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQfd")}
 _PLAIN_VALUES = {str, type(None), *_PLAIN_NUMBERS}
 
 
@@ -33,7 +34,7 @@ class _Source:
     labels: tuple[Label, ...] | None = None
     numbers: Any = None
     read_column: Callable[[int, str], _columns.RawColumn] | None = None
-    read_cells: Callable[[], Iterable[Sequence[Any]]] | None = None  # each column as Python's own values
+    read_cells: Callable[[], list[Sequence[Any]] | None] = lambda: None  # by column, if that is quick
 
     def column(self, index: int, name: str) -> _columns.RawColumn:
         if self.read_column is not None:
@@ -103,21 +104,24 @@ def read_like(X: Any, schema: Schema, owner: str = "the model") -> Table:
     """Read a table as the training table was read. `owner` is named in errors."""
     if isinstance(X, Table) and X.schema == schema:
         return X
-    source = _open(X, min_rows=0)
+    source = _open(X, to_fit=False)
     schema.check_columns(source.labels, source.shape[1], owner)
     # The GPU backend matches categories itself, as long as they are numbers.
     has_text = any(isinstance(value, str) for values in schema.categories.values() for value in values[-1:])
     needs_codes = has_text if is_on_device(X) else schema.categories
-    if source.numbers is not None and not needs_codes and not schema.times:
-        return _numeric_table(source, schema)
-    cells = list(source.read_cells()) if source.read_cells and 0 < source.shape[0] <= _FEW_ROWS else None
+    if not needs_codes and not schema.times:
+        is_short = is_pandas_dataframe(X) and len(X) <= _ROWS_WORTH_A_COPY
+        if is_short and (matrix := X.to_numpy()).dtype.kind in "biuf":
+            source.numbers = matrix
+        if source.numbers is not None:
+            return _numeric_table(source, schema)
     if isinstance(source.numbers, np.ndarray) and source.shape[0] == 1 and not source.numbers.any():
         # Libraries such as MAPIE test a model on one row of zeros. A zero there is no code, text or time.
         zeros = [
             schema.codes(j).get(0, -1) if schema.is_categorical(j) else 0 for j in range(schema.n_columns)
         ]
         return Table(schema, 1, stored=np.array(zeros)[:, None])
-    stored = []
+    stored, cells = [], source.read_cells()
     for index, name in enumerate(schema.names):
         plain = None if cells is None else _conform_cells(cells[index], schema, index)
         stored.append(_conform(source.column(index, name), schema, index) if plain is None else plain)
@@ -187,7 +191,8 @@ def _canonical(matrix: Any) -> Any:
     return matrix
 
 
-def _open(X: Any, min_rows: int = 1) -> _Source:
+def _open(X: Any, *, to_fit: bool = True) -> _Source:
+    min_rows = int(to_fit)
     if scipy.sparse.issparse(X) or is_on_device(X):
         return _Source(_checked_shape(X.shape, min_rows), numbers=X)
     if is_pandas_dataframe(X):  # narwhals would take longer to wrap the columns than the trees take for a row
@@ -195,8 +200,8 @@ def _open(X: Any, min_rows: int = 1) -> _Source:
         return _Source(
             _checked_shape(X.shape, min_rows),
             _plain_labels(X.columns.tolist()),
-            read_column=lambda index, name: _columns.from_series(series()[index], name),
-            read_cells=lambda: X.to_numpy(object).T.tolist(),
+            read_column=lambda index, name: _columns.from_series(series()[index], name, all_levels=to_fit),
+            read_cells=lambda: _one_row(X),
         )
     frame = X if isinstance(X, np.ndarray) else nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
@@ -207,13 +212,19 @@ def _open(X: Any, min_rows: int = 1) -> _Source:
             shape,
             _plain_labels(labels),
             read_column=lambda index, name: _columns.from_series(frame.get_column(labels[index]), name),
-            read_cells=lambda: zip(*frame.rows(), strict=True),
+            read_cells=lambda: list(zip(*frame.rows(), strict=True)) if 0 < shape[0] <= _FEW_ROWS else None,
         )
     array = _as_array(X)
     shape = _checked_shape(array.shape, min_rows)
     if array.dtype.kind in "biuf":
         return _Source(shape, numbers=array)
     return _Source(shape, read_column=lambda index, name: _columns.from_array(array[:, index], name))
+
+
+def _one_row(frame: Any) -> list[Sequence[Any]] | None:
+    """pandas gives a row its columns' common type, and only `object` is sure to keep every value."""
+    row = frame.iloc[0] if len(frame) == 1 else None
+    return None if row is None or row.dtype != object else [(cell,) for cell in row.tolist()]
 
 
 def _as_array(X: Any) -> np.ndarray:
