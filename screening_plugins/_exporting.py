@@ -10,31 +10,37 @@ from sklearn.utils.validation import check_is_fitted
 
 from screening_plugins import tables
 from screening_plugins.losses import Quantiles
-from screening_plugins.trees._ensemble import Ensemble, encode_table
+from screening_plugins.trees._encoding import Encoding
+from screening_plugins.trees._ensemble import Ensemble
 
 
 class ExportMixin(ABC):
     @abstractmethod
-    def _ensemble(self) -> Ensemble: ...
+    def _ensemble(self, scores_as_columns: bool = False) -> Ensemble:
+        """A split on a level score is a set of levels, or else tests a column after the schema's."""
+
+    @abstractmethod
+    def _encoding(self) -> Encoding: ...
 
     def _exported(self, encoded: bool, unsorted: bool) -> Ensemble:
-        model = self._ensemble()
+        model = self._ensemble(scores_as_columns=encoded)
         if isinstance(model.loss, Quantiles) and model.loss.n_outputs > 1 and not unsorted:
             raise ValueError(
                 "This model cannot be exported exactly: it sorts each row's quantiles so that they never "
                 "cross, and trees cannot. Export with unsorted=True, and sort each row of the host's output."
             )
-        return model.encoded() if encoded else model
+        return self._encoding().trees(model) if encoded else model
 
     def export_input(self, X: Any) -> np.ndarray:
-        """The rows as one float64 matrix, for an export made with `encoded=True`.
+        """The rows as one matrix, for an export made with `encoded=True`. It may be cast to float32.
 
         A category is its position among the sorted training values, and a time is in seconds. Missing values
-        and unseen categories are NaN.
+        and unseen categories are NaN. Where float32 could not tell a column's values apart, each becomes the
+        number of the model's thresholds below it. A category of many levels adds columns at the end.
         """
         check_is_fitted(self)
         schema = self._fitted.schema  # type: ignore[attr-defined]
-        return encode_table(tables.read_like(X, schema, type(self).__name__))
+        return self._encoding().matrix(tables.read_like(X, schema, type(self).__name__))
 
     def to_xgboost(self, *, encoded: bool = False, unsorted: bool = False) -> Any:
         """The same model as a plain `xgboost.Booster`, for SHAP, serving or further boosting.

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from compat_tests.estimators._tables import QUICK
-from compat_tests.exports._hosts import TOLERANCE, contributions, export, margins
+from compat_tests.exports._hosts import HOSTS, TOLERANCE, contributions, export, margins
 from screening_plugins import ScreeningRegressor, load
 from screening_plugins.common._files import read_document, write_document
 from screening_plugins.tables import read_table
@@ -57,9 +57,26 @@ def test_every_level_goes_its_way_in_the_host(many, host):
     assert_allclose(contributions(exported, host, later[-20:]).sum(axis=(1, 2)), expected[-20:], atol=2e-5)
 
 
+@pytest.mark.parametrize("host", ["lightgbm", "xgboost"])
+def test_encoded_input_holds_the_scores_in_place_of_sets(many, host):
+    model, later, expected, _ = many
+    exported, X = export(model, host, encoded=True), model.export_input(later).astype(np.float32)
+    assert X.shape == (len(later), 4)
+    assert_allclose(margins(exported, host, X), expected, atol=2e-5)
+
+
 def test_catboost_takes_a_few_levels():
     model, later, expected, _ = scored_model(20, tree_type="oblivious", max_depth=2, n_estimators=3)
     assert_allclose(margins(export(model, "catboost"), "catboost", later), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("score", [-9.0, 9.0])
+def test_a_split_that_parts_no_levels_is_left_out(host, score):
+    model, later, _, _ = scored_model(20, tree_type="oblivious", max_depth=2, n_estimators=3)
+    alike = LevelScores(1, np.full(20, score), score)
+    model._adopt(replace(model._fitted, level_scores=(alike, model._fitted.level_scores[1])))
+    assert_allclose(margins(export(model, host), host, later), model.predict(later), atol=TOLERANCE[host])
 
 
 def test_the_scores_are_credited_to_their_column(many):

@@ -34,6 +34,8 @@ def fitted(X, **settings):
 CASES = {
     "close integers": (frame(pick(20180131, 20180132, 20180133, 7)), {}, "refused exact refused"),
     "close reals": (frame(pick(1, 1 + 1e-12, 1 + 2e-12, 1 + 3e-12)), {}, "refused exact refused"),
+    "tiny numbers": (frame(pick(0, 1e-37, 1e-36, 1)), {}, "refused refused refused"),
+    "signs": (frame(pick(-1, 1, -1, 1)), {}, "exact exact exact"),
     "rounding noise": (frame(pick(0.3, 0.1 + 0.2, 0.5, 1)), {}, "exact exact exact"),
     "integer matrix": (pick(20180131, 20180132, 20180133, 7)[:, None], {}, "refused refused refused"),
     "datetimes": (frame(DAYS), {}, "host host host"),
@@ -82,8 +84,8 @@ def test_an_export_is_exact_or_something_raises(case, host, tmp_path):
 def test_encoded_input_is_the_way_out(case):
     X, settings, _ = CASES[case]
     model = fitted(X, **settings)
-    for host in ["lightgbm"] if case.startswith(("close", "integer")) else ["lightgbm", "xgboost"]:
-        found = margins(export(model, host, encoded=True), host, model.export_input(X))
+    for host in "lightgbm", "xgboost":
+        found = margins(export(model, host, encoded=True), host, model.export_input(X).astype(np.float32))
         assert_allclose(found, model.predict(X), atol=1e-5)
 
 

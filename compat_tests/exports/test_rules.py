@@ -48,9 +48,12 @@ def test_every_kind_of_condition_exports(host, column, operator):
 
 @pytest.mark.parametrize("host", ["xgboost", "catboost"])
 def test_a_rule_that_float32_would_change_is_refused(host):
-    model = RuleRegressor().fit(pd.DataFrame({"day": [20180131, 20180132] * 50}), [0, 1] * 50)
+    X = pd.DataFrame({"day": [20180131, 20180132, np.nan] * 50})
+    model = RuleRegressor().fit(X, [0, 1, 5] * 50)
     with pytest.raises(ValueError, match=r"float32.*'day'"):
         export(model, host)
+    found = margins(export(model, "xgboost", encoded=True), "xgboost", model.export_input(X))
+    assert_allclose(found, model.predict(X), atol=1e-5)
 
 
 @each_host

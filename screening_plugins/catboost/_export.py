@@ -42,9 +42,9 @@ def export(model: Ensemble) -> Any:
             "to_xgboost() or to_lightgbm()."
         )
     schema, n_outputs = model.schema, model.loss.n_outputs
-    if model.loss is not model.output_loss and model.output_loss.name in ("poisson", "gamma", "tweedie"):
+    if model.has_several_log_links:
         raise ValueError("CatBoost has no log link for several targets. Use to_xgboost().")
-    _host_inputs.check_float32(model, "CatBoost")
+    _host_inputs.check_float32(model, "CatBoost", "Subtract a constant from those columns and refit.")
     _host_inputs.check_conversions(schema, "CatBoost", _host_inputs.untyped_columns(schema))
     model = _with_booleans_as_numbers(model.for_float32())
     trees = _with_constants_inside(_grids(model), model.base_margin)

@@ -33,6 +33,7 @@ from screening_plugins.conjunctions._limits import SAMPLED_ROWS
 from screening_plugins.conjunctions._rule import rule_column
 from screening_plugins.conjunctions._sql import model_sql
 from screening_plugins.losses._tilted import class_probabilities, log_odds_factor
+from screening_plugins.trees._encoding import Encoding
 from screening_plugins.trees._ensemble import Ensemble
 from screening_plugins.trees._traits import Traits
 
@@ -226,7 +227,10 @@ class _RuleModel(ExportMixin, ConjunctionModel):
             margins += np.reshape(rule.coefficient, (-1, 1)) * rule_column(rule.conditions, table)
         return margins
 
-    def _ensemble(self) -> Ensemble:
+    def _encoding(self) -> Encoding:
+        return Encoding(self._traits.of_blurred(rule_thresholds(self.rules_)))
+
+    def _ensemble(self, scores_as_columns: bool = False) -> Ensemble:
         check_is_fitted(self)
         schema, classes, intercept = self._fitted.schema, self._fitted.classes, np.atleast_1d(self.intercept_)
         loss, trees = choose_loss("auto", classes, len(intercept)), rule_trees(self.rules_, schema)

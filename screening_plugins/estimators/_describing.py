@@ -7,11 +7,12 @@ from functools import cache
 
 import numpy as np
 
-from screening_plugins.conjunctions._as_trees import conditions_of
+from screening_plugins.conjunctions._as_trees import conditions_of, rule_thresholds
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.losses import SeveralTargets
 from screening_plugins.tables._bins import bin_column
-from screening_plugins.trees._ensemble import Condition, Ensemble, Node
+from screening_plugins.trees._encoding import Encoding
+from screening_plugins.trees._ensemble import Condition, Ensemble, Node, SharedCodes
 from screening_plugins.trees._forest import Forest
 from screening_plugins.trees._tree import LEAF
 
@@ -68,7 +69,14 @@ def numeric_thresholds(forest: Forest, n_columns: int) -> list[tuple[int, np.nda
     return [(column, bins.edges_of(column)[:-1]) for column in used.tolist()]
 
 
-def to_ensemble(fitted: Fitted) -> Ensemble:
+def encoding(fitted: Fitted) -> Encoding:
+    bins = fitted.forest.bins
+    features = np.flatnonzero(np.isin(fitted.originals, fitted.traits.blurred)).tolist()
+    edges = [(int(fitted.originals[feature]), bins.edges_of(feature)[:-1]) for feature in features]
+    return Encoding(fitted.traits.of_blurred([*edges, *rule_thresholds(fitted.rules)]), fitted.level_scores)
+
+
+def to_ensemble(fitted: Fitted, scores_as_columns: bool) -> Ensemble:
     forest, trees, n_columns = fitted.forest, fitted.forest.trees, fitted.schema.n_columns
     rules = [conditions_of(rule, fitted.schema) for rule in fitted.rules]
     arrays = trees.left, trees.feature, trees.missing_left, trees.value, trees.count, trees.gain
@@ -85,7 +93,7 @@ def to_ensemble(fitted: Fitted) -> Ensemble:
             column, scores, default = fitted.level_scores[feature - first_scored]
             values = np.append(scores, default)
         goes_left = np.frombuffer(bins_going_left, bool)[bin_column(forest.bins, feature, values)]
-        codes = frozenset(np.flatnonzero(goes_left != goes_left[-1]).tolist())
+        codes = SharedCodes("i", np.flatnonzero(goes_left != goes_left[-1]).astype(np.intc).tobytes())
         return Condition(column, not goes_left[-1], math.inf, True, codes)
 
     def build(root: int, place: int) -> Node:
@@ -95,8 +103,13 @@ def to_ensemble(fitted: Fitted) -> Ensemble:
             return Node(value, count)
         if n_columns <= feature < first_scored:
             conditions = rules[feature - n_columns]
+        elif feature >= first_scored and scores_as_columns:
+            conditions = (Condition(feature - len(rules), not missing_left, threshold),)
         elif feature >= first_scored or fitted.schema.is_categorical(feature):
             conditions = (levels_apart(binned, trees.bins_going_left(root + place).tobytes()),)
+            # Training rows had scores out of fold, so a split may part none of the final ones.
+            if not conditions[0].codes:
+                return build(root, left + conditions[0].if_missing)
         else:
             conditions = (Condition(feature, not missing_left, threshold),)
         return Node(value, count, conditions, (build(root, left), build(root, left + 1)), gain)

@@ -27,6 +27,7 @@ from screening_plugins.tables._reading import is_on_device
 from screening_plugins.tables._table import to_numpy
 from screening_plugins.training._devices import choose_engine, choose_reader
 from screening_plugins.training._rows import check_rows, host_table
+from screening_plugins.trees._encoding import Encoding
 from screening_plugins.trees._ensemble import Ensemble
 
 if TYPE_CHECKING:
@@ -96,8 +97,11 @@ class BoostedModel(ExportMixin, BaseEstimator):
         model._adopt(Fitted.from_json(content))
         return model
 
-    def _ensemble(self) -> Ensemble:
-        return _describing.to_ensemble(self._checked_fit())
+    def _ensemble(self, scores_as_columns: bool = False) -> Ensemble:
+        return _describing.to_ensemble(self._checked_fit(), scores_as_columns)
+
+    def _encoding(self) -> Encoding:
+        return _describing.encoding(self._checked_fit())
 
     def _checked_fit(self) -> Fitted:
         if "_fitted" not in vars(self):  # scikit-learn's check takes as long as predicting a row

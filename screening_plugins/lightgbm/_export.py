@@ -18,6 +18,7 @@ from screening_plugins.tables._edges import FLOAT32_MAX
 from screening_plugins.trees import _host_inputs
 from screening_plugins.trees._ensemble import Codes, Ensemble, FlatNode
 from screening_plugins.trees._host_inputs import ENCODE
+from screening_plugins.trees._traits import LIGHTGBM_ZERO
 
 # Bits of a split's decision_type.
 _CATEGORICAL, _DEFAULT_LEFT, _NAN_IS_MISSING = 1, 2, 8
@@ -41,8 +42,8 @@ _LOSS_PARAMETERS = {"tweedie": "tweedie_variance_power", "pseudo_huber": "alpha"
 
 def export(model: Ensemble) -> Any:
     lightgbm, schema, n_outputs = require("lightgbm"), model.schema, model.loss.n_outputs
-    _check(model)
     codes, loss, flat_trees = _host_inputs.host_codes(schema), model.output_loss, model.flat_trees()
+    _check(model, flat_trees)
     # LightGBM has several outputs only for classes, or with no objective and so no link.
     objective = "custom" if loss.n_outputs < n_outputs else _OBJECTIVES[loss.name].format(n_outputs=n_outputs)
     header = {
@@ -58,7 +59,7 @@ def export(model: Ensemble) -> Any:
             for column in range(schema.n_columns)
         ],
     }
-    bitset = cache(lambda column, members: _bitset(codes[column][list(members)]))
+    bitset = cache(lambda column, members: _bitset(codes[column].take(members)))
     _host_inputs.check_set_bytes(
         sum(len(bitset(*one)[1]) for one in _host_inputs.level_sets(flat_trees)), "LightGBM"
     )
@@ -72,9 +73,9 @@ def export(model: Ensemble) -> Any:
     return lightgbm.Booster(model_str=f"{text}pandas_categorical:{categories}\n")
 
 
-def _check(model: Ensemble) -> None:
+def _check(model: Ensemble, trees: list[list[FlatNode]]) -> None:
     schema, refuse = model.schema, _host_inputs.refuse_columns
-    if model.loss is not model.output_loss and model.output_loss.name in ("poisson", "gamma", "tweedie"):
+    if model.has_several_log_links:
         raise ValueError(
             "This model cannot be exported exactly: LightGBM has no log link for several targets. Use "
             "to_xgboost(), or fit a model for each target."
@@ -84,6 +85,12 @@ def _check(model: Ensemble) -> None:
         model.traits.blurred if model.traits.integers else (),
         "LightGBM reads a matrix of integers as float32, which cannot tell apart some values of {columns} "
         f"that the model does. {ENCODE}",
+    )
+    conditions = (node.condition for nodes in trees for node in nodes if node.condition)
+    refuse(
+        schema,
+        {c.column for c in conditions if abs(c.threshold) <= LIGHTGBM_ZERO} & set(model.traits.blurred),
+        f"LightGBM reads numbers below 1e-35 as 0, and the model tells them apart in {{columns}}. {ENCODE}",
     )
     refuse(
         schema,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,14 +11,21 @@ from typing import NamedTuple
 import numpy as np
 
 from screening_plugins.losses import Loss, Stacked
-from screening_plugins.tables import Schema, Table
+from screening_plugins.tables import Schema
 from screening_plugins.tables._edges import narrowed
 from screening_plugins.trees._traits import Traits
 
 MAX_NODES = 5_000_000
 _TRACE = 1e-9
 
-Codes = tuple[int, ...] | frozenset[int]  # a frozenset is hashed only once, however large
+
+class SharedCodes(array):
+    """A set of levels that many splits share. It may hold millions, so it is compared by identity."""
+
+    __hash__, __eq__ = object.__hash__, object.__eq__  # type: ignore[assignment]
+
+
+Codes = tuple[int, ...] | SharedCodes
 
 
 class Condition(NamedTuple):
@@ -80,6 +88,10 @@ class Ensemble:
         """The loss, or with several targets or levels the first one's. They all share its link."""
         return self.loss.parts[0] if isinstance(self.loss, Stacked) else self.loss
 
+    @property
+    def has_several_log_links(self) -> bool:
+        return isinstance(self.loss, Stacked) and self.output_loss.name in ("poisson", "gamma", "tweedie")
+
     def flat_trees(self) -> list[list[FlatNode]]:
         """Each tree breadth first, with the base margin inside the first round.
 
@@ -112,29 +124,12 @@ class Ensemble:
 
         return self.rewritten(lowered) if self.traits.single else self
 
-    def encoded(self) -> Ensemble:
-        """The same trees over the matrix that `encode_table` makes."""
-        categories = {column: tuple(range(len(values))) for column, values in self.schema.categories.items()}
-        traits = self.traits._replace(sparse=False, stored_missing=False, integers=False)
-        return replace(self, schema=Schema(self.schema.n_columns, None, dict(categories)), traits=traits)
-
     def rewritten(self, change: Callable[[Condition], Condition]) -> Ensemble:
         def rewrite(node: Node) -> Node:
             conditions = tuple(map(change, node.conditions))
             return node._replace(conditions=conditions, children=tuple(map(rewrite, node.children)))
 
         return replace(self, trees=[rewrite(tree) for tree in self.trees])
-
-
-def encode_table(table: Table) -> np.ndarray:
-    """One float64 matrix, with categories as their codes, times in seconds, and NaN for missing or unseen."""
-    matrix = np.empty((table.n_rows, table.n_columns))
-    for column in range(table.n_columns):
-        values = table.column(column)
-        matrix[:, column] = (
-            np.where(values < 0, np.nan, values) if table.schema.is_categorical(column) else values
-        )
-    return matrix
 
 
 def _size(node: Node) -> int:

@@ -99,12 +99,12 @@ def check_numbered_categories(schema: Schema, host: str) -> None:
     ask_to_convert(schema, numbered, message)
 
 
-def check_float32(model: Ensemble, host: str) -> None:
+def check_float32(model: Ensemble, host: str, way_out: str) -> None:
     refuse_columns(
         model.schema,
         model.traits.blurred,
         f"{host} reads inputs as float32, which cannot tell apart some values of {{columns}} that the model "
-        "does. Use to_lightgbm() on float64 input, or subtract a constant from those columns and refit.",
+        f"does. {way_out}",
     )
 
 
@@ -118,6 +118,5 @@ def check_set_bytes(n_bytes: int, host: str) -> None:
     if n_bytes > MAX_SET_BYTES:
         raise ValueError(
             f"This model cannot be exported: {host} stores a set of levels in each categorical split, which "
-            f"would take {n_bytes:,} bytes; the limit is {MAX_SET_BYTES:,}. LightGBM with encoded=True needs "
-            "the least, a bit for each level. Otherwise fit fewer rounds, or merge rare levels."
+            f"would take {n_bytes:,} bytes; the limit is {MAX_SET_BYTES:,}. {ENCODE}"
         )

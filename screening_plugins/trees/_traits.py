@@ -11,20 +11,28 @@ from screening_plugins.common._files import checked_array, checked_value
 from screening_plugins.tables import Schema, Table
 from screening_plugins.tables._edges import float32_boundary
 
+LIGHTGBM_ZERO = float(np.float32(1e-35))  # LightGBM reads a number up to this size as 0
+
+# Pairs of a numeric column and thresholds at which a model splits it. A column may come more than once.
+Thresholds = Iterable[tuple[int, Sequence[float] | np.ndarray]]
+
 
 class Traits(NamedTuple):
-    blurred: tuple[int, ...] = ()  # columns in which float32 moves a training value across a threshold
+    blurred: tuple[
+        int, ...
+    ] = ()  # columns in which a host's rounding moves a training value across a threshold
     sparse: bool = False
     stored_missing: bool = False  # a sparse table that held NaN
     single: tuple[int, ...] = ()  # float32 columns with a threshold that is not a rounding boundary
     integers: bool = False  # a matrix of integers, some of them blurred
 
     @classmethod
-    def observe(cls, table: Table, thresholds: Iterable[tuple[int, Sequence[float] | np.ndarray]]) -> Traits:
-        """`thresholds` pairs each numeric column that the model splits with the thresholds used."""
+    def observe(cls, table: Table, thresholds: Thresholds) -> Traits:
         blurred, single = set(), set()
         for column, given in thresholds:
             cuts = np.sort(given)
+            if np.any(np.abs(cuts) <= LIGHTGBM_ZERO) and _has_tiny_values(table.column(column)):
+                blurred.add(column)
             cuts = cuts[float32_boundary(cuts) != cuts]
             if not len(cuts):
                 continue
@@ -56,8 +64,20 @@ class Traits(NamedTuple):
         )
         return cls(blurred, sparse, stored_missing, single, integers)
 
+    def of_blurred(self, thresholds: Thresholds) -> dict[int, np.ndarray]:
+        """Each blurred column's distinct thresholds, ascending."""
+        found = {column: np.zeros(0) for column in self.blurred}
+        for column, cuts in thresholds:
+            if column in found:
+                found[column] = np.union1d(found[column], cuts)
+        return found
+
     def to_json(self) -> dict[str, Any]:
         return self._asdict()
+
+
+def _has_tiny_values(values: np.ndarray) -> bool:
+    return bool(np.any((values != 0) & (np.abs(values) <= LIGHTGBM_ZERO)))
 
 
 def _blurs(values: np.ndarray, cuts: np.ndarray) -> bool:

@@ -45,7 +45,7 @@ def export(model: Ensemble) -> Any:
     trees, codes, n_outputs = model.flat_trees(), _host_inputs.host_codes(schema), model.loss.n_outputs
     _check_values(trees, model.base_margin)
     version = [int(part) for part in xgboost.__version__.split(".")[:2]]
-    members = cache(lambda column, some: np.sort(codes[column][list(some)]).astype(">i4"))
+    members = cache(lambda column, some: np.sort(codes[column].take(some)).astype(">i4"))
     sets = (members(*one) for one in _host_inputs.level_sets(trees))
     # A set is kept twice: as a list in the file, and as bits in memory.
     _host_inputs.check_set_bytes(sum(one.nbytes + int(one[-1]) // 8 for one in sets if len(one)), "XGBoost")
@@ -68,7 +68,7 @@ def export(model: Ensemble) -> Any:
 def _checked(model: Ensemble) -> Ensemble:
     """The model as XGBoost must have it to read the training table's kind of input, or a ValueError."""
     schema, refuse = model.schema, _host_inputs.refuse_columns
-    _host_inputs.check_float32(model, "XGBoost")
+    _host_inputs.check_float32(model, "XGBoost", ENCODE)
     if model.traits.stored_missing:
         raise ValueError(
             "This model cannot be exported exactly: XGBoost reads the absent entries of a sparse matrix as "
