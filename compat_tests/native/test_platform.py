@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 
 from compat_tests.engines._problems import assert_same_forest, mixed_table, random_rule, random_settings
+from compat_tests.trees._forests import blend
 from screening_plugins import RuleClassifier, ScreeningClassifier, load
 from screening_plugins.engines._c import CEngine
 from screening_plugins.engines._numpy import NumpyEngine
 from screening_plugins.engines._protocol import Dataset
 from screening_plugins.losses import SquaredError
+from screening_plugins.tables import read_table
+from screening_plugins.tables._bins import find_bins
 from screening_plugins.training._boosting import boost
 
 pytestmark = pytest.mark.native
@@ -22,6 +25,15 @@ def test_trees_are_numpys_to_the_bit(seed):
     table, y = mixed_table(rng, 700, 17)
     arguments = Dataset(table, y), SquaredError(), random_settings(rng), 3, random_rule(rng)
     assert_same_forest(boost(CEngine(3), *arguments).forest, boost(NumpyEngine(), *arguments).forest, 0.0)
+
+
+@pytest.mark.parametrize("n_rows", [1, 1300])
+def test_predictions_are_numpys_to_the_bit(n_rows):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(1300, 3)), rng.integers(0, 300, 1300), rng.integers(0, 3, 1300)])
+    table = read_table(np.where(rng.random(X.shape) < 0.1, np.nan, X), categorical=[3, 4])
+    forest, table = blend(rng, find_bins(table, 255), 3), table.take(slice(n_rows))
+    np.testing.assert_array_equal(CEngine(2).predict(forest, table), NumpyEngine().predict(forest, table))
 
 
 def test_threads_and_saving_change_no_prediction(tmp_path):

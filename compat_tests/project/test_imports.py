@@ -1,8 +1,11 @@
 """Imports point one way, as docs/architecture.md draws them."""
 
 import ast
+import re
 import subprocess
 import sys
+import tomllib
+from itertools import chain
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -78,6 +81,16 @@ def test_a_library_is_known_to_its_own_part_alone():
         if f"{name}.".startswith(f"{library}.") and importer not in allowed
     ]
     assert strays == []
+
+
+def test_every_library_that_is_imported_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    requirements = chain(project["dependencies"], *project["optional-dependencies"].values())
+    declared = {re.match(r"[\w-]+", line)[0].replace("scikit-learn", "sklearn") for line in requirements}
+    imported = {
+        name.split(".")[0] for path in SOURCES for _, name in imports(path, ast.walk) if not part_of(name)
+    }
+    assert imported - declared - sys.stdlib_module_names == set()
 
 
 def test_importing_the_package_loads_no_extra():

@@ -102,7 +102,10 @@ def sdist(user):
 
 @pytest.fixture(scope="module")
 def wheel(user, sdist):
-    run(*UV, "build", "--wheel", "--build-constraints", PINS, "--out-dir", ".", sdist, cwd=user.home)
+    """Repaired, as cibuildwheel does."""
+    run(*UV, "build", "--wheel", "--build-constraints", PINS, "--out-dir", "built", sdist, cwd=user.home)
+    repair = ["tool", "run", "--with", "patchelf", "auditwheel", "repair", "--wheel-dir", "."]
+    run(*UV, *repair, *user.home.glob("built/*.whl"), cwd=user.home)
     return next(user.home.glob("*.whl"))
 
 
@@ -113,7 +116,8 @@ def test_without_a_compiler_the_build_says_what_to_install(user, sdist):
 
 def test_the_wheel_holds_what_it_should_and_no_more(wheel):
     names = zipfile.ZipFile(wheel).namelist()
-    assert "-cp311-abi3-" in wheel.name
+    assert "-cp311-abi3-manylinux" in wheel.name
+    run(*UV, "tool", "run", "abi3audit", "--strict", wheel, cwd=wheel.parent)
     assert {"py.typed", "LICENSE", "report.html", "_binding.abi3.so"} <= {Path(name).name for name in names}
     folders = {name.split("/")[0] for name in names if ".dist-info/" not in name}
     assert folders == {"screening_plugins", "triton_backend"}
@@ -132,14 +136,16 @@ def test_a_missing_extra_names_its_install_command(user, wheel, extra):
     assert f'pip install ".[{extra}]"' in user.python(MISSING[extra], fails=True)
 
 
-@pytest.mark.parametrize("form", ["wheel", "sdist", "git"])
-def test_each_form_runs_the_command(user, wheel, sdist, form):
-    source = {"wheel": wheel.as_uri(), "sdist": sdist.as_uri(), "git": f"git+{user.home.as_uri()}/clone"}[
-        form
-    ]
-    user.install(source, "compare")
-    options = ["--only", "screening", "--folds", "2", "--json", f"{form}.json", "--report", f"{form}.html"]
-    run(user.bin / "screening-plugins", "compare", *options, cwd=user.home)
+@pytest.mark.parametrize("form", ["wheel", "git"])
+def test_each_form_runs_the_demo(user, wheel, form):
+    """The wheel was built from the sdist. It is installed and run with no program in reach but its own."""
+    alone = {"PATH": str(user.bin), "CC": "no-such-cc"}
+    if form == "wheel":
+        user.install(wheel.as_uri(), "compare", "--only-binary", ":all:", **alone)
+    else:
+        user.install(f"git+{user.home.as_uri()}/clone", "compare")
+    outputs = ["--json", f"{form}.json", "--report", f"{form}.html"]
+    run(user.bin / "screening-plugins", "compare", *outputs, cwd=user.home, **alone)
     figures = json.loads((user.home / f"{form}.json").read_text(encoding="utf-8"))
     assert {"XGBoost screening", "LightGBM screening"} <= {row["name"] for row in figures["contenders"]}
     assert not figures["failures"]

@@ -41,7 +41,9 @@ def catboost_with_conjunctions(sample: Sample, settings: Settings) -> Recipe:
     objective = "log_loss" if sample.n_classes else "poisson" if sample.counts else "squared_error"
     features = Call("screening_plugins.ConjunctionFeatures", objective=objective, n_jobs=settings.threads)
     steps = {features: weights_of(sample) | units_of(sample), plain.estimator: weights_of(sample)}
-    keywords = {f"{step.name.lower()}__{name}": value for step in steps for name, value in steps[step].items()}
+    keywords = {
+        f"{step.name.lower()}__{name}": value for step in steps for name, value in steps[step].items()
+    }
     return replace(plain, estimator=Call("sklearn.pipeline.make_pipeline", *steps), fit_keywords=keywords)
 
 
