@@ -90,7 +90,8 @@ def test_every_library_that_is_imported_is_declared():
     imported = {
         name.split(".")[0] for path in SOURCES for _, name in imports(path, ast.walk) if not part_of(name)
     }
-    assert imported - declared - sys.stdlib_module_names == set()
+    # CuPy is imported only to answer in kind a caller who passed one of its arrays.
+    assert imported - declared - sys.stdlib_module_names <= {"cupy"}
 
 
 def test_importing_the_package_loads_no_extra():
