@@ -66,6 +66,6 @@ class Rows:
         n_blocks = -(-self.margins.shape[1] // lib.SP_EVALUATION_ROWS)
         sums = np.empty((n_blocks, rounds.stop - rounds.start))
         arrays = [pointer(getattr(trees, name)) for name, _ in ffi.typeof("sp_trees").fields]
-        forest = ffi.new("sp_trees *", arrays), pointer(trees.category_sets)
-        lib.sp_evaluate(pool, self.struct, *forest, rounds.start, rounds.stop, pointer(sums))
+        forest = ffi.new("sp_trees *", arrays)
+        lib.sp_evaluate(pool, self.struct, forest, rounds.start, rounds.stop, pointer(sums))
         return sums.cumsum(axis=0)[-1]  # unlike sum, this adds in one order for any number of rounds

@@ -61,8 +61,7 @@ enum { SP_EVALUATION_ROWS = 2048 };
 
 /* Adds rounds `first` to `last - 1` to the margins. `sums` gets each block of SP_EVALUATION_ROWS rows' weighted
  * sum of losses after each round: n_blocks x (last - first). */
-void sp_evaluate(sp_pool *pool, const sp_rows *rows, const sp_trees *trees, const uint8_t *category_sets, int64_t first,
-                 int64_t last, double *sums);
+void sp_evaluate(sp_pool *pool, const sp_rows *rows, const sp_trees *trees, int64_t first, int64_t last, double *sums);
 
 /* ---- Training: the copy of engines/_numpy_*.py. engines/_protocol.py explains the settings. ---- */
 

@@ -56,7 +56,7 @@ static candidate_run *add_run(candidate_list *list, candidate_run run, int size)
     return list->runs + list->n_runs++;
 }
 
-static inline void accumulate(candidate_list *list, const candidate_run *run, cell_array cells) {
+static SP_ALWAYS_INLINE void accumulate(candidate_list *list, const candidate_run *run, cell_array cells) {
     const uint8_t *bins = list->bins + run->first;
     const int64_t size = run->size;
     for (int plane = 0; plane < count_planes(cells); plane++) {
@@ -91,15 +91,16 @@ static bool skipping_pays(const grower *tree, int32_t node, const feature_layout
            spread_rows < (int64_t)SKIPPING_ROWS_PER_BIN * own->size * tree->job->n_rows;
 }
 
-static inline candidate_run *list_drawn_thresholds(const grower *tree, int32_t node, candidate_run start,
-                                                   cell_array cells, candidate_list *list) {
+/* The last threshold splits nothing unless some values are missing. */
+static SP_ALWAYS_INLINE candidate_run *list_drawn_thresholds(const grower *tree, int32_t node, candidate_run start,
+                                                             bool with_last, cell_array cells, candidate_list *list) {
     const feature_layout *own = layout_of(tree, start.feature);
     const int last = own->size - 1;
     uint8_t *bins = list->bins + list->size;
     int size = 0;
     for (int bin = first_threshold(tree, node, start.feature); bin < last; bin += own->stride)
         bins[size++] = (uint8_t)bin;
-    bins[size++] = (uint8_t)last;
+    if (with_last) bins[size++] = (uint8_t)last;
     for (int plane = 0; plane < count_planes(cells); plane++) {
         cell *left = list->left[plane] + list->size, running = {0, 0};
         for (int i = 0, done = 0; i < size; done = bins[i++])
@@ -109,13 +110,13 @@ static inline candidate_run *list_drawn_thresholds(const grower *tree, int32_t n
     return add_run(list, start, size);
 }
 
-static inline void list_thresholds(const grower *tree, int32_t node, int32_t feature, cell_array cells,
-                                   candidate_list *list) {
+static SP_ALWAYS_INLINE void list_thresholds(const grower *tree, int32_t node, int32_t feature, cell_array cells,
+                                             candidate_list *list) {
     const feature_layout *own = layout_of(tree, feature);
     const full_cell missing = cell_at(cells, 0);
     const candidate_run start = {feature, (int32_t)count_of(missing), .has_bins = skipping_pays(tree, node, own)};
     if (own->stride > 1) {
-        const candidate_run *run = list_drawn_thresholds(tree, node, start, cells, list);
+        const candidate_run *run = list_drawn_thresholds(tree, node, start, start.n_missing, cells, list);
         if (run->n_missing) repeat_with_missing(list, *run, missing, count_planes(cells));
         return;
     }
@@ -140,7 +141,7 @@ static void list_single_levels(int32_t feature, int size, cell_array cells, cand
 }
 
 /* A stable sort by counting, for each key, those that come before it: quadratic, but it never branches. */
-static inline void sort_levels(int n_levels, const double *means, const uint8_t *levels, uint8_t *sorted) {
+static SP_ALWAYS_INLINE void sort_levels(int n_levels, const double *means, const uint8_t *levels, uint8_t *sorted) {
     for (int i = 0; i < n_levels; i++) {
         int64_t rank = 0;
         for (int64_t j = 0; j < n_levels; j++) rank += (means[j] < means[i]) | ((means[j] == means[i]) & (j < i));
@@ -149,7 +150,8 @@ static inline void sort_levels(int n_levels, const double *means, const uint8_t 
 }
 
 /* Writes the levels that have enough rows, in the order of their smoothed means, and returns their number. */
-static inline int order_levels(const grower *tree, full_cell node, cell_array cells, int size, uint8_t *sorted) {
+static SP_ALWAYS_INLINE int order_levels(const grower *tree, full_cell node, cell_array cells, int size,
+                                         uint8_t *sorted) {
     const double smoothing = tree->settings->category_smoothing;
     const double pull = smoothing * (sum_of(tree, node).gradient / sum_of(tree, node).hessian);
     double means[N_BINS];
@@ -166,8 +168,8 @@ static inline int order_levels(const grower *tree, full_cell node, cell_array ce
     return n_levels;
 }
 
-static inline void list_sorted_levels(const grower *tree, int32_t node, int32_t feature, cell_array cells,
-                                      candidate_list *list) {
+static SP_ALWAYS_INLINE void list_sorted_levels(const grower *tree, int32_t node, int32_t feature, cell_array cells,
+                                                candidate_list *list) {
     const full_cell total = tree->nodes[node].total;
     const int n_levels = order_levels(tree, total, cells, layout_of(tree, feature)->size, list->bins + list->size);
     if (!n_levels) return;
@@ -219,13 +221,14 @@ void sp_list_flags(const grower *tree, int32_t node, const tile *part, int32_t f
     }
 }
 
-SP_VECTORIZED void sp_list_for_level(const grower *tree, int32_t feature, cell_array cells, candidate_list *list) {
+SP_VECTORIZED void sp_list_for_level(const grower *tree, int32_t feature, bool root_has_missing, cell_array cells,
+                                     candidate_list *list) {
     const feature_layout *own = layout_of(tree, feature);
     list->size = list->n_runs = 0;
     if (own->categorical)
         list_single_levels(feature, own->size, cells, list);
     else if (own->stride > 1)
-        list_drawn_thresholds(tree, tree->level_begin, (candidate_run){feature}, cells, list);
+        list_drawn_thresholds(tree, tree->level_begin, (candidate_run){feature}, root_has_missing, cells, list);
     else
         accumulate(list, add_run(list, (candidate_run){feature}, own->size - 1), cells);
 }

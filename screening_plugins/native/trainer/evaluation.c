@@ -8,7 +8,7 @@ enum { LEAF = -1, NO_SET = -1 };
 typedef struct {
     const sp_rows *table;
     const sp_trees *trees;
-    const uint8_t *sets;
+
     int64_t first, last;
     double *sums;
 } evaluation;
@@ -20,7 +20,7 @@ static void add_subtree(const evaluation *job, int64_t root, int64_t node, int32
     while (n_rows && trees->left[node] != LEAF) {
         const int64_t set = trees->category_set[node], left = root + trees->left[node];
         const sp_test test = {column_of(job->table, trees->feature[node]),
-                              set == NO_SET ? NULL : job->sets + set * (N_BINS / 8), trees->split_bin[node],
+                              set == NO_SET ? NULL : trees->category_sets + set * (N_BINS / 8), trees->split_bin[node],
                               trees->missing_left[node]};
         const int32_t n_left = sp_partition(&test, rows, n_rows, spare), n_right = n_rows - n_left;
         if (n_left < n_right) {
@@ -55,8 +55,7 @@ static void evaluate_block(void *context, int64_t block, int thread) {
     }
 }
 
-void sp_evaluate(sp_pool *pool, const sp_rows *rows, const sp_trees *trees, const uint8_t *category_sets, int64_t first,
-                 int64_t last, double *sums) {
-    evaluation job = {rows, trees, category_sets, first, last, sums};
+void sp_evaluate(sp_pool *pool, const sp_rows *rows, const sp_trees *trees, int64_t first, int64_t last, double *sums) {
+    evaluation job = {rows, trees, first, last, sums};
     sp_pool_run(pool, evaluate_block, &job, ceiling_ratio(rows->n_rows, SP_EVALUATION_ROWS));
 }

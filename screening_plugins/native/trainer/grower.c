@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "common/memory.h"
 #include "trainer/constraints.h"
 #include "trainer/level.h"
 #include "trainer/oblivious.h"
@@ -15,9 +16,10 @@ enum { SMALLEST_PIECE = MIN_PIECE_ROWS / 2 };
 
 /* Each array of a grower, with its length. */
 #define GROWER_ARRAYS(X)                                                                                           \
-    X(derivatives, n_rows)                                                                                         \
-    X(rows, n_rows) X(row_nodes, data->layout.rare.n_features ? n_rows : 0) X(draws, n_features)                   \
-        X(bucketed_draws, n_features) X(bucket_starts, n_features + 1)                                             \
+                                                                                                                   \
+    X(rows, n_rows)                                                                                                \
+    X(row_labels, data->layout.rare.n_features ? n_rows : 0) X(draws, n_features) X(bucketed_draws, n_features)    \
+        X(bucket_starts, n_features + 1) X(bucket_is_sorted, n_features)                                           \
             X(live_groups, n_nodes * job->constraints.n_words) X(block_features, n_features) X(blocks, n_features) \
                 X(nodes, n_nodes) X(spans, n_nodes * data->n_stripes) X(builds, n_nodes)                           \
                     X(pieces, n_rows / SMALLEST_PIECE) X(root_counts, job->settings.oblivious ? n_bins : 0)        \
@@ -36,7 +38,7 @@ bool sp_grower_init(grower *tree, training_rows *data, sp_pool *pool, workspace 
 #define ALLOCATE(name, length) \
     if (!(tree->name = calloc((size_t)(length) + 1, sizeof *tree->name))) return false;
     GROWER_ARRAYS(ALLOCATE)
-    return true;
+    return (tree->derivatives = sp_scattered_alloc((size_t)n_rows * sizeof *tree->derivatives));
 }
 
 void sp_grower_free(grower *tree) {
@@ -49,6 +51,7 @@ void sp_grower_free(grower *tree) {
     for (int lock = 0; lock < N_LOCKS; lock++) sp_lock_destroy(tree->locks + lock);
 #define FREE(name, length) free(tree->name);
     GROWER_ARRAYS(FREE)
+    sp_aligned_free(tree->derivatives);
 }
 
 /* ---- Growing ---- */

@@ -5,6 +5,7 @@
 
 /* A group's cells about fill the first cache, and its additions do not wait for each other. */
 enum { GROUP = 8 };
+enum { CACHE_BYTES = 1 << 20 };
 
 /* Part of a node's rows, a stripe's at a time. */
 typedef struct {
@@ -24,6 +25,10 @@ static bool next_run(row_runs *runs, const int32_t **first, const int32_t **last
 }
 
 /* ---- Dense tiles ---- */
+
+static bool is_cached(const grower *tree, const tile *part) {
+    return tree->job->n_rows * (part->n_features + (int64_t)sizeof(rounded)) < CACHE_BYTES;
+}
 
 /* Each width of group gets a loop of its own, with the features unrolled. */
 #define BY_WIDTH(width, call)       \
@@ -68,10 +73,10 @@ typedef struct {
 } places;
 
 static inline void add_row(cell *cells, places group, int width, const uint8_t *bins, cell value) {
-    cell(*by_feature)[CELL_STRIDE] = (cell(*)[CELL_STRIDE])cells;
     for (int k = 0; k < width; k++) {
-        cell *target = *(by_feature + k) + bins[group.at[k]];
-        *target = sp_plus(*target, value);
+        /* In this order, the feature's offset becomes part of the instruction. */
+        cell(*by_feature)[CELL_STRIDE] = (cell(*)[CELL_STRIDE])(cells + bins[group.at[k]]);
+        by_feature[k][0] = sp_plus(by_feature[k][0], value);
     }
 }
 
@@ -92,12 +97,36 @@ SP_VECTORIZED static void add_rows(const grower *tree, workspace *space, const f
                                                                   as_cell(derivatives + *row)))
 }
 
-SP_VECTORIZED static void add_chunk(const grower *tree, workspace *space, const feature_block *block, int64_t n_rows) {
+/* Copies up to CHUNK_ROWS of the rows, and returns their number. */
+static int64_t take_rows(row_runs *runs, const int32_t **first, const int32_t **last, int32_t *rows) {
+    int64_t n_rows = 0;
+    while (n_rows < CHUNK_ROWS && (*first < *last || next_run(runs, first, last))) {
+        const int64_t n = smaller(*last - *first, CHUNK_ROWS - n_rows);
+        memcpy(rows + n_rows, *first, (size_t)n * sizeof *rows);
+        n_rows += n, *first += n;
+    }
+    return n_rows;
+}
+
+/* While a chunk's rows are added, those of the next are fetched from memory, a few at a time. */
+SP_VECTORIZED static void add_chunk(const grower *tree, workspace *space, const feature_block *block, int64_t n_rows,
+                                    int64_t n_next) {
+    enum { STEP = 16 };
+    const int64_t share = ceiling_ratio(STEP, ceiling_ratio(block->n_features, GROUP));
+    const int64_t step = n_next ? STEP : n_rows;
+    const int32_t *next = space->next_rows, *last = next + n_next;
     for (int first = 0; first < block->n_features; first += GROUP) {
         const places group = places_of(tree, block, first);
         cell *cells = space->cells + first * CELL_STRIDE;
-        BY_WIDTH(block->n_features - first, for (int64_t i = 0; i < n_rows; i++) add_row(
-                                                cells, group, WIDTH, space->chunk_bins[i], space->chunk_values[i]))
+        for (int64_t begin = 0; begin < n_rows; begin += step) {
+            for (const int32_t *stop = next + smaller(share, last - next); next < stop; next++) {
+                sp_prefetch(block->part->bins + (int64_t)*next * block->part->n_features);
+                sp_prefetch(tree->derivatives + *next);
+            }
+            const int64_t end = smaller(begin + step, n_rows);
+            BY_WIDTH(block->n_features - first, for (int64_t i = begin; i < end; i++) add_row(
+                                                    cells, group, WIDTH, space->chunk_bins[i], space->chunk_values[i]))
+        }
     }
 }
 
@@ -105,25 +134,21 @@ SP_VECTORIZED static void add_chunk(const grower *tree, workspace *space, const 
 SP_VECTORIZED static void fill_groups(const grower *tree, workspace *space, const feature_block *block, row_runs runs) {
     const rounded *derivatives = tree->derivatives;
     const tile part = *block->part;
-    int64_t n_gathered = 0;
-    for (const int32_t *row, *last; next_run(&runs, &row, &last);)
-        while (row < last) {
-            for (const int32_t *stop = row + smaller(last - row, CHUNK_ROWS - n_gathered); row < stop; row++) {
-                const uint8_t *bins = part.bins + (int64_t)*row * part.n_features;
-                sp_prefetch(bins);
-                space->chunk_values[n_gathered] = as_cell(derivatives + *row);
-                space->chunk_bins[n_gathered++] = bins;
-            }
-            if (n_gathered < CHUNK_ROWS) continue;
-            add_chunk(tree, space, block, CHUNK_ROWS);
-            n_gathered = 0;
+    const int32_t *first = tree->rows, *last = first;
+    for (int64_t n_rows = take_rows(&runs, &first, &last, space->next_rows), n_next; n_rows; n_rows = n_next) {
+        for (int64_t i = 0; i < n_rows; i++) {
+            const int64_t row = space->next_rows[i];
+            memcpy(space->chunk_bins[i], part.bins + row * part.n_features, DENSE_WIDTH);
+            space->chunk_values[i] = as_cell(derivatives + row);
         }
-    add_chunk(tree, space, block, n_gathered);
+        n_next = take_rows(&runs, &first, &last, space->next_rows);
+        add_chunk(tree, space, block, n_rows, is_cached(tree, &part) ? 0 : n_next);
+    }
 }
 
 static void fill_dense(const grower *tree, workspace *space, const feature_block *block, row_runs runs) {
     for (int k = 0; k < block->n_features; k++) space->slots[layout_of(tree, block->features[k])->place] = (uint8_t)k;
-    if (block->n_features > GROUP)
+    if (block->n_features > GROUP || !is_cached(tree, block->part))
         fill_groups(tree, space, block, runs);
     else
         for (const int32_t *row, *last; next_run(&runs, &row, &last);) add_rows(tree, space, block, row, last);
@@ -151,6 +176,7 @@ SP_VECTORIZED static cell add_entries(const grower *tree, workspace *space, tile
             } while ((done += ENTRY_RUN) < length);
             n_entries += length;
         }
+        space->n_entries += space->n_chunk_entries = n_entries;
         SP_UNROLL(4)
         for (int64_t i = 0; i < n_entries; i++)
             space->cells[targets[i]] = sp_plus(space->cells[targets[i]], space->chunk_values[sources[i]]);
@@ -158,17 +184,22 @@ SP_VECTORIZED static cell add_entries(const grower *tree, workspace *space, tile
     return total;
 }
 
-/* A feature's commonest bin holds whatever its others do not. */
 static void fill_sparse(const grower *tree, workspace *space, const feature_block *block, row_runs runs) {
     cell total = {0, 0};
+    space->n_entries = space->n_chunk_entries = 0;
     for (const int32_t *row, *last; next_run(&runs, &row, &last);)
         total = sp_plus(total, add_entries(tree, space, *block->part, row, last));
-    for (int32_t k = 0; k < block->n_features && block->part->kind == SPARSE; k++) {
+    if (block->part->kind == SPARSE) space->cells[TOTAL_CELL] = total;
+}
+
+/* A feature's commonest bin holds whatever its others do not. What its cell held before does not matter. */
+SP_VECTORIZED void sp_complete_cells(const grower *tree, const feature_block *block, block_cells cells) {
+    for (int32_t k = 0; k < block->n_features; k++) {
         const feature_layout own = *layout_of(tree, block->features[k]);
-        cell *cells = space->cells + own.cell, rest = total;
-        SP_UNROLL(4)
-        for (int bin = 0; bin < own.size; bin++) rest = sp_minus(rest, cells[bin]);
-        cells[own.commonest] = rest;
+        for (int plane = 0; plane < count_planes(cells.cells); plane++) {
+            cell *all = cells.cells.planes[plane], *commonest = all + own.cell + own.commonest;
+            *commonest = sp_plus(*commonest, sp_minus(all[TOTAL_CELL], sum_plane(all + own.cell, own.size)));
+        }
     }
 }
 
@@ -207,9 +238,42 @@ SP_VECTORIZED void sp_add_cells(const grower *tree, const feature_block *block, 
     }
 }
 
-void sp_clear_cells(const grower *tree, const feature_block *block, block_cells scratch) {
-    cell *cells = scratch.cells.planes[PACKED];
-    if (block->part->kind != DENSE) memset(cells, 0, (size_t)block->part->n_cells * sizeof *cells);
-    for (int k = 0; k < block->n_features && block->part->kind == DENSE; k++)
-        memset(cells + k * CELL_STRIDE, 0, layout_of(tree, block->features[k])->size * sizeof *cells);
+/* ---- Clearing. Where few cells were written, it is quicker to find those again. ---- */
+
+static void clear_sparse(const grower *tree, workspace *space, const feature_block *block) {
+    const int32_t n_cells = block->part->n_cells;
+    if (space->n_entries > space->n_chunk_entries || (space->n_entries + block->n_features) * LINE_CELLS > n_cells) {
+        memset(space->cells, 0, (size_t)n_cells * sizeof(cell));
+        return;
+    }
+    for (int64_t i = 0; i < space->n_entries; i++) space->cells[space->chunk_entries[0][i]] = (cell){0, 0};
+    if (block->part->kind != SPARSE) return;
+    space->cells[TOTAL_CELL] = (cell){0, 0};
+    for (int32_t k = 0; k < block->n_features; k++) {
+        const feature_layout *own = layout_of(tree, block->features[k]);
+        space->cells[own->cell + own->commonest] = (cell){0, 0};
+    }
+}
+
+static void clear_dense(const grower *tree, workspace *space, const feature_block *block, int32_t node) {
+    const span *rows = span_of(tree, node, 0);
+    const int32_t *first = tree->rows + rows->begin[IN_BAG], n_rows = tree->nodes[node].n_rows;
+    const bool in_one_stripe = n_rows == rows->end[IN_BAG] - rows->begin[IN_BAG];
+    const int64_t stride = block->part->n_features;
+    for (int k = 0; k < block->n_features; k++) {
+        const feature_layout *own = layout_of(tree, block->features[k]);
+        const uint8_t *bins = block->part->bins + own->place;
+        cell *cells = space->cells + k * CELL_STRIDE;
+        if (in_one_stripe && n_rows < own->size / 8)
+            for (int32_t i = 0; i < n_rows; i++) cells[bins[first[i] * stride]] = (cell){0, 0};
+        else
+            memset(cells, 0, own->size * sizeof *cells);
+    }
+}
+
+void sp_clear_cells(const grower *tree, workspace *space, const feature_block *block, int32_t node) {
+    if (block->part->kind == DENSE)
+        clear_dense(tree, space, block, node);
+    else
+        clear_sparse(tree, space, block);
 }

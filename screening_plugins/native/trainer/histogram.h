@@ -11,6 +11,11 @@ block_cells sp_fill_cells(const grower *tree, workspace *space, const feature_bl
 
 /* Only cells without a wide plane can be copied to. */
 void sp_add_cells(const grower *tree, const feature_block *block, block_cells target, block_cells other, int how);
-void sp_clear_cells(const grower *tree, const feature_block *block, block_cells scratch);
+
+/* Fills the cells of the commonest bins of a SPARSE tile, which only the features that are searched need. */
+void sp_complete_cells(const grower *tree, const feature_block *block, block_cells cells);
+
+/* Undoes the last `sp_fill_cells` in this scratch space. */
+void sp_clear_cells(const grower *tree, workspace *space, const feature_block *block, int32_t node);
 
 #endif

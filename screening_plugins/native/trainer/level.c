@@ -127,18 +127,24 @@ static void build_piece(void *context, int64_t index, int thread) {
     sp_lock_acquire(lock);
     sp_add_cells(tree, &block, kept_cells(tree, space, task->node, &block), filled, ADD);
     sp_lock_release(lock);
-    sp_clear_cells(tree, &block, filled);
+    sp_clear_cells(tree, space, &block, task->node);
 }
 
 static void search(grower *tree, int32_t node, const feature_block *block, block_cells cells) {
-    if (node == 0 && tree->settings->oblivious) sp_keep_root_counts(tree, block, cells);
+    if (node == 0 && tree->settings->oblivious) {
+        if (block->part->kind == SPARSE) sp_complete_cells(tree, block, cells);
+        sp_keep_root_counts(tree, block, cells);
+    }
     if (!tree->nodes[node].searched) return;
+    const bool as_it_is = block->features == cells.space->tried || block->part->kind == FLAGS;
+    const feature_block tried = as_it_is ? *block : sp_tried_features(tree, cells.space, node, block);
+    if (block->part->kind == SPARSE) sp_complete_cells(tree, &tried, cells);
     if (shares_one_split(tree)) {
-        sp_add_level_gains(tree, node, block, cells);
+        sp_add_level_gains(tree, &tried, cells);
         return;
     }
     split best = {0};
-    sp_search_block(tree, node, block, cells, &best);
+    sp_search_block(tree, node, &tried, cells, &best);
     sp_offer_split(tree, node, &best);
 }
 
@@ -159,7 +165,7 @@ static void build_and_search(grower *tree, workspace *space, const build *task, 
         search(tree, smaller(node, sibling), &block, node < sibling ? cells : rest);
         search(tree, larger(node, sibling), &block, node < sibling ? rest : cells);
     }
-    if (!task->in_pieces) sp_clear_cells(tree, &block, cells);
+    if (!task->in_pieces) sp_clear_cells(tree, space, &block, node);
 }
 
 static void search_one_build(void *context, int64_t index, int thread) {

@@ -55,14 +55,13 @@ SP_VECTORIZED static full_cell sum_cells(cell_array cells, int64_t n_cells) {
     return total;
 }
 
-void sp_add_level_gains(const grower *tree, int32_t node, const feature_block *block, block_cells cells) {
-    const feature_block tried = sp_tried_features(tree, cells.space, node, block);
+void sp_add_level_gains(const grower *tree, const feature_block *tried, block_cells cells) {
     candidate_list *list = &cells.space->list;
     const cell_array left = left_sums(list, cells.cells);
     full_cell total = {0};
     scorer by = {0};
-    for (int32_t k = 0; k < tried.n_features; k++) {
-        const int32_t feature = tried.features[k];
+    for (int32_t k = 0; k < tried->n_features; k++) {
+        const int32_t feature = tried->features[k];
         const feature_layout *own = layout_of(tree, feature);
         const cell_array bins = cells_of(cells, own);
         if (k == 0) {
@@ -70,10 +69,11 @@ void sp_add_level_gains(const grower *tree, int32_t node, const feature_block *b
             by = scorer_for(tree, sum_of(tree, total));
         }
         if (count_of(total) - count_of(cell_at(bins, own->commonest)) < tree->settings->min_samples_leaf) continue;
-        sp_list_for_level(tree, feature, bins, list);
+        const bool has_missing = root_counts(tree, feature)[0];
+        sp_list_for_level(tree, feature, has_missing, bins, list);
         const int first = own->cell, direction = direction_of(tree, feature);
         add_gains(tree, by, left, (full_cell){0}, direction, list, cells.space->level_gains[MISSING_RIGHT] + first);
-        if (!own->categorical && root_counts(tree, feature)[0])
+        if (!own->categorical && has_missing)
             add_gains(tree, by, left, cell_at(bins, 0), direction, list,
                       cells.space->level_gains[MISSING_LEFT] + first);
     }

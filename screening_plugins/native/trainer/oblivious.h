@@ -8,7 +8,7 @@ void sp_keep_root_counts(const grower *tree, const feature_block *block, block_c
 
 /* Clear the gains, add each node's from left to right, and then search them. */
 void sp_clear_level_gains(workspace *space, int32_t n_cells);
-void sp_add_level_gains(const grower *tree, int32_t node, const feature_block *block, block_cells cells);
+void sp_add_level_gains(const grower *tree, const feature_block *tried, block_cells cells);
 void sp_search_level_gains(const grower *tree, workspace *space, const feature_block *block, split *best);
 
 /* One node's share of its level's gain, from rows of a proposal's sums. */

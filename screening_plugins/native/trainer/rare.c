@@ -6,19 +6,24 @@
 #include "trainer/sampling.h"
 #include "trainer/splitting.h"
 
-enum { NONE = -1, TASK_FEATURES = 2048 };
+enum { NONE = -1, TASK_FEATURES = 2048, AHEAD = 16 };
+
+/* An oblivious root counts the rows of every feature of the tree, for the levels below. */
+static bool keeps_counts(const grower *tree) { return tree->settings->oblivious && tree->depth == 0; }
 
 /* A row gets its node's place in the level, or NONE if it is out of the bag or its node is not searched. */
 static void label_rows(grower *tree) {
-    memset(tree->row_nodes, 0xFF, (size_t)tree->job->n_rows * sizeof *tree->row_nodes);
+    memset(tree->row_labels, 0xFF, (size_t)tree->job->n_rows * sizeof *tree->row_labels);
     for (int32_t node = tree->level_begin; node < tree->n_nodes; node++) {
         if (!tree->nodes[node].searched) continue;
+        row_label label = {node - tree->level_begin, tree->nodes[node].first_draw, tree->nodes[node].window_width};
+        if (keeps_counts(tree)) label.window_width = UINT32_MAX;
         int64_t gradient = 0, hessian = 0;
         for (int32_t stripe = 0; stripe < tree->data->n_stripes; stripe++) {
             const span part = *span_of(tree, node, stripe);
             for (int32_t i = part.begin[IN_BAG]; i < part.end[IN_BAG]; i++) {
                 const int32_t row = tree->rows[i];
-                tree->row_nodes[row] = node - tree->level_begin;
+                tree->row_labels[row] = label;
                 gradient += tree->derivatives[row].gradient, hessian += tree->derivatives[row].hessian;
             }
         }
@@ -26,12 +31,22 @@ static void label_rows(grower *tree) {
     }
 }
 
-/* Links the entries of each node into a chain, and returns how many nodes have one. They are listed in order. */
-static int32_t chain_entries(const grower *tree, workspace *space, const column *values) {
-    int32_t n_touched = 0;
+/* Lists the entries whose nodes have drawn the feature, without a branch, and returns their number. */
+static int32_t find_tried_entries(const grower *tree, const column *values, uint32_t draw, int32_t *restrict entries) {
+    int32_t n_found = 0;
     for (int32_t entry = 0; entry < values->n_entries; entry++) {
-        const int32_t place = tree->row_nodes[values->rows[entry]];
-        if (place == NONE) continue;
+        const row_label label = tree->row_labels[values->rows[entry]];
+        entries[n_found] = entry;
+        n_found += (label.place != NONE) & (draw - label.first_draw <= label.window_width);
+    }
+    return n_found;
+}
+
+/* Links those entries into a chain for each node, and returns how many nodes have one. They are listed in order. */
+static int32_t chain_entries(const grower *tree, workspace *space, const column *values, int32_t n_entries) {
+    int32_t n_touched = 0;
+    for (int32_t i = 0; i < n_entries; i++) {
+        const int32_t entry = space->tried_entries[i], place = tree->row_labels[values->rows[entry]].place;
         entry_chain *chain = space->chains + place;
         if (!chain->length++) {
             int32_t at = n_touched++;
@@ -61,26 +76,26 @@ static block_cells fill_cells(const grower *tree, workspace *space, int32_t node
 }
 
 /* `best` has a split for each node of the level. */
-static void search_feature(grower *tree, workspace *space, const int32_t *feature, split *best) {
-    const bool oblivious = tree->settings->oblivious, shared = shares_one_split(tree);
-    const bool keeps_counts = oblivious && !shared;
-    if (!in_tree(tree, *feature) ||
-        ((shared || tree->depth == 0) && !keeps_counts && !tries(tree, tree->level_begin, *feature)))
-        return;
+static void search_feature(grower *tree, workspace *space, int64_t index, split *best) {
+    const int32_t *feature = tree->data->layout.rare.features + index;
+    const bool shared = shares_one_split(tree), one_window = shared || (tree->depth == 0 && !keeps_counts(tree));
+    if (!in_tree(tree, *feature) || (one_window && !tries(tree, tree->level_begin, *feature))) return;
+    const column values = tree->data->layout.rare_columns[index];
+    const int32_t n_entries = find_tried_entries(tree, &values, tree->draws[*feature], space->tried_entries);
+    if (n_entries < tree->settings->min_samples_leaf) return;
     const feature_block block = {&tree->data->layout.rare, 1, feature};
-    const column values = column_of(tree->job->rows, *feature);
-    const int32_t n_touched = chain_entries(tree, space, &values), size = layout_of(tree, *feature)->size;
+    const int32_t n_touched = chain_entries(tree, space, &values, n_entries), size = layout_of(tree, *feature)->size;
     if (shared) sp_clear_level_gains(space, size);
     for (int32_t i = 0; i < n_touched; i++) {
         const int32_t place = space->touched[i], node = tree->level_begin + place;
         const entry_chain chain = space->chains[place];
         space->chains[place].length = 0;
-        if (chain.length < tree->settings->min_samples_leaf || !(keeps_counts || tries(tree, node, *feature))) continue;
+        if (chain.length < tree->settings->min_samples_leaf) continue;
         const block_cells cells = fill_cells(tree, space, node, &values, chain);
-        if (keeps_counts) sp_keep_root_counts(tree, &block, cells);
+        if (keeps_counts(tree)) sp_keep_root_counts(tree, &block, cells);
         if (shared)
-            sp_add_level_gains(tree, node, &block, cells);
-        else
+            sp_add_level_gains(tree, &block, cells);
+        else if (tries(tree, node, *feature))
             sp_search_block(tree, node, &block, cells, best + place);
         for (int plane = 0; plane < count_planes(cells.cells); plane++)
             memset(cells.cells.planes[plane], 0, (size_t)size * sizeof(cell));
@@ -93,8 +108,11 @@ static void search_some(void *context, int64_t task, int thread) {
     workspace *space = tree->workspaces + thread;
     const tile *rare = &tree->data->layout.rare;
     const int64_t end = smaller((task + 1) * TASK_FEATURES, rare->n_features);
-    for (int64_t k = task * TASK_FEATURES; k < end && !tree->data->status; k++)
-        search_feature(tree, space, rare->features + k, space->level_best);
+    for (int64_t k = task * TASK_FEATURES; k < end && !tree->data->status; k++) {
+        const int32_t ahead = rare->features[smaller(k + AHEAD, end - 1)];
+        sp_prefetch(tree->draws + ahead), sp_prefetch(layout_of(tree, ahead));
+        search_feature(tree, space, k, space->level_best);
+    }
 }
 
 void sp_search_rare_features(grower *tree) {

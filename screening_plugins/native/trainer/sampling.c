@@ -19,6 +19,7 @@ SP_VECTORIZED static void draw_features(uint32_t key, int32_t n_features, uint32
 
 static void fill_buckets(grower *tree) {
     const int64_t n_features = tree->job->bins->n_features, n_buckets = count_buckets(tree);
+    memset(tree->bucket_is_sorted, 0, (size_t)n_buckets * sizeof(bool));
     const uint32_t *restrict draws = tree->draws;
     uint32_t *restrict bucketed = tree->bucketed_draws;
     int32_t *restrict starts = memset(tree->bucket_starts, 0, (size_t)(n_buckets + 1) * sizeof *starts);
@@ -31,7 +32,10 @@ static void fill_buckets(grower *tree) {
 /* Only the ends of windows need ranks, so a bucket is sorted when one falls into it. No two draws are equal. */
 static uint32_t draw_of_rank(grower *tree, int64_t rank) {
     uint32_t *draws = tree->bucketed_draws;
-    const int32_t *start = tree->bucket_starts + bucket_of(draws[rank], count_buckets(tree));
+    const int64_t bucket = bucket_of(draws[rank], count_buckets(tree));
+    if (tree->bucket_is_sorted[bucket]) return draws[rank];
+    tree->bucket_is_sorted[bucket] = true;
+    const int32_t *start = tree->bucket_starts + bucket;
     for (int32_t next = start[0] + 1, at; next < start[1]; next++) {
         const uint32_t moved = draws[next];
         for (at = next; at > start[0] && draws[at - 1] > moved; at--) draws[at] = draws[at - 1];
@@ -97,11 +101,13 @@ void sp_choose_window(grower *tree, tree_node *node, uint32_t place) {
 feature_block sp_tried_features(const grower *tree, workspace *space, int32_t node, const feature_block *block) {
     if (tree->settings->columns_per_node == tree->settings->columns_per_tree && !tree->job->constraints.groups)
         return *block;
-    int32_t n_tried = 0;
-    for (int32_t k = 0; k < block->n_features; k++) {
-        const int32_t feature = block->features[k];
-        space->tried[n_tried] = feature;
-        n_tried += tries(tree, node, feature);
-    }
-    return (feature_block){block->part, n_tried, space->tried};
+    const tree_node own = tree->nodes[node];
+    const uint32_t *draws = tree->draws;
+    const int32_t *features = block->features, *end = features + block->n_features;
+    int32_t *next = space->tried;
+    if (tree->job->constraints.groups)
+        for (; features < end; features++) next += tries(tree, node, *next = *features);
+    else
+        for (; features < end; features++) next += in_window(&own, draws[ *next = *features]);
+    return (feature_block){block->part, (int32_t)(next - space->tried), space->tried};
 }

@@ -10,7 +10,7 @@ void sp_choose_features(grower *tree);
 /* Draws a node's features. `place` is the node's own, or in an oblivious tree that of its level's first node. */
 void sp_choose_window(grower *tree, tree_node *node, uint32_t place);
 
-/* The result lasts until the next call with this scratch space, which may be passed it again. */
+/* The block holds only features of the tree. The result lasts until the next call with this scratch space. */
 feature_block sp_tried_features(const grower *tree, workspace *space, int32_t node, const feature_block *block);
 
 static inline bool in_tree(const grower *tree, int32_t feature) { return tree->draws[feature] <= tree->highest_draw; }
@@ -24,9 +24,12 @@ static inline bool in_live_group(const grower *tree, int32_t node, int32_t featu
 }
 
 /* A node tries a circular window of the tree's features, in the order of their draws. */
+static inline bool in_window(const tree_node *node, uint32_t draw) {
+    return draw - node->first_draw <= node->window_width;
+}
+
 static inline bool tries(const grower *tree, int32_t node, int32_t feature) {
-    const tree_node *own = tree->nodes + node;
-    const bool drawn = in_tree(tree, feature) & (tree->draws[feature] - own->first_draw <= own->window_width);
+    const bool drawn = in_tree(tree, feature) & in_window(tree->nodes + node, tree->draws[feature]);
     return tree->job->constraints.groups ? drawn && in_live_group(tree, node, feature) : drawn;
 }
 

@@ -5,7 +5,6 @@
 #include "common/vector.h"
 #include "trainer/candidates.h"
 #include "trainer/gains.h"
-#include "trainer/sampling.h"
 
 /* An infinite penalty rules a candidate out. */
 static void apply_directions(const grower *tree, const scorer *by, cell_array left, candidate_list *list) {
@@ -114,9 +113,8 @@ void sp_search_block(grower *tree, int32_t node, const feature_block *block, blo
             if (list->size >= FULL_LIST) score_list(tree, node, &by, cells, best);
         }
     } else {
-        const feature_block tried = sp_tried_features(tree, cells.space, node, block);
-        for (int32_t k = 0; k < tried.n_features; k++) {
-            sp_list_feature(tree, node, tried.features[k], cells_of(cells, layout_of(tree, tried.features[k])), list);
+        for (int32_t k = 0; k < block->n_features; k++) {
+            sp_list_feature(tree, node, block->features[k], cells_of(cells, layout_of(tree, block->features[k])), list);
             if (list->size >= FULL_LIST) score_list(tree, node, &by, cells, best);
         }
     }
@@ -126,7 +124,8 @@ void sp_search_block(grower *tree, int32_t node, const feature_block *block, blo
 void sp_offer_split(grower *tree, int32_t node, const split *found) {
     if (!(found->gain > 0)) return;
     split *best = &tree->nodes[node].best;
-    sp_lock_acquire(tree->locks + node % N_LOCKS);
+    const bool is_shared = sp_pool_size(tree->pool) > 1;
+    if (is_shared) sp_lock_acquire(tree->locks + node % N_LOCKS);
     if (beats(found->gain, found->feature, best)) *best = *found;
-    sp_lock_release(tree->locks + node % N_LOCKS);
+    if (is_shared) sp_lock_release(tree->locks + node % N_LOCKS);
 }

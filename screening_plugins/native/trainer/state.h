@@ -75,22 +75,30 @@ typedef struct {
     int32_t last, length;
 } entry_chain;
 
+/* What the search of rare features needs of a row's node. */
+typedef struct {
+    int32_t place; /* in its level */
+    uint32_t first_draw, window_width;
+} row_label;
+
 /* One thread's scratch space. */
 typedef struct {
     _Alignas(64) cell cells[TILE_CELLS + LIST_PADDING]; /* zero between uses */
     uint8_t slots[DENSE_WIDTH];                         /* by place: which CELL_STRIDE cells a dense feature has */
     cell chunk_values[CHUNK_ROWS];
-    const uint8_t *chunk_bins[CHUNK_ROWS];
+    uint8_t chunk_bins[CHUNK_ROWS][DENSE_WIDTH];
+    int32_t next_rows[CHUNK_ROWS];
     uint16_t chunk_entries[2][CHUNK_ROWS + TILE_CELLS + ENTRY_RUN]; /* each one's cell, and its row in the chunk */
+    int64_t n_entries, n_chunk_entries; /* added since the cells were cleared, and in the last chunk */
     int32_t tried[TILE_CELLS];
     candidate_list list;
     double level_gains[2][TILE_CELLS + LIST_PADDING];
     double highest_failed, lowest_passed; /* gains of the root's candidates that have been screened */
     int32_t *spare_rows;
 
-    /* For rare features. All but `previous_entries` have a place for each node of a level. */
+    /* For rare features. The lists of entries have room for a feature's, the others for the nodes of a level. */
     entry_chain *chains; /* empty between uses */
-    int32_t *touched, *previous_entries;
+    int32_t *touched, *tried_entries, *previous_entries;
     split *level_best;
 } workspace;
 
@@ -125,11 +133,12 @@ typedef struct {
     double gradient_unit, hessian_unit, min_hessian, dispersion, root[SP_N_SUMS];
     rounded *derivatives;
     int32_t *rows;
-    int32_t *row_nodes; /* only for rare features */
+    row_label *row_labels; /* only for rare features */
 
     uint32_t *draws, highest_draw; /* a random number for each feature; the tree takes the lowest */
     uint32_t *bucketed_draws;      /* in order but for that within a bucket */
     int32_t *bucket_starts;
+    bool *bucket_is_sorted;
     uint64_t *live_groups; /* for each node, a bit for each interaction group that holds its ancestors' features */
     int32_t *block_features, n_blocks;
     feature_block *blocks;

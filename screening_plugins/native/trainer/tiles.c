@@ -2,10 +2,11 @@
 
 #include <stdlib.h>
 
+#include "common/memory.h"
 #include "common/vector.h"
 #include "core/numbers.h"
 
-enum { SAMPLE_ROWS = 1024, BLOCK_ROWS = 512, SPARSE_BLOCK_ROWS = 1 << 14, CACHE_LINE = 64 };
+enum { SAMPLE_ROWS = 1024, BLOCK_ROWS = 512, SPARSE_BLOCK_ROWS = 1 << 14 };
 enum { MIN_SPARSE_FEATURES = 12, MIN_ENTRIES_PER_CELL = 8 };
 static const double MAX_SPARSE_SHARE = 0.15;
 
@@ -91,7 +92,8 @@ static void place_features(tiling *layout) {
             if (own->kind != kind) continue;
             const int32_t n_cells = count_cells(own);
             if (!part || !has_room(part, own, n_cells))
-                *(part = layout->tiles + layout->n_tiles++) = (tile){.kind = kind, .features = next};
+                *(part = layout->tiles + layout->n_tiles++) =
+                    (tile){.kind = kind, .n_cells = kind == SPARSE ? TOTAL_CELL + 1 : 0, .features = next};
             own->cell = (uint16_t)part->n_cells, own->place = (uint8_t)part->n_features++;
             part->n_cells += n_cells, part->n_entries += own->n_uncommon;
             *next++ = feature;
@@ -112,7 +114,7 @@ static void place_features(tiling *layout) {
 
 static bool allocate_tile(tile *part, int64_t n_rows) {
     if (part->kind == DENSE) {
-        part->bins = sp_aligned_alloc(CACHE_LINE, (size_t)(n_rows * part->n_features));
+        part->bins = sp_scattered_alloc((size_t)(n_rows * part->n_features + DENSE_WIDTH));
         return part->bins;
     }
     part->entries = calloc((size_t)part->n_entries + ENTRY_RUN, sizeof *part->entries);
@@ -184,6 +186,9 @@ bool sp_lay_tiles(tiling *layout, sp_pool *pool) {
     merge_small_kind(layout, FLAGS, SPARSE);
     merge_small_kind(layout, SPARSE, DENSE);
     place_features(layout);
+    if (!(layout->rare_columns = calloc((size_t)layout->rare.n_features + 1, sizeof(column)))) return false;
+    for (int32_t k = 0; k < layout->rare.n_features; k++)
+        layout->rare_columns[k] = column_of(layout->job->rows, layout->rare.features[k]);
     for (int32_t index = 0; index < layout->n_tiles; index++)
         if (!allocate_tile(layout->tiles + index, n_rows)) return false;
     sp_pool_run(pool, start_rows, layout, ceiling_ratio(n_rows, rows_per_task(layout)));
@@ -198,5 +203,5 @@ void sp_free_tiles(tiling *layout) {
         const tile part = layout->tiles[index];
         sp_aligned_free(part.bins), free(part.entries), free(part.starts);
     }
-    free(layout->tiles), free(layout->order), free(layout->features);
+    free(layout->tiles), free(layout->order), free(layout->features), free(layout->rare_columns);
 }

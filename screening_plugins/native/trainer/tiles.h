@@ -12,6 +12,9 @@
 enum { DENSE_WIDTH = 32, LINE_CELLS = 4, CELL_STRIDE = N_BINS + LINE_CELLS };
 enum { TILE_CELLS = DENSE_WIDTH * CELL_STRIDE };
 
+/* A SPARSE tile sums all rows here, from which the cells of the commonest bins follow. */
+enum { TOTAL_CELL = 0 };
+
 typedef enum {
     DENSE,  /* a byte for each row and feature */
     SPARSE, /* each row lists its cells, except those of the features' commonest bins */
@@ -25,7 +28,7 @@ typedef struct {
     int32_t n_features, n_cells;
     const int32_t *features; /* ascending */
     int64_t first_cell, n_entries;
-    uint8_t *bins;
+    uint8_t *bins;     /* a row is read as DENSE_WIDTH bytes, so that many more follow the last */
     uint16_t *entries; /* row r has those from starts[r] to starts[r + 1]; they count from the tile's first cell */
     uint32_t *starts;
 } tile;
@@ -46,6 +49,7 @@ typedef struct {
     int64_t n_cells;
     tile *tiles;
     tile rare;                 /* it only lists its features */
+    column *rare_columns;      /* side by side, as those of a wide table lie far apart */
     int32_t most_rare_entries; /* of one feature */
     feature_layout *features;
 } tiling;

@@ -49,12 +49,14 @@ static bool allocate_workspace(workspace *space, const training_rows *data) {
     space->touched = calloc(width, sizeof *space->touched);
     space->level_best = calloc(width, sizeof *space->level_best);
     space->previous_entries = calloc((size_t)data->layout.most_rare_entries + 1, sizeof *space->previous_entries);
-    return space->spare_rows && space->chains && space->touched && space->level_best && space->previous_entries;
+    space->tried_entries = calloc((size_t)data->layout.most_rare_entries + 1, sizeof *space->tried_entries);
+    return space->tried_entries && space->spare_rows && space->chains && space->touched && space->level_best &&
+           space->previous_entries;
 }
 
 static void free_workspace(workspace *space) {
     free(space->spare_rows), free(space->chains), free(space->touched), free(space->level_best),
-        free(space->previous_entries);
+        free(space->previous_entries), free(space->tried_entries);
 }
 
 static bool allocate_workers(sp_trainer *trainer) {
