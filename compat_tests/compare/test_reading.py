@@ -70,6 +70,7 @@ SAVINGS = {
     "empty rows": lambda frame: "\n" + saved(frame).replace("\n", "\n\n,,,\n  \n", 3) + "\n\n",
     "title": lambda frame: "Sales in 2024\n\n" + saved(frame),
     "title with a comma": lambda frame: "Sales, by city\n" + saved(frame, sep=";"),
+    "title that lists the target": lambda frame: "Sales by a, b, c, y, z\n" + saved(frame),
     "padded title": lambda frame: "Sales in 2024,,,\n,,,\n" + saved(frame),
     "decimal commas": lambda frame: saved(frame, sep=";", decimal=","),
     "quoted decimal commas": lambda frame: saved(frame, decimal=","),
@@ -235,11 +236,37 @@ def test_missing_markers_and_infinities_are_missing_numbers(read, frame):
         "%m/%d/%y",
         "%d.%m.%y %H:%M",
         "%d-%b-%y",
+        "%m/%d/%Y %I:%M %p",
     ],
 )
 def test_dates_become_days(read, frame, form):
     dates = pd.date_range("1970-01-02", periods=N_ROWS).strftime(form)
     np.testing.assert_array_equal(read(frame.assign(day=dates)).sample.X["day"], 1 + np.arange(N_ROWS))
+
+
+@pytest.mark.parametrize(
+    ("form", "step"),
+    [
+        ("%b %Y", "M"),
+        ("%B %Y", "M"),
+        ("%b-%y", "M"),
+        ("%m/%Y", "M"),
+        ("%YQ%q", "Q"),
+        ("%Y-Q%q", "Q"),
+        ("%G-W%V", "W"),
+    ],
+)
+def test_a_period_becomes_its_first_day(read, frame, form, step):
+    periods = pd.period_range("1971-01-04", periods=N_ROWS, freq=step)
+    text = (periods if step == "Q" else periods.start_time).strftime(form)
+    X = read(frame.assign(period=text), time="period").sample.X
+    np.testing.assert_array_equal(X["period"], (periods.start_time - pd.Timestamp(0)).days)
+
+
+def test_a_sheets_numbers_are_not_read_by_the_marks_of_its_text(read):
+    content = BytesIO()
+    pd.DataFrame({"x": [1.125, 2.375] * 30, "typed": ["1,5", "2,5"] * 30, "y": range(60)}).to_excel(content)
+    assert read(content.getvalue(), name="table.xlsx").sample.X.iloc[0].tolist() == [1.125, 1.5]
 
 
 def test_dates_that_fit_either_order_are_refused(read, frame):

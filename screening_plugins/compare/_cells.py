@@ -37,7 +37,9 @@ def _check_not_numbers(text: pd.Series, values: pd.Series, decimal: str | None, 
     row = values.index[~numeric][0]
     cause = f"Column {values.name!r} looks numeric, but row {row} holds {values[row]!r}"
     if share >= 0.9 and len(values) > FEW_VALUES and not _are_levels(text, values, values[~numeric]):
-        raise InputError(f"{cause}. Write plain numbers there, or pass --categorical {values.name!r}.")
+        raise InputError(
+            f"{cause}. Write plain numbers there, or name the column in --categorical or --drop."
+        )
     notes.append(f"{cause}, so it was read as categories.")
 
 

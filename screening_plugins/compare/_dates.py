@@ -2,6 +2,8 @@
 
 import re
 import warnings
+from contextlib import suppress
+from datetime import datetime
 
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
@@ -10,12 +12,22 @@ from ._errors import InputError
 
 CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?"
 # With points, only the padded form: 1.2.10 is a version.
-SHORT_YEAR = re.compile(r"^(\d\d?[/ -](?:\d\d?|[A-Za-z]{3,9})[/ -]|\d\d\.\d\d\.|[A-Za-z]{3}-)(\d\d)(?= |$)")
+SHORT_YEAR = re.compile(r"^(\d\d?[/ -](?:\d\d?|[A-Za-z]{3,9})[/ -]|\d\d\.\d\d\.)(\d\d)(?= |$)")
+HALF_DAY = re.compile(r"(.+) \d\d?:\d\d(:\d\d)? [AP]M")
+QUARTER, WEEK = r"([0-9]{4})[ -]?Q([1-4])", r"[0-9]{4}-W[0-9]{2}"
+MONTHS = ("%b %Y", "%B %Y", "%b-%Y", "%b-%y", "%m/%Y")
 EXAMPLES = 10
 
 
 def _formats(example: str) -> set[str]:
     """Each way to read one date."""
+    # pandas guesses neither of these.
+    if clock := HALF_DAY.fullmatch(example):
+        return {f"{form} %I:%M{':%S' if clock[2] else ''} %p" for form in _formats(clock[1])}
+    for form in MONTHS:
+        with suppress(ValueError):
+            datetime.strptime(example, form)
+            return {form}
     widened = SHORT_YEAR.sub(r"\g<1>2024", example)
     with warnings.catch_warnings(action="ignore"):  # pandas warns whenever it overrules `dayfirst`
         guesses = {guess_datetime_format(widened, dayfirst=first) for first in (False, True)}
@@ -34,6 +46,12 @@ def _parse(values: pd.Series, form: str) -> pd.Series:
 def read_dates(values: pd.Series, date_format: str | None) -> pd.Series | None:
     if values.str.fullmatch(CLOCK).all():
         return pd.to_timedelta(values.where(values.str.count(":") == 2, values + ":00"))
+    if values.str.fullmatch(QUARTER).all():
+        return _parse(
+            values.str.replace(QUARTER, lambda m: f"{m[1]}-{3 * int(m[2]) - 2}", regex=True), "%Y-%m"
+        )
+    if values.str.fullmatch(WEEK).all() and (mondays := _parse(values + "-1", "%G-W%V-%u")).notna().all():
+        return mondays
     if date_format and (dates := _parse(values, date_format)).notna().all():
         return dates
     formats = set().union(*map(_formats, values.iloc[:: 1 + len(values) // EXAMPLES]))

@@ -97,6 +97,12 @@ def _read_csv(path: Path, target: str, encoding: str, max_rows: int, notes: list
         return File(*_gather(batches, max_rows), separator)
 
 
+def _as_text(cell: object) -> str:
+    """A sheet's 1.125 is certainly no thousand, which a fourth decimal shows."""
+    text = "" if cell is None else str(cell)
+    return text + "0" if isinstance(cell, float) and text[-4:-3] == "." and text[-3:].isdigit() else text
+
+
 def _read_workbook(path: Path, target: str, sheet: str | None, notes: list[str]) -> Iterator[pd.DataFrame]:
     try:
         workbook = require("openpyxl", "compare").load_workbook(path, read_only=True, data_only=True)
@@ -106,7 +112,7 @@ def _read_workbook(path: Path, target: str, sheet: str | None, notes: list[str])
     def cells(name: str) -> Iterator[list[str]]:
         workbook[name].reset_dimensions()  # Some programs record them wrongly, which would cut rows off.
         for row in workbook[name].iter_rows(values_only=True):
-            yield ["" if cell is None else str(cell) for cell in row]
+            yield list(map(_as_text, row))
 
     with closing(workbook):
         names = [worksheet.title for worksheet in workbook.worksheets]

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterator, Mapping
 from itertools import islice, zip_longest
+from statistics import mode
 from typing import NamedTuple
 
 import pandas as pd
@@ -41,8 +42,14 @@ def find_header(tops: Mapping[str, list[list[str]]], target: str) -> tuple[str, 
         raise InputError("The file is empty.")
     wide = {key: list(_wide_rows(rows)) for key, rows in tops.items()}
     if naming := [(key, header) for key, rows in wide.items() for header in rows if target in header.names]:
-        # A title may name the target too, but it has fewer cells.
-        return max(naming, key=lambda found: sum(map(bool, found[1].names)))
+        # A title may name the target too, but it has fewer cells, or not as many as the rows below.
+        def likeness(found: tuple[str, Header]) -> tuple[bool, int]:
+            key, header = found
+            return len(header.names) == mode(len(row.names) for row in wide[key]), sum(
+                map(bool, header.names)
+            )
+
+        return max(naming, key=likeness)
     # Below the first row, numbers or repeats mark a row as data.
     likely = [row for rows in wide.values() for row in rows if row is rows[0] or _are_names(row.names)]
     names = [name for header in likely for name in header.names if name]
