@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from compat_tests.callbacks._hosts import RULES, each_rule, make_table, short_runs
+from screening_plugins.callbacks._units import MOST_GATHERED
 
 distributed = pytest.importorskip("distributed")
 array = pytest.importorskip("dask.array")
@@ -99,16 +100,61 @@ def test_xgboosts_dask_estimator_stops_by_itself(client, xgb):
     assert 3 < len(xgb.history(estimator)) == estimator.get_booster().num_boosted_rounds() < 300
 
 
-def test_lightgbm_refuses_rules_that_read_rows_and_runs_the_literal_one(client, lgb):
+def fit_estimator(client, host, X, y, callback, first_rows, **params):
+    data = spread(client, X, first_rows), spread(client, y, first_rows)
+    params |= {"n_estimators": 500, "learning_rate": 0.3, "max_depth": 4}
+    if host.name == "lightgbm":
+        estimator = host.library.DaskLGBMRegressor(time_out=1, verbosity=-1, **params)
+        return estimator.fit(*data, callbacks=[callback]).booster_
+    from xgboost import collective, dask
+
+    tracker = collective.Config(tracker_host_ip=LOOPBACK, timeout=60)
+    return dask.DaskXGBRegressor(callbacks=[callback], coll_cfg=tracker, **params).fit(*data).get_booster()
+
+
+@pytest.mark.parametrize("is_huge", [False, True])
+def test_a_row_and_its_copy_on_another_worker_are_held_out_together(client, host, is_huge):
+    (X, y), (X_new, y_new) = make_table(n_rows=600), make_table(n_rows=2000, seed=1)
+    if is_huge and host.name == "lightgbm":
+        pytest.skip("LightGBM's workers always hold rows out by a hash")
+
+    def limit_gathering(n_rows):
+        from screening_plugins.callbacks import _units
+
+        _units.MOST_GATHERED = n_rows
+
+    client.run(limit_gathering, 0 if is_huge else MOST_GATHERED)
+    try:
+        model = fit_estimator(client, host, np.r_[X, X], np.r_[y, y], host.callback(), len(y))
+    finally:
+        client.run(limit_gathering, MOST_GATHERED)
+    loss = np.mean((host.predict(model, X_new) - y_new) ** 2) / 2
+    assert host.rounds(model) < 150
+    assert host.callback.from_model(model).held_out_loss_ == pytest.approx(loss, rel=0.3)
+
+
+def test_lightgbm_workers_stop_together_on_the_hosts_own_metric(client, lgb):
+    X, y = make_table(n_rows=1200)
+    model = fit_estimator(client, lgb, X, y, lgb.callback(), 500, objective="huber")
+    assert 3 < lgb.rounds(model) < 150
+    assert np.std(lgb.predict(model, X) - y) < 0.33
+
+
+def test_groups_are_refused_on_several_workers(client, host):
+    X, y = make_table(n_rows=1000)
+    with pytest.raises(ValueError, match="groups on Dask or Spark"):
+        fit_estimator(client, host, X, y, host.callback(groups=np.arange(500) // 5), 500)
+
+
+def test_lightgbm_refuses_the_standardized_rule_and_runs_the_literal_one(client, lgb):
     X, y = whole_number_table("regression")
     # The base score is a mean of the workers' means, so they get equal shares.
     data, params = (
         (spread(client, X, 600), spread(client, y, 600)),
         lgb.defaults | {"n_estimators": 8, "time_out": 1},
     )
-    for rule in RULES["standardized"], None:
-        with pytest.raises(ValueError, match=r"num_machines=2.*standardize=False"):
-            lgb.library.DaskLGBMRegressor(**params).fit(*data, callbacks=[lgb.callback(rule)])
+    with pytest.raises(ValueError, match=r"num_machines=2.*standardize=False"):
+        lgb.library.DaskLGBMRegressor(**params).fit(*data, callbacks=[lgb.callback(RULES["standardized"])])
     estimator = lgb.library.DaskLGBMRegressor(**params).fit(*data, callbacks=[lgb.callback(RULES["literal"])])
     assert_allclose(
         estimator.to_local().predict(X), lgb.predict(lgb.fit(X, y, RULES["literal"]), X), atol=1e-6

@@ -7,6 +7,7 @@ class Cluster:
     """This one is a lone machine. Every worker must make the same calls in the same order."""
 
     rank, n_workers = 0, 1
+    can_gather = True  # False if only a few numbers can be added up, and `rank` is not known
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """The sum over all workers, the same on each."""

@@ -56,7 +56,8 @@ class Plan:
 
     def __init__(self, engine: Engine, units: Units, max_rounds: int | None) -> None:
         self._engine, self.settings = engine, engine.settings
-        self._folds, self._owners, n_rows = split_rows(engine, units, _defaults.ENOUGH)
+        with engine.quietly():
+            self._folds, self._owners, n_rows = split_rows(engine, units, _defaults.ENOUGH)
         access = choose_access(LearnedScreening(), self.settings, engine.custom_objective)
         is_large = n_rows >= _defaults.LARGE_TABLE and len(self._folds) == 1 and units.periods is None
         self._replays = is_large and access == Access.ROWS and engine.can_replay

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from screening_plugins.callbacks._cluster import Cluster
 from screening_plugins.callbacks._forest import Forest
-from screening_plugins.losses import Loss, Stacked
+from screening_plugins.losses import Loss, SquaredError, Stacked
 from screening_plugins.native import _hosts
 
 MOST_NEWTON_STEPS = 10
@@ -166,6 +166,11 @@ class TrainingRows:
     @property
     def safe_step(self) -> float:
         return self._objective.loss.max_step if isinstance(self._objective, BuiltInObjective) else math.inf
+
+    @property
+    def has_unit_hessians(self) -> bool:
+        loss, _, weights = self._objective if isinstance(self._objective, BuiltInObjective) else (None,) * 3
+        return isinstance(loss, SquaredError) and weights is None
 
     def copy_margins(self) -> Any:
         return self.margins.copy()

@@ -41,7 +41,7 @@ def split_rows(engine: Engine, units: Units, enough: float) -> Split:
     own, n_rows = cluster.place(data.labels.shape[1])
     if not (data.bin_counts > 1).any():
         return Split([], None, n_rows)
-    if cluster.n_workers > 1 and n_rows > MOST_GATHERED:
+    if not cluster.can_gather or (cluster.n_workers > 1 and n_rows > MOST_GATHERED):
         return Split([_hashed_fold(engine, own, n_rows)], None, n_rows)
 
     labels = cluster.gather(data.labels).astype(float)
@@ -167,6 +167,9 @@ def _hashed_fold(engine: Engine, own: slice, n_rows: int) -> Fold:
             keys = hashes
     share = min(1 / N_PARTS, HASHED_HELD_OUT / n_rows)
     is_held = draw(engine.settings.seed % 2**32, keys) < cutoff(share)
+    if not cluster.can_gather and cluster.place(is_held.all() or not is_held.any())[1]:
+        reason = "each worker must hold some of its rows out"
+        raise refuse("a worker that has only a few rows or queries", reason, "Repartition the data evenly")
     return Fold(np.flatnonzero(~is_held), np.flatnonzero(is_held), 1.0, 1 - share)
 
 

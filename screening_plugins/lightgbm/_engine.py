@@ -13,10 +13,10 @@ from scipy import sparse
 from screening_plugins.callbacks._cluster import Cluster
 from screening_plugins.callbacks._engine import Access, Data, Pilot, Sample
 from screening_plugins.callbacks._rows import CustomObjective, Objective, TrainingRows
-from screening_plugins.callbacks._screener import Screener, refuse
+from screening_plugins.callbacks._screener import Screener
 from screening_plugins.lightgbm import _run
 from screening_plugins.lightgbm._gradient_run import GradientRun, Grower
-from screening_plugins.lightgbm._host import Host, new_booster, read_bins, subset, verbosity
+from screening_plugins.lightgbm._host import Host, Network, new_booster, read_bins, subset, verbosity
 from screening_plugins.lightgbm._host_pilot import HostPilot
 from screening_plugins.lightgbm._settings import Settings
 
@@ -29,7 +29,8 @@ class Engine:
     ) -> None:
         self._booster, self.settings, self._function = booster, settings, objective
         self._params, self._train_set = dict(booster.params), booster.train_set
-        self.custom_objective, self.cluster = objective is not None, Cluster()
+        self.custom_objective, n_workers = objective is not None, int(settings["num_machines"])
+        self.cluster = Network(n_workers) if n_workers > 1 else Cluster()
         # Only the booster that grew a tree can apply it to a dataset.
         self.can_replay = not booster.valid_sets
 
@@ -38,10 +39,6 @@ class Engine:
 
     @cached_property
     def data(self) -> Data:
-        if self.settings["num_machines"] != "1":
-            reason = "LightGBM offers no way to add up the workers' held-out losses"
-            setting = f"num_machines={self.settings['num_machines']} and the default rule"
-            raise refuse(setting, reason, "Use ScreeningParams(standardize=False)")
         dataset = self._train_set
         labels, weights, bounds = map(dataset.get_field, ("label", "weight", "group"))
         queries = None if bounds is None else np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
@@ -63,21 +60,20 @@ class Engine:
         assert sample.owners is not None
         objective = self._objective if self.custom_objective or self.settings.loss is not None else None
         rows = np.flatnonzero(sample.owners >= 0), held_out
-        return HostPilot(self._params, self.settings, self._train_set, screener, self.data, objective, *rows)
+        return HostPilot(self._params, self._train_set, self, screener, objective, *rows)
 
     def read_cells(self, rows: np.ndarray) -> sparse.csr_array:
-        with self.quietly():
-            return sparse.csr_array(read_bins(subset(self._train_set, rows)))
+        return sparse.csr_array(read_bins(subset(self._train_set, rows)))
 
     def start_probe(self, n_leaves: int) -> Callable[[np.ndarray], np.ndarray]:
         params = UNCONSTRAINED | {"num_threads": self.settings["num_threads"], "force_col_wise": True}
+        if self.cluster.n_workers > 1:
+            params |= {"num_machines": self.cluster.n_workers, "tree_learner": "data"}
         changes = {"objective": "none", "num_class": self.data.n_outputs, "num_leaves": n_leaves}
-        with self.quietly():
-            booster = new_booster(params, self._train_set, **changes)
+        booster = new_booster(params, self._train_set, **changes)
 
         def grow(derivatives: np.ndarray) -> np.ndarray:
-            with self.quietly():
-                (host := Host(booster)).grow(derivatives)
+            (host := Host(booster)).grow(derivatives)
             return host.read_scores([derivatives.shape[1:]])[0]
 
         return grow

@@ -64,11 +64,17 @@ class Grower:
         self._describes = self._penalties.any() or settings.directions.any()
         # The host takes the rows of zero hessian to be spread evenly, and counts them towards a leaf.
         share = self._rate * self._owner_share if learns else 1
-        least_hessian = LEAST_HESSIAN * self.rows.margins.shape[1]
+        least_rows, least_hessian = (
+            int(settings["min_data_in_leaf"]),
+            float(settings["min_sum_hessian_in_leaf"]),
+        )
+        # It also rounds its estimate in each bin, so where a hessian is a count, that is the surer limit.
+        if learns and self.rows.has_unit_hessians:
+            least_hessian, share = max(least_hessian, least_rows - 0.5), self._owner_share
         return {
             "bagging_freq": 0,
-            "min_data_in_leaf": math.ceil(int(settings["min_data_in_leaf"]) / share),
-            "min_sum_hessian_in_leaf": float(settings["min_sum_hessian_in_leaf"]) or least_hessian,
+            "min_data_in_leaf": math.ceil(least_rows / share),
+            "min_sum_hessian_in_leaf": least_hessian or LEAST_HESSIAN * self.rows.margins.shape[1],
         }
 
     def grow(self) -> Round:

@@ -4,12 +4,15 @@ import ctypes
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import lightgbm
 import numpy as np
 from lightgbm.basic import _LIB, _ConfigAliases, _param_dict_to_str, _safe_call
+
+from screening_plugins.callbacks._cluster import Cluster
 
 _FIRST_BUFFER_SIZE = 2**15
 
@@ -108,6 +111,32 @@ class Host:
         """Put a model's trees before the booster's own. The running scores stay as they are."""
         other = lightgbm.Booster(model_str=model)
         self._call("Merge", other._handle)
+
+
+class Network(Cluster):
+    """The workers of a distributed fit. The host adds up nothing for us, but it averages its base scores."""
+
+    can_gather = False
+
+    def __init__(self, n_workers: int) -> None:
+        self.n_workers = n_workers
+
+    @cached_property
+    def _dataset(self) -> lightgbm.Dataset:
+        return lightgbm.Dataset(np.zeros((2, 1)), np.zeros(2), params={"num_threads": 1}).construct()
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        return np.array([self._total(value) for value in values])
+
+    def _total(self, value: float) -> float:
+        # Labels have single precision, so a second one carries the remaining digits.
+        self._dataset.set_field("label", np.array([value, value - float(np.float32(value))], np.float32))
+        booster = lightgbm.Booster({"objective": "regression", "metric": "None"}, self._dataset)
+        booster.update()
+        return 2 * self.n_workers * Host(booster).read_scores([(2,)])[0][0]
+
+    def place(self, count: int) -> tuple[slice, int]:
+        return slice(0, count), round(self._total(count))
 
 
 def evaluate_scores(booster: Any, dataset_index: int, name: str, feval: Any) -> list[Any]:

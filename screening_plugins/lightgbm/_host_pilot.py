@@ -6,14 +6,12 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from screening_plugins.callbacks._cluster import Cluster
-from screening_plugins.callbacks._engine import Access, Data
+from screening_plugins.callbacks._engine import Access, Engine
 from screening_plugins.callbacks._forest import Round
 from screening_plugins.callbacks._rows import CustomObjective, HeldOut, Objective, host_shaped
 from screening_plugins.callbacks._screener import Screener
 from screening_plugins.lightgbm._host import Host, new_booster, subset
 from screening_plugins.lightgbm._run import PlainRun, TreeRun
-from screening_plugins.lightgbm._settings import Settings
 
 
 class HostPilot:
@@ -22,20 +20,22 @@ class HostPilot:
     def __init__(
         self,
         params: dict[str, Any],
-        settings: Settings,
         dataset: lightgbm.Dataset,
+        engine: Engine,
         screener: Screener,
-        data: Data,
         objective: Objective | None,
         train: np.ndarray,
         held_out: np.ndarray,
     ) -> None:
+        settings: Any = engine.settings
+        data, self._cluster = engine.data, engine.cluster
         self._settings, self._objective, self._has_grown = settings, objective, False
+        self._share = len(held_out) / self._cluster.place(len(held_out))[1]
         metric = settings["objective"] if objective is None else "None"
         booster = new_booster(params, subset(dataset, train), metric=metric)
         booster.add_valid(subset(dataset, held_out), "held out")
         self._host, self._shapes = Host(booster), [(data.n_outputs, len(rows)) for rows in (train, held_out)]
-        self._judge = None if objective is None else HeldOut(objective, held_out, data.weights, Cluster())
+        self._judge = None if objective is None else HeldOut(objective, held_out, data.weights, self._cluster)
 
         on_subset = None
         if isinstance(objective, CustomObjective):
@@ -58,7 +58,8 @@ class HostPilot:
             return math.inf
         if self._judge is None:
             results = self._run.evaluate(1, "held out", None)
-            return float(np.mean([1 - result[2] if result[3] else result[2] for result in results]))
+            loss = np.mean([1 - result[2] if result[3] else result[2] for result in results])
+            return float(self._cluster.total(np.array([loss * self._share]))[0])
         margins, gradients = self._settings.margins_of(self._host.read_scores(self._shapes, 1)[0]), None
         if isinstance(self._objective, CustomObjective):
             self._margins[:, self._judge.rows] = margins
