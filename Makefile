@@ -20,7 +20,7 @@ OTHER := $(VENV)-other
 # uv compiles no bytecode, so without a cache every new process would compile pandas and SciPy again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo environments test test-hosts test-versions test-gpu test-sanitized test-packaging lint format docs pins clean
+.PHONY: demo environments test test-hosts test-versions test-spark test-gpu test-sanitized test-packaging lint format docs pins clean
 
 demo: $(VENV)/.package
 	$(BIN)/screening-plugins compare $(ARGS)
@@ -37,6 +37,9 @@ test-hosts: $(VENV)/.tests
 # The other end of each range of versions. The C is the one that $(PYTHON) built, which tests the stable ABI too.
 test-versions: $(OTHER)/.tests $(VENV)/.package
 	$(ONE_THREAD) PYTHONPATH="$(CURDIR)" $(OTHER)/bin/python $(PYTEST) compat_tests/native/test_platform.py $(HOST_TESTS) $(ARGS)
+
+test-spark: $(VENV)/.spark
+	$(ONE_THREAD) JAVA_HOME="$(CURDIR)/build/java/lib/jvm" $(BIN)/python -m pytest -q -m spark compat_tests/spark $(ARGS)
 
 # An interpreter that has torch already is used as it is, with no network. Otherwise the target makes an
 # environment of its own, since it needs the CUDA builds of torch and XGBoost.
@@ -69,7 +72,7 @@ docs: $(VENV)/.package
 
 pins: $(VENV)/.uv
 	echo xgboost-cpu | $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --upgrade \
-		pyproject.toml - --extra all --group test --group lint --output-file $(PINS)
+		pyproject.toml - --extra all --group test --group lint --group spark --output-file $(PINS)
 
 clean:
 	rm -rf $(VENV) $(VENV)-* build dist *.egg-info screening_plugins/native/*.so
@@ -89,6 +92,11 @@ $(VENV)/.tests: $(VENV)/.package
 	@touch $@
 
 # CatBoost has no wheels for a later Python. Python 3.11 gets the oldest XGBoost that is supported, and this the newest.
+$(VENV)/.spark: $(VENV)/.package
+	micromamba create --quiet --yes --prefix "$(CURDIR)/build/java" --channel conda-forge openjdk=17
+	$(INSTALL) --group spark
+	@touch $@
+
 $(OTHER)/.tests: $(VENV)/.uv pyproject.toml $(PINS)
 	micromamba create --quiet --yes --prefix "$(abspath $(OTHER))" --channel conda-forge python=3.14
 	echo nvidia-nccl-cu13 | $(UV) pip install --quiet --python $(OTHER)/bin/python --constraints $(PINS) --excludes - \

@@ -11,7 +11,7 @@ FURTHER_ROUNDS = 0.1  # on all rows, after a pilot's own trees, as a share of th
 # XGBoost does not tell a callback its round limit. The candidates race for this many rounds times the
 # learning rate, and only the winner goes on, if the user's loop gets that far.
 RACE_TIME, FEWEST_RACED, MOST_RACED = 30.0, 100, 1000
-PILOT_RATE, FASTEST_PACE = 0.2, 4
+PILOT_RATE, FASTEST_PACE = 0.3, 5
 
 
 def pace(settings: Settings) -> int:
