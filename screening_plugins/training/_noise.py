@@ -18,7 +18,7 @@ from screening_plugins.training._learned import EnginePilot
 from screening_plugins.trees._forest import Forest
 
 SETTINGS = TreeSettings(
-    learning_rate=0.25, max_depth=3, max_bins=32, min_samples_leaf=20, category_penalty=1.5
+    learning_rate=0.25, max_depth=3, max_bins=128, min_samples_leaf=20, category_penalty=1.5
 )
 THRESHOLD, MOST_ROUNDS = 0.2, 60
 FEWEST_ROWS = 100
