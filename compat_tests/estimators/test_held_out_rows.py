@@ -42,6 +42,11 @@ def test_units_are_refused_where_no_pilot_would_use_them():
     X, y, customer = customers()
     with pytest.raises(ValueError, match="runs no pilot"):
         ScreeningRegressor(**QUICK).fit(X, y, groups=customer)
+    with sklearn.config_context(enable_metadata_routing=True):  # these are meant for the splitter
+        found = cross_validate(
+            ScreeningRegressor(**QUICK), X, y, cv=GroupKFold(2), params={"groups": customer}
+        )
+    assert np.isfinite(found["test_score"]).all()
 
 
 @pytest.mark.parametrize("params", [None, "off", ScreeningParams()])

@@ -30,12 +30,13 @@ def model():
     return ScreeningRegressor(**BRIEF).fit(*uneven(3000, 0))
 
 
-def test_intervals_cover_quiet_and_noisy_rows_alike(model):
-    X, y = uneven(8000, 1)
-    bounds, noisy = model.predict_interval(X), X[:, 1] > 0.5
-    assert bounds.shape == (8000, 2)
-    assert_allclose([covered(bounds[rows], y[rows]) for rows in (noisy, ~noisy)], 0.9, atol=0.04)
-    assert widths(bounds[noisy]).mean() > 3 * widths(bounds[~noisy]).mean()
+def test_intervals_cover_quiet_and_noisy_rows_alike():
+    X, y = uneven(8000, 9)
+    fits = (ScreeningRegressor(**BRIEF).fit(*uneven(3000, seed)) for seed in range(4))
+    bounds, noisy = np.array([model.predict_interval(X) for model in fits]), X[:, 1] > 0.5
+    assert bounds.shape == (4, 8000, 2)
+    assert_allclose([covered(bounds[:, rows], y[rows]).mean() for rows in (noisy, ~noisy)], 0.9, atol=0.04)
+    assert widths(bounds[:, noisy]).mean() > 3 * widths(bounds[:, ~noisy]).mean()
 
 
 def test_intervals_are_nested_around_the_prediction(model):
@@ -106,6 +107,26 @@ def test_intervals_hold_for_new_groups_and_later_rows(name):
     )
     assert 0.85 < covered(honest, y[2400:]) < 0.97
     assert covered(leaky, y[2400:]) < 0.6
+
+
+def test_a_few_groups_do_not_make_the_intervals_narrow():
+    def coverage(seed):
+        rng = np.random.default_rng(seed)
+        group = np.append(rng.integers(8, size=800), np.arange(8, 1008))
+        X = np.column_stack([rng.normal(size=(1008, 2))[group], rng.normal(size=1800)])
+        y = X[:, 2] + rng.normal(size=1008)[group] + 0.3 * rng.normal(size=1800)
+        model = ScreeningRegressor(**BRIEF).fit(X[:800], y[:800], groups=group[:800])
+        return covered(model.predict_interval(X[800:], 0.8), y[800:])
+
+    assert np.mean([coverage(seed) for seed in range(8)]) > 0.74
+
+
+def test_a_median_that_is_always_zero_is_predicted_and_covered_exactly():
+    X, _ = plain(1000)
+    y = np.arange(1000) % 20 == 0
+    model = ScreeningRegressor(loss="absolute_error", **BRIEF).fit(X, y)
+    assert_array_equal(model.predict(X), 0)
+    assert covered(model.predict_interval(X), y) == 0.95
 
 
 def test_several_targets_get_an_interval_each():

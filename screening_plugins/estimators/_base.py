@@ -57,6 +57,7 @@ class ScreeningEstimator(BoostedModel):
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True, "time": True}
     __metadata_request__score: ClassVar[dict[str, bool]] = {"offset": True}
 
+    _needs_groups: ClassVar[bool] = False  # for its loss, and not only for its pilots
     _setting_names: ClassVar[dict[str, str]] = {
         "l2_regularization": "l2",
         **{name: name for name in ("learning_rate", "max_depth", "min_samples_leaf", "max_bins")},
@@ -85,6 +86,13 @@ class ScreeningEstimator(BoostedModel):
     n_jobs: int | None = None
     random_state: Any = 0
     progress: bool | None = None
+
+    def get_metadata_routing(self) -> Any:
+        """scikit-learn's requests. Without pilots, `groups` are left to the splitter."""
+        requests = super().get_metadata_routing()
+        if isinstance(self.params, str | ScreeningParams) and not self._needs_groups:
+            requests.fit.add_request(param="groups", alias=False)
+        return requests
 
     def _adopt(self, fitted: Fitted) -> None:
         super()._adopt(fitted)
@@ -172,11 +180,11 @@ class ScreeningEstimator(BoostedModel):
         return None if self.params == "off" else check_screening(self.params)
 
     def _check_units_without_pilots(self, rows: Rows) -> None:
-        if rows.groups is not None or rows.time is not None:
+        if (rows.groups is not None and not self._needs_groups) or rows.time is not None:
             raise ValueError(
                 f"groups and time decide which rows the pilots hold out, but params={self.params!r} runs no "
                 "pilot. Leave params at its default, or leave them out and stop early on an X_val of your "
-                "own. Under metadata routing, set_fit_request(groups=False) leaves them out."
+                "own."
             )
 
     def _constraints(self, schema: tables.Schema, loss: Loss) -> Constraints:

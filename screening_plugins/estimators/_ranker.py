@@ -33,6 +33,7 @@ class ScreeningRanker(ScreeningEstimator):
     """
 
     _kind = "ScreeningRanker"
+    _needs_groups: ClassVar[bool] = True
     __metadata_request__score: ClassVar[dict[str, bool]] = {"groups": True, "offset": True}
 
     k: int = 10
@@ -110,9 +111,6 @@ class ScreeningRanker(ScreeningEstimator):
 
     def _read_targets(self, rows: Rows, n_rows: int, task: Task) -> tuple[np.ndarray, np.ndarray | None]:
         return _graded(rows, n_rows, task.loss)
-
-    def _check_units_without_pilots(self, rows: Rows) -> None:
-        super()._check_units_without_pilots(rows._replace(groups=None))
 
     def _adopt(self, fitted: Fitted) -> None:
         if not isinstance(fitted.link, LambdaRank):

@@ -152,6 +152,8 @@ class LearnedFit:
         fit = run_job(
             self.engine, self._job(trial.candidate, self.train), n_rounds, bar, deadline=self.deadline
         )
+        if folds and not trial.best_rounds:  # the constant that was scored, which even a lone leaf would move
+            return fit._replace(forest=replace(fit.forest, trees=fit.forest.trees.scaled(0.0)))
         is_short = fit.forest.n_rounds < trial.best_rounds
         return trial.pilots[0].fit(trial.best_rounds) if can_serve and is_short else fit
 

@@ -13,15 +13,17 @@ from screening_plugins.screening._policy import Candidate, Policy
 from screening_plugins.tables import Table
 from screening_plugins.tables._folds import FEWEST_UNITS, Fold, draw_folds
 from screening_plugins.tables._units import Units
-from screening_plugins.training._boosting import collect, make_job, run_job
-from screening_plugins.training._learned import EnginePilot
+from screening_plugins.training._boosting import make_job, run_job
+from screening_plugins.training._pilots import EnginePilot
 from screening_plugins.trees._forest import Forest
 
+LOSS = Gamma(bounded=True)
 SETTINGS = TreeSettings(
     learning_rate=0.25, max_depth=3, max_bins=128, min_samples_leaf=20, category_penalty=1.5
 )
 THRESHOLD, MOST_ROUNDS = 0.2, 60
 FEWEST_ROWS = 100
+STANDARD_ERRORS = 2.0  # by which the forest must beat a constant size
 ENOUGH = 2500  # held-out evidence, as `draw_folds` counts it
 # An error counts as at least this share of the mean error, and as at most this quantile of the errors.
 SMALLEST_ERROR, LARGEST_ERROR = 0.02, 0.99
@@ -37,16 +39,17 @@ def fit_noise(engine: Engine, table: Table, errors: np.ndarray, weights: np.ndar
     """`errors` are absolute, and `weights` have a mean of 1."""
     constant = Noise(None, np.arange(len(errors)), np.zeros(len(errors)))
     errors = np.minimum(errors, np.quantile(errors, LARGEST_ERROR))
-    if len(errors) < FEWEST_ROWS or not errors.any():
+    has_few_units = units.codes is not None and len(np.unique(units.codes)) < FEWEST_UNITS
+    if len(errors) < FEWEST_ROWS or not errors.any() or (has_few_units and units.groups is not None):
         return constant
-    if units.codes is not None and len(np.unique(units.codes)) < FEWEST_UNITS:
+    if has_few_units:  # a few periods, which are all like the next
         units = Units()
     data = Dataset(table, errors / np.average(errors, weights=weights) + SMALLEST_ERROR, weights)
     folds = draw_folds(units, data.y, weights, enough=ENOUGH)
     bins = engine.find_bins(table, SETTINGS.max_bins)
 
     def job_for(train: Dataset, *held_out: Dataset) -> Job:
-        return make_job(engine, train, bins, Gamma(bounded=True), SETTINGS, THRESHOLD, held_out)
+        return make_job(engine, train, bins, LOSS, SETTINGS, THRESHOLD, held_out)
 
     @contextmanager
     def start_pilot(_: Candidate, fold: Fold) -> Iterator[EnginePilot]:
@@ -66,12 +69,22 @@ def fit_noise(engine: Engine, table: Table, errors: np.ndarray, weights: np.ndar
         if not trial.best_rounds:
             return constant
         # No longer than the pilots, whose held-out rows must stand for this forest's.
-        forest = run_job(engine, job_for(data), trial.best_rounds, bar).forest
-    log_sizes = [
-        engine.predict(
-            collect(pilot.job, pilot.batches).forest.head(trial.best_rounds), table.take(fold.held_out)
-        )
+        forest = run_job(engine, job_for(data), trial.best_rounds, bar).forest.without_unused_edges()
+    by_fold = [
+        engine.predict(pilot.fit(trial.best_rounds).forest, table.take(fold.held_out))[0]
         for fold, pilot in zip(folds, trial.pilots, strict=True)
     ]
-    rows = np.concatenate([fold.held_out for fold in folds])
-    return Noise(forest.without_unused_edges(), rows, np.hstack(log_sizes)[0])
+    rows, log_sizes = np.concatenate([fold.held_out for fold in folds]), np.concatenate(by_fold)
+    is_real = _beats_chance(log_sizes, data.y[rows], weights[rows], units.take(rows).codes)
+    return Noise(forest, rows, log_sizes) if is_real else constant
+
+
+def _beats_chance(
+    log_sizes: np.ndarray, errors: np.ndarray, weights: np.ndarray, codes: np.ndarray | None
+) -> bool:
+    """A forest that suits a few held-out units by luck would make their errors look small."""
+    constant = np.full(len(errors), np.log(np.average(errors, weights=weights)))
+    gains = LOSS.values(constant[None], errors) - LOSS.values(log_sizes[None], errors)
+    deviations = weights * (gains - np.average(gains, weights=weights))
+    by_unit = deviations if codes is None else np.bincount(codes, deviations)
+    return bool(weights @ gains > STANDARD_ERRORS * np.linalg.norm(by_unit))
