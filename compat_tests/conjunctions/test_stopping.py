@@ -28,11 +28,12 @@ GROUP = np.arange(N) // 10
         (RuleClassifier(), {"X": X, "y": np.arange(N) % 3}),
         (RuleClassifier(), {"X": X, "y": COINS, "sample_weight": np.exp(3 * NORMAL)}),
         (RuleClassifier(), {"X": X[GROUP], "y": COINS[GROUP]}),
+        (RuleClassifier(solver="corrective"), {"X": X, "y": COINS}),
         (RuleRegressor(), {"X": X, "y": np.exp(3 * NORMAL)}),
         (RuleRegressor(), {"X": X[GROUP] + X / 100, "y": NORMAL[GROUP] + NORMAL, "groups": GROUP}),
         (RuleRegressor(), {"X": X[GROUP] + X / 100, "y": NORMAL[GROUP] + NORMAL, "time": GROUP}),
     ],
-    ids=["coins", "balanced", "classes", "weights", "copies", "heavy tail", "groups", "time"],
+    ids=["coins", "balanced", "classes", "weights", "copies", "Frank-Wolfe", "heavy tail", "groups", "time"],
 )
 def test_noise_gives_no_rule_and_a_certificate(model, arguments):
     model.set_params(max_bins=8).fit(**arguments)

@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression
 
 from compat_tests.conjunctions._tables import EveryRule, flags, texts
 from screening_plugins import ConjunctionFeatures, load
-from screening_plugins.conjunctions import _judges
+from screening_plugins.conjunctions import _judges, _validation
 
 RANDOM = np.random.default_rng(0)
 X, NORMAL = RANDOM.normal(size=(600, 4)), RANDOM.normal(size=600)
@@ -71,3 +71,14 @@ def test_a_rule_is_kept_if_it_alone_beats_the_trees():
     y = 2.0 * ((table[:, 0] > 0) & (table[:, 1] > 0)) + random.normal(size=500)
     features = ConjunctionFeatures(4, 2, max_bins=4).fit(table, y)
     assert (texts(features), features.validation_.alone) == (["x0 > 0 and x1 > 0"], True)
+
+
+def test_an_output_without_columns_is_explained():
+    with pytest.warns(UserWarning, match="no columns.*validate_with=False"):
+        assert ConjunctionFeatures(2, 1, passthrough=False).fit_transform(X, NORMAL).shape == (600, 0)
+
+
+def test_a_lucky_gain_on_noise_keeps_no_rule(monkeypatch):
+    monkeypatch.setattr(_validation, "_STANDARD_ERRORS", 0)
+    found = ConjunctionFeatures(8, max_bins=8, min_gain=0).fit(X[:100], NORMAL[:100]).validation_
+    assert found.loss_with < found.loss_without and not found.kept

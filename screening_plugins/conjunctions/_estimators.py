@@ -48,8 +48,8 @@ _SHARED_DOC = """
         "newton" selects by the centred Newton score and refits with a ridge. The others are Frank-Wolfe
         methods on the tilted risk, under `sum((1 + degree) * abs(coefficient)) <= radius`.
     alpha : float or None, default=0.05
-        For "newton": the most that the chance may be of finding any rule in pure noise. None tests nothing,
-        and fills `max_rules`.
+        The most that the chance may be of finding any rule in pure noise. "newton" tests every rule, and
+        Frank-Wolfe, unless it is given a radius, whether there is any. None tests nothing.
     rules_per_pass : int, default=5
         For "newton": the most rules taken from one search. Only the first of them is certified.
     l2 : float, optional
@@ -84,13 +84,14 @@ _SHARED_DOC = """
     gates_ : list of Condition
         The conditions that were searched, which the certificates index. A rule may refine them.
     stop_ : Stop or None
-        For "newton" with an `alpha`: why there are no more rules, with the certificates of that.
+        Why there are no more rules, with the certificates of that. None if no test stopped the fit.
     certificates_ : list of Certificate
         One for each pass of "newton"; for Frank-Wolfe, the one behind `gap_`.
     n_passes_ : int
         Searches for "newton"; evaluations of the loss at the final radius for Frank-Wolfe.
     radius_, gap_ : float or None
-        For Frank-Wolfe: the radius used, and a bound on how far the risk is above its minimum there.
+        For Frank-Wolfe: the radius used, and a bound on how far the risk is above its minimum there. Both
+        are 0 if no conjunction stood out.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
     """
@@ -156,23 +157,8 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         self._validate_params()
         if self.solver == "newton" and self.radius is not None:
             raise ValueError("solver='newton' has no radius. Set l2, or use 'corrective' or 'pairwise'.")
-        prepared = self._prepare(
-            *self._with_units(self._read(Given(X, y, sample_weight, None, groups, time)))[1:]
-        )
-        centre, unit, temperature = 0.0, 1.0, self.temperature
-        if self.solver != "newton" or temperature is not None:
-            centre, unit, usual_temperature = self._scales(prepared.risk)
-            temperature = usual_temperature if temperature is None else float(temperature) * unit**2
-            prepared = prepared._replace(risk=prepared.risk.changed(temperature=temperature))
-        if self.solver == "newton":
-            l2 = None if self.l2 is None else self.l2 / prepared.problem.weight_unit
-            arguments = prepared.risk, prepared.oracle, self.max_rules, self.rules_per_pass, l2
-            solution = (
-                fit_newton(*arguments) if self.alpha is None else fit_stepwise(*arguments, float(self.alpha))
-            )
-            self.radius_, self.gap_, self.n_passes_ = None, None, len(solution.passes)
-        else:
-            solution = self._fit_frank_wolfe(prepared, centre, unit)
+        data = self._with_units(self._read(Given(X, y, sample_weight, None, groups, time)))
+        prepared, solution = self._solve(self._prepare(data.problem, data.objective))
         terms, held_out = solution.model.terms, None
         if solution.pilot_terms:
             held_out = measure_figures(prepared.problem, terms, "held out")
@@ -180,6 +166,30 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         fitted = self._summarise(prepared, solution, held_out)
         self._traits = Traits.merge(prepared.problem.rows.gather(_observe, rule_thresholds(fitted.rules())))
         return self._adopt(fitted)
+
+    def _solve(self, prepared: Prepared) -> tuple[Prepared, Solution]:
+        """Also gives the risk that was minimised."""
+        _, _, risk, oracle = prepared
+        if self.solver != "newton" and self.radius is None and self.alpha is not None:
+            # Held-out rows would choose some radius even for noise.
+            tested = fit_stepwise(risk, oracle, 1, 1, None, float(self.alpha))
+            if not tested.model.terms[1:]:
+                self.radius_, self.gap_, self.n_passes_ = 0.0, 0.0, len(tested.passes)
+                return prepared, tested
+        centre, unit = 0.0, 1.0
+        if self.solver != "newton" or self.temperature is not None:
+            centre, unit, usual = self._scales(risk)
+            temperature = usual if self.temperature is None else float(self.temperature) * unit**2
+            prepared = prepared._replace(risk=risk.changed(temperature=temperature))
+        if self.solver != "newton":
+            return prepared, self._fit_frank_wolfe(prepared, centre, unit)
+        l2 = None if self.l2 is None else self.l2 / prepared.problem.weight_unit
+        arguments = prepared.risk, oracle, self.max_rules, self.rules_per_pass, l2
+        solution = (
+            fit_newton(*arguments) if self.alpha is None else fit_stepwise(*arguments, float(self.alpha))
+        )
+        self.radius_, self.gap_, self.n_passes_ = None, None, len(solution.passes)
+        return prepared, solution
 
     def _with_units(self, data: Data) -> Data:
         if isinstance(data.given, LocalBlock):
@@ -209,7 +219,7 @@ class _RuleModel(ExportMixin, ConjunctionModel):
                 f"The gap is still {gap / unit**2:.3g} at max_passes={self.max_passes}, above "
                 f"tol={self.tol}. Raise max_passes or tol, or lower the radius.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         self.radius_, self.gap_, self.n_passes_ = radius / unit, gap / unit**2, n_passes
         return Solution(last.model.without_zeros(), [last])

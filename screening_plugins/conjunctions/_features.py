@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import asdict
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -57,7 +58,7 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
         The ridge on the rules' coefficients, in rows of mean weight. None estimates one for each rule.
     cv : int or splitter, default=3
         The folds for `validate_with`. A number gives shuffled folds that keep copies, groups and periods
-        whole; "auto" uses only as many of them as it needs.
+        whole; "auto" stops sooner once it is plain that the rules do not help.
     min_gain : float, default=0.02
         The share by which the columns must lower the held-out loss.
     max_bins : int, optional
@@ -159,11 +160,17 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
     def _fit(self, data: Data) -> Self:
         prepared, verdict = self._prepare(data.problem, data.objective), None
         if self.max_rules and self.validate_with not in (None, False):
-            verdict = validate(self, data)
+            verdict = validate(self, data, prepared)
         n_rules = self.max_rules if verdict is None else verdict.n_rules
         solution = self._select(prepared, n_rules) if n_rules else Solution(prepared.risk.zero_model(), [])
         held_out = None if verdict is None else verdict.held_out_figures(solution.model.terms)
         fitted = self._summarise(prepared, solution, held_out)
+        if verdict is not None and not n_rules and not self.passthrough:
+            warnings.warn(
+                f"{verdict.validation} With passthrough=False the output then has no columns. For a linear "
+                "model, or one of the rules alone, pass validate_with=False.",
+                stacklevel=3,
+            )
         self.validation_ = verdict and verdict.validation
         return self._adopt(fitted)
 

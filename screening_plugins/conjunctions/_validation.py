@@ -19,6 +19,7 @@ from screening_plugins.conjunctions._fitting._blocks import LocalBlock
 from screening_plugins.conjunctions._fitting._dependence import read_units
 from screening_plugins.conjunctions._fitting._figures import Figures, measure_figures
 from screening_plugins.conjunctions._fitting._rows import Given, Problem, Rows, conform, in_sample
+from screening_plugins.conjunctions._fitting._stepwise import stands_out
 from screening_plugins.conjunctions._judges import EstimatorJudge, TreeJudge, Trial
 from screening_plugins.conjunctions._limits import SAMPLED_ROWS
 from screening_plugins.conjunctions._rule import Term
@@ -26,11 +27,11 @@ from screening_plugins.tables._folds import draw_folds
 from screening_plugins.tables._units import Units
 
 if TYPE_CHECKING:
-    from screening_plugins.conjunctions._base import Data
+    from screening_plugins.conjunctions._base import Data, Prepared
     from screening_plugins.conjunctions._features import ConjunctionFeatures
 
-_STANDARD_ERRORS = 2.0
-_ENOUGH = 1500  # held-out rows, in effect
+_STANDARD_ERRORS, _BEYOND_LUCK = 2.0, 4.0  # the gains, in standard errors, that are needed and that suffice
+_ALPHA = 0.05
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,17 @@ class Verdict(NamedTuple):
         return figures.only([not term or term in self.first_terms for term in terms])
 
 
-def validate(features: ConjunctionFeatures, data: Data) -> Verdict:
+def validate(features: ConjunctionFeatures, data: Data, prepared: Prepared) -> Verdict:
+    """Luck alone can give a narrow gain, so that counts only if some rule stands out from the noise."""
+    verdict = _cross_validate(features, data)
+    found = verdict.validation
+    is_narrow = found.loss_without - found.loss_with < _BEYOND_LUCK * (found.standard_error or 0)
+    if found.kept and is_narrow and not stands_out(prepared.risk, prepared.oracle, _ALPHA):
+        return Verdict(replace(found, kept=False), 0)
+    return verdict
+
+
+def _cross_validate(features: ConjunctionFeatures, data: Data) -> Verdict:
     """In each fold, select the rules afresh, and fit the judge with and without them."""
     is_auto, problem = isinstance(features.validate_with, str), data.problem
     given, rows, units = _in_memory(features, data, is_auto)
@@ -171,9 +182,7 @@ def _folds(
         folds = check_cv(cv).split(labels, labels, given.groups)
         return [tuple(np.flatnonzero(np.isin(counted, side)) for side in fold) for fold in folds]
     if is_auto or units.codes is not None:
-        drawn = draw_folds(
-            units, rows.y, rows.weights, classes=has_classes, enough=_ENOUGH if is_auto else math.inf
-        )
+        drawn = draw_folds(units, rows.y, rows.weights, classes=has_classes, enough=math.inf)
         return [(fold.train, fold.held_out) for fold in drawn[: cv or 5]]
     splitter = StratifiedKFold if is_classifier(features.validate_with) else KFold
     # Shuffled, because tables are often sorted.

@@ -50,6 +50,18 @@ def fit_stepwise(
     return Solution(selection.point.model, selection.passes, selection.pilot_terms, stop)
 
 
+def stands_out(risk: Risk, oracle: Oracle, alpha: float) -> bool:
+    """Whether any conjunction is found whose score against a constant model is over its degree's bar."""
+    point = fit_constant(risk, Ridge(risk.row_weight))
+    noise = measure_noise(risk, point)
+    residuals = risk.blocks.map(standardising_residuals, point.probe, noise)
+    bars = degree_bars(alpha, len(oracle.gates.conditions), len(point.gradient), oracle.degree)
+    return any(
+        oracle.search(residuals, degree, lam=noise.least_variance)[0].score > bar
+        for degree, bar in enumerate(bars, 1)
+    )
+
+
 def confirms_stop(risk: Risk, model: Model, stop: Stop, n_gates: int, degree: int) -> bool:
     """Whether the bars are right, and the independent checker accepts the bounds for fresh residuals."""
     bars = degree_bars(stop.alpha, n_gates, len(model.coefficients), min(degree, n_gates))
