@@ -56,7 +56,7 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
         The most rules taken from one search. Only the first of them is certified.
     l2 : float or None, default=1.0
         The ridge on the rules' coefficients, in rows of mean weight. None estimates one for each rule.
-    cv : int or splitter, default=3
+    cv : int or splitter, default=5
         The folds for `validate_with`. A number gives shuffled folds that keep copies, groups and periods
         whole; "auto" stops sooner once it is plain that the rules do not help.
     min_gain : float, default=0.02
@@ -108,7 +108,7 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
         objective: Any = "auto",
         rules_per_pass: int = 5,
         l2: float | None = 1.0,
-        cv: Any = 3,
+        cv: Any = 5,
         min_gain: float = 0.02,
         max_bins: int | None = None,
         negations: bool | str = "auto",
