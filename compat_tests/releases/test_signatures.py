@@ -10,6 +10,7 @@ CHANGED_DEFAULTS = [
     ("screening_plugins.ScreeningClassifier", "tree_type", "'non_oblivious'", "'auto'"),
     ("screening_plugins.ScreeningRegressor", "tree_type", "'non_oblivious'", "'auto'"),
     ("screening_plugins.ConjunctionFeatures", "validate_with", "None", "'auto'"),
+    ("screening_plugins.ConjunctionFeatures", "cv", "3", "5"),
 ]
 
 
