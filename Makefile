@@ -26,9 +26,9 @@ demo: $(VENV)/.package
 	$(BIN)/screening-plugins compare $(ARGS)
 
 # All that .ci/run needs, which `make -j` sets up side by side.
-environments: $(VENV)/.triton $(OTHER)/.tests build/sanitized/.built
+environments: $(VENV)/.recipes $(VENV)/.triton $(OTHER)/.tests build/sanitized/.built
 
-test: $(VENV)/.tests $(VENV)/.triton
+test: $(VENV)/.recipes $(VENV)/.triton
 	$(ONE_THREAD) $(BIN)/python $(PYTEST) $(ARGS)
 
 test-hosts: $(VENV)/.tests
@@ -72,7 +72,7 @@ docs: $(VENV)/.package
 
 pins: $(VENV)/.uv
 	echo xgboost-cpu | $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --upgrade \
-		pyproject.toml - --extra all --group test --group lint --group spark --output-file $(PINS)
+		pyproject.toml - --extra all --group test --group recipes --group lint --group spark --output-file $(PINS)
 
 clean:
 	rm -rf $(VENV) $(VENV)-* build dist *.egg-info screening_plugins/native/*.so
@@ -89,6 +89,10 @@ $(VENV)/.package: $(VENV)/.uv pyproject.toml $(PINS) $(NATIVE)
 
 $(VENV)/.tests: $(VENV)/.package
 	$(INSTALL) --requirements pyproject.toml --extra dask --group test --group lint
+	@touch $@
+
+$(VENV)/.recipes: $(VENV)/.tests
+	$(INSTALL) --group recipes
 	@touch $@
 
 # CatBoost has no wheels for a later Python. Python 3.11 gets the oldest XGBoost that is supported, and this the newest.

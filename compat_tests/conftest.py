@@ -1,6 +1,9 @@
+import os
 import signal
 
 import pytest
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -67,10 +67,14 @@ def export(model: Ensemble) -> Any:
     # LightGBM recodes a pandas frame's categorical columns, in order, to these lists.
     in_order = list(_host_inputs.host_categories(schema).values())
     categories = json.dumps(None if _host_inputs.values_are_codes(schema) else in_order)
-    text = (
-        f"tree\n{_lines(header)}\n{''.join(trees)}end of trees\n\n{_parameters(objective, loss, n_outputs)}\n"
+    parameters = _parameters(objective, loss, n_outputs)
+    listed = "".join(f"[{name}: {value}]\n" for name, value in parameters.items())
+    booster = lightgbm.Booster(
+        model_str=f"tree\n{_lines(header)}\n{''.join(trees)}end of trees\n\n"
+        f"parameters:\n{listed}\nend of parameters\n\npandas_categorical:{categories}\n"
     )
-    return lightgbm.Booster(model_str=f"{text}pandas_categorical:{categories}\n")
+    booster.params.update(parameters)  # LightGBM 4.6 reads them only from a file
+    return booster
 
 
 def _check(model: Ensemble, trees: list[list[FlatNode]]) -> None:
@@ -106,13 +110,12 @@ def _check(model: Ensemble, trees: list[list[FlatNode]]) -> None:
     _host_inputs.check_conversions(schema, "LightGBM", set())
 
 
-def _parameters(objective: str, loss: Loss, n_outputs: int) -> str:
+def _parameters(objective: str, loss: Loss, n_outputs: int) -> dict[str, Any]:
     """`refit` and the shap package read the objective here, and not in the header."""
     parameters: dict[str, Any] = {"objective": objective.split()[0], "num_class": n_outputs}
     if name := _LOSS_PARAMETERS.get(loss.name):
         parameters[name] = loss.parameter
-    lines = "".join(f"[{name}: {value}]\n" for name, value in parameters.items())
-    return f"parameters:\n{lines}\nend of parameters\n"
+    return parameters
 
 
 def _names(schema: Schema) -> list[str]:

@@ -1,0 +1,73 @@
+"""How fast the default model predicts one row and a million, beside LightGBM stopped early."""
+
+import argparse
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from timeit import timeit
+
+import numpy as np
+
+from benchmarks._contenders import CONTENDERS, predict
+from benchmarks._publish import publish
+from benchmarks._splits import load_split
+
+TABLES = (
+    *("amazon_employee_access", "credit_card_default", "food_delivery_time", "heloc"),
+    *("in_vehicle_coupon", "miami_housing", "polish_bankruptcy", "students_dropout"),
+)
+MANY_ROWS, SINGLE_ROWS, REPEATS = 1_000_000, 20, 7
+
+
+def seconds(call):
+    return timeit(call, number=1, timer=time.process_time)
+
+
+def microseconds_a_row(cases):
+    """For each pair of a function and its single rows. The cases take turns, so all meet the same load."""
+
+    def each(call, rows):
+        return seconds(lambda: list(map(call, rows))) / len(rows)
+
+    return (1e6 * np.min([[each(*case) for case in cases] for _ in range(REPEATS)], axis=0)).round().tolist()
+
+
+def measure(folder, name):
+    train, test = load_split(folder, name)
+    ours, peer = (CONTENDERS[key].fit(train) for key in ("trainer", "lightgbm-early"))
+    calls = [partial(predict, model, n_classes=test.n_classes) for model in (ours, peer)]
+    rows = [test.X.iloc[[row]] for row in range(SINGLE_ROWS)]
+    arrays = [ours.export_input(row)[:, : row.shape[1]] for row in rows]
+    booster = partial(peer.booster_.predict, num_threads=1)
+    one = microseconds_a_row([(calls[0], rows), (calls[1], rows), (booster, arrays)])
+    X = test.X.iloc[np.arange(MANY_ROWS) % len(test.X)]
+    many = [round(seconds(partial(call, X)), 2) for call in calls]
+    with tempfile.TemporaryDirectory() as temporary:
+        ours.save(path := Path(temporary, "model.json"))
+        megabytes = round(path.stat().st_size / 1e6, 1)
+    return {
+        "Table": name,
+        "Loss, over LightGBM's": round(test.loss(calls[0](test.X)) / test.loss(calls[1](test.X)), 2),
+        "Trees": ours.n_rounds_ * (test.n_classes if test.n_classes > 2 else 1),
+        "LightGBM's trees": peer.booster_.num_trees(),
+        "File, MB": megabytes,
+        "A million rows, s": many[0],
+        "LightGBM, s": many[1],
+        "One row, µs": one[0],
+        "LightGBM, µs": one[1],
+        "Its booster, µs": one[2],
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder of Parquet tables, as for benchmarks.accuracy")
+    parser.add_argument("--tables", nargs="+", default=TABLES)
+    arguments = parser.parse_args()
+    table = [measure(arguments.data, name) for name in arguments.tables]
+    publish("prediction", table, "python -m benchmarks.prediction FOLDER")
+
+
+if __name__ == "__main__":
+    main()
