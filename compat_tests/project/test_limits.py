@@ -34,6 +34,7 @@ def wide_matrix(n_rows, n_columns):
 
 CASES = {
     "rows": ("2,147,483,647", lambda: sp.ScreeningRegressor().fit(TALL, TALL[:, 0], 1.0)),
+    "rows of rules": ("2,147,483,647", lambda: sp.RuleRegressor().fit(TALL, TALL[:, 0])),
     "groups of columns": (
         "67,108,864",
         lambda: sp.ScreeningRegressor(interaction_cst="pairwise").fit(np.eye(600), y[:600]),

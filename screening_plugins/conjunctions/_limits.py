@@ -5,8 +5,6 @@ from screening_plugins.native import _search
 MAX_DEGREE = _search.MAX_DEGREE
 MAX_GATES = 2**22
 MAX_INDEX_BYTES = 2**30
-# The engines that list rows number them in 32 bits. Dask blocks are each held to this, but not their total.
-MAX_ROWS = 2**31 - 1
 # The most rows on which trees judge the features, and that are brought from a cluster to look for copies.
 SAMPLED_ROWS = 30_000
 

@@ -118,7 +118,7 @@ class Fitted:
         if np.any(bins.categorical != np.isin(self.originals, list(schema.categories))):
             raise ValueError("its trees and its schema differ in which columns are categorical")
         for feature, column in zip(
-            np.flatnonzero(bins.categorical), self.originals[bins.categorical], strict=True
+            np.flatnonzero(bins.categorical).tolist(), self.originals[bins.categorical], strict=True
         ):
             if not np.isin(bins.edges_of(feature), np.arange(len(schema.categories[column]))).all():
                 raise ValueError(f"its trees use a category that column {column} lacks")

@@ -26,7 +26,7 @@ from screening_plugins.screening import _history
 from screening_plugins.tables._reading import is_on_device
 from screening_plugins.tables._table import to_numpy
 from screening_plugins.training._devices import choose_engine, choose_reader
-from screening_plugins.training._rows import check_rows, host_table
+from screening_plugins.training._rows import host_table
 from screening_plugins.trees._encoding import Encoding
 from screening_plugins.trees._ensemble import Ensemble
 
@@ -144,8 +144,7 @@ class BoostedModel(ExportMixin, BaseEstimator):
         """Of a table to fit on, checked before anything is allocated for its rows."""
         if self.device == "cpu" and is_on_device(X.device if isinstance(X, tables.Table) else X):
             raise ValueError("X is in GPU memory. Train with device='cuda', or copy X to the host.")
-        check_rows(n_rows := tables.count_rows(X))
-        return n_rows
+        return tables.count_rows(X)
 
     def _finish(self, fitted: Fitted, cut_short: bool, max_rounds: int) -> None:
         self._adopt(fitted)

@@ -16,7 +16,7 @@ import scipy.sparse
 from narwhals.dependencies import is_pandas_dataframe
 
 from screening_plugins.tables import _columns, _dates
-from screening_plugins.tables._schema import Label, Schema
+from screening_plugins.tables._schema import MAX_ROWS, Label, Schema
 from screening_plugins.tables._table import Table, exact_float_type
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
@@ -249,6 +249,8 @@ def _checked_shape(shape: tuple[int, ...], min_rows: int) -> tuple[int, int]:
         )
     if shape[0] < min_rows:
         raise ValueError(f"X has no rows: 0 sample(s) (shape={shape}) while a minimum of 1 is required.")
+    if shape[0] > MAX_ROWS:
+        raise ValueError(f"X has {shape[0]:,} rows, and the limit is {MAX_ROWS:,}.")
     if shape[1] == 0:
         raise ValueError(f"X has no columns: 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
     return shape[0], shape[1]

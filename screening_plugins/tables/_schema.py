@@ -13,7 +13,8 @@ from screening_plugins.common._files import checked_value
 Category = str | int | float | bool
 Label = str | int
 
-MAX_COLUMNS = 2**31 - 1
+# C numbers both in 32 bits. Dask blocks are each held to this many rows, but not their total.
+MAX_ROWS = MAX_COLUMNS = 2**31 - 1
 _NAMES_IN_A_MESSAGE = 10
 
 

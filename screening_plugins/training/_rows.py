@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from screening_plugins.engines._protocol import MAX_COUNT, MAX_OUTPUTS, Dataset
+from screening_plugins.engines._protocol import MAX_OUTPUTS, Dataset
 from screening_plugins.losses import Loss
 from screening_plugins.tables import Table, read_like
 from screening_plugins.tables._targets import on_host
@@ -17,11 +17,6 @@ def check_outputs(loss: Loss) -> None:
             f"y has {loss.n_outputs:,} classes or outputs, and the limit is {MAX_OUTPUTS:,}: each takes a "
             "tree a round. If y is one quantity, use a regressor."
         )
-
-
-def check_rows(n_rows: int) -> None:
-    if n_rows > MAX_COUNT:
-        raise ValueError(f"X has {n_rows:,} rows, and the limit is {MAX_COUNT:,}.")
 
 
 def counted_rows(train: Dataset, units: Units, *, merge: bool) -> tuple[Dataset, Units]:

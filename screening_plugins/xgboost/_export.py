@@ -169,7 +169,7 @@ def _tree(
         "split_conditions": np.array(cuts, ">f4"),
         "split_type": np.array(split_type, "u1"),
         "default_left": np.array(default_left, "u1"),
-        "categories": np.frombuffer(b"".join(sets.values()), ">i4"),
+        "categories": np.concatenate([np.zeros(0, np.int32), *sets.values()], dtype=">i4"),
         "categories_nodes": np.array(list(sets), ">i4"),
         "categories_segments": (np.cumsum(sizes) - sizes).astype(">i8"),
         "categories_sizes": sizes,
