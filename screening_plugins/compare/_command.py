@@ -213,3 +213,5 @@ def _write_outputs(console: Console, summary: Summary, json_path: Path | None, r
 
         report.write_text(render_report(summary), encoding="utf-8")
         console.print(f"Wrote {report}")
+    else:
+        console.print("--report FILE adds plots, and the code that fits the winner.", style="dim")

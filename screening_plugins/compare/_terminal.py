@@ -22,20 +22,27 @@ def print_problem(console: Console, problem: Problem, trial: Trial, cautions: li
 
 
 def print_summary(console: Console, summary: Summary) -> None:
+    if summary["contenders"]:
+        _print_table(console, summary)
+        _print_verdict(console, summary["verdict"])
+        _print_cautions(console, summary["cautions"])
+    # Beside the verdict, which a skipped rival might have changed.
     for line in shortfalls(summary):
         console.print(line, style="yellow")
-    if not summary["contenders"]:
-        return
+
+
+def _print_table(console: Console, summary: Summary) -> None:
     headings, *rows = table_rows(summary)
     columns = [Column(heading, justify="right", overflow="fold") for heading in headings[1:]]
     table = Table(headings[0], *columns, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
     for row, figures in zip(rows, summary["contenders"], strict=True):
         table.add_row(*row, style="cyan" if figures["ours"] else None)
     console.print(table)
-    verdict = summary["verdict"]
+
+
+def _print_verdict(console: Console, verdict: Summary) -> None:
     for sentence in verdict["details"]:
         console.print(sentence, style="dim")
     console.print("\n" * bool(verdict["details"]) + verdict["headline"], style="bold")
     for label, sentence in verdict["points"].items():
         console.print(f"  {label:<8}{sentence}")
-    _print_cautions(console, summary["cautions"])
