@@ -92,6 +92,12 @@ def test_the_verdict_gives_margin_noise_time_and_a_quicker_choice():
     assert said["details"][2].startswith("ours, quick against host: RMSE 9.9% lower, beyond the noise")
 
 
+def test_an_addition_that_changes_nothing_is_no_rival_to_its_host():
+    said = verdict(result("host", BASE), result("ours, idle", BASE, rival="host"), result("ours", 1.1 * BASE))
+    assert (said["outcome"], said["headline"]) == ("loss", "Use host.")
+    assert said["details"][-1] == "ours, idle adds nothing: it scores exactly as host."
+
+
 def test_no_model_is_advised_if_none_beats_the_constant():
     said = verdict(result("host", 2 * BASE + JITTER - 0.001), result("ours", 2.1 * BASE))
     assert (said["use"], said["outcome"]) == (None, "loss")

@@ -14,7 +14,7 @@ CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?"
 # With points, only the padded form: 1.2.10 is a version.
 SHORT_YEAR = re.compile(r"^(\d\d?[/ -](?:\d\d?|[A-Za-z]{3,9})[/ -]|\d\d\.\d\d\.)(\d\d)(?= |$)")
 HALF_DAY = re.compile(r"(.+) \d\d?:\d\d(:\d\d)? [AP]M")
-QUARTER, WEEK = r"([0-9]{4})[ -]?Q([1-4])", r"[0-9]{4}-W[0-9]{2}"
+QUARTER, WEEK = r"[0-9]{4}[ -]?Q[1-4]", r"[0-9]{4}-W[0-9]{2}"
 MONTHS = ("%b %Y", "%B %Y", "%b-%Y", "%b-%y", "%m/%Y")
 EXAMPLES = 10
 
@@ -47,9 +47,8 @@ def read_dates(values: pd.Series, date_format: str | None) -> pd.Series | None:
     if values.str.fullmatch(CLOCK).all():
         return pd.to_timedelta(values.where(values.str.count(":") == 2, values + ":00"))
     if values.str.fullmatch(QUARTER).all():
-        return _parse(
-            values.str.replace(QUARTER, lambda m: f"{m[1]}-{3 * int(m[2]) - 2}", regex=True), "%Y-%m"
-        )
+        first_months = (3 * values.str[-1].astype(int) - 2).astype(str)
+        return _parse(values.str[:4].astype(str) + "-" + first_months, "%Y-%m")
     if values.str.fullmatch(WEEK).all() and (mondays := _parse(values + "-1", "%G-W%V-%u")).notna().all():
         return mondays
     if date_format and (dates := _parse(values, date_format)).notna().all():

@@ -12,6 +12,7 @@ from ._results import Result
 
 CONFIDENCE = 0.95
 MUCH_QUICKER = 3
+A_CONSTANT = "which always predicts the average"
 
 
 class Difference(NamedTuple):
@@ -88,30 +89,34 @@ def _details(
     return details + [_aside(*pair, metric) for pair in pairs if {id(best), id(rival)} != set(map(id, pair))]
 
 
+def _choose_rival(ranked: Sequence[Result], constant: Result) -> tuple[Result, str]:
+    """The best of the other side, which is this package or the rest; and how to introduce it."""
+    best, *others = ranked
+    if opponents := [result for result in others if result.entry.ours != best.entry.ours]:
+        return opponents[0], f"the best {'without' if best.entry.ours else 'from'} this package"
+    return (others[0], "the next best") if others else (constant, A_CONSTANT)
+
+
+def _verdict(
+    outcome: str, use: str | None, headline: str, points: dict[str, str], details: list[str]
+) -> dict[str, Any]:
+    said = {"headline": headline, "reason": " ".join(points.values()), "points": points, "details": details}
+    return {"outcome": outcome, "use": use, **said}
+
+
 def judge(finished: Sequence[Result], constant: Result, metric: Metric) -> dict[str, Any]:
-    """The best contender against the best of the other side: this package, or the rest."""
-    ranked = sorted((one for one in finished if one.entry is not CONSTANT), key=lambda one: one.loss)
+    """The best contender against its rival. An addition that left its host's model as it was is neither."""
+    losses = {result.name: result.losses for result in finished}
+    idle = [one.entry for one in finished if one.entry.rival and one.losses == losses.get(one.entry.rival)]
+    ranked = sorted((one for one in finished if one.entry not in (CONSTANT, *idle)), key=lambda one: one.loss)
     if not ranked:
-        reason = "No model finished."
-        return {
-            "outcome": "none",
-            "use": None,
-            "headline": "No verdict.",
-            "reason": reason,
-            "points": {},
-            "details": [],
-        }
-    best = ranked[0]
-    opponents = [result for result in ranked if result.entry.ours != best.entry.ours]
-    rival, role, outcome = constant, "which always predicts the average", "none"
-    if opponents:
-        rival, role = opponents[0], f"the best {'without' if best.entry.ours else 'from'} this package"
+        return _verdict("none", None, "No verdict: no model finished.", {}, [])
+    best, (rival, role), outcome = ranked[0], _choose_rival(ranked, constant), "none"
+    if rival is not constant and rival.entry.ours != best.entry.ours:
         outcome = (difference(best, rival) if best.entry.ours else difference(rival, best)).outcome
-    elif ranked[1:]:
-        rival, role = ranked[1], "the next best"
     use: str | None = best.name
     if difference(best, constant).outcome != "gain":
-        use, rival, role = None, constant, "which always predicts the average"
+        use, rival, role = None, constant, A_CONSTANT
         headline = "Use none of them: no model clearly beats a constant."
     elif difference(best, rival).outcome == "tie":
         headline = f"Use {best.name}, though {rival.name} may be as good."
@@ -124,12 +129,5 @@ def judge(finished: Sequence[Result], constant: Result, metric: Metric) -> dict[
         + ("." if rival is constant else f", against {_seconds(rival)}."),
     }
     details = _details(best, rival, ranked, constant, metric) if use else []
-    reason = " ".join(points.values())
-    return {
-        "outcome": outcome,
-        "use": use,
-        "headline": headline,
-        "reason": reason,
-        "points": points,
-        "details": details,
-    }
+    details += [f"{entry.name} adds nothing: it scores exactly as {entry.rival}." for entry in idle]
+    return _verdict(outcome, use, headline, points, details)

@@ -12,7 +12,7 @@ _NOISE = 2.0**-30  # a gap this small, against the values and their range, comes
 
 def narrowed(values: np.ndarray | float) -> np.ndarray:
     """The nearest float32 that has a finite successor."""
-    return np.clip(np.float64(values), -FLOAT32_MAX, FLOAT32_MAX * (1 - 2.0**-23)).astype(np.float32)
+    return np.clip(np.asarray(values, float), -FLOAT32_MAX, FLOAT32_MAX * (1 - 2.0**-23)).astype(np.float32)
 
 
 def float32_boundary(values: np.ndarray) -> np.ndarray:
