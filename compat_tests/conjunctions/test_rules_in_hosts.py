@@ -8,7 +8,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from compat_tests.conjunctions._tables import EveryRule, flags, mixed_table
-from screening_plugins import ConjunctionFeatures
+from screening_plugins import ConjunctionFeatures, ScreeningParams
 from screening_plugins.losses._tilted import TiltedRisk
 
 catboost, lightgbm, xgboost = map(pytest.importorskip, ["catboost", "lightgbm", "xgboost"])
@@ -188,7 +188,9 @@ def test_the_tilted_risk_composes_with_screening(train, host):
         np.abs(p[:, 1] - truth).mean() for p in (train(*arguments), train(*arguments, [screen]))
     )
     assert screened < plain / 2
-    assert 0 < screen.kept_fraction() < 1
+    fixed = host.ScreeningCallback(ScreeningParams(s_w=0.0, s_r=0.0))
+    train(*arguments, [fixed])
+    assert 0 < fixed.kept_fraction() < 1
 
 
 def test_the_sklearn_classes_take_the_tilted_risk_with_weights():

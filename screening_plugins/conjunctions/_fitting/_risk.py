@@ -61,6 +61,7 @@ class Risk:
         self.largest_weight = max(blocks.gather(Block.largest_weight))
         self._aim(objective)
         self.row_weight = self.weight / n_rows
+        self._curvature: tuple[Any, np.ndarray] | None = None  # the latest, which is often asked for again
 
     def _aim(self, objective: Objective) -> None:
         self.objective = objective
@@ -109,7 +110,10 @@ class Risk:
 
     def curvature(self, point: Point, terms: Sequence[Term]) -> np.ndarray:
         """The hessian within each output, shaped (n_outputs, n_terms, n_terms)."""
-        return point.scale * self.blocks.sum(Block.curvature, point.probe, terms)
+        key = point.probe.key, tuple(terms)
+        if self._curvature is None or self._curvature[0] != key:
+            self._curvature = key, self.blocks.sum(Block.curvature, point.probe, terms)
+        return point.scale * self._curvature[1]
 
     def confirms(self, claim: Pass) -> bool:
         """Whether the independent checker accepts a certificate, for residuals computed afresh."""

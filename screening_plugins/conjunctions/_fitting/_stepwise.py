@@ -179,7 +179,8 @@ class _Selection:
         return bool(admitted)
 
     def _settle(self, model: Model) -> None:
-        self.point = refit(self.risk, self.risk.at(model), self.ridge, ROUGH)
+        is_known = model is self.point.model and self.point.probe.objective is self.risk.objective
+        self.point = refit(self.risk, self.point if is_known else self.risk.at(model), self.ridge, ROUGH)
         self.noise = measure_noise(self.risk, self.point)
 
     def _tidy(self, terms: Sequence[Term]) -> None:
