@@ -188,7 +188,7 @@ def test_the_tilted_risk_composes_with_screening(train, host):
         np.abs(p[:, 1] - truth).mean() for p in (train(*arguments), train(*arguments, [screen]))
     )
     assert screened < plain / 2
-    fixed = host.ScreeningCallback(ScreeningParams(s_w=0.0, s_r=0.0))
+    fixed = host.ScreeningCallback(ScreeningParams(s_r=0.0))
     train(*arguments, [fixed])
     assert 0 < fixed.kept_fraction() < 1
 

@@ -18,6 +18,7 @@ from screening_plugins._exporting import ExportMixin
 from screening_plugins.common._files import checked_value
 from screening_plugins.conjunctions._as_trees import rule_thresholds, rule_trees
 from screening_plugins.conjunctions._base import POSITIVE, ConjunctionModel, Data, Prepared
+from screening_plugins.conjunctions._docstrings import RULE_MODEL_DOC
 from screening_plugins.conjunctions._fitted import Fitted
 from screening_plugins.conjunctions._fitting import _dask
 from screening_plugins.conjunctions._fitting._blocks import LocalBlock, is_dask
@@ -36,65 +37,6 @@ from screening_plugins.losses._tilted import class_probabilities, log_odds_facto
 from screening_plugins.trees._encoding import Encoding
 from screening_plugins.trees._ensemble import Ensemble
 from screening_plugins.trees._traits import Traits
-
-_SHARED_DOC = """
-    Parameters
-    ----------
-    max_rules : int, default=30
-        The most rules. "newton" stops sooner, once no conjunction stands out from the noise.
-    max_degree : int, default=3
-        The most conditions in a rule.
-    solver : {{"newton", "corrective", "pairwise"}}, default="newton"
-        "newton" selects by the centred Newton score and refits with a ridge. The others are Frank-Wolfe
-        methods on the tilted risk, under `sum((1 + degree) * abs(coefficient)) <= radius`.
-    alpha : float or None, default=0.05
-        The most that the chance may be of finding any rule in pure noise. "newton" tests every rule, and
-        Frank-Wolfe, unless it is given a radius, whether there is any. None tests nothing.
-    rules_per_pass : int, default=5
-        For "newton": the most rules taken from one search. Only the first of them is certified.
-    l2 : float, optional
-        For "newton": the ridge on the rules' coefficients. None estimates one for each rule, which shrinks
-        the weaker ones more.
-    temperature : float, optional
-        Minimise `temperature * log(mean(exp(loss / temperature)))`. None means the plain loss for "newton",
-        and otherwise {temperature}.
-    radius : float, optional
-        For Frank-Wolfe{unit}. None chooses it on a held-out fifth of the rows.
-    max_passes : int, default=300
-        For Frank-Wolfe: the most evaluations of the loss at one radius, line searches included.
-    tol : float, default=0.01
-        For Frank-Wolfe: stop once the risk is provably this close to its minimum.{class_weight}
-    max_bins : int, optional
-        A numeric column gets fewer thresholds than this. None gives 32 down to 4, as the table widens.
-    negations : bool or "auto", default="auto"
-        Whether to use conditions that hold at zero, such as `not a`. "auto" does unless the table is sparse,
-        or wide and mostly zero.
-    categorical_features : sequence of names or indices, optional
-        Numeric columns to treat as categories. Text and categorical columns always are.
-    budget : number, optional
-        The work allowed in one search, in units of about a nanosecond. None scales with the rows, and
-        `math.inf` lifts it.
-    n_jobs : int, optional
-        Threads for the search; None means every core. The model does not depend on it.
-
-    Attributes
-    ----------
-    rules_ : list of Rule
-    intercept_ : float, or ndarray with more than two classes{classes}
-    gates_ : list of Condition
-        The conditions that were searched, which the certificates index. A rule may refine them.
-    stop_ : Stop or None
-        Why there are no more rules, with the certificates of that. None if no test stopped the fit.
-    certificates_ : list of Certificate
-        One for each pass of "newton"; for Frank-Wolfe, the one behind `gap_`.
-    n_passes_ : int
-        Searches for "newton"; evaluations of the loss at the final radius for Frank-Wolfe.
-    radius_, gap_ : float or None
-        For Frank-Wolfe: the radius used, and a bound on how far the risk is above its minimum there. Both
-        are 0 if no conjunction stood out.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of str
-    """
 
 
 class _RuleModel(ExportMixin, ConjunctionModel):
@@ -252,7 +194,7 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         return [] if self.stop_ is None else [str(self.stop_)]
 
     def to_sql(self, method: str = "predict") -> Any:
-        """The model as a SQL expression over the training table's columns, for DuckDB or PostgreSQL.
+        """The model as a SQL expression over the training table's columns, in DuckDB's dialect.
 
         Parameters
         ----------
@@ -296,7 +238,7 @@ def _observe(rows: Rows, thresholds: list[tuple[int, Any]]) -> Traits:
 
 
 class RuleRegressor(RegressorMixin, _RuleModel):
-    __doc__ = "A constant plus a few weighted conjunctions, under squared error.\n" + _SHARED_DOC.format(
+    __doc__ = "A constant plus a few weighted conjunctions, under squared error.\n" + RULE_MODEL_DOC.format(
         temperature="the constant model's largest loss. The loss is that of the standardised y",
         unit=", in standard deviations of y",
         class_weight="",
@@ -329,7 +271,7 @@ class RuleRegressor(RegressorMixin, _RuleModel):
 
 
 class RuleClassifier(ClassifierMixin, _RuleModel):
-    __doc__ = "Log-odds that are a constant plus a few weighted conjunctions.\n" + _SHARED_DOC.format(
+    __doc__ = "Log-odds that are a constant plus a few weighted conjunctions.\n" + RULE_MODEL_DOC.format(
         temperature="1. Coefficients are converted to log-odds at any temperature",
         unit="",
         class_weight='\n    class_weight : dict or "balanced", optional',

@@ -12,7 +12,7 @@ import numpy as np
 from screening_plugins.conjunctions._rule import MISSING, Condition, Rule
 from screening_plugins.tables import Schema
 
-_LEAST_EXPONENT = -700  # PostgreSQL raises an error where exp would underflow
+_LEAST_EXPONENT = -700  # some databases raise an error where exp would underflow
 
 
 def model_sql(
