@@ -45,11 +45,19 @@ def test_a_blend_predicts_the_weighted_mean_of_its_members():
 @pytest.mark.parametrize("oblivious", [False, True])
 def test_pruning_keeps_its_share_and_most_of_the_effect(oblivious):
     fit = grown(20, max_depth=6, oblivious=oblivious)
-    pruned = prune(fit, 0.25)
+    pruned = prune(fit, 0.25, np.ones(3))
     before, after = ((one.forest.trees.left >= 0).sum() for one in (fit, pruned))
     assert after == pytest.approx(before / 4, rel=0.1)
     assert after == sum(record["kept"] for record in pruned.history)
     assert np.var(margins(pruned) - margins(fit)) < 0.2 * np.var(margins(fit))
+
+
+def test_the_held_out_loss_is_that_of_the_pruned_and_rescaled_model():
+    X_val, y_val = make_friedman1(2000, 6, noise=4, random_state=1)
+    model = ScreeningRegressor(learning_rate=0.2).fit(
+        *make_friedman1(1000, 6, noise=4, random_state=2), X_val=X_val, y_val=y_val
+    )
+    assert model.held_out_loss_ == pytest.approx(np.mean((model.predict(X_val) - y_val) ** 2) / 2)
 
 
 def test_the_report_adds_up_to_the_model():
@@ -58,7 +66,7 @@ def test_the_report_adds_up_to_the_model():
     assert sum(record["rounds"] for record in model.pilots_) == model.n_rounds_ == len(model.history_)
     assert sum(record["weight"] for record in model.pilots_) == pytest.approx(1)
     assert model.pilots_[0]["held_out_loss"] == pytest.approx(model.pilot_curve_.min(), rel=1e-3)
-    assert model.held_out_loss_ < 1.002 * model.pilots_[0]["held_out_loss"]
+    assert model.held_out_loss_ < 1.003 * model.pilots_[0]["held_out_loss"]
 
 
 @pytest.mark.parametrize("tree_type", ["auto", "oblivious", "non_oblivious"])

@@ -18,11 +18,11 @@ from screening_plugins.tables._bins import Bins
 from screening_plugins.tables._folds import Fold, draw_folds
 from screening_plugins.tables._table import Table
 from screening_plugins.tables._units import Units
-from screening_plugins.training._blending import Choice, blend, choose
+from screening_plugins.training._blending import blend, blend_forests, choose_weights
 from screening_plugins.training._boosting import EarlyStopper, Fit, HeldOut, make_job, run_job
 from screening_plugins.training._defaults import RACE_ROWS, Menu
 from screening_plugins.training._pilots import EnginePilot, HeldOutRows
-from screening_plugins.training._pruning import prune
+from screening_plugins.training._pruning import Pruning, choose_pruning, prune
 from screening_plugins.training._rows import with_host_arrays
 
 _Split = tuple[Dataset, Dataset]  # a fold's training rows and its held-out rows
@@ -53,18 +53,22 @@ class LearnedFit:
         with progress_bar(self.progress) as bar:
             candidates = self._shortlist(folds, splits, bar)
             trials = self._race(candidates, folds, splits, bar, self.menu.search_time)
-            choice = choose(trials, held_out, self.max_rounds)
+            weights = choose_weights(trials, held_out, self.max_rounds)
+            members = [trials[index] for index in np.flatnonzero(weights)]
+            pruning = _choose_pruning(members, weights[weights > 0], held_out)
             bar.set_description("refit", refresh=False)
-            members = [prune(self._refit(trial, folds, bar), choice.kept_share) for trial in choice.members]
-        fit = blend(members, choice.weights)
+            fits = [self._refit(trial, folds, bar) for trial in members]
+        fit = prune(blend(fits, weights[weights > 0]), pruning.kept_share, pruning.scales)
+        rounds = np.zeros(len(trials), int)
+        rounds[weights > 0] = [member.forest.n_rounds for member in fits]
         forest = fit.forest.without_unused_edges()
         losses = [self.engine.evaluate(forest, data, self.loss) for data in evaluations]
         codes = self.units.codes if self.validation is None else None
-        parts = zip(folds, held_out.folds, held_out.by_fold(choice.margins), strict=False)
+        parts = zip(folds, held_out.folds, held_out.by_fold(pruning.margins), strict=False)
         fit = fit._replace(
             forest=forest,
             losses=np.reshape(losses, (len(evaluations), forest.n_rounds)).T,
-            pilot=_report(trials, choice, members),
+            pilot=PilotReport.of(trials, rounds.tolist(), weights.tolist(), pruning.loss),
             held_out=[
                 HeldOut(*part, None if codes is None else codes[fold.held_out]) for fold, *part in parts
             ],
@@ -137,10 +141,10 @@ class LearnedFit:
         (train, held_out), rng = splits[0], np.random.default_rng(self._settings.seed)
         sample = train.take(np.sort(rng.choice(len(train.y), min(RACE_ROWS, len(train.y)), replace=False)))
         trials = self._race(candidates, folds[:1], [(sample, held_out)], bar, 0.0)
-        choice = choose(trials, HeldOutRows(self.engine, [held_out], self.loss), math.inf, prunes=False)
         if not trials[0].best_rounds:
             return candidates[:1]
-        ranked = [choice.members[index].candidate for index in np.argsort(-choice.weights, kind="stable")]
+        weights = choose_weights(trials, HeldOutRows(self.engine, [held_out], self.loss), math.inf)
+        ranked = [trials[index].candidate for index in np.argsort(-weights, kind="stable") if weights[index]]
         return sorted(ranked, key=lambda candidate: candidate != candidates[0])[: self.menu.n_finalists]
 
     def _refit(self, trial: Trial[EnginePilot], folds: list[Fold], bar: tqdm) -> Fit:
@@ -158,9 +162,12 @@ class LearnedFit:
         return trial.pilots[0].fit(trial.best_rounds) if can_serve and is_short else fit
 
 
-def _report(trials: Sequence[Trial], choice: Choice, members: Sequence[Fit]) -> PilotReport:
-    places = {id(trial): place for place, trial in enumerate(choice.members)}
-    chosen = [places.get(id(trial)) for trial in trials]
-    rounds = [0 if place is None else members[place].forest.n_rounds for place in chosen]
-    weights = [0.0 if place is None else choice.weights[place] for place in chosen]
-    return PilotReport.of(trials, rounds, weights, choice.loss)
+def _choose_pruning(
+    members: Sequence[Trial[EnginePilot]], weights: np.ndarray, held_out: HeldOutRows
+) -> Pruning:
+    if not held_out.folds:
+        return Pruning(1.0, np.ones(1), np.zeros((0, 0)), math.nan)
+    by_member = [[pilot.forest(trial.best_rounds) for pilot in trial.pilots] for trial in members]
+    return choose_pruning(
+        [blend_forests(forests, weights) for forests in zip(*by_member, strict=True)], held_out
+    )

@@ -71,7 +71,7 @@ def fit_noise(engine: Engine, table: Table, errors: np.ndarray, weights: np.ndar
         # No longer than the pilots, whose held-out rows must stand for this forest's.
         forest = run_job(engine, job_for(data), trial.best_rounds, bar).forest.without_unused_edges()
     by_fold = [
-        engine.predict(pilot.fit(trial.best_rounds).forest, table.take(fold.held_out))[0]
+        engine.predict(pilot.forest(trial.best_rounds), table.take(fold.held_out))[0]
         for fold, pilot in zip(folds, trial.pilots, strict=True)
     ]
     rows, log_sizes = np.concatenate([fold.held_out for fold in folds]), np.concatenate(by_fold)

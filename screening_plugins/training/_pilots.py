@@ -9,7 +9,7 @@ from screening_plugins.engines._protocol import Batch, Dataset, Engine, Job, Ses
 from screening_plugins.losses import Loss
 from screening_plugins.training._boosting import Fit, collect
 from screening_plugins.training._rows import with_host_arrays
-from screening_plugins.trees._forest import Forest
+from screening_plugins.trees._forest import Forest, Trees
 
 
 class EnginePilot:
@@ -27,6 +27,10 @@ class EnginePilot:
         assert self.session is not None
         self.batches.append(self.session.run(n_rounds))
         return self.batches[-1].losses[:, 0]
+
+    def forest(self, n_rounds: int) -> Forest:
+        trees = Trees.join([batch.trees for batch in self.batches]).head(n_rounds * len(self.job.base_margin))
+        return Forest(self.job.bins, self.job.base_margin, trees, self.job.settings.oblivious)
 
     def fit(self, n_rounds: int) -> Fit:
         return collect(self.job, self.batches).head(n_rounds)
