@@ -12,6 +12,7 @@ from compat_tests.engines._problems import (
     random_rule,
     random_settings,
 )
+from screening_plugins import ScreeningClassifier, load
 from screening_plugins.engines._c import CEngine
 from screening_plugins.engines._protocol import Dataset, TreeSettings
 from screening_plugins.losses import Softmax, SquaredError
@@ -75,11 +76,16 @@ def test_the_bins_are_those_of_the_dense_table(n_rows, max_bins):
     np.testing.assert_array_equal(found.edges, dense.edges)
 
 
-def test_hashed_columns_take_memory_by_their_entries():
-    rng, n_rows = np.random.default_rng(0), 10_000
+def hashed_words(n_rows):
+    """Counts, and the columns of a common word and of a rare one."""
+    rng = np.random.default_rng(0)
     words = rng.permutation(2**18)[rng.zipf(1.3, (n_rows, 8)) % 2**18]
     X = sparse.csr_array((np.ones(words.size), (np.arange(n_rows).repeat(8), words.ravel())), (n_rows, 2**18))
-    telling = np.argsort(-X.sum(axis=0))[[5, 50]]
+    return X, np.argsort(-X.sum(axis=0))[[5, 50]]
+
+
+def test_hashed_columns_take_memory_by_their_entries():
+    X, telling = hashed_words(10_000)
     train = Dataset(read_table(X), X[:, telling].sum(axis=1))
     tracemalloc.start()
     try:
@@ -88,3 +94,16 @@ def test_hashed_columns_take_memory_by_their_entries():
     finally:
         tracemalloc.stop()
     assert set(trees.feature[trees.left >= 0]) == set(telling)
+
+
+@pytest.mark.filterwarnings("ignore:Training reached its limit")
+def test_hashed_columns_stay_sparse_from_the_default_fit_to_a_saved_model(tmp_path):
+    X, telling = hashed_words(3000)
+    y = X[:, telling].sum(axis=1) > 0
+    tracemalloc.start()
+    try:
+        ScreeningClassifier(n_estimators=4, learning_rate=0.5, n_jobs=1).fit(X, y).save(tmp_path / "model")
+        assert load(tmp_path / "model").score(X, y) > 0.99
+        assert tracemalloc.get_traced_memory()[1] < 100e6  # a byte a cell would be 786 MB
+    finally:
+        tracemalloc.stop()

@@ -221,14 +221,13 @@ void sp_list_flags(const grower *tree, int32_t node, const tile *part, int32_t f
     }
 }
 
-SP_VECTORIZED void sp_list_for_level(const grower *tree, int32_t feature, bool root_has_missing, cell_array cells,
-                                     candidate_list *list) {
+SP_VECTORIZED void sp_list_for_level(const grower *tree, int32_t feature, cell_array cells, candidate_list *list) {
     const feature_layout *own = layout_of(tree, feature);
     list->size = list->n_runs = 0;
     if (own->categorical)
         list_single_levels(feature, own->size, cells, list);
     else if (own->stride > 1)
-        list_drawn_thresholds(tree, tree->level_begin, (candidate_run){feature}, root_has_missing, cells, list);
+        list_drawn_thresholds(tree, tree->level_begin, (candidate_run){feature}, own->has_missing, cells, list);
     else
         accumulate(list, add_run(list, (candidate_run){feature}, own->size - 1), cells);
 }

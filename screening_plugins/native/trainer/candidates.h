@@ -11,7 +11,6 @@ void sp_list_flags(const grower *tree, int32_t node, const tile *part, int32_t f
                    candidate_list *list);
 
 /* Makes the list one feature's candidates, the same in every node of a level, with the missing values on the right. */
-void sp_list_for_level(const grower *tree, int32_t feature, bool root_has_missing, cell_array cells,
-                       candidate_list *list);
+void sp_list_for_level(const grower *tree, int32_t feature, cell_array cells, candidate_list *list);
 
 #endif

@@ -76,7 +76,7 @@ static void plan_builds(grower *tree) {
     tree->n_builds = 0;
     if (tree->depth == 0 && tree->nodes->searched) {
         if (worth_keeping(tree, tree->nodes)) tree->nodes->histogram = take_histogram(tree);
-        tree->builds[tree->n_builds++] = (build){0, LEAF, tree->nodes->histogram || tree->settings->oblivious};
+        tree->builds[tree->n_builds++] = (build){0, LEAF, tree->nodes->histogram != NULL};
     }
     /* Breadth first, the parents of this level are the last nodes before it that have children. */
     int32_t parent = tree->level_begin;
@@ -131,10 +131,6 @@ static void build_piece(void *context, int64_t index, int thread) {
 }
 
 static void search(grower *tree, int32_t node, const feature_block *block, block_cells cells) {
-    if (node == 0 && tree->settings->oblivious) {
-        if (block->part->kind == SPARSE) sp_complete_cells(tree, block, cells);
-        sp_keep_root_counts(tree, block, cells);
-    }
     if (!tree->nodes[node].searched) return;
     const bool as_it_is = block->features == cells.space->tried || block->part->kind == FLAGS;
     const feature_block tried = as_it_is ? *block : sp_tried_features(tree, cells.space, node, block);
@@ -194,8 +190,7 @@ void sp_search_level(grower *tree) {
     else
         sp_pool_run(tree->pool, search_one_build, tree, (int64_t)tree->n_builds * tree->n_blocks);
     sp_search_rare_features(tree);
-    for (int32_t node = tree->level_begin + 1; node < tree->n_nodes && shares_one_split(tree); node++)
-        tree->nodes[node].best = tree->nodes[tree->level_begin].best;
+    if (shares_one_split(tree)) sp_share_level_split(tree);
     /* A histogram that lacks some features is of no use to the node's children. */
     for (int32_t i = 0; i < tree->n_builds; i++)
         if (!tree->builds[i].all_features) sp_release_histogram(tree, tree->builds[i].node);

@@ -5,19 +5,6 @@
 #include "trainer/gains.h"
 #include "trainer/sampling.h"
 
-static int32_t *root_counts(const grower *tree, int32_t feature) {
-    return tree->root_counts + first_bin(tree->job->bins, feature);
-}
-
-void sp_keep_root_counts(const grower *tree, const feature_block *block, block_cells cells) {
-    for (int32_t k = 0; k < block->n_features; k++) {
-        const feature_layout *own = layout_of(tree, block->features[k]);
-        const cell_array bins = cells_of(cells, own);
-        int32_t *counts = root_counts(tree, block->features[k]), running = 0;
-        for (int bin = 0; bin < own->size; bin++) counts[bin] = running += (int32_t)count_of(cell_at(bins, bin));
-    }
-}
-
 void sp_clear_level_gains(workspace *space, int32_t n_cells) {
     for (int direction = MISSING_RIGHT; direction <= MISSING_LEFT; direction++)
         memset(space->level_gains[direction], 0, (size_t)n_cells * sizeof(double));
@@ -69,11 +56,11 @@ void sp_add_level_gains(const grower *tree, const feature_block *tried, block_ce
             by = scorer_for(tree, sum_of(tree, total));
         }
         if (count_of(total) - count_of(cell_at(bins, own->commonest)) < tree->settings->min_samples_leaf) continue;
-        const bool has_missing = root_counts(tree, feature)[0];
-        sp_list_for_level(tree, feature, has_missing, bins, list);
+
+        sp_list_for_level(tree, feature, bins, list);
         const int first = own->cell, direction = direction_of(tree, feature);
         add_gains(tree, by, left, (full_cell){0}, direction, list, cells.space->level_gains[MISSING_RIGHT] + first);
-        if (!own->categorical && has_missing)
+        if (!own->categorical && own->has_missing)
             add_gains(tree, by, left, cell_at(bins, 0), direction, list,
                       cells.space->level_gains[MISSING_LEFT] + first);
     }
@@ -90,19 +77,46 @@ SP_VECTORIZED static int find_highest(const double *gains, int64_t size) {
 void sp_search_level_gains(const grower *tree, workspace *space, const feature_block *block, split *best) {
     const feature_block tried = sp_tried_features(tree, space, tree->level_begin, block);
     for (int32_t k = 0; k < tried.n_features; k++) {
-        const int32_t feature = tried.features[k], *counts = root_counts(tree, feature);
+        const int32_t feature = tried.features[k];
         const feature_layout *own = layout_of(tree, feature);
-        for (int direction = MISSING_RIGHT; direction <= (!own->categorical && counts[0]); direction++) {
+        for (int direction = MISSING_RIGHT; direction <= (!own->categorical && own->has_missing); direction++) {
             const double *gains = space->level_gains[direction] + own->cell;
             const int position = find_highest(gains, own->size);
             if (!beats(gains[position], feature, best)) continue;
             const int bin =
                 (int)smaller(first_threshold(tree, tree->level_begin, feature) + position * own->stride, own->size - 1);
             *best = own->categorical ? one_level(gains[position], feature, position)
-                                     : at_threshold(tree, gains[position], feature, direction, bin,
-                                                    counts[bin] - counts[0], counts[0], counts[own->size - 1]);
+                                     : (split){gains[position], feature, (uint8_t)bin, direction == MISSING_LEFT};
         }
     }
+}
+
+SP_VECTORIZED static int32_t count_bag_up_to(const grower *tree, const column *values, uint8_t bin) {
+    const uint8_t *in_bag = tree->data->in_bag, *bins = values->dense;
+    const int32_t n_rows = tree->job->n_rows;
+    int32_t n_below = 0, n_zeros = tree->nodes->n_rows;
+    if (bins) {
+        for (int64_t row = 0; row < n_rows; row++) n_below += in_bag[row] & (bins[row] <= bin);
+        return n_below;
+    }
+    for (int32_t entry = 0; entry < values->n_entries; entry++) {
+        n_below += in_bag[values->rows[entry]] & (entry_bin(values, entry) <= bin);
+        n_zeros -= in_bag[values->rows[entry]];
+    }
+    return n_below + (values->zero_bin <= bin ? n_zeros : 0);
+}
+
+/* Only the winner's rows are counted, to settle its threshold and where missing values go. */
+void sp_share_level_split(grower *tree) {
+    split best = tree->nodes[tree->level_begin].best;
+    if (best.split_bin) {
+        const column values = column_of(tree->job->rows, best.feature);
+        const int32_t n_missing = layout_of(tree, best.feature)->has_missing ? count_bag_up_to(tree, &values, 0) : 0;
+        const int32_t n_left = count_bag_up_to(tree, &values, best.split_bin) - n_missing;
+        best = at_threshold(tree, best.gain, best.feature, best.missing_left ? MISSING_LEFT : MISSING_RIGHT,
+                            best.split_bin, n_left, n_missing, tree->nodes->n_rows);
+    }
+    for (int32_t node = tree->level_begin; node < tree->n_nodes; node++) tree->nodes[node].best = best;
 }
 
 double sp_level_gain(const grower *tree, int32_t feature, const double *node, const double *left) {

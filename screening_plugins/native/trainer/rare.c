@@ -8,16 +8,14 @@
 
 enum { NONE = -1, TASK_FEATURES = 2048, AHEAD = 16 };
 
-/* An oblivious root counts the rows of every feature of the tree, for the levels below. */
-static bool keeps_counts(const grower *tree) { return tree->settings->oblivious && tree->depth == 0; }
-
 /* A row gets its node's place in the level, or NONE if it is out of the bag or its node is not searched. */
 static void label_rows(grower *tree) {
     memset(tree->row_labels, 0xFF, (size_t)tree->job->n_rows * sizeof *tree->row_labels);
     for (int32_t node = tree->level_begin; node < tree->n_nodes; node++) {
         if (!tree->nodes[node].searched) continue;
-        row_label label = {node - tree->level_begin, tree->nodes[node].first_draw, tree->nodes[node].window_width};
-        if (keeps_counts(tree)) label.window_width = UINT32_MAX;
+        const row_label label = {node - tree->level_begin, tree->nodes[node].first_draw,
+                                 tree->nodes[node].window_width};
+
         int64_t gradient = 0, hessian = 0;
         for (int32_t stripe = 0; stripe < tree->data->n_stripes; stripe++) {
             const span part = *span_of(tree, node, stripe);
@@ -78,7 +76,7 @@ static block_cells fill_cells(const grower *tree, workspace *space, int32_t node
 /* `best` has a split for each node of the level. */
 static void search_feature(grower *tree, workspace *space, int64_t index, split *best) {
     const int32_t *feature = tree->data->layout.rare.features + index;
-    const bool shared = shares_one_split(tree), one_window = shared || (tree->depth == 0 && !keeps_counts(tree));
+    const bool shared = shares_one_split(tree), one_window = shared || tree->depth == 0;
     if (!in_tree(tree, *feature) || (one_window && !tries(tree, tree->level_begin, *feature))) return;
     const column values = tree->data->layout.rare_columns[index];
     const int32_t n_entries = find_tried_entries(tree, &values, tree->draws[*feature], space->tried_entries);
@@ -92,7 +90,6 @@ static void search_feature(grower *tree, workspace *space, int64_t index, split 
         space->chains[place].length = 0;
         if (chain.length < tree->settings->min_samples_leaf) continue;
         const block_cells cells = fill_cells(tree, space, node, &values, chain);
-        if (keeps_counts(tree)) sp_keep_root_counts(tree, &block, cells);
         if (shared)
             sp_add_level_gains(tree, &block, cells);
         else if (tries(tree, node, *feature))

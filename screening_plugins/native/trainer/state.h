@@ -149,7 +149,7 @@ typedef struct {
     span *spans; /* node by node, and within a node by stripe */
     build *builds;
     piece *pieces;
-    int32_t *root_counts; /* running counts, from which an oblivious level takes its thresholds */
+
     _Atomic int64_t n_passing, n_candidates;
 
     cell *free_histograms; /* each begins with a pointer to the next */

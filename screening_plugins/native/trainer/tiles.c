@@ -24,9 +24,10 @@ static int32_t count_cells(const feature_layout *own) {
     return own->kind == FLAGS ? 1 : own->kind == SPARSE ? own->size : whole_lines(own->size);
 }
 
-static uint8_t sparse_kind(const tiling *layout, const feature_layout *own, bool has_missing) {
+static uint8_t sparse_kind(const tiling *layout, const feature_layout *own) {
     if (own->n_uncommon < layout->job->settings.min_samples_leaf) return UNUSED;
-    return own->size == 3 && !own->categorical && !has_missing && !layout->job->settings.oblivious ? FLAGS : SPARSE;
+    return own->size == 3 && !own->categorical && !own->has_missing && !layout->job->settings.oblivious ? FLAGS
+                                                                                                        : SPARSE;
 }
 
 /* A sample finds the commonest bin well enough, since only speed depends on it. */
@@ -34,20 +35,21 @@ static void describe_dense(const tiling *layout, const uint8_t *bins, feature_la
     const int32_t n_rows = layout->job->n_rows;
     const int64_t step = ceiling_ratio(n_rows, SAMPLE_ROWS);
     int counts[N_BINS] = {0};
+    own->has_missing = memchr(bins, 0, (size_t)n_rows);
     for (int64_t row = 0; row < n_rows; row += step) counts[bins[row]]++;
     for (int bin = 1; bin < own->size; bin++)
         if (counts[bin] > counts[own->commonest]) own->commonest = (uint8_t)bin;
     own->n_uncommon = (int32_t)larger(n_rows - counts[own->commonest] * step, 0);
     if (own->n_uncommon > 2 * MAX_SPARSE_SHARE * n_rows || *layout->status) return;
     own->n_uncommon = count_others(bins, n_rows, own->commonest);
-    if (own->n_uncommon <= MAX_SPARSE_SHARE * n_rows)
-        own->kind = sparse_kind(layout, own, memchr(bins, 0, (size_t)n_rows));
+    if (own->n_uncommon <= MAX_SPARSE_SHARE * n_rows) own->kind = sparse_kind(layout, own);
 }
 
 /* Every node pays for each cell, and every row for each tile. Enough entries must make up for both. */
 static void describe_sparse(const tiling *layout, column values, feature_layout *own) {
     own->n_uncommon = values.n_entries, own->commonest = values.zero_bin;
-    own->kind = sparse_kind(layout, own, memchr(values.codes, values.zero_bin, (size_t)values.n_entries));
+    own->has_missing = memchr(values.codes, values.zero_bin, (size_t)values.n_entries);
+    own->kind = sparse_kind(layout, own);
     const int64_t entries_per_cell = larger(MIN_ENTRIES_PER_CELL, layout->job->n_rows / TILE_CELLS);
     if (own->kind != UNUSED && values.n_entries < count_cells(own) * entries_per_cell) own->kind = RARE;
 }

@@ -39,7 +39,7 @@ typedef struct {
     uint8_t kind, commonest;
     uint8_t place;  /* among a dense tile's features */
     uint8_t stride; /* between the thresholds that a node tries */
-    bool categorical;
+    bool categorical, has_missing;
 } feature_layout;
 
 typedef struct {
