@@ -4,17 +4,24 @@ from importlib.metadata import version
 import torch
 
 from benchmarks._publish import publish
-from benchmarks.gpu import _alone, _peers
+from benchmarks.gpu import _alone, _defaults, _peers
 
-PEERS = _peers.xgboost, _peers.catboost, _peers.ibu_boost
-PARTS = {part.__name__: part for part in (*PEERS, _alone.rules, _alone.inputs, _alone.cold, _alone.kernels)}
+PEERS = {
+    _defaults.defaults: ["xgboost"],
+    _peers.rounds: ["xgboost", "bonsai-gbt", "falcata"],
+    _peers.memory: ["xgboost"],
+    _peers.catboost: ["catboost"],
+    _peers.classes: ["xgboost", "py-boost"],
+    _peers.ibu_boost: ["ibu-boost"],
+}
+PARTS = {part.__name__: part for part in (*PEERS, _alone.inputs, _alone.cold, _alone.kernels)}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description="Needs an NVIDIA GPU and CuPy.")
 parser.add_argument("parts", nargs="+", choices=PARTS)
 parser.add_argument("--data", help="the folder of tables; by default they are fetched from OpenML")
 arguments = parser.parse_args()
 for name in arguments.parts:
-    packages = ["torch", "triton", name] if PARTS[name] in PEERS else ["torch", "triton"]
+    packages = ["torch", "triton", *PEERS.get(PARTS[name], [])]
     versions = ", ".join(f"{package} {version(package)}" for package in packages)
     hardware = f"one {torch.cuda.get_device_name()} ({versions})"
     rows = []

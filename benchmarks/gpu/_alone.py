@@ -1,46 +1,26 @@
-"""What has no peer: the cost of the rules, of host input and of a first fit, and each kernel's time."""
+"""What has no peer: the cost of host input and of a first fit, and each kernel's time."""
 
 import os
 import subprocess
 import sys
 import tempfile
-import warnings
 from collections import Counter
 from functools import partial
 
 import torch
-from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.gpu._measure import N_ROUNDS, SHAPES, classifier, generate, time_warm
-from screening_plugins import LearnedScreening, ScreeningParams
-from screening_plugins.screening._rules import BAG_RATE
 
 _FIRST_FIT = """
 import time, torch
-from benchmarks.gpu._measure import SHAPES, classifier, generate
+from benchmarks.gpu._measure import SHAPES, generate
+from screening_plugins import ScreeningClassifier
 problem = generate(*SHAPES[0])
 torch.zeros(1, device="cuda").item()
 start = time.perf_counter()
-classifier().fit(problem.X, problem.y)
+ScreeningClassifier(device="cuda").fit(problem.X, problem.y)
 print(time.perf_counter() - start)
 """
-
-
-def rules(folder):
-    """A whole fit's milliseconds, over its rounds."""
-    warnings.simplefilter("ignore", ConvergenceWarning)
-    cases = {
-        "no rule": {},
-        "no rule, on the learned rule's bag": {"subsample": BAG_RATE},
-        "fixed rule": {"params": ScreeningParams()},
-        "learned rule": {"params": LearnedScreening()},
-    }
-    for shape in SHAPES:
-        problem, row = generate(*shape), {}
-        for name, changes in cases.items():
-            seconds, model = time_warm(partial(classifier(**changes).fit, problem.X, problem.y))
-            row[name] = round(1e3 * seconds / model.n_rounds_, 3)
-        yield {"table": problem.name, **row}
 
 
 def inputs(folder):
@@ -78,11 +58,10 @@ def _least_bytes(model, n_rows, n_features):
     n_listed, histogram = built.sum() / N_ROUNDS, n_features * 256 * 24
     n_searched = (nodes["depth"] < model.max_depth).sum() / N_ROUNDS
     return {
-        "gradients": n_rows * (8 + 8 + 8 + 2),
+        "gradients": n_rows * (2 * 8 + 8 + 8 + 2 * 2),
         "histogram": (n_rows + n_listed) * (n_features + 8) + 4 * n_listed + n_searched / 2 * histogram,
         "search": 2 * n_searched * histogram,
         "partition": n_rows * model.max_depth * (2 + 1 + 2) + 4 * n_listed,
-        "advance": n_rows * (8 + 8 + 8 + 2),
         "extremes": n_rows * n_features * 4 / N_ROUNDS,
         "binning": n_rows * n_features * (4 + 2) / N_ROUNDS,
     }

@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import cupy
+import numpy as np
 import torch
-from sklearn.metrics import log_loss
 
+from benchmarks._tables import load_split
 from screening_plugins import ScreeningClassifier
 
 SHAPES = [(16_512, 16), (1_000_000, 32), (10_000_000, 32), (1_000_000, 256)]
@@ -40,19 +41,45 @@ class Problem(NamedTuple):
     categorical: tuple[int, ...] = ()
 
     def test_loss(self, probabilities):
-        return float(log_loss(self.y_test.get(), cupy.asnumpy(probabilities).astype(float)))
+        """The log loss. One column is the second class's probability."""
+        p = cupy.asarray(probabilities, float)
+        p = cupy.stack([1 - p, p], axis=1) if p.ndim == 1 else p
+        return float(-cupy.log(p[cupy.arange(len(p)), self.y_test.astype(int)].clip(1e-15)).mean())
 
 
-def generate(n_rows, n_features, seed=0, *, skewed=False):
-    """In a skewed table, nine values in ten are zero."""
-    generator, shape = cupy.random.default_rng(seed), (n_rows + N_TEST_ROWS, n_features)
-    X = generator.standard_normal(shape, dtype=cupy.float32)
-    if skewed:
-        X *= 3 * (generator.random(shape, dtype=cupy.float32) < 0.1).astype(cupy.float32)
-    signal = X[:, 0] * X[:, 1] + cupy.sin(2 * X[:, 2]) + abs(X[:, 3]) * X[:, 4] / 2
-    y = (signal + X[:, 5:15].sum(axis=1) / 5 + generator.standard_normal(len(X)) > 0).astype(cupy.float32)
-    name = f"{n_rows:,} x {n_features}{', skewed' if skewed else ''}"
+def generate(n_rows, n_features, seed=0, *, n_classes=2):
+    generator = cupy.random.default_rng(seed)
+    X = generator.standard_normal((n_rows + N_TEST_ROWS, n_features), dtype=cupy.float32)
+
+    def noisy_signal(X):
+        signal = X[:, 0] * X[:, 1] + cupy.sin(2 * X[:, 2]) + abs(X[:, 3]) * X[:, 4] / 2
+        return signal + X[:, 5:15].sum(axis=1) / 5 + generator.standard_normal(len(X))
+
+    name = f"{n_rows:,} x {n_features}"
+    if n_classes == 2:
+        y = (noisy_signal(X) > 0).astype(cupy.float32)
+    else:
+        signals = cupy.stack([noisy_signal(cupy.roll(X, shift, axis=1)) for shift in range(n_classes)])
+        y, name = signals.argmax(axis=0).astype(cupy.float32), f"{name}, {n_classes} classes"
     return Problem(name, X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
+
+
+def adult(folder, split, n_rows=None):
+    """Categories are codes. For `n_rows`, the training rows are resampled, and their numbers moved by 1%."""
+    train, test = load_split(folder, "adult", split, rows=None)
+    is_category, rng = (train.X.dtypes == "category").to_numpy(), np.random.default_rng(split)
+    X, X_test = (
+        rows.X.apply(
+            lambda one: one.cat.codes.where(one.notna()) if one.dtype == "category" else one
+        ).to_numpy(float)
+        for rows in (train, test)
+    )
+    y = train.y
+    if n_rows:
+        rows = rng.integers(len(y), size=n_rows)
+        X, y = X[rows] * (1 + ~is_category * rng.normal(0, 0.01, (n_rows, X.shape[1]))), y[rows]
+    arrays = (cupy.asarray(array, np.float32, order="C") for array in (X, y, X_test, test.y))
+    return Problem(f"adult, {len(y):,} x {X.shape[1]}", *arrays, tuple(np.flatnonzero(is_category).tolist()))
 
 
 def classifier(**changes):
