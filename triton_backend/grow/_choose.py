@@ -104,7 +104,9 @@ def choose_kernel(
         layout.store_float(node + layout.GAIN, gain)
         tl.store(node + layout.SPLIT_BIN, split_bin.to(tl.int64))
         smaller, n_listed = _make_children(tree, place, histogram, goes_left)
-        route = (feature + 1) << 1 | smaller
+        missing_right = tl.sum(((bins == 0) & ~goes_left).to(tl.int32))
+        route = (feature + 1) << layout.FEATURE_SHIFT | split_bin << layout.THRESHOLD_SHIFT
+        route |= missing_right << layout.MISSING_SHIFT | smaller
         if n_listed > 0:
             list_size = layout.node_of(tree, 1 << depth) + layout.LIST_SIZE
             start = tl.atomic_add(list_size, n_listed + layout.LIST_GAP, sem="relaxed") + layout.LIST_GAP

@@ -41,7 +41,7 @@ def shares_group(
         groups = members + tl.minimum(first + tl.arange(0, N_BINS), n_groups - 1)
         shared = tl.load(groups + feature.to(tl.int64) * n_groups)
         for height in range(1, depth + 1):
-            ancestor = (tl.load(routes + (place >> height)) >> 1) - 1
+            ancestor = layout.feature_of(tl.load(routes + (place >> height)))
             shared &= tl.load(groups + ancestor.to(tl.int64) * n_groups)
         n_shared += tl.sum(shared.to(tl.int32))
     return n_shared > 0

@@ -17,18 +17,19 @@ _LANES = tl.constexpr(1024)
 _PLANE = tl.constexpr(256 * 32)
 _NO_NODE = tl.constexpr(2**62)
 # A tally has 14 bits of count, then 9 of gradient carries, then 9 of hessian carries. A cell gains at most
-# 256 rows a step. Emptying it every 32 steps if it has 8,192 keeps it under 2^14 rows and 2^9 carries.
-_GRADIENT_CARRY, _HESSIAN_CARRY = tl.constexpr(14), tl.constexpr(23)
-_STEPS_BETWEEN_FLUSHES, _HALF_FULL = tl.constexpr(32), tl.constexpr(8192)
+# 256 rows a step. Emptying it every 56 steps if it has 2,048 keeps it under 2^14 rows and 2^9 carries.
+_GRADIENT_CARRY, _HESSIAN_CARRY = tl.constexpr(2**14), tl.constexpr(2**23)
+_STEPS_BETWEEN_FLUSHES, _MOST_LEFT = tl.constexpr(56), tl.constexpr(2048)
 
 
 @triton.jit
-def _add_word(cells: tl.tensor, word: tl.tensor, pair: tl.tensor) -> None:
+def _add_word(cells: tl.tensor, word: tl.tensor, pair: tl.tensor, is_listed: tl.tensor) -> None:
     """Add each lane's row to the bins of the eight features in its word.
 
     Every four lanes start at a new byte, so a warp touches each of the 32 banks once, whatever the bins.
     """
     gradient, hessian, in_bag = layout.unpack_pair(pair)
+    in_bag = tl.where(is_listed, in_bag, 0)
     gradient, hessian = gradient * in_bag, hessian * in_bag
     lane = tl.arange(0, _LANES)
     turn = (lane >> 2) & 7
@@ -36,53 +37,129 @@ def _add_word(cells: tl.tensor, word: tl.tensor, pair: tl.tensor) -> None:
     word = word.to(tl.uint64, bitcast=True)
     word = word >> shift | word << ((64 - shift) & 63)
     for byte in tl.static_range(8):
-        index = ((word >> (byte * 8)).to(tl.int32) & 255) * 32 + ((lane & 3) * 8 + ((turn + byte) & 7))
-        gradient_wraps = _cells.add(cells, index + _PLANE, gradient) + gradient < gradient
-        hessian_wraps = _cells.add(cells, index + 2 * _PLANE, hessian) + hessian < hessian
-        carries = (
-            gradient_wraps.to(tl.uint32) << _GRADIENT_CARRY | hessian_wraps.to(tl.uint32) << _HESSIAN_CARRY
-        )
-        _cells.add(cells, index, in_bag | carries)
+        column = _cells.at(cells, (lane & 3) * 8 + ((turn + byte) & 7))
+        cell = _cells.in_row(column, (word >> (byte // 4 * 32)).to(tl.uint32), byte % 4)
+        gradient_wraps = _cells.add(cell, _PLANE, gradient) > ~gradient
+        hessian_wraps = _cells.add(cell, 2 * _PLANE, hessian) > ~hessian
+        tally = tl.where(hessian_wraps, in_bag + _HESSIAN_CARRY, in_bag)
+        _cells.add(cell, 0, tl.where(gradient_wraps, tally + _GRADIENT_CARRY, tally))
 
 
 @triton.jit
-def _flush(
-    cells: tl.tensor, histogram: tl.tensor, least_count: tl.tensor, width: tl.tensor, n_features: tl.tensor
-) -> None:
-    """Move the cells of at least `least_count` rows into the histogram of the program's first feature."""
-    tl.debug_barrier()
+def _take_sums(cells: tl.tensor, index: tl.tensor, mask: tl.tensor) -> tl.tuple:
+    tally = _cells.take(cells, index, mask).to(tl.int64)
+    count, carries = tally & (_GRADIENT_CARRY - 1), tally // _GRADIENT_CARRY
+    gradient = _cells.take(cells, index + _PLANE, mask).to(tl.int64) + ((carries & 511) << 32)
+    hessian = _cells.take(cells, index + 2 * _PLANE, mask).to(tl.int64) + (carries >> 9 << 32)
+    return count, gradient - (count << layout.GRADIENT_BITS), hessian
+
+
+@triton.jit
+def _add_sums(target: tl.tensor, sums: tl.tuple, mask: tl.tensor) -> None:
+    for part in tl.static_range(3):
+        tl.atomic_add(target + part * layout.N_BINS, sums[part], mask, "relaxed")
+
+
+@triton.jit
+def _flush_fullest(cells: tl.tensor, histogram: tl.tensor, width: tl.tensor, n_features: tl.tensor) -> None:
+    """`histogram` is that of the program's first feature. A feature has one column in every `width`."""
     lane = tl.arange(0, _LANES)
-    # Four lanes take neighbouring bins, which fill one sector of device memory. Where a feature has several
-    # columns of cells, they take different ones, which lie in different banks.
-    column = ((lane >> 2) + (lane & 3) * width) & 31
-    feature = column & (width - 1)
-    for turn in range(layout.N_BINS // 32):
-        # Programs start at different bins, since atomics on one address wait for each other.
-        bins = (turn + tl.program_id(1)) % (layout.N_BINS // 32) * 32 + (lane >> 7) * 4 + (lane & 3)
-        index = bins * 32 + column
-        count = (_cells.read(cells, index) & (2 * _HALF_FULL - 1)).to(tl.int64)
-        moves = count >= least_count
-        carries = (_cells.take(cells, index, moves) >> _GRADIENT_CARRY).to(tl.int64)
-        gradient = _cells.take(cells, index + _PLANE, moves).to(tl.int64) + ((carries & 511) << 32)
-        hessian = _cells.take(cells, index + 2 * _PLANE, moves).to(tl.int64) + (carries >> 9 << 32)
-        target, moves = histogram + feature * layout.HISTOGRAM_SIZE + bins, moves & (feature < n_features)
-        tl.atomic_add(target, count, mask=moves, sem="relaxed")
-        tl.atomic_add(target + layout.N_BINS, gradient - (count << layout.GRADIENT_BITS), moves, "relaxed")
-        tl.atomic_add(target + 2 * layout.N_BINS, hessian, mask=moves, sem="relaxed")
-    tl.debug_barrier()
+    feature = lane & (width - 1)
+    for first in range(0, _PLANE, _LANES):
+        moves = _cells.read(cells, first + lane) & (_GRADIENT_CARRY - 1) >= _MOST_LEFT
+        target = histogram + feature * layout.HISTOGRAM_SIZE + ((first + lane) >> 5)
+        _add_sums(target, _take_sums(cells, first + lane, moves), moves & (feature < n_features))
 
 
 @triton.jit
-def _listed_rows(listed: tl.tensor, positions: tl.tensor, stop: tl.tensor, depth: tl.tensor) -> tl.tensor:
-    """The rows at some positions of the list, and -1 past its end. The root's list is not written out."""
-    rows = tl.load(listed + positions, mask=positions < tl.where(depth > 0, stop, 0), other=-1)
-    return tl.where(positions < tl.where(depth > 0, 0, stop), positions.to(tl.int32), rows)
+def _flush_all(cells: tl.tensor, histogram: tl.tensor, width: tl.tensor, n_features: tl.tensor) -> None:
+    """Each bin's row of cells is first rotated, so that a warp finds 32 bins of a feature in 32 banks."""
+    lane = tl.arange(0, _LANES)
+    for first in tl.static_range(0, 3 * _PLANE, _LANES):
+        values = _cells.read(cells, first + lane)
+        _cells.sync_warp()
+        _cells.write(cells, first + ((lane & -32) | ((lane + (lane >> 5)) & 31)), values)
+    tl.debug_barrier()
+    bins = lane & (layout.N_BINS - 1)
+    for turn in range(width // 4):
+        # Programs start at different features, since atomics on one address wait for each other.
+        feature = ((turn + tl.program_id(1)) * 4 + (lane >> 8)) & (width - 1)
+        zeros = tl.zeros([_LANES], tl.int64)
+        count, gradient, hessian = zeros, zeros, zeros
+        for column in range(0, 32, width):
+            sums = _take_sums(cells, bins * 32 + ((column + feature + bins) & 31), lane >= 0)
+            count, gradient, hessian = count + sums[0], gradient + sums[1], hessian + sums[2]
+        target = histogram + feature * layout.HISTOGRAM_SIZE + bins
+        _add_sums(target, (count, gradient, hessian), (count > 0) & (feature < n_features))
+
+
+@triton.jit
+def _steps_of(node: tl.tensor, step: tl.tensor, mask: tl.tensor) -> tl.tuple:
+    """Where a node's list starts and stops; and the same in steps, which the gaps keep apart."""
+    start = tl.load(node + layout.LIST_START, mask, 0).to(tl.uint32)
+    stop = tl.load(node + layout.LIST_STOP, mask, 0).to(tl.uint32)
+    first = tl.cdiv(start, step)
+    return start, stop, first.to(tl.int32), (first + tl.cdiv(stop - start, step)).to(tl.int32)
+
+
+@triton.jit
+def _position(time: tl.tensor, deal: tl.tuple) -> tl.tensor:
+    """Where in the list a program reads at its step number `time`.
+
+    A node's steps are dealt out by their time, and then by program. So all programs sweep the table together,
+    and the rows beside those that one of them fetches are in the cache when another needs them.
+    """
+    start, step, n_shares, n_before, first_time, last_time = deal
+    n_earlier = n_shares * time + tl.minimum(last_time, time) - tl.minimum(first_time, time + 1)
+    return start + (n_earlier + n_before).to(tl.uint32) * step
+
+
+@triton.jit
+def _listed_rows(listed: tl.tensor, positions: tl.tensor, last: tl.tensor, depth: tl.tensor) -> tl.tensor:
+    """The rows at some positions of the list, the last one repeated. The root's list is not written out."""
+    positions = tl.minimum(positions, last)
+    return tl.load(listed + positions.to(tl.int64), layout.truth(depth > 0), positions).to(tl.uint32)
 
 
 @triton.jit
 def _load_rows(words: tl.tensor, pairs: tl.tensor, rows: tl.tensor, n_words: tl.tensor) -> tl.tuple:
-    word = tl.load(words + rows.to(tl.int64) * n_words, mask=rows >= 0, other=0)
-    return word, tl.load(pairs + rows, mask=rows >= 0, other=0)
+    return tl.load(words + rows.to(tl.int64) * n_words, cache_modifier=".cg"), tl.load(
+        pairs + rows.to(tl.int64)
+    )
+
+
+@triton.jit
+def _add_rows(
+    cells: tl.tensor,
+    histogram: tl.tensor,
+    arrays: tl.tuple,
+    span: tl.tuple,
+    deal: tl.tuple,
+    n_words: tl.tensor,
+    n_features: tl.tensor,
+    depth: tl.tensor,
+) -> None:
+    """Reads run ahead of the additions: the list by two steps, and the rows by one."""
+    words, pairs, listed = arrays
+    time, end, last = span
+    row_words, n_words = tl.minimum(n_words, 4), n_words.to(tl.uint32).to(tl.int64)
+    lane_row = (tl.arange(0, _LANES) // row_words).to(tl.uint32)
+    rows = _listed_rows(listed, lane_row + _position(time, deal), last, depth)
+    next_rows = _listed_rows(listed, lane_row + _position(time + 1, deal), last, depth)
+    word, pair = _load_rows(words, pairs, rows, n_words)
+    while time < end:
+        for _ in range(tl.minimum(end - time, _STEPS_BETWEEN_FLUSHES)):
+            next_word, next_pair = _load_rows(words, pairs, next_rows, n_words)
+            next_rows = _listed_rows(listed, lane_row + _position(time + 2, deal), last, depth)
+            _cells.sync_warp()  # or the assembler would put off these loads until after the additions
+            _add_word(cells, word, pair, lane_row <= last - _position(time, deal))
+            word, pair, time = next_word, next_pair, time + 1
+        tl.debug_barrier()
+        if time < end:
+            _flush_fullest(cells, histogram, row_words * 8, n_features)
+        else:
+            _flush_all(cells, histogram, row_words * 8, n_features)
+        tl.debug_barrier()
 
 
 @kernel
@@ -104,44 +181,39 @@ def histogram_kernel(
     group, share, output = tl.program_id(0), tl.program_id(1), tl.program_id(2)
     tree, first_parent = layout.tree_of(trees, output, n_places), (1 << depth) >> 1
     parents = first_parent + tl.arange(0, PARENTS)
-    stops = tl.load(layout.node_of(tree, parents) + layout.LIST_STOP, mask=parents < (1 << depth), other=0)
-    n_listed = tl.load(layout.node_of(tree, first_parent) + layout.LIST_SIZE)
-
     # A row of fewer than four words leaves lanes for further rows, which get cells of their own.
     lane, row_words = tl.arange(0, _LANES), tl.minimum(n_words, 4)
-    step, lane_row = _LANES // row_words, lane // row_words
+    step = tl.full([], _LANES, tl.uint32) // row_words.to(tl.uint32)
+    ends = _steps_of(layout.node_of(tree, parents), step, parents < (1 << depth))[3]
+    n_steps = tl.max(ends)
+    share_size = tl.cdiv(n_steps, tl.num_programs(1))
+    time, end = tl.zeros([], tl.int32), tl.minimum(share_size, n_steps - share * share_size)
+    if end <= 0:
+        return
     words += group * 4 + lane % row_words
-    pairs += output * row_capacity
-    listed += output * list_capacity
-    share_size = tl.cdiv(tl.cdiv(n_listed, step), tl.num_programs(1)) * step
-    position = share * share_size
-    end = tl.minimum(position + share_size, n_listed)
+    arrays = words, pairs + output * row_capacity, listed + output * list_capacity
 
     cells = _cells.open_many(stand_in)
     for first_cell in range(0, 3 * _PLANE, _LANES):
         _cells.write(cells, first_cell + lane, tl.zeros([_LANES], tl.uint32))
     tl.debug_barrier()
-    while position < end:
-        # The first node whose rows end after this position.
-        parent = tl.min(tl.where(position < stops, stops << 16 | parents, _NO_NODE)).to(tl.int32) & 0xFFFF
-        position = tl.maximum(position, tl.load(layout.node_of(tree, parent) + layout.LIST_START))
-        stop = tl.minimum(tl.load(layout.node_of(tree, parent) + layout.LIST_STOP), end)
+    while time < end:
+        # The first node whose steps end after this one.
+        ranked = tl.where(share * share_size + time < ends, ends.to(tl.int64) << 16 | parents, _NO_NODE)
+        parent = tl.min(ranked).to(tl.int32) & 0xFFFF
+        start, stop, first, last = _steps_of(layout.node_of(tree, parent), step, layout.truth(parent >= 0))
+        time, node_end = (
+            tl.maximum(time, first - share * share_size),
+            tl.minimum(last - share * share_size, end),
+        )
+        n_shares = last // share_size - first // share_size
+        deal = start, step, n_shares, share - first // share_size, first % share_size, last % share_size
         slot = parent + layout.FIRST_BUILT
         histogram = layout.histogram_of(histograms, output, slot, group * 32, n_places, n_features)
-        # Loads run ahead of the additions: the list by two steps, and the rows by one.
-        rows = _listed_rows(listed, position + lane_row, stop, depth)
-        word, pair = _load_rows(words, pairs, rows, n_words)
-        rows = _listed_rows(listed, position + step + lane_row, stop, depth)
-        n_steps = 0
-        while position < stop:
-            next_word, next_pair = _load_rows(words, pairs, rows, n_words)
-            rows = _listed_rows(listed, position + 2 * step + lane_row, stop, depth)
-            _add_word(cells, word, pair)
-            word, pair, position, n_steps = next_word, next_pair, position + step, n_steps + 1
-            if (position >= stop) | (n_steps % _STEPS_BETWEEN_FLUSHES == 0):
-                least_count = tl.where(position >= stop, 1, _HALF_FULL)
-                _flush(cells, histogram, least_count, row_words * 8, n_features - group * 32)
-        position = stop
+        if time < node_end:
+            span = time, node_end, stop - 1
+            _add_rows(cells, histogram, arrays, span, deal, n_words, n_features - group * 32, depth)
+        time = node_end
 
 
 def build_histograms(growth: Growth, depth: int) -> Launch:

@@ -11,9 +11,9 @@ import triton.language as tl
 from triton_backend.runtime import _cells
 from triton_backend.runtime import _layout as layout
 from triton_backend.runtime._launch import Launch, kernel
-from triton_backend.runtime._workspace import ROW_BLOCK, Growth
+from triton_backend.runtime._workspace import Growth
 
-_N_WARPS = 8
+_BLOCK, _N_WARPS = 2048, 8
 _THREADS = tl.constexpr(32 * _N_WARPS)
 _N_CELLS = tl.constexpr(2**layout.MAX_DEPTH // 4)  # the nodes of the last level that lists rows
 
@@ -50,34 +50,54 @@ def partition_kernel(
     stand_in: tl.tensor,
     row_capacity: tl.int64,
     list_capacity: tl.int64,
-    row_stride: tl.int64,
-    feature_stride: tl.int64,
+    stride: tl.int32,
     n_places: tl.int32,
     depth: tl.int32,
+    has_categories: tl.int32,
+    BY_COLUMN: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    output = tl.program_id(1)
-    rows = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
-    places += output * row_capacity + rows
+    output, first_row, lane = tl.program_id(1), tl.program_id(0).to(tl.int64) * BLOCK, tl.arange(0, BLOCK)
+    places, routes = places + (output * row_capacity + first_row) + lane, routes + output * n_places
     state = tl.load(places).to(tl.int32)
     place = state & (layout.OUT_OF_BAG - 1)
-    route = tl.load(routes + output * n_places + place)
-    moves = route != 0
-    row_bin = tl.load(bins + rows * row_stride + ((route >> 1) - 1) * feature_stride, moves, 0).to(tl.int32)
-    word = tl.load(sets + ((output * n_places + place) * layout.SET_WORDS + (row_bin >> 5)))
-    side = ~(word >> (row_bin & 31)) & 1
+    route = tl.load(routes + place)
+    moves, feature = route != 0, layout.feature_of(route).to(tl.uint32).to(tl.int64)
+    if BY_COLUMN:
+        cells = bins + first_row + lane + feature * stride.to(tl.uint32).to(tl.int64)
+    else:
+        cells = bins + first_row * stride + (lane * stride + feature.to(tl.int32))
+    row_bin = tl.load(cells, moves, 0).to(tl.int32)
+    if has_categories != 0:
+        word = tl.load(sets + ((output * n_places + place) * layout.SET_WORDS + (row_bin >> 5)))
+        side = ~(word >> (row_bin & 31)) & 1
+    else:
+        is_above = row_bin > (route >> layout.THRESHOLD_SHIFT & 255)
+        side = tl.where(row_bin == 0, route >> layout.MISSING_SHIFT & 1, is_above.to(tl.int32))
     tl.store(places, state + place + side, mask=moves)
     if (4 << depth) < n_places:
         wanted = moves & (state < layout.OUT_OF_BAG) & (side == (route & 1))
         tree = layout.tree_of(trees, output, n_places)
         positions = _reserve(_cells.open_few(stand_in, _N_CELLS), tree, 1 << depth, place, wanted)
-        tl.store(listed + output * list_capacity + positions, rows, mask=wanted)
+        tl.store(listed + output * list_capacity + positions, first_row.to(tl.int32) + lane, mask=wanted)
 
 
 def partition_rows(growth: Growth, depth: int) -> Launch:
+    by_column = growth.bins.stride(0) == 1
     arrays = growth.bins, growth.places, growth.listed, growth.trees, growth.routes, growth.sets
-    sizes = growth.row_capacity, growth.listed.shape[1], *growth.bins.stride(), growth.n_places, depth
-    arguments = *arrays, _cells.stand_in(_N_CELLS.value), *sizes, ROW_BLOCK
-    return Launch(
-        partition_kernel, (growth.row_capacity // ROW_BLOCK, growth.n_outputs, 1), arguments, _N_WARPS
+    sizes = (
+        growth.row_capacity,
+        growth.listed.shape[1],
+        growth.bins.stride(int(by_column)),
+        growth.n_places,
+        depth,
     )
+    arguments = (
+        *arrays,
+        _cells.stand_in(_N_CELLS.value),
+        *sizes,
+        int(growth.has_categories),
+        by_column,
+        _BLOCK,
+    )
+    return Launch(partition_kernel, (growth.row_capacity // _BLOCK, growth.n_outputs, 1), arguments, _N_WARPS)

@@ -14,7 +14,7 @@ from triton_backend.runtime import _layout as layout
 from triton_backend.runtime._launch import Launch, count_processors, is_given, kernel
 from triton_backend.runtime._workspace import Workspace
 
-_BLOCK, _N_WARPS, _PROGRAMS_A_PROCESSOR = 512, 8, 3
+_BLOCK, _N_WARPS, _PROGRAMS_A_PROCESSOR = 256, 8, 4
 _MAX_PEAK, _LOSS_PARTS = tl.constexpr(MAX_GRADIENT), tl.constexpr(LOSS_PARTS)
 # Adding this rounds half to even, and leaves the integer in the low bits.
 _ROUNDER = tl.constexpr(1.5 * 2.0**52)

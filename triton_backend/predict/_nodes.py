@@ -9,10 +9,10 @@ import triton.language as tl
 
 from screening_plugins.trees._forest import NO_SET, Forest, Trees
 from screening_plugins.trees._tree import LEAF
+from triton_backend.runtime._layout import MAX_FEATURES
 
 # A test holds the last bin that goes left, these two flags, and then the feature.
 MISSING_RIGHT, HAS_SET, FEATURE_SHIFT = tl.constexpr(256), tl.constexpr(512), tl.constexpr(10)
-MAX_FEATURES = 2**21
 
 
 class Nodes(NamedTuple):
@@ -22,8 +22,11 @@ class Nodes(NamedTuple):
     depths: torch.Tensor
     links: torch.Tensor  # int64: a test, above the left child
     values: torch.Tensor
-    set_numbers: torch.Tensor | None
-    sets: torch.Tensor | None
+    set_numbers: torch.Tensor  # empty if no split is categorical
+    sets: torch.Tensor
+
+
+DTYPES = torch.int32, torch.int32, torch.int64, torch.float64, torch.int32, torch.int32
 
 
 _UPLOADED: WeakKeyDictionary[Forest, Nodes] = WeakKeyDictionary()
@@ -35,20 +38,20 @@ def upload_nodes(forest: Forest, device: torch.device) -> Nodes:
     nodes = _UPLOADED.get(forest)
     if nodes is None or nodes.links.device != device:
         # These copies end before they return, so any stream may read them.
-        arrays = (
-            None if array is None else torch.tensor(array, device=device) for array in _pack(forest.trees)
+        pairs = zip(_pack(forest.trees), DTYPES, strict=True)
+        nodes = _UPLOADED[forest] = Nodes(
+            *(torch.tensor(array, dtype=dtype, device=device) for array, dtype in pairs)
         )
-        nodes = _UPLOADED[forest] = Nodes(*arrays)
     return nodes
 
 
-def _pack(trees: Trees) -> tuple[np.ndarray | None, ...]:
+def _pack(trees: Trees) -> tuple[np.ndarray, ...]:
     is_leaf, has_set = trees.left == LEAF, trees.category_set != NO_SET
     tests = trees.feature.astype(np.int64) << FEATURE_SHIFT.value | trees.split_bin
     tests |= ~trees.missing_left * MISSING_RIGHT.value | has_set * HAS_SET.value
     links = np.where(is_leaf, 255 << 32 | np.arange(len(is_leaf)), tests << 32 | trees.left_children())
-    sets = (trees.category_set, trees.category_sets.ravel().view(np.int32)) if has_set.any() else (None, None)
-    return trees.offsets[:-1].astype(np.int32), _depths(trees), links, trees.value, *sets
+    sets = trees.category_set[: None if has_set.any() else 0], trees.category_sets.ravel().view(np.int32)
+    return trees.offsets[:-1], _depths(trees), links, trees.value, *sets
 
 
 def _depths(trees: Trees) -> np.ndarray:

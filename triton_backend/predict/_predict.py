@@ -11,7 +11,7 @@ from screening_plugins.trees._forest import Forest
 from triton_backend.binning._binning import bin_matrix, empty_words, upload_bins
 from triton_backend.predict._nodes import FEATURE_SHIFT, HAS_SET, MISSING_RIGHT, Nodes, upload_nodes
 from triton_backend.runtime import _cells
-from triton_backend.runtime._launch import Launch, kernel
+from triton_backend.runtime._launch import Launch, is_given, kernel
 from triton_backend.runtime._layout import SET_WORDS
 from triton_backend.runtime._transfer import row_blocks, to_device
 
@@ -60,7 +60,7 @@ def predict_kernel(
                 quad = tl.load(quads + (test >> (FEATURE_SHIFT + 2)))
             row_bin = quad >> (test >> (FEATURE_SHIFT - 3) & 24) & 255
             goes_right = (row_bin > (test & 255)) | ((row_bin == 0) & (test & MISSING_RIGHT != 0))
-            if sets is not None:
+            if is_given(set_numbers):
                 has_set = test & HAS_SET != 0
                 word = tl.load(sets + (tl.load(set_numbers + node, has_set, 0) * SET_WORDS + (row_bin >> 5)))
                 goes_right = tl.where(has_set, word >> (row_bin & 31) & 1 == 0, goes_right)

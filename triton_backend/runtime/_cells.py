@@ -12,6 +12,7 @@ import triton.language as tl
 from triton_backend.runtime._launch import INTERPRETED, TRITON_SCRATCH_BYTES
 
 _IN_SHARED_MEMORY = tl.constexpr(not INTERPRETED)
+_CELL_STEP = tl.constexpr(1 if INTERPRETED else 4)
 _FIRST_BYTE = tl.constexpr(TRITON_SCRATCH_BYTES)
 _ADD = tl.constexpr("atom.shared.add.u32 $0, [$1], $2;")
 _ADD_IF = tl.constexpr("{ .reg .pred p; setp.ne.u32 p, $3, 0; @p atom.shared.add.u32 $0, [$1], $2; }")
@@ -49,6 +50,28 @@ def open_many(array: tl.tensor) -> tl.tensor:
         return _ptx("mov.u32 $0, global_smem;", "=r,r", [tl.program_id(0)]).to(tl.int32) + _FIRST_BYTE
     else:
         return array
+
+
+@triton.jit
+def in_row(cells: tl.tensor, rows: tl.tensor, BYTE: tl.constexpr) -> tl.tensor:
+    """The cells that lie 32 times a byte of `rows` further on. A dot product takes just one instruction."""
+    if _IN_SHARED_MEMORY:
+        stride = tl.full(rows.shape, 128 << 8 * BYTE, tl.uint32)
+        return _ptx("dp4a.u32.u32 $0, $1, $2, $3;", "=r,r,r,r", [rows, stride, cells]).to(tl.int32)
+    else:
+        return cells + (rows >> 8 * BYTE & 255).to(tl.int32) * 32
+
+
+@triton.jit
+def at(cells: tl.tensor, index: tl.tensor) -> tl.tensor:
+    return cells + index * _CELL_STEP
+
+
+@triton.jit
+def sync_warp() -> None:
+    """No read or write moves across this."""
+    if _IN_SHARED_MEMORY:
+        _ptx("bar.warp.sync -1;", "=r,r", [tl.program_id(0)])
 
 
 @triton.jit

@@ -29,6 +29,11 @@ GRADIENT_LIMIT = tl.constexpr(2**_protocol.GRADIENT_BITS)
 # A row's entry in `places` is its place, with this bit set unless the row is in the bag.
 OUT_OF_BAG = tl.constexpr(2 << MAX_DEPTH)
 
+# A place's route is 0 at a leaf. A split's holds its feature plus 1, its threshold, and whether the missing
+# values go right and the right child is the smaller.
+FEATURE_SHIFT, THRESHOLD_SHIFT, MISSING_SHIFT = tl.constexpr(10), tl.constexpr(2), tl.constexpr(1)
+MAX_FEATURES = 2**20
+
 # A tree's header. The peaks are the largest derivatives, and the squares are those of the bag's gradients.
 KEY, GRADIENT_PEAK, HESSIAN_PEAK, GRADIENT_UNIT, HESSIAN_UNIT, UNITS_CHANGED, IN_RANGE, *_more = numbered(12)
 N_STARTED, HIGH_SQUARES, LOW_SQUARES, N_PASSING, N_CANDIDATES = _more
@@ -83,6 +88,11 @@ def tree_of(trees: tl.tensor, output: tl.tensor, n_places: tl.tensor) -> tl.tens
 @triton.jit
 def node_of(tree: tl.tensor, place: tl.tensor) -> tl.tensor:
     return tree + (place + 1) * RECORD_SIZE
+
+
+@triton.jit
+def feature_of(route: tl.tensor) -> tl.tensor:
+    return (route >> FEATURE_SHIFT) - 1
 
 
 @triton.jit

@@ -17,9 +17,8 @@ from triton_backend.losses._targets import Targets, losses_of
 from triton_backend.runtime import _layout as layout
 from triton_backend.runtime._transfer import to_device
 
-ROW_BLOCK = 2048  # arrays with an entry a row are padded to a multiple of this, with rows at place 0
+ROW_BLOCK = 4096  # arrays with an entry a row are padded to a multiple of this, with rows at place 0
 _HISTOGRAM_BYTES = 2**30  # outputs grow together as long as their histograms fit in this
-_MIN_PLACES = 128  # depths up to 6 share one compiled screening kernel
 _RESULT_BYTES = 2**23
 _ROUNDS_AT_ONCE = 16  # so many may run past a pilot's stop, and are wasted
 _CELL_VISITS_AT_ONCE = 2**35  # some 30 ms, after which Python can take Ctrl-C
@@ -48,13 +47,14 @@ class Growth:
     settings: torch.Tensor
     monotone: bool
     oblivious: bool
+    has_categories: bool
     sorts: bool  # whether any feature has sorted levels
     max_depth: int
 
     pairs: torch.Tensor
     places: torch.Tensor
     trees: torch.Tensor
-    routes: torch.Tensor  # 0 at a leaf; else twice (feature + 1), plus 1 if the right child is the smaller
+    routes: torch.Tensor
     sets: torch.Tensor
 
     # Scratch, which groups of outputs use in turn.
@@ -112,8 +112,7 @@ class Workspace:
 
         # Round r leaves its results in slot r % n_slots.
         n_slots = _count_slots(job, growth)
-        heap_shape = layout.RESULT_SIZE.value, max(n_places, _MIN_PLACES)
-        self.results = self._zeros(n_slots, n_outputs, *heap_shape, dtype=torch.int64)
+        self.results = self._zeros(n_slots, n_outputs, layout.RESULT_SIZE.value, n_places, dtype=torch.int64)
         self.figures = self._zeros(n_slots, n_outputs, layout.N_FIGURES.value, dtype=torch.int64)
         self.totals = [targets.empty_totals(n_slots) for targets in self.targets[1:]]
 
@@ -137,6 +136,7 @@ class Workspace:
             members=to_device(members.astype(np.uint8), self.device),
             monotone=any(job.settings.monotone),
             oblivious=job.settings.oblivious,
+            has_categories=bool(job.bins.categorical.any()),
             sorts=bool(np.any(features[:, 0] == layout.SORTED_LEVELS.value)),
             max_depth=job.settings.max_depth,
             pairs=self._zeros(n_outputs, capacity, dtype=torch.int64),

@@ -11,9 +11,9 @@ import triton.language as tl
 from triton_backend.runtime import _cells
 from triton_backend.runtime import _layout as layout
 from triton_backend.runtime._launch import Launch, count_processors, kernel
-from triton_backend.runtime._workspace import ROW_BLOCK, Workspace
+from triton_backend.runtime._workspace import Workspace
 
-_N_WARPS = 16
+_BLOCK, _N_WARPS = 2048, 16
 _THREADS = tl.constexpr(32 * _N_WARPS)
 _PLANE = tl.constexpr(2048)
 _PROGRAMS_A_PROCESSOR = 3
@@ -89,9 +89,7 @@ def sum_leaves(space: Workspace) -> Launch:
     """A tree with more tallies than a plane has cells is summed in parts."""
     growth, n_parts = space.growth, triton.cdiv(space.growth.n_places, _PLANE.value)
     resident = _PROGRAMS_A_PROCESSOR * count_processors(space.device) // (n_parts * growth.n_outputs)
-    n_shares = min(
-        max(resident, triton.cdiv(space.n_train, _MAX_ROWS)), triton.cdiv(space.n_train, ROW_BLOCK)
-    )
+    n_shares = min(max(resident, triton.cdiv(space.n_train, _MAX_ROWS)), triton.cdiv(space.n_train, _BLOCK))
     arrays = growth.pairs, growth.places, space.leaf_sums, _cells.stand_in(3 * _PLANE.value)
-    arguments = *arrays, growth.row_capacity, space.n_train, growth.max_depth, ROW_BLOCK
+    arguments = *arrays, growth.row_capacity, space.n_train, growth.max_depth, _BLOCK
     return Launch(leaves_kernel, (n_parts, n_shares, growth.n_outputs), arguments, _N_WARPS)

@@ -28,7 +28,9 @@ def read_batch(
 def read_trees(heaps: np.ndarray, categorical: np.ndarray) -> Trees:
     """`heaps` is indexed by tree, field and place. The order of places is already breadth first."""
     reached = heaps[:, layout.ROLE] != layout.ABSENT.value
-    fields = [heaps[:, field][reached] for field in range(layout.SET.value + 1)]
+    tree, place = reached.nonzero()
+    starts, n_places = tree * heaps[0].size + place, heaps.shape[2]
+    fields = [heaps.ravel()[field * n_places :].take(starts) for field in range(layout.SET.value + 1)]
     role, feature, split_bin, count, value, gain, rho, hessian, first_word = fields
     is_split, sizes = role == layout.SPLIT.value, reached.sum(axis=1)
     earlier_splits = np.repeat(np.cumsum(sizes // 2) - sizes // 2, sizes)
@@ -45,9 +47,10 @@ def read_trees(heaps: np.ndarray, categorical: np.ndarray) -> Trees:
         "count": count,
         "hessian": hessian.view(np.float64),
     }
-    tree, place = np.divmod(np.flatnonzero(reached)[has_set], reached.shape[1])
     return Trees(
         offsets=np.concatenate([[0], np.cumsum(sizes)]),
-        category_sets=np.ascontiguousarray(heaps[tree, layout.SET.value :, place]).view(np.uint8),
+        category_sets=np.ascontiguousarray(heaps[tree[has_set], layout.SET.value :, place[has_set]]).view(
+            np.uint8
+        ),
         **{name: arrays[name].astype(dtype, copy=False) for name, dtype in NODE_DTYPES.items()},
     )

@@ -11,6 +11,8 @@ from triton_backend.screen import _heap as heap
 from triton_backend.screen import _rule as rule
 from triton_backend.screen._monotone import clamp_outputs
 
+_MIN_LANES = 512  # depths up to 8 share one compiled kernel
+
 
 @triton.jit
 def _take_leaf_sums(tree: tl.tensor, sums: tl.tensor, valid: tl.tensor, max_depth: tl.tensor) -> tl.tuple:
@@ -117,12 +119,14 @@ def _end_round(tree: tl.tensor, figures: tl.tensor, n_proposed: tl.tensor) -> No
 
 
 @triton.jit
-def _store_results(results: tl.tensor, fields: tl.tuple, sets: tl.tensor, valid: tl.tensor) -> None:
+def _store_results(
+    results: tl.tensor, fields: tl.tuple, sets: tl.tensor, valid: tl.tensor, n_places: tl.tensor
+) -> None:
     """Each field has a row of its own, so that lanes write neighbouring words."""
     for field in tl.static_range(layout.SET):
-        tl.store(results + field * valid.shape[0], fields[field].to(tl.int64, bitcast=True))
+        tl.store(results + field * n_places, fields[field].to(tl.int64, bitcast=True), valid)
     for word in tl.static_range(layout.SET_WORDS // 2):
-        tl.store(results + (layout.SET + word) * valid.shape[0], tl.load(sets + word, valid, 0))
+        tl.store(results + (layout.SET + word) * n_places, tl.load(sets + word, valid, 0), valid)
 
 
 @kernel
@@ -161,23 +165,23 @@ def screen_kernel(
     added = _outputs(values, reached, rho, settings, max_depth)
     if MONOTONE:
         directions = tl.load(
-            features + ((route >> 1) - 1) * layout.FEATURE_SIZE + layout.DIRECTION, is_split, 0
+            features + layout.feature_of(route) * layout.FEATURE_SIZE + layout.DIRECTION, is_split, 0
         )
         added = clamp_outputs(added, directions, max_depth)
     tl.store(outputs + output * n_places + places, added, valid)
 
     role = tl.where(keep != 0, layout.SPLIT, tl.where(reached, layout.LEAF, layout.ABSENT)).to(tl.int64)
-    feature, split_bin = ((route >> 1) - 1).to(tl.int64), tl.load(nodes + layout.SPLIT_BIN)
+    feature, split_bin = layout.feature_of(route).to(tl.int64), tl.load(nodes + layout.SPLIT_BIN)
     fields = role, feature, split_bin, count.to(tl.int64), added, gain, rho, hessian
     slot = (tl.load(tree + layout.N_STARTED) - 1) % n_slots * tl.num_programs(0) + output
     own_sets = sets + (output * n_places + places) * (layout.SET_WORDS // 2)
-    _store_results(results + slot * layout.RESULT_SIZE * PLACES + places, fields, own_sets, valid)
+    _store_results(results + slot * layout.RESULT_SIZE * n_places + places, fields, own_sets, valid, n_places)
     tl.store(nodes + layout.LIST_SIZE, 0, valid)
     _end_round(tree, figures + slot * layout.N_FIGURES, tl.sum(is_split.to(tl.int64)))
 
 
 def screen_trees(space: Workspace) -> Launch:
-    growth, n_lanes = space.growth, space.results.shape[-1]
+    growth, n_lanes = space.growth, max(space.growth.n_places, _MIN_LANES)
     sets = growth.sets.view(space.results.dtype)
     inputs = growth.trees, growth.routes, sets, space.leaf_sums, growth.features, growth.settings
     sizes = len(space.results), growth.max_depth, int(growth.oblivious)

@@ -12,6 +12,7 @@ from compat_tests.engines._problems import RULES, mixed_table, random_constraint
 from compat_tests.kernels._device import either, on_host
 from compat_tests.kernels._jobs import plan, workspace
 from screening_plugins.common._sampling import draw, in_bag, round_key
+from screening_plugins.engines._numpy_constraints import clamp_outputs
 from screening_plugins.engines._numpy_grower import Grower
 from screening_plugins.engines._protocol import Dataset
 from screening_plugins.screening import _rules
@@ -60,7 +61,7 @@ def tree(backend, request):
         [index for index, node in enumerate(twin.nodes) if node.place >> depth == 1]
         for depth in range(settings.max_depth + 1)
     ]
-    assert levels[2]
+    assert levels[2] or settings.interactions or settings.monotone
     after = grow_on_the_device(job, backend.device)
     units = [1, *after["gradients"][0].trees[0, layout.GRADIENT_UNIT.value :][:2].view(float)]
     return SimpleNamespace(job=job, twin=twin, grown=grown, levels=levels, after=after, units=units)
@@ -123,7 +124,9 @@ def test_choose_records_the_splits_and_the_children(tree):
     for index, node in enumerate(tree.twin.nodes):
         assert_array_equal(after.trees[1 + node.place, :3] * tree.units, tree.twin._sums(node)[:3])
         split = tree.twin.splits.get(index)
-        assert after.routes[node.place] >> 1 == (0 if split is None else split.feature + 1)
+        assert after.routes[node.place] >> layout.FEATURE_SHIFT.value == (
+            0 if split is None else split.feature + 1
+        )
         if split is not None:
             goes_left = np.unpackbits(after.sets[node.place].view(np.uint8), bitorder="little")
             assert_array_equal(goes_left, split.goes_left)
@@ -143,6 +146,8 @@ def test_partition_moves_every_row_and_lists_the_smaller_children(tree):
 def test_screen_gives_the_rules_verdict(tree):
     after, expected = tree.after["screen"][0], tree.grown.tree
     verdict = _rules.screen(tree.job.rule, tree.twin._proposal(), tree.job.settings.learning_rate)
-    assert_allclose(after.outputs[[node.place for node in tree.twin.nodes]], verdict.output, atol=1e-13)
+    directions = [int(tree.twin.directions[split.feature]) for split in tree.twin.splits.values()]
+    outputs = clamp_outputs(tree.twin._proposal().tree, directions, verdict.output)
+    assert_allclose(after.outputs[[node.place for node in tree.twin.nodes]], outputs, atol=1e-13)
     for name, found in vars(read_trees(after.results, tree.job.bins.categorical)).items():
         assert_allclose(found, getattr(expected, name), rtol=1e-12, atol=1e-13, err_msg=name, strict=True)
