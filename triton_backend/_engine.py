@@ -11,6 +11,7 @@ from screening_plugins.tables._bins import Bins
 from screening_plugins.tables._table import Table
 from screening_plugins.trees._forest import Forest
 from screening_plugins.trees._level_scores import LevelScores
+from triton_backend._first_fit import compile_ahead
 from triton_backend._session import TritonSession
 from triton_backend.binning import _edges
 from triton_backend.binning._binning import Binner
@@ -18,7 +19,7 @@ from triton_backend.predict import _predict, _stages
 from triton_backend.predict._outputs import DeviceMargins, with_features
 from triton_backend.runtime import _reading
 from triton_backend.runtime._card import find_device, working_on
-from triton_backend.runtime._layout import MAX_DEPTH
+from triton_backend.runtime._layout import MAX_DEPTH, MAX_FEATURES
 from triton_backend.runtime._transfer import to_device
 from triton_backend.runtime._workspace import Workspace
 
@@ -26,9 +27,16 @@ from triton_backend.runtime._workspace import Workspace
 class TritonEngine:
     """Binning, whole rounds and prediction on one card. engines/_numpy.py is its specification."""
 
+    overlaps_sessions = True
+
     def __init__(self, device: str = "cuda") -> None:
+        self._sessions: list[TritonSession] = []  # those that are open
         self.device = find_device(device)
         self.reader, self._binner = _reading.DeviceReader(self.device), Binner(self.device)
+
+    def prepare(self, table: Table, loss: Loss) -> None:
+        with working_on(self.device):
+            compile_ahead(table, loss, self.device)
 
     def find_base_margin(self, train: Dataset, loss: Loss) -> np.ndarray:
         with working_on(self.device):
@@ -42,12 +50,13 @@ class TritonEngine:
     def start(self, job: Job) -> Iterator[TritonSession]:
         _check_support(job)
         with working_on(self.device):
-            datasets = [job.train, *job.evaluations]
-            session = TritonSession(job, Workspace(job, *self._binner.stack(job.bins, datasets)))
-            try:
-                yield session
-            finally:
-                session.close()
+            space = Workspace(job, *self._binner.stack(job.bins, [job.train, *job.evaluations]))
+            session = TritonSession(job, space, self._sessions)
+        del space
+        try:
+            yield session
+        finally:
+            session.close()
 
     def evaluate(self, forest: Forest, data: Dataset, loss: Loss) -> np.ndarray:
         with working_on(self.device):
@@ -78,6 +87,10 @@ def _check_support(job: Job) -> None:
         raise ValueError(
             f"max_depth is {job.settings.max_depth}, and the limit on a GPU is {MAX_DEPTH}. Lower it, or "
             "use device='cpu'."
+        )
+    if len(job.bins) > MAX_FEATURES:
+        raise ValueError(
+            f"X has {len(job.bins):,} columns, and the limit on a GPU is {MAX_FEATURES:,}. Use device='cpu'."
         )
     if isinstance(job.loss, LambdaRank):
         raise ValueError("Ranking does not run on a GPU. Use device='cpu'.")

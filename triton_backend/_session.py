@@ -15,7 +15,7 @@ from triton_backend.losses._advance import advance_margins
 from triton_backend.losses._evaluate import evaluate_loss
 from triton_backend.losses._gradients import round_gradients
 from triton_backend.losses._units import choose_units
-from triton_backend.runtime._card import Queue
+from triton_backend.runtime._card import Queue, working_on
 from triton_backend.runtime._launch import INTERPRETED, Launch, record, run_each
 from triton_backend.runtime._reading import on_host
 from triton_backend.runtime._transfer import start_download, to_device
@@ -62,7 +62,7 @@ def plan_rounds(space: Workspace) -> tuple[list[Launch], list[Launch]]:
 class TritonSession:
     """Each session has a stream of its own, so the pilots of a small table share the card."""
 
-    def __init__(self, job: Job, space: Workspace) -> None:
+    def __init__(self, job: Job, space: Workspace, open_sessions: list["TritonSession"]) -> None:
         self.job, self.space, self.queue = job, space, Queue(space.device)
         if space.given is not None:
             self.job = job._replace(train=on_host(job.train), evaluations=list(map(on_host, job.evaluations)))
@@ -75,13 +75,17 @@ class TritonSession:
         self.run_round = record(each)
         run_each(first)
         self.queue.follow_caller()
+        self.open_sessions = open_sessions
+        open_sessions.append(self)
 
     def run(self, n_rounds: int) -> Batch:
         """The next batch is started before this one is unpacked, so the card does not wait for the host."""
-        with self.queue.active():
+        with working_on(self.space.device), self.queue.active():
             wanted, most_batches = self.n_returned + n_rounds, 2 if self.space.given is None else 1
             while self.n_started < wanted + self.n_ahead and len(self.downloads) < most_batches:
                 self._start_batch(self.n_ahead or wanted - self.n_started)
+                for other in self.open_sessions:
+                    other._keep_up(self.n_started)
             if not len(self.unread[0]):
                 self.unread = self.downloads.popleft()()
             results, figures, *totals = (array[:n_rounds] for array in self.unread)
@@ -91,8 +95,15 @@ class TritonSession:
 
     def close(self) -> None:
         """The memory is free for the caller's next work, which will wait for any rounds that ran ahead."""
+        self.open_sessions.remove(self)
         self.queue.lead_caller()
         del self.space, self.run_round
+
+    def _keep_up(self, n_started: int) -> None:
+        """A pilot that waits for its turn runs beside the one that is being read."""
+        if self.n_ahead and self.n_started < n_started:
+            with self.queue.active():
+                self._start_batch(self.n_ahead)
 
     def _start_batch(self, most_rounds: int) -> None:
         space, first = self.space, self.n_started % len(self.space.results)

@@ -5,9 +5,6 @@ import sys
 
 import numpy as np
 import torch
-import triton
-from triton.backends.compiler import GPUTarget
-from triton.runtime.jit import mangle_type
 
 from compat_tests.engines._problems import mixed_table
 from compat_tests.kernels._jobs import LOSSES, plan, workspace
@@ -43,20 +40,6 @@ def list_launches(loss_name, settings):
     ]
 
 
-def compile_launch(launch, capability):
-    signature, constants = {}, {}
-    for parameter, value in zip(launch.kernel.params, launch.arguments, strict=True):
-        if parameter.is_constexpr or value is None:
-            signature[parameter.name], constants[parameter.name] = "constexpr", value
-        else:
-            signature[parameter.name] = parameter.annotation_type or mangle_type(value)
-    source = triton.compiler.ASTSource(launch.kernel, signature, constants)
-    compiled = triton.compile(source, GPUTarget("cuda", capability, 32), launch.options)
-    if launch.shared_bytes:
-        _launch.reserve_shared_memory(compiled, _launch.TRITON_SCRATCH_BYTES + launch.shared_bytes)
-    return compiled
-
-
 def stand_in_for_a_card():
     _launch.Launch.run = lambda launch: None
     torch.cuda.get_device_properties = lambda device: type("Card", (), {"multi_processor_count": 100})
@@ -65,8 +48,9 @@ def stand_in_for_a_card():
 if __name__ == "__main__":
     stand_in_for_a_card()
     capability, report = int(sys.argv[1]), {}
-    for launch in {launch.variant: launch for launch in list_launches(*FITS[capability])}.values():
-        compiled = compile_launch(launch, capability)
+    launches = {launch.variant: launch for launch in list_launches(*FITS[capability])}
+    for launch in launches.values():
+        compiled = launch.compile(capability)
         report[compiled.name] = {
             "target": compiled.asm["ptx"].split(".target ")[1].split()[0],
             "shared_adds": compiled.asm["ptx"].count("atom.shared.add"),

@@ -81,15 +81,22 @@ def test_a_fit_gives_its_memory_back():
     assert torch.cuda.memory_allocated() <= before
 
 
-def test_device_input_is_not_copied_to_the_host(tmp_path):
-    X, y = make_rows(2_000_000, 9)
-    model = ScreeningClassifier(device="cuda", n_estimators=2, max_depth=6, categorical_features=[3])
+@pytest.mark.parametrize(("params", "bytes_a_row"), [("off", 0.1), (None, 24)])
+def test_a_device_table_is_not_copied_to_the_host(tmp_path, params, bytes_a_row):
+    """Folds are drawn on the host, from the labels and the weights."""
+    X, y = make_rows(2_000_000, 19)
+    X[:, 3] //= 4
+    model = ScreeningClassifier(
+        device="cuda", params=params, n_estimators=2, max_depth=6, categorical_features=[3]
+    )
     model.fit(X, y > 0, y.abs())
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         model.fit(X, y > 0, y.abs())
     profile.export_chrome_trace(str(tmp_path / "trace.json"))
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
-    assert 0 < sum(event["args"]["bytes"] for event in events if "DtoH" in event["name"]) < len(y) / 10
+    assert (
+        0 < sum(event["args"]["bytes"] for event in events if "DtoH" in event["name"]) < len(y) * bytes_a_row
+    )
 
 
 def test_cupy_arrays_on_their_own_stream_give_torchs_model():

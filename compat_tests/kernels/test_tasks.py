@@ -91,5 +91,5 @@ def test_a_warm_start_on_new_bins(params, categorical):
 
 
 def test_ranking_is_refused():
-    with pytest.raises(ValueError, match="Ranking does not run on a GPU"):
+    with pytest.raises(ValueError, match="needs device='cpu'"):
         ScreeningRanker(device="cuda").fit(X, (Y > 0) * 1, groups=np.arange(N_ROWS) % 20)

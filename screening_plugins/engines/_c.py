@@ -122,6 +122,7 @@ class CSession:
 class CEngine:
     find_base_margin = staticmethod(find_base_margin)
     find_bins = staticmethod(find_bins)
+    overlaps_sessions = False
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self.n_threads = count_threads(n_jobs)
@@ -131,6 +132,9 @@ class CEngine:
         if self._latest is None or self._latest[0] is not bins or self._latest[1] is not data.table:
             self._latest = bins, data.table, bin_table(bins, data.table, pool)
         return self._latest[2] if data.rows is None else self._latest[2].take(data.rows)
+
+    def prepare(self, table: Table, loss: Loss) -> None:
+        pass
 
     @contextmanager
     def start(self, job: Job) -> Iterator[CSession]:

@@ -59,6 +59,10 @@ class NumpySession:
 class NumpyEngine:
     find_base_margin = staticmethod(find_base_margin)
     find_bins = staticmethod(find_bins)
+    overlaps_sessions = False
+
+    def prepare(self, table: Table, loss: Loss) -> None:
+        pass
 
     def start(self, job: Job) -> nullcontext[NumpySession]:
         return nullcontext(NumpySession(job))

@@ -171,6 +171,11 @@ class Session(Protocol):
 class Engine(Protocol):
     """engines/_numpy.py is the specification of these methods."""
 
+    overlaps_sessions: bool  # open sessions on small tables run side by side, so it pays to open them early
+
+    def prepare(self, table: Table, loss: Loss) -> None:
+        """A fit is about to start. What it will need may be made ready meanwhile."""
+
     def find_bins(self, table: Table, max_bins: int) -> Bins: ...
 
     def find_base_margin(self, train: Dataset, loss: Loss) -> np.ndarray: ...

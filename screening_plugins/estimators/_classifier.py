@@ -122,7 +122,8 @@ class ScreeningClassifier(ClassifierMixin, ScreeningEstimator):
         class_weight = self.class_weight
         if isinstance(class_weight, str):  # balanced over these rows, and not over those of X_val
             totals = np.bincount(
-                on_host(codes, "y"), None if given is None else on_host(given, "sample_weight")
+                on_host(codes, "y").astype(np.intp),
+                None if given is None else on_host(given, "sample_weight"),
             )
             class_weight = dict(zip(classes.tolist(), totals.mean() / totals, strict=True))
         return Task(loss, y, weights, Units.read(n_rows, rows.groups, rows.time), classes, class_weight)

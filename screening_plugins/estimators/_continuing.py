@@ -23,7 +23,7 @@ from screening_plugins.tables._columns import sorted_categories
 from screening_plugins.tables._folds import FEWEST_UNITS
 from screening_plugins.tables._targets import on_host
 from screening_plugins.training._boosting import Fit
-from screening_plugins.training._rows import with_host_arrays
+from screening_plugins.training._rows import host_table, with_host_arrays
 from screening_plugins.training._warm_start import Origin, join, marked_rows
 from screening_plugins.trees._traits import Traits
 
@@ -35,7 +35,7 @@ def with_origin(fitted: Fitted, training: Training, n_jobs: int | None) -> Fitte
     """Note the rows that it was trained on."""
     train, origin = training.train, fitted.origin or Origin(fitted.forest.n_rounds)
     sample = train.take(marked_rows(len(train.y)))
-    margins = margins_of(fitted, sample.own_table(), n_jobs, origin.n_rounds)
+    margins = margins_of(fitted, host_table(sample.own_table()), n_jobs, origin.n_rounds)
     origin = origin.with_sample(margins, on_host(sample.y, "y"), len(train.y))
     return replace(fitted, origin=origin._replace(constraints=_checksum(training.constraints)))
 

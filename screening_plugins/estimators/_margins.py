@@ -12,7 +12,6 @@ from screening_plugins.engines._protocol import Dataset
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.losses import Loss, Quantiles
 from screening_plugins.training._devices import choose_engine
-from screening_plugins.training._rows import host_table
 
 
 def margins_of(
@@ -20,8 +19,8 @@ def margins_of(
 ) -> np.ndarray:
     """Rows are predicted where they lie, whatever device the fit used."""
     forest = fitted.forest if n_rounds in (None, fitted.forest.n_rounds) else fitted.forest.head(n_rounds)
-    if table.device is None or fitted.copies:
-        return _c_predict.predict(forest, fitted.features(host_table(table)), n_jobs)
+    if table.device is None:
+        return _c_predict.predict(forest, fitted.features(table), n_jobs)
     return choose_engine("cuda", n_jobs).predict(forest, fitted.features(table))
 
 

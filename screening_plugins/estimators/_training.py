@@ -151,6 +151,7 @@ class Training:
         )._replace(level_scores=level_scores)
 
     def _prepare(self) -> _Prepared:
+        self.engine.prepare(self.train.table, self.loss)
         # To a ranking loss, a copy is one more row to put in order, and not a heavier one.
         merge = self.is_learned and not isinstance(self.loss, LambdaRank)
         train, units = counted_rows(self.train, self.units, merge=merge)

@@ -21,6 +21,7 @@ MAX_BINS = 255
 SAMPLE_ROWS = 2**16
 HEAVY_PASSES = 4
 MAX_COLUMNS = 2**24
+_DRAWS = draw(0, np.arange(SAMPLE_ROWS))
 _ENTRIES_AT_ONCE = 2**16
 _COLUMNS_AT_ONCE = 16  # a cache line of a row-major float32 matrix
 
@@ -74,8 +75,8 @@ def sample_rows(n_rows: int) -> np.ndarray:
     """One row from each of SAMPLE_ROWS equal stretches, so that neither order nor period can bias edges."""
     if n_rows <= SAMPLE_ROWS:
         return np.arange(n_rows)
-    index = np.arange(SAMPLE_ROWS)
-    return index * n_rows // SAMPLE_ROWS + draw(0, index) % (n_rows // SAMPLE_ROWS)
+    starts = np.arange(0, SAMPLE_ROWS * n_rows, n_rows) // SAMPLE_ROWS
+    return starts + _DRAWS[:SAMPLE_ROWS] % (n_rows // SAMPLE_ROWS)
 
 
 def find_bins(table: Table, max_bins: int) -> Bins:

@@ -29,21 +29,31 @@ def place_edges(below: np.ndarray, above: np.ndarray) -> np.ndarray:
     float32, their cut moves to the nearest boundary that leaves both its bins some values. Failing that it is
     dropped, if they differ only by noise, or stays, and a model that splits there needs float64.
     """
+    middle = narrowed(narrowed(below).astype(np.float64) / 2 + narrowed(above).astype(np.float64) / 2)
+    edges = float32_boundary(middle)
+    tight = np.nonzero((edges < below) | (edges >= above))
+    if len(tight[0]):
+        edges[tight] = _tight_edges(below, above, middle[tight], tight)
+    edges += 0.0  # which turns -0.0 into 0.0
+    edges[..., 1:][edges[..., 1:] == edges[..., :-1]] = np.nan
+    return edges
+
+
+def _tight_edges(
+    below: np.ndarray, above: np.ndarray, middle: np.ndarray, tight: tuple[np.ndarray, ...]
+) -> np.ndarray:
+    """For the few cuts whose values the boundary above their middle does not part."""
+    end_of_next_bin = np.concatenate([below[..., 1:], above[..., -1:]], axis=-1)[tight]
+    start_of_bin = np.concatenate([below[..., :1], above[..., :-1]], axis=-1)[tight]
     with np.errstate(over="ignore"):
-        middle = narrowed(narrowed(below).astype(np.float64) / 2 + narrowed(above).astype(np.float64) / 2)
+        spread = (np.fmax.reduce(above, axis=-1) - below[..., 0])[tight[:-1]]
+        below, above = below[tight], above[tight]
         upper, lower = float32_boundary(middle), float32_boundary(np.nextafter(middle, -np.inf))
-        highest = np.fmax.reduce(above, axis=-1, keepdims=True, initial=-np.inf)
-        scale = np.minimum(highest - below[..., :1], np.abs(below))
-        is_noise = above - below < np.minimum(_NOISE * scale, 1)
-    end_of_next_bin = np.concatenate([below[..., 1:], above[..., -1:]], axis=-1)
-    start_of_bin = np.concatenate([below[..., :1], above[..., :-1]], axis=-1)
+        is_noise = above - below < np.minimum(_NOISE * np.minimum(spread, np.abs(below)), 1)
     choices = [
-        ((below <= upper) & (upper < above), upper),
         ((below <= lower) & (lower < above), lower),
         ((above <= upper) & (upper < end_of_next_bin), upper),
         ((start_of_bin <= lower) & (lower < below), lower),
         (is_noise, np.nan),
     ]
-    edges = np.select(*zip(*choices, strict=True), below) + 0.0  # adding 0.0 turns -0.0 into it
-    edges[..., 1:][edges[..., 1:] == edges[..., :-1]] = np.nan
-    return edges
+    return np.select(*zip(*choices, strict=True), below)

@@ -32,7 +32,7 @@ def find_repeats(table: Table, y: np.ndarray, keys: Sequence[np.ndarray] = ()) -
     _, codes = np.unique(hashes, return_inverse=True)
     if codes.max() + 1 == table.n_rows:
         return None
-    return codes if are_copies(codes, y, _chance_of_equal_rows(table, keys, sample)) else None
+    return codes if are_copies(codes, on_host(y, "y"), _chance_of_equal_rows(table, keys, sample)) else None
 
 
 def are_copies(codes: np.ndarray, y: np.ndarray, chance: float = 0.0) -> bool:

@@ -20,10 +20,12 @@ from screening_plugins.tables._table import Table
 from screening_plugins.tables._units import Units
 from screening_plugins.training._blending import blend, blend_forests, choose_weights
 from screening_plugins.training._boosting import EarlyStopper, Fit, HeldOut, make_job, run_job
-from screening_plugins.training._defaults import RACE_ROWS, Menu
-from screening_plugins.training._pilots import EnginePilot, HeldOutRows
+from screening_plugins.training._defaults import FAIR_RACE_ROWS, RACE_ROWS, RACE_SHARE, Menu
+from screening_plugins.training._pilots import EnginePilot, HeldOutRows, started_early
 from screening_plugins.training._pruning import Pruning, choose_pruning, prune
 from screening_plugins.training._rows import with_host_arrays
+
+SIDE_BY_SIDE, SIDE_BY_SIDE_ROWS = 8, 250_000  # so many pilots, of so many rows, fill a GPU
 
 _Split = tuple[Dataset, Dataset]  # a fold's training rows and its held-out rows
 
@@ -120,32 +122,38 @@ class LearnedFit:
                 yield pilot
             pilot.session = None
 
-        return Policy(
-            start_pilot=start_pilot,
-            folds=folds,
-            learning_rate=self._settings.learning_rate,
-            max_rounds=self.max_rounds,
-            bar=bar,
-            search_time=search_time,
-            deadline=self.deadline,
-        ).race(candidates)
+        is_small = all(len(train.y) <= SIDE_BY_SIDE_ROWS for train, _ in splits)
+        n_early = SIDE_BY_SIDE // len(folds) if self.engine.overlaps_sessions and folds and is_small else 0
+        with started_early(start_pilot, candidates[:n_early], folds) as start:
+            return Policy(
+                start_pilot=start,
+                folds=folds,
+                learning_rate=self._settings.learning_rate,
+                max_rounds=self.max_rounds,
+                bar=bar,
+                search_time=search_time,
+                deadline=self.deadline,
+            ).race(candidates)
 
     def _shortlist(self, folds: list[Fold], splits: list[_Split], bar: tqdm) -> list[Candidate]:
         """On a large table, only the candidates that do best on a sample are tried on all rows.
 
-        A sample favours the smoother shapes, so the menu's first stays unless the sample has no use for it.
+        A small sample favours the smoother shapes, so the menu's first stays unless it has no use for that.
         """
         candidates = self.menu.candidates
         if len(candidates) <= self.menu.n_finalists or not folds:
             return candidates
         (train, held_out), rng = splits[0], np.random.default_rng(self._settings.seed)
-        sample = train.take(np.sort(rng.choice(len(train.y), min(RACE_ROWS, len(train.y)), replace=False)))
+        n_rows = min(max(RACE_ROWS, int(RACE_SHARE * len(train.y))), len(train.y))
+        sample = train.take(np.sort(rng.choice(len(train.y), n_rows, replace=False)))
         trials = self._race(candidates, folds[:1], [(sample, held_out)], bar, 0.0)
         if not trials[0].best_rounds:
             return candidates[:1]
         weights = choose_weights(trials, HeldOutRows(self.engine, [held_out], self.loss), math.inf)
         ranked = [trials[index].candidate for index in np.argsort(-weights, kind="stable") if weights[index]]
-        return sorted(ranked, key=lambda candidate: candidate != candidates[0])[: self.menu.n_finalists]
+        if n_rows < FAIR_RACE_ROWS:
+            ranked.sort(key=lambda candidate: candidate != candidates[0])
+        return ranked[: self.menu.n_finalists]
 
     def _refit(self, trial: Trial[EnginePilot], folds: list[Fold], bar: tqdm) -> Fit:
         """The first fold's pilot serves if it saw nearly all rows, or if time runs out."""

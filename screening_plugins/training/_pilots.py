@@ -1,12 +1,16 @@
 """The policy's pilots, on an engine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
 from screening_plugins.engines._protocol import Batch, Dataset, Engine, Job, Session
 from screening_plugins.losses import Loss
+from screening_plugins.screening._policy import Candidate
+from screening_plugins.tables._folds import Fold
 from screening_plugins.training._boosting import Fit, collect
 from screening_plugins.training._rows import with_host_arrays
 from screening_plugins.trees._forest import Forest, Trees
@@ -34,6 +38,29 @@ class EnginePilot:
 
     def fit(self, n_rounds: int) -> Fit:
         return collect(self.job, self.batches).head(n_rounds)
+
+
+StartPilot = Callable[[Candidate, Fold], AbstractContextManager[EnginePilot]]
+
+
+@contextmanager
+def started_early(
+    start: StartPilot, candidates: Sequence[Candidate], folds: Sequence[Fold]
+) -> Iterator[StartPilot]:
+    """Start these candidates' pilots now, and hand each over when its turn comes. No result changes."""
+    waiting: dict[tuple[Candidate, int], tuple[ExitStack, EnginePilot]] = {}
+
+    @contextmanager
+    def take_over(candidate: Candidate, fold: Fold) -> Iterator[EnginePilot]:
+        own, pilot = waiting.pop((candidate, id(fold)), (ExitStack(), None))
+        with own:
+            yield pilot or own.enter_context(start(candidate, fold))
+
+    with ExitStack() as stack:
+        for candidate, fold in product(candidates, folds):
+            own = stack.enter_context(ExitStack())
+            waiting[candidate, id(fold)] = own, own.enter_context(start(candidate, fold))
+        yield take_over
 
 
 class HeldOutRows:

@@ -26,10 +26,10 @@ def counted_rows(train: Dataset, units: Units, *, merge: bool) -> tuple[Dataset,
         train, units = subset(train, rows), units.take(rows)
     if not merge:
         return train, units
-    host = with_host_arrays(train)
-    units = units.with_repeats(train.table, host.y)
+    units = units.with_repeats(train.table, train.y)
     if units.repeats is None:
         return train, units
+    host = with_host_arrays(train)
     rows, weights = merge_copies(units.repeats, host.y, host.weights, host.offsets)
     train = subset(train, rows)
     if not isinstance(train.y, np.ndarray):
@@ -44,11 +44,13 @@ def subset(data: Dataset, rows: np.ndarray) -> Dataset:
 
 
 def host_table(table: Table) -> Table:
-    return (
-        table
-        if table.device is None
-        else read_like(on_host(table.device, "X"), replace(table.schema, labels=None))
+    if table.device is None:
+        return table
+    given = read_like(
+        on_host(table.device, "X"), replace(table.schema, n_columns=table.device.shape[1], labels=None)
     )
+    added = range(given.n_columns, table.n_columns)
+    return given.with_columns(table.schema.names[given.n_columns :], [table.column(index) for index in added])
 
 
 def with_host_arrays(data: Dataset) -> Dataset:

@@ -31,7 +31,7 @@ class Traits(NamedTuple):
         blurred, single = set(), set()
         for column, given in thresholds:
             cuts = np.sort(given)
-            if np.any(np.abs(cuts) <= LIGHTGBM_ZERO) and _has_tiny_values(table.column(column)):
+            if np.any(np.abs(cuts) <= LIGHTGBM_ZERO) and _has_tiny_values(table, column):
                 blurred.add(column)
             cuts = cuts[float32_boundary(cuts) != cuts]
             if not len(cuts):
@@ -76,8 +76,9 @@ class Traits(NamedTuple):
         return self._asdict()
 
 
-def _has_tiny_values(values: np.ndarray) -> bool:
-    return bool(np.any((values != 0) & (np.abs(values) <= LIGHTGBM_ZERO)))
+def _has_tiny_values(table: Table, column: int) -> bool:
+    values = table.column(column) if table.device is None else table.device[:, column] * 1.0
+    return bool(((values != 0) & (abs(values) <= LIGHTGBM_ZERO)).any())
 
 
 def _blurs(values: np.ndarray, cuts: np.ndarray) -> bool:

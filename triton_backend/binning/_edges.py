@@ -10,7 +10,14 @@ from screening_plugins.tables._table import Table
 from triton_backend.binning._cuts import cut_sample
 from triton_backend.binning._extremes import scan_extremes
 from triton_backend.runtime._layout import N_BINS
-from triton_backend.runtime._transfer import as_floats, as_matrix, category_codes, row_blocks
+from triton_backend.runtime._transfer import (
+    as_floats,
+    as_matrix,
+    category_codes,
+    is_in_place,
+    row_blocks,
+    to_device,
+)
 
 _CUT_FEATURES = 64  # at a time, a program for each
 _SORTED_FEATURES = 16  # at a time, as sorting takes some 30 bytes a cell
@@ -31,7 +38,12 @@ def _sample(table: Table, device: torch.device) -> torch.Tensor:
         return as_floats(as_matrix(table, device))
     extremes = _column_extremes(table, device)  # the card scans while the host draws the rows
     rows = _bins.sample_rows(table.n_rows)
-    sample = as_floats(as_matrix(table.take(rows), device))
+    sample = (
+        as_matrix(table, device)[to_device(rows, device)]
+        if is_in_place(table)
+        else as_matrix(table.take(rows), device)
+    )
+    sample = as_floats(sample)
     return torch.cat([sample, extremes.to(sample.dtype)])
 
 

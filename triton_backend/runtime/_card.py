@@ -69,4 +69,4 @@ class Queue:
 
     def lead_caller(self) -> None:
         if self._stream is not None:
-            torch.cuda.current_stream().wait_stream(self._stream)
+            torch.cuda.current_stream(self._stream.device).wait_stream(self._stream)

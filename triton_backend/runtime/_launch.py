@@ -1,15 +1,18 @@
 """Declaring, compiling and launching kernels, on a card or in Triton's interpreter."""
 
-import inspect
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any, NamedTuple
 
 import torch
 import triton
 import triton.language as tl
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+from triton.runtime.cache import triton_key
+from triton.runtime.jit import mangle_type
 
 from screening_plugins.screening import _rules
 from triton_backend.runtime import _layout
@@ -17,8 +20,9 @@ from triton_backend.runtime import _layout
 INTERPRETED = bool(triton.knobs.runtime.interpret)
 TRITON_SCRATCH_BYTES = 2048  # the start of dynamic shared memory is left to Triton's own reductions
 _INTERPRETED_PROCESSORS = 2
-_LOADED: dict[tuple, Any] = {}
-_RESERVING, _CAPTURING = threading.Lock(), threading.Lock()
+_LOADED: dict[tuple, Future] = {}
+_COMPILERS = ThreadPoolExecutor()
+_HASHING, _CAPTURING = threading.Lock(), threading.Lock()
 
 
 class _Kernel(triton.JITFunction):
@@ -31,16 +35,7 @@ class _Kernel(triton.JITFunction):
 
 
 def kernel(function: Callable[..., None]) -> Any:
-    """`triton.jit`, without the copies that it compiles for sizes equal to 1 or divisible by 16.
-
-    Alignment is hidden too. Loads then stay one to a lane, like the gathers that they feed, and values do not
-    have to change lanes in between.
-    """
-    if INTERPRETED:
-        return triton.jit(function)
-    parameters = inspect.signature(function).parameters.values()
-    variables = [parameter.name for parameter in parameters if parameter.annotation is not tl.constexpr]
-    return _Kernel(function, do_not_specialize=variables, do_not_specialize_on_alignment=variables)
+    return triton.jit(function) if INTERPRETED else _Kernel(function)
 
 
 @triton.jit
@@ -66,11 +61,6 @@ class Launch(NamedTuple):
     shared_bytes: int = 0  # dynamic shared memory for the kernel's own cells
 
     @property
-    def options(self) -> dict[str, Any]:
-        # A fused multiply-add rounds once where the CPU rounds twice, and would change near-tied splits.
-        return {"num_warps": self.n_warps, "num_stages": 1, "enable_fp_fusion": False}
-
-    @property
     def variant(self) -> tuple:
         """All that the compiled code depends on. Sizes are not part of it."""
         kinds = (
@@ -83,38 +73,68 @@ class Launch(NamedTuple):
         if INTERPRETED:
             self.kernel[self.grid](*self.arguments)
         else:
-            self.load(torch.cuda.current_device())[self.grid](*self.arguments)
+            self.load(torch.cuda.current_device()).result()[self.grid](*self.arguments)
 
-    def load(self, card: int) -> Any:
-        """Compile the kernel and put it on the card, unless that is done."""
+    def load(self, card: int) -> Future:
+        """Compile the kernel and put it on the card, in another thread, unless that is done or under way."""
         key = card, self.variant
-        if key not in _LOADED:
-            with torch.cuda.device(card):
-                compiled = self.kernel.warmup(*self.arguments, grid=self.grid, **self.options)
-                if self.shared_bytes:
-                    reserve_shared_memory(compiled, TRITON_SCRATCH_BYTES + self.shared_bytes)
-                compiled[self.grid]  # Triton loads the code on first being given a grid
-            _LOADED[key] = compiled
-        return _LOADED[key]
+        loaded = _LOADED.get(key)
+        if loaded is None or (loaded.done() and loaded.exception()):
+            loaded = _LOADED[key] = _COMPILERS.submit(self._load, card, _start_driver())
+        return loaded
+
+    def compile(self, capability: int) -> Any:
+        """It needs no card. Sizes equal to 1 or divisible by 16 get no copy of their own.
+
+        Alignment is hidden too. Loads then stay one to a lane, like the gathers that they feed, and values do
+        not have to change lanes in between.
+        """
+        signature, constants = {}, {}
+        for parameter, value in zip(self.kernel.params, self.arguments, strict=True):
+            if parameter.is_constexpr or value is None:
+                signature[parameter.name], constants[parameter.name] = "constexpr", value
+            else:
+                signature[parameter.name] = parameter.annotation_type or mangle_type(value)
+        with _HASHING:
+            triton_key()  # a hash of 400 MB, which every thread would otherwise compute
+        # A fused multiply-add rounds once where the CPU rounds twice, and would change near-tied splits.
+        options = {"num_warps": self.n_warps, "num_stages": 1, "enable_fp_fusion": False}
+        compiled = triton.compile(
+            ASTSource(self.kernel, signature, constants), GPUTarget("cuda", capability, 32), options
+        )
+        if self.shared_bytes:
+            _reserve_shared_memory(compiled, TRITON_SCRATCH_BYTES + self.shared_bytes)
+        return compiled
+
+    def _load(self, card: int, driver: Future) -> Any:
+        major, minor = torch.cuda.get_device_capability(card)
+        compiled = self.compile(10 * major + minor)
+        driver.result()
+        with torch.cuda.device(card):
+            compiled[self.grid]  # Triton loads the code on first being given a grid
+        return compiled
 
 
-def reserve_shared_memory(compiled: Any, n_bytes: int) -> None:
+@cache
+def _start_driver() -> Future:
+    """On a new machine, Triton builds its driver with the C compiler."""
+    return _COMPILERS.submit(lambda: triton.runtime.driver.active)
+
+
+def _reserve_shared_memory(compiled: Any, n_bytes: int) -> None:
     """Triton has no public way to ask for shared memory, and PTX can declare only 48 KiB before sm_90."""
-    with _RESERVING:
-        if compiled.metadata.shared == n_bytes:
-            return
-        if compiled.metadata.shared > TRITON_SCRATCH_BYTES:
-            raise RuntimeError(f"Triton {triton.__version__} leaves too little shared memory for histograms.")
-        compiled.metadata = compiled.metadata._replace(shared=n_bytes)
-        backend = triton.compiler.make_backend(compiled.metadata.target)
-        compiled.packed_metadata = backend.pack_metadata(compiled.metadata)
+    if compiled.metadata.shared > TRITON_SCRATCH_BYTES:
+        raise RuntimeError(f"Triton {triton.__version__} leaves too little shared memory for histograms.")
+    compiled.metadata = compiled.metadata._replace(shared=n_bytes)
+    backend = triton.compiler.make_backend(compiled.metadata.target)
+    compiled.packed_metadata = backend.pack_metadata(compiled.metadata)
 
 
 def record(launches: Sequence[Launch]) -> Callable[[], None]:
     """Return a function that runs the launches in order. On a card it replays one CUDA graph."""
     if INTERPRETED:
         return lambda: run_each(launches)
-    _load_together(launches, torch.cuda.current_device())
+    wait(load_ahead(launches, torch.cuda.current_device()))
     graph = torch.cuda.CUDAGraph()
     # torch deals streams from a pool for each priority. No session's comes from this one.
     with _CAPTURING, torch.cuda.stream(torch.cuda.Stream(priority=-1)):
@@ -126,12 +146,8 @@ def record(launches: Sequence[Launch]) -> Callable[[], None]:
     return graph.replay
 
 
-def _load_together(launches: Sequence[Launch], card: int) -> None:
-    """Compile in threads, so that a first fit waits for the slowest kernel instead of for all."""
-    distinct = {launch.variant: launch for launch in launches}
-    missing = [launch for variant, launch in distinct.items() if (card, variant) not in _LOADED]
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda launch: launch.load(card), missing))
+def load_ahead(launches: Sequence[Launch], card: int) -> list[Future]:
+    return [launch.load(card) for launch in launches]
 
 
 def run_each(launches: Sequence[Launch]) -> None:

@@ -1,0 +1,50 @@
+"""A process's first fit: its kernels are compiled all at once, instead of each when it is first needed."""
+
+import numpy as np
+import torch
+
+from screening_plugins.engines._protocol import Dataset, Job, TreeSettings
+from screening_plugins.losses import Loss
+from screening_plugins.screening._rules import Rule
+from screening_plugins.tables._bins import Bins
+from screening_plugins.tables._table import Table
+from triton_backend._session import plan_rounds
+from triton_backend.binning import _binning, _cuts, _extremes
+from triton_backend.predict import _nodes, _predict
+from triton_backend.runtime._launch import INTERPRETED, Launch, load_ahead
+from triton_backend.runtime._transfer import as_floats, as_matrix
+from triton_backend.runtime._workspace import Workspace
+
+_PREPARED: set[tuple] = set()
+
+
+def compile_ahead(table: Table, loss: Loss, device: torch.device) -> None:
+    """It returns at once. A kernel that this leaves out is compiled when it is needed."""
+    kind = device, type(loss), loss.code, bool(table.schema.categories)
+    if not INTERPRETED and table.sparse is None and kind not in _PREPARED:
+        _PREPARED.add(kind)
+        load_ahead(usual_launches(table, loss, device), device.index)
+
+
+def usual_launches(table: Table, loss: Loss, device: torch.device) -> list[Launch]:
+    """Those of a default fit on such a table, planned for one row."""
+    matrix, (*_, last) = as_matrix(table.take(slice(1)), device), [None, *table.schema.categories]
+    bins = Bins.from_edges(
+        [np.arange(9.0)] * table.n_columns, [column == last for column in range(table.n_columns)]
+    )
+    words, cells = (
+        _binning.empty_words(1, len(bins), device),
+        torch.empty((len(bins), 1), dtype=torch.uint8, device=device).T,
+    )
+    edges, rows = cells.double(), Dataset(table, np.zeros(1))
+    nodes = _nodes.Nodes(*(cells.to(dtype) for dtype in _nodes.DTYPES))
+    launches = [
+        _cuts.cut_sample(as_floats(matrix), 2, edges),
+        _extremes.scan_extremes(matrix)[0],
+        _binning.bin_matrix(matrix, (edges, cells), words),
+        _predict.add_trees(words, nodes, range(1), edges),
+    ]
+    for settings in TreeSettings(max_depth=1, oblivious=True), TreeSettings(max_depth=1):
+        job = Job(rows, [rows], bins, np.zeros(loss.n_outputs), loss, Rule.welch(1, 2), settings)
+        launches += plan_rounds(Workspace(job, words, cells))[1]
+    return launches
