@@ -152,6 +152,7 @@ def test_new_categories_are_learnt_and_stay_unseen_to_the_earlier_trees(n_levels
         ({}, lambda X, y: (X.drop(columns="up"), y), "up"),
         ({}, lambda X, y: (X.assign(city="new"), y), r"\['city'\] have new categories"),
         ({"monotonic_cst": {"up": 1}}, lambda X, y: (X, y), "need not obey"),
+        ({"categorical_features": ["up"]}, lambda X, y: (X, y), r"\['up'\], which the earlier fit"),
         ({"conjunctions": None}, lambda X, y: (X, y), "conjunctions"),
     ],
 )

@@ -172,6 +172,7 @@ class ScreeningEstimator(BoostedModel):
         if not _checks.flag(self.warm_start, "warm_start") or not hasattr(self, "_fitted"):
             return None, reader.read_table(X, weights=task.weights, categorical=self.categorical_features)
         _continuing.check_task(self._fitted, task.loss, task.classes)
+        _continuing.check_categorical(self._fitted, self.categorical_features)
         return _continuing.widened(self._fitted, X, task.weights, reader, type(self).__name__)
 
     def _screening(self) -> ScreeningParams | LearnedScreening | None:

@@ -21,6 +21,7 @@ from screening_plugins.losses import Loss, PseudoHuber, Stacked
 from screening_plugins.tables import Schema, Table
 from screening_plugins.tables._columns import sorted_categories
 from screening_plugins.tables._folds import FEWEST_UNITS
+from screening_plugins.tables._reading import declared_columns
 from screening_plugins.tables._targets import on_host
 from screening_plugins.training._boosting import Fit
 from screening_plugins.training._rows import host_table, with_host_arrays
@@ -67,6 +68,15 @@ def check_settings(previous: Fitted, constraints: Constraints, conjunctions: Any
         raise ValueError(f"The earlier trees need not obey this monotonic_cst or interaction_cst. {_WAY_OUT}")
     if (conjunctions is None) != (previous.conjunctions is None):
         raise ValueError(f"warm_start keeps the earlier fit's conjunctions, or its lack of them. {_WAY_OUT}")
+
+
+def check_categorical(previous: Fitted, categorical_features: Any) -> None:
+    schema = previous.schema
+    if numeric := sorted(declared_columns(categorical_features, schema) - set(schema.categories)):
+        names = [schema.names[column] for column in numeric]
+        raise ValueError(
+            f"categorical_features has {names}, which the earlier fit read as numbers. {_WAY_OUT}"
+        )
 
 
 def widened(previous: Fitted, X: Any, weights: Any, reader: Any, owner: str) -> tuple[Fitted, Table]:
