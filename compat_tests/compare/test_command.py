@@ -131,8 +131,18 @@ def test_an_exposure_is_an_offset_and_the_constant_is_the_overall_rate(tmp_path)
     frame = coin_flips(600).assign(years=random.uniform(0.1, 9, 600))
     frame["y"] = random.poisson(frame["years"] * np.exp(frame["x0"] / 2))
     summary = summary_of(
-        frame, tmp_path, "--exposure", "years", "--only", "constant", "--only", "lightgbm bag"
+        frame,
+        tmp_path,
+        "--exposure",
+        "years",
+        "--only",
+        "constant",
+        "--only",
+        "lightgbm bag",
+        "--report",
+        tmp_path / "out.html",
     )
+    assert "Actual rate" in (tmp_path / "out.html").read_text(encoding="utf-8")
     deviance = 0
     for train, test in KFold(2, shuffle=True, random_state=0).split(frame):
         expected = frame["years"][test] * frame["y"][train].sum() / frame["years"][train].sum()

@@ -92,6 +92,11 @@ def test_the_verdict_gives_margin_noise_time_and_a_quicker_choice():
     assert said["details"][2].startswith("ours, quick against host: RMSE 9.9% lower, beyond the noise")
 
 
+def test_an_erratic_model_is_not_offered_as_the_quick_choice():
+    erratic = result("erratic", BASE + 20 * JITTER + 0.1, 0.01)
+    assert len(verdict(result("ours", BASE), result("host", BASE + 0.05), erratic)["details"]) == 1
+
+
 def test_an_addition_that_changes_nothing_is_no_rival_to_its_host():
     said = verdict(result("host", BASE), result("ours, idle", BASE, rival="host"), result("ours", 1.1 * BASE))
     assert (said["outcome"], said["headline"]) == ("loss", "Use host.")

@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from ._contenders import CONSTANT
-from ._summary import Summary, shortfalls, table_rows
+from ._metrics import CLASSES
+from ._summary import Summary, decimals_for, shortfalls, table_rows
 
 OURS, OTHERS = "#0b6bcb", "#6b7280"
 STYLE: Any = {
@@ -79,19 +80,13 @@ def _pilot_curves(contenders: list[dict[str, Any]]) -> str:
 
 
 @matplotlib.rc_context(STYLE)
-def _calibration(bins: list[dict[str, float]], has_classes: bool) -> str:
+def _calibration(bins: list[dict[str, float]], task: str) -> str:
     predicted, observed, low, high = (
         [row[key] for row in bins] for key in ("predicted", "observed", "low", "high")
     )
     figure = Figure(figsize=(8.6, 3.4))
     axes = figure.subplots()
-    if has_classes:
-        axes.plot(*[[min(*predicted, *observed), max(*predicted, *observed)]] * 2, "--", color=OTHERS)
-        axes.plot(predicted, observed, "o-", color=OURS)
-        axes.set(xlabel="Predicted probability", ylabel="How often it came true")
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(PercentFormatter(1))
-    else:
+    if task == "regression":
         axes.axhline(0, linestyle="--", color=OTHERS)
         axes.fill_between(
             predicted, low, high, color=OURS, alpha=0.15, linewidth=0, label="Eight rows in ten"
@@ -99,6 +94,14 @@ def _calibration(bins: list[dict[str, float]], has_classes: bool) -> str:
         axes.plot(predicted, np.subtract(observed, predicted), "o-", color=OURS, label="Mean")
         axes.set(xlabel="Predicted", ylabel="Actual less predicted")
         axes.legend(frameon=False)
+    else:  # A single row's residual says little about a probability or a rate.
+        axes.plot(*[[min(*predicted, *observed), max(*predicted, *observed)]] * 2, "--", color=OTHERS)
+        axes.plot(predicted, observed, "o-", color=OURS)
+        axes.set(xlabel="Predicted rate", ylabel="Actual rate")
+    if task in CLASSES:
+        axes.set(xlabel="Predicted probability", ylabel="How often it came true")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(PercentFormatter(1))
     return as_svg(figure)
 
 
@@ -123,11 +126,15 @@ def render_report(summary: Summary) -> str:
     plots = {
         "scatter": loss_against_time(points, "Seconds a fit", headings[1]),
         "pilots": piloted and _pilot_curves(piloted),
-        "calibration": summary["calibration"]
-        and _calibration(summary["calibration"], bool(summary["classes"])),
+        "calibration": summary["calibration"] and _calibration(summary["calibration"], summary["task"]),
     }
     page = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     template = jinja2.Template(page, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     return template.render(
-        summary, headings=headings, cells=rows, plots=plots, shortfalls=shortfalls(summary)
+        summary,
+        headings=headings,
+        cells=rows,
+        plots=plots,
+        shortfalls=shortfalls(summary),
+        decimals_for=decimals_for,
     )

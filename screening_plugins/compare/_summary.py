@@ -120,13 +120,17 @@ def shortfalls(summary: Summary) -> list[str]:
     return lines + [f"{name}: {warning}" for name, warning in summary["warnings"].items()]
 
 
+def decimals_for(value: float, digits: int) -> int:
+    return max(digits - 1 - math.floor(math.log10(max(value, 1e-9))), 0)
+
+
 def table_rows(summary: Summary) -> list[list[str]]:
     """The table of figures as text, headings first."""
-    metric = summary["metric"]
+    metric = summary["metric"].removeprefix("Poisson ")  # to fit in 80 columns
     rows = [["Contender", metric[0].upper() + metric[1:], "Behind by", "Fit (s)", "Rounds", "Leaves"]]
     # Every score gets the decimals that show four digits of the best, so that the column lines up.
     best = summary["contenders"][0]["score"]
-    decimals = 4 if summary["higher_is_better"] else max(3 - math.floor(math.log10(max(best, 1e-9))), 0)
+    decimals = 4 if summary["higher_is_better"] else decimals_for(best, 4)
     for figures in summary["contenders"]:
         counts = ["" if count is None else f"{count:,}" for count in (figures["rounds"], figures["leaves"])]
         score, seconds = f"{figures['score']:,.{decimals}f}", f"{figures['fit_seconds']:.2f}"

@@ -1,6 +1,7 @@
 """Says which model to use, by how much it wins, whether that is beyond the noise, and at what cost."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,9 +78,9 @@ def _details(
     details = []
     if rival is not constant:
         details.append(f"{best.name} against a constant: {metric.label} {_margin(best, constant, metric)}.")
-    quickest = min(
-        (one for one in ranked if difference(one, best).outcome == "tie"), key=lambda one: one.fit_seconds
-    )
+    # Behind a model that is clearly worse, a tie shows only that a model is erratic.
+    tied = takewhile(lambda one: difference(one, best).outcome == "tie", ranked)
+    quickest = min(tied, key=lambda one: one.fit_seconds)
     if quickest is not rival and quickest.fit_seconds * MUCH_QUICKER < best.fit_seconds:
         details.append(
             f"If time matters, {quickest.name} is within the noise, and takes {_seconds(quickest)}."
