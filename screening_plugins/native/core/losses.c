@@ -61,10 +61,15 @@ static SP_ALWAYS_INLINE terms absolute_error(const sp_loss *loss, double margin,
     return (terms){2 * median.value, median.gradient, median.hessian};
 }
 
-#define ROW_LOSSES(X)                                                                                  \
-    X(SP_SQUARED_ERROR, squared_error)                                                                 \
-    X(SP_LOGISTIC, logistic) X(SP_POISSON, poisson) X(SP_GAMMA, gamma_deviance) X(SP_TWEEDIE, tweedie) \
-        X(SP_PSEUDO_HUBER, pseudo_huber) X(SP_QUANTILE, quantile) X(SP_ABSOLUTE_ERROR, absolute_error)
+#define ROW_LOSSES(X)                  \
+    X(SP_SQUARED_ERROR, squared_error) \
+    X(SP_LOGISTIC, logistic)           \
+    X(SP_POISSON, poisson)             \
+    X(SP_GAMMA, gamma_deviance)        \
+    X(SP_TWEEDIE, tweedie)             \
+    X(SP_PSEUDO_HUBER, pseudo_huber)   \
+    X(SP_QUANTILE, quantile)           \
+    X(SP_ABSOLUTE_ERROR, absolute_error)
 
 #define DERIVATIVES(CODE, function)                             \
     for (int64_t i = 0; i < (loss.code == CODE ? n : 0); i++) { \

@@ -45,8 +45,8 @@ void sp_host_gradients(int n_threads, const sp_host_rows *rows, const sp_loss *l
 
 /* Draws the bag, and writes what the host grows on: gradients times `scale`, then hessians, both zero
  * outside the bag. */
-void sp_host_draw_bag(int n_threads, const sp_host_rows *rows, uint32_t seed, uint32_t round, double rate,
-                      float scale, float *derivatives);
+void sp_host_draw_bag(int n_threads, const sp_host_rows *rows, uint32_t seed, uint32_t round, double rate, float scale,
+                      float *derivatives);
 
 /* Names each row's leaf by the change in its score, which is a leaf's step times `scale`. There must be one
  * tree an output. Returns false if rounding leaves any doubt. `scratch` holds 3 doubles a node. */
@@ -62,8 +62,7 @@ void sp_host_leaf_sums(int n_threads, const sp_host_rows *rows, const sp_host_fo
  * not lie below its left, and -1 for the reverse. Both may be NULL. `scratch` holds SP_SCRATCH_PER_NODE + 2
  * doubles a node. */
 void sp_host_screen(const sp_rule *rule, const sp_host_forest *forest, double *sums, double learning_rate,
-                    const double *penalties, const int8_t *directions, double *scratch, uint8_t *keep,
-                    double *step);
+                    const double *penalties, const int8_t *directions, double *scratch, uint8_t *keep, double *step);
 
 /* Adds to each row's margins the `step` of its leaves. */
 void sp_host_add_steps(int n_threads, const sp_host_forest *forest, const double *step, int64_t n_rows,

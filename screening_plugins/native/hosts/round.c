@@ -28,8 +28,7 @@ static void clamp_monotone(const sp_proposal *tree, const int8_t *directions, do
 }
 
 void sp_host_screen(const sp_rule *rule, const sp_host_forest *forest, double *sums, double learning_rate,
-                    const double *penalties, const int8_t *directions, double *scratch, uint8_t *keep,
-                    double *step) {
+                    const double *penalties, const int8_t *directions, double *scratch, uint8_t *keep, double *step) {
     /* Parallel trees divide an output's step among them. */
     double share = (double)forest->n_outputs / forest->n_trees;
     double rate = learning_rate > 0 ? learning_rate * share : 1;
@@ -38,7 +37,8 @@ void sp_host_screen(const sp_rule *rule, const sp_host_forest *forest, double *s
         const double *grown = forest->step + root;
         double *value = scratch, *rho = value + n_nodes, *output = step + root;
         double *own_sums = sums + (int64_t)root * SP_N_SUMS;
-        sp_proposal proposal = {n_nodes, forest->left + root, forest->right + root, forest->gain + root, value, own_sums};
+        sp_proposal proposal = {n_nodes, forest->left + root, forest->right + root, forest->gain + root, value,
+                                own_sums};
 
         for (int32_t node = 0; node < n_nodes; node++) value[node] = grown[node] / rate;
         if (rule->kind != SP_LITERAL) sp_sum_up(n_nodes, proposal.left, proposal.right, own_sums);

@@ -28,8 +28,8 @@ static void block_gradients(const sp_host_rows *rows, const sp_loss *loss, int64
     double *hessians = gradients + (size_t)SP_HOST_BLOCK * loss->n_outputs;
     widen(count, rows->y + first, y);
     if (rows->weights) widen(count, rows->weights + first, weights);
-    sp_gradients(loss, count, rows->margins + first, rows->n_rows, y, rows->weights ? weights : NULL,
-                 gradients, hessians, SP_HOST_BLOCK);
+    sp_gradients(loss, count, rows->margins + first, rows->n_rows, y, rows->weights ? weights : NULL, gradients,
+                 hessians, SP_HOST_BLOCK);
     for (int64_t output = 0; output < loss->n_outputs; output++) {
         narrow(count, gradients + output * SP_HOST_BLOCK, rows->gradients + first + output * rows->n_rows);
         narrow(count, hessians + output * SP_HOST_BLOCK, rows->hessians + first + output * rows->n_rows);
@@ -89,8 +89,8 @@ static void chunk_bag(void *context, sp_chunk chunk) {
     }
 }
 
-void sp_host_draw_bag(int n_threads, const sp_host_rows *rows, uint32_t seed, uint32_t round, double rate,
-                      float scale, float *derivatives) {
+void sp_host_draw_bag(int n_threads, const sp_host_rows *rows, uint32_t seed, uint32_t round, double rate, float scale,
+                      float *derivatives) {
     float *hessians = derivatives + rows->n_outputs * rows->n_rows;
     bag_job job = {rows, sp_round_key(seed, round), sp_cutoff(rate), scale, derivatives, hessians};
     sp_host_run_chunks(n_threads, rows->n_rows, chunk_bag, &job);
@@ -111,8 +111,8 @@ static double *part_of(const sum_job *job, int chunk, int32_t node) {
     return job->parts + ((int64_t)chunk * job->forest->starts[job->forest->n_trees] + node) * 2 * SP_HOST_SUMS;
 }
 
-SP_VECTORIZED static void add_rows(sp_chunk chunk, const int32_t *leaves, const uint8_t *in_bag,
-                                   const float *gradients, const float *hessians, double *restrict sums) {
+SP_VECTORIZED static void add_rows(sp_chunk chunk, const int32_t *leaves, const uint8_t *in_bag, const float *gradients,
+                                   const float *hessians, double *restrict sums) {
     for (int64_t row = chunk.start; row < chunk.stop; row++) {
         double gradient = gradients[row];
         double terms[SP_HOST_SUMS] = {1, gradient, hessians[row], gradient * gradient};

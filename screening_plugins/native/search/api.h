@@ -58,8 +58,8 @@ typedef struct {
 
 /* Appends to levels[degree] the children of terms `first` to `last` - 1 of the level before.
    `counts` and `touched` have n_gates entries, and `counts` is zero before and after. */
-void sp_index_extend(const sp_active_gates *active, sp_index_level *levels, int32_t degree, int32_t first,
-                     int32_t last, int32_t *counts, int32_t *touched);
+void sp_index_extend(const sp_active_gates *active, sp_index_level *levels, int32_t degree, int32_t first, int32_t last,
+                     int32_t *counts, int32_t *touched);
 void sp_index_scan(sp_query *query, const sp_index_level *levels, int32_t degree, int32_t first, int32_t last);
 
 /* ---- Best-first prefix search ---- */

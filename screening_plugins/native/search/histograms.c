@@ -87,8 +87,7 @@ static inline void sum_term(const axis *along, int32_t term, const double *cumul
 static inline void contract(const axis *along, int64_t n_slices, int64_t width, double *cells, double *sums) {
     for (int64_t slice = 0; slice < n_slices; slice++, cells += along->n_codes * width) {
         accumulate(cells, along->n_codes, width);
-        for (int32_t term = 0; term < along->n_terms; term++, sums += width)
-            sum_term(along, term, cells, width, sums);
+        for (int32_t term = 0; term < along->n_terms; term++, sums += width) sum_term(along, term, cells, width, sums);
     }
 }
 

@@ -25,8 +25,8 @@ static void append_children(const sp_active_gates *active, const sp_index_level 
     level->child_starts[parent + 1] = level->n_terms;
 }
 
-void sp_index_extend(const sp_active_gates *active, sp_index_level *levels, int32_t degree, int32_t first,
-                     int32_t last, int32_t *counts, int32_t *touched) {
+void sp_index_extend(const sp_active_gates *active, sp_index_level *levels, int32_t degree, int32_t first, int32_t last,
+                     int32_t *counts, int32_t *touched) {
     for (int32_t parent = first; parent < last; parent++)
         append_children(active, &levels[degree - 1], parent, &levels[degree], counts, touched);
 }
@@ -39,8 +39,7 @@ typedef struct {
     int32_t degree, first, last, parents_a_task;
 } scan;
 
-static void scan_children(const scan *job, int32_t parent, int32_t output, const sp_scorer *scorer,
-                          sp_group *group) {
+static void scan_children(const scan *job, int32_t parent, int32_t output, const sp_scorer *scorer, sp_group *group) {
     const sp_index_level *level = &job->levels[job->degree];
     const sp_sums *residuals = job->query->residuals + output * job->query->n_rows;
     for (int32_t term = level->child_starts[parent]; term < level->child_starts[parent + 1]; term++) {

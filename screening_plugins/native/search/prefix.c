@@ -195,8 +195,8 @@ static void expand(void *context, int64_t task, int thread) {
 
     const int64_t n_rows = find_support(search, members, gates, space);
     sum_children(&search->active, residuals, n_rows, space, result);
-    result->work = FAMILY_WORK + PROBE_WORK * count_rows(search, members->rarest) +
-                   POSTING_WORK * result->n_postings + CHILD_WORK * result->n_scored;
+    result->work = FAMILY_WORK + PROBE_WORK * count_rows(search, members->rarest) + POSTING_WORK * result->n_postings +
+                   CHILD_WORK * result->n_scored;
     if (degree < search->degree && result->n_scored) {
         result->families = malloc((size_t)result->n_scored * sizeof(family));
         result->failed = !result->families;

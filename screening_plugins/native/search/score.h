@@ -21,8 +21,8 @@ static inline sp_scorer sp_scorer_for(const sp_query *query, int32_t output, int
     if (!query->penalty) return (sp_scorer){.total = {0, 1}, .offset = (1.0 + degree) * (1.0 + degree)};
     const sp_sums total = query->totals[output];
     const double hessian = (double)total.hessian;
-    return (sp_scorer){total, (double)total.gradient / hessian, SP_CENTRING_SLACK, hessian, 1 / hessian,
-                       (double)query->penalty};
+    return (sp_scorer){
+        total, (double)total.gradient / hessian, SP_CENTRING_SLACK, hessian, 1 / hessian, (double)query->penalty};
 }
 
 static inline double sp_deviation(const sp_scorer *scorer, double gradient, double hessian) {

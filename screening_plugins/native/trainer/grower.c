@@ -15,18 +15,30 @@ static const int64_t HISTOGRAM_BUDGET = 256 << 20; /* bytes kept for subtraction
 enum { SMALLEST_PIECE = MIN_PIECE_ROWS / 2 };
 
 /* Each array of a grower, with its length. */
-#define GROWER_ARRAYS(X)                                                                                               \
-                                                                                                                       \
-    X(rows, n_rows)                                                                                                    \
-    X(row_labels, data->layout.rare.n_features ? n_rows : 0)                                                           \
-    X(draws, n_features)                                                                                               \
-    X(bucketed_draws, n_features)                                                                                      \
-    X(bucket_starts, n_features + 1) X(bucket_is_sorted, n_features)                                                   \
-        X(live_groups, n_nodes * job->constraints.n_words) X(block_features, n_features) X(blocks, n_features)         \
-            X(nodes, n_nodes) X(spans, n_nodes * data->n_stripes) X(builds, n_nodes)                                   \
-                X(pieces, n_rows / SMALLEST_PIECE) X(left, n_nodes) X(right, n_nodes) X(origin, n_nodes)               \
-                    X(gain, n_nodes) X(value, n_nodes) X(sums, n_nodes *SP_N_SUMS) X(outputs, n_nodes) X(rho, n_nodes) \
-                        X(keep, n_nodes) X(scratch, n_nodes *SP_SCRATCH_PER_NODE)
+#define GROWER_ARRAYS(X)                                     \
+    X(rows, n_rows)                                          \
+    X(row_labels, data->layout.rare.n_features ? n_rows : 0) \
+    X(draws, n_features)                                     \
+    X(bucketed_draws, n_features)                            \
+    X(bucket_starts, n_features + 1)                         \
+    X(bucket_is_sorted, n_features)                          \
+    X(live_groups, n_nodes * job->constraints.n_words)       \
+    X(block_features, n_features)                            \
+    X(blocks, n_features)                                    \
+    X(nodes, n_nodes)                                        \
+    X(spans, n_nodes * data->n_stripes)                      \
+    X(builds, n_nodes)                                       \
+    X(pieces, n_rows / SMALLEST_PIECE)                       \
+    X(left, n_nodes)                                         \
+    X(right, n_nodes)                                        \
+    X(origin, n_nodes)                                       \
+    X(gain, n_nodes)                                         \
+    X(value, n_nodes)                                        \
+    X(sums, (SP_N_SUMS * n_nodes))                           \
+    X(outputs, n_nodes)                                      \
+    X(rho, n_nodes)                                          \
+    X(keep, n_nodes)                                         \
+    X(scratch, (SP_SCRATCH_PER_NODE * n_nodes))
 
 bool sp_grower_init(grower *tree, training_rows *data, sp_pool *pool, workspace *workspaces, int n_growers) {
     const sp_training_job *job = data->job;
