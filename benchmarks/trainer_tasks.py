@@ -7,6 +7,7 @@ rows, and the rows that stop or calibrate a peer, are whole groups or the latest
 import argparse
 import json
 import time
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -104,7 +105,9 @@ def intervals(train, test, is_peer):
         lower, upper = model.conformalize(held.X, held.y).predict_interval(test.X)[1][:, :, 0].T
     else:
         lower, upper = ours(train).predict_interval(test.X, COVERAGE).T
-    return {"loss": np.mean(upper - lower), "coverage": np.mean((lower <= test.y) & (test.y <= upper))}
+    miss = np.abs(test.y - np.clip(test.y, lower, upper))
+    score = np.mean(upper - lower + 2 / (1 - COVERAGE) * miss)  # Winkler's
+    return {"loss": np.mean(upper - lower), "score": score, "coverage": np.mean(miss == 0)}
 
 
 def ranking(train, test, is_peer):
@@ -127,10 +130,13 @@ def ranking(train, test, is_peer):
 
 
 TASKS = {
-    "Pinball loss": quantiles,
-    "Absolute error": absolute_error,
-    "Monotone, squared error": monotone,
-    "Interval width": intervals,
+    "regression": {
+        "Pinball loss": quantiles,
+        "Absolute error": absolute_error,
+        "Monotone, squared error": monotone,
+        "Interval width": intervals,
+    },
+    "ranking": {"1 - NDCG@10": ranking},
 }
 
 
@@ -140,24 +146,24 @@ def measure(task, train, test, is_peer):
     return {"peer_" * is_peer + name: float(value) for name, value in figures.items()}
 
 
-def trials(folder, entry, n_splits):
-    """Each task's name and function, with its training and test rows."""
-    table = load(folder, entry)
-    if entry["task"] == "ranking":
+def splits(table, n_splits):
+    """Each group is tested once, as a few groups make a noisy test. A table in time order has one split."""
+    if "groups" in table.units:
         folds = GroupKFold(5, shuffle=True, random_state=0).split(table.y, groups=table.units["groups"])
-        yield from (("1 - NDCG@10", ranking, *map(table.take, fold)) for fold in folds)
-        return
-    # A table in time order has only one split.
-    for seed in range(1 if "time" in table.units else n_splits):
-        sample = table.take(np.random.default_rng(seed).permutation(len(table.y))[:ROWS])
-        train, test = sample.split(TEST_SHARE, seed)
-        yield from ((name, task, train, test) for name, task in TASKS.items())
+        return [tuple(map(table.take, fold)) for fold in folds]
+    return [
+        tuple(
+            table.take(np.random.default_rng(seed).permutation(len(table.y))[:ROWS]).split(TEST_SHARE, seed)
+        )
+        for seed in range(1 if "time" in table.units else n_splits)
+    ]
 
 
 def summarise(raw):
     """Ratios of sums over a table's splits, and their geometric mean over the tables."""
     means = pd.DataFrame(raw).groupby(["table", "task"], sort=False).mean()
     ratios = (means["loss"] / means["peer_loss"]).unstack(sort=False)
+    ratios["Interval score"] = (means["score"] / means["peer_score"]).groupby("table").mean()
     seconds = np.log(means["seconds"] / means["peer_seconds"]).groupby("task").mean()
     table = pd.concat(
         [
@@ -165,9 +171,8 @@ def summarise(raw):
             pd.DataFrame([np.exp(np.log(ratios).mean()), np.exp(seconds)], ["Geometric mean", "CPU time"]),
         ]
     )
-    if "coverage" in means:
-        coverages = means[["coverage", "peer_coverage"]].groupby("table").mean()
-        table = table.join(coverages.set_axis(["Coverage", "MAPIE's coverage"], axis=1))
+    coverages = means[["coverage", "peer_coverage"]].groupby("table").mean()
+    table = table.join(coverages.set_axis(["Coverage", "MAPIE's coverage"], axis=1))
     table = table.round(3).rename_axis("Table").reset_index()
     return table.astype(object).where(table.notna(), None).to_dict("records")
 
@@ -180,11 +185,13 @@ def main():
     arguments, raw = parser.parse_args(), []
     remembered = joblib.Memory(arguments.cache, verbose=0).cache(measure)
     for entry in json.loads((arguments.data / "datasets.json").read_text(encoding="utf-8")):
-        if entry["task"] not in ("regression", "ranking"):
+        if not (tasks := TASKS.get(entry["task"])):
             continue
-        for name, *trial in trials(arguments.data, entry, arguments.splits):
+        for rows, (name, task) in product(
+            splits(load(arguments.data, entry), arguments.splits), tasks.items()
+        ):
             with threadpool_limits(1):
-                figures = measure(*trial, is_peer=False) | remembered(*trial, is_peer=True)
+                figures = measure(task, *rows, is_peer=False) | remembered(task, *rows, is_peer=True)
             raw.append({"table": entry["name"], "task": name} | figures)
             print(raw[-1], flush=True)
     command = f"python -m benchmarks.trainer_tasks --data DIR --splits {arguments.splits}"
