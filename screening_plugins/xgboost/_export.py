@@ -17,9 +17,9 @@ from screening_plugins.trees import _host_inputs
 from screening_plugins.trees._ensemble import Codes, Ensemble, FlatNode
 from screening_plugins.trees._host_inputs import ENCODE
 from screening_plugins.xgboost._export_categories import category_table
+from screening_plugins.xgboost._trees import NO_PARENT
 from screening_plugins.xgboost._ubjson import encode
 
-_NO_PARENT = 2**31 - 1
 _RESOLUTION = 1e-3  # of an output's range, which a float32 step at its constant must not exceed
 _MAX_LISTED_CODE = 2**20
 _PLAIN = "reg_loss_param", "scale_pos_weight"
@@ -146,7 +146,7 @@ def _tree(
 ) -> dict[str, Any]:
     size = len(nodes)
     values = [float(node.value) for node in nodes]
-    parents, cuts = [_NO_PARENT] * size, list(values)
+    parents, cuts = [NO_PARENT] * size, list(values)
     columns, default_left, split_type = [0] * size, [0] * size, [0] * size
     sets: dict[int, np.ndarray] = {}
     for place, node in enumerate(nodes):

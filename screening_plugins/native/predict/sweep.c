@@ -88,9 +88,8 @@ static SP_ALWAYS_INLINE void number_leaves(const sweep_node *nodes, int n_leaves
     row_mask from[MAX_SWEPT_LEAVES + 8];
     EACH_WORD(w) from[0].words[w] = UINT64_MAX;
     clear(from + n_leaves);
-    for (const sweep_node *node = nodes; node < nodes + n_leaves - 1; node++) {
+    for (const sweep_node *node = nodes; node < nodes + n_leaves - 1; node++)
         split_rows(from + node->first, from + node->last + 1, masks + node->test, from + node->middle);
-    }
     /* Bit b of a number is the parity of the multiples of 2^b up to it. First count each k at its lowest bit. */
     for (int k = 0; k < n_leaves; k += 8) {
         const row_mask *eight = from + k;
