@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 from timeit import timeit
@@ -40,7 +41,9 @@ def measure(folder, name):
     rows = [test.X.iloc[[row]] for row in range(SINGLE_ROWS)]
     arrays = [ours.export_input(row)[:, : row.shape[1]] for row in rows]
     booster = partial(peer.booster_.predict, num_threads=1)
-    one = microseconds_a_row([(calls[0], rows), (calls[1], rows), (booster, arrays)])
+    cases = [(calls[0], rows), (calls[1], rows), (booster, arrays)]
+    is_numeric = test.X.select_dtypes("category").empty
+    one = microseconds_a_row([*cases, (calls[0], arrays)] if is_numeric else cases)
     X = test.X.iloc[np.arange(MANY_ROWS) % len(test.X)]
     many = [round(seconds(partial(call, X)), 2) for call in calls]
     with tempfile.TemporaryDirectory() as temporary:
@@ -54,9 +57,10 @@ def measure(folder, name):
         "File, MB": megabytes,
         "A million rows, s": many[0],
         "LightGBM, s": many[1],
-        "One row, µs": one[0],
+        "One row of a frame, µs": one[0],
         "LightGBM, µs": one[1],
-        "Its booster, µs": one[2],
+        "Of an array, µs": one[3] if is_numeric else None,
+        "LightGBM's booster, µs": one[2],
     }
 
 
@@ -65,6 +69,7 @@ def main():
     parser.add_argument("data", type=Path, help="a folder of Parquet tables, as for benchmarks.accuracy")
     parser.add_argument("--tables", nargs="+", default=TABLES)
     arguments = parser.parse_args()
+    warnings.filterwarnings("ignore", "X does not have valid feature names")
     table = [measure(arguments.data, name) for name in arguments.tables]
     publish("prediction", table, "python -m benchmarks.prediction FOLDER")
 

@@ -222,12 +222,14 @@ def test_a_few_rows_are_read_as_they_are_among_many(library):
 
 
 @pytest.mark.parametrize("rows", [[0], [1], [1, 2, 2, 700, 999]])
-@pytest.mark.parametrize("columns", [["user", "x"], ["id", "x"], ["x", "n"], ["x", "flag"]])
+@pytest.mark.parametrize(
+    "columns", [["user", "x"], ["id", "x"], ["id", "n"], ["shop", "x"], ["x", "n"], ["x", "flag"]]
+)
 def test_a_short_pandas_frame_is_read_as_part_of_a_long_one(columns, rows):
     n = np.arange(3000)
     users = pd.Categorical(np.where(n == 1, None, n.astype(str)))
     X = pd.DataFrame({"user": users, "id": pd.Categorical(2**60 + n), "x": np.float32(n / 7), "n": n})
-    X = X.assign(flag=n % 2 == 0)[columns]
+    X = X.assign(flag=n % 2 == 0, shop=pd.Categorical(n % 7))[columns]
     schema = read_table(X[:800]).schema
     short, long = read_like(X.iloc[rows], schema), read_like(X, schema)
     for column in range(2):

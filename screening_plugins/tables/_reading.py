@@ -222,9 +222,12 @@ def _open(X: Any, *, to_fit: bool = True) -> _Source:
 
 
 def _one_row(frame: Any) -> list[Sequence[Any]] | None:
-    """pandas gives a row its columns' common type, and only `object` is sure to keep every value."""
-    row = frame.iloc[0] if len(frame) == 1 else None
-    return None if row is None or row.dtype != object else [(cell,) for cell in row.tolist()]
+    """pandas gives a row its columns' common type, so a large float may be a rounded integer."""
+    if len(frame) != 1:
+        return None
+    cells = frame.iloc[0].tolist()
+    may_be_rounded = any(isinstance(cell, float) and abs(cell) >= 2**53 for cell in cells)
+    return None if may_be_rounded else [(cell,) for cell in cells]
 
 
 def _as_array(X: Any) -> np.ndarray:
