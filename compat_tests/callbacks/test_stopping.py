@@ -62,6 +62,19 @@ def test_a_quantile_covers_new_rows(host, penalty):
     assert callback.held_out_loss_ == pytest.approx(np.mean(excess * ((excess > 0) - 0.9)), rel=0.2)
 
 
+def test_a_widened_quantile_is_logged_as_the_model_has_it(host):
+    (X, y), log = make_table(n_rows=1000), {}
+    params = {"objective": "reg:quantileerror", "quantile_alpha": 0.9}
+    params = params if host.name == "xgboost" else {"objective": "quantile", "alpha": 0.9}
+    train = host.dataset(X, y)
+    valid = {"train": train, "same": host.dataset(X, y, reference=train)}
+    model = host.train(host.params(max_depth=6, **params), train, LIMIT, [host.callback()], valid, log)
+    excess = host.predict(model, X) - y
+    assert np.mean(excess > 0) > 0.91
+    for name in valid:
+        assert log[name]["quantile"][-1] == pytest.approx(np.mean(excess * ((excess > 0) - 0.9)), rel=1e-4)
+
+
 def test_xgboost_fits_several_quantiles(xgb):
     (X, y), (X_new, y_new) = make_table(n_rows=1500), make_table(n_rows=4000, seed=1)
     model, _ = fit(xgb, X, y, objective="reg:quantileerror", quantile_alpha=[0.2, 0.5, 0.8])

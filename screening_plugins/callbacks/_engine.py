@@ -81,7 +81,11 @@ class Sample(NamedTuple):
 
 
 class Run(Protocol):
-    """The rounds of the user's model. Under `Access.ROWS`, its `append` and `skip_to` serve a replay."""
+    """The rounds of the user's model.
+
+    Under `Access.ROWS` it can also `append` a pilot's round, `skip_to` that pilot's margins, and `shift` each
+    output by a constant in its last round.
+    """
 
     def grow(self) -> Round: ...
 

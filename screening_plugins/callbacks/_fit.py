@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from screening_plugins.callbacks._engine import Engine, Sample, Settings
+from screening_plugins.callbacks._forest import Round
 from screening_plugins.callbacks._plan import Plan
 from screening_plugins.callbacks._screener import Screener, refuse
 from screening_plugins.screening._history import PilotReport, RoundRecord, round_record
@@ -54,25 +55,29 @@ class Fit:
     def grow(self, settings: Settings) -> None:
         """Add a round to the user's model."""
         plan, rule = self._plan, self._screener.rule
-        replayed: Any = plan.replayed if plan and self._is_replaying else None
-        if plan and replayed and self.n_rounds < replayed.n_best and settings == plan.settings:
-            grown = self._run.append(replayed.rounds[self.n_rounds])
-        else:
-            self.end_replay()
-            grown = self._run.grow()
+        grown = self._run.grow() if plan is None else self._follow(plan, settings)
         index = self.first_round + self.n_rounds
         self._history.append(
             round_record(index, grown.proposed, grown.kept, rule.threshold, rule.width, self._fold)
         )
         self.n_rounds += 1
-        if plan is None:
-            return
+        if plan and plan.has_pilots:
+            self._reports[self._fold] = plan.report(self.n_rounds, self.finished)
+        elif plan and not grown.proposed:
+            self.finished = True
+
+    def _follow(self, plan: Plan, settings: Settings) -> Round:
         first_rate = plan.settings.learning_rate
         self._progress += settings.learning_rate / first_rate if first_rate > 0 else 1
         plan.look_beyond(self._progress)
-        self.finished = self._progress >= plan.n_rounds or not (plan.has_pilots or grown.proposed)
-        if plan.has_pilots:
-            self._reports[self._fold] = plan.report(self.n_rounds, self.finished)
+        self.finished = self._progress >= plan.n_rounds
+        if self.finished and (widening := plan.widening) is not None:
+            self._run.shift(widening)
+        replayed: Any = plan.replayed if self._is_replaying else None
+        if replayed and self.n_rounds < replayed.n_best and settings == plan.settings:
+            return self._run.append(replayed.rounds[self.n_rounds])
+        self.end_replay()
+        return self._run.grow()
 
     def end_replay(self) -> None:
         """Bring the run's own margins up to the rounds that it took from a pilot."""

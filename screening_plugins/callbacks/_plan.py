@@ -36,6 +36,7 @@ class RecordedPilot:
         # The rounds so far, and the training rows' margins after the best of them.
         self.rounds: list[Round] | None = [] if keeps_trees else None
         self.n_best, self.best_margins = 0, None
+        self.widenings: list[np.ndarray] = []  # after each round; see `HeldOut`
 
     def run(self, n_rounds: int) -> np.ndarray:
         first, self.n_read = self.n_read, self.n_read + min(n_rounds, BATCH)
@@ -43,6 +44,8 @@ class RecordedPilot:
             grown, last = self.pilot.grow(), self.losses[-1] if self.losses else self.initial_loss
             loss = self.pilot.held_out_loss()
             self.losses += [*(last + (loss - last) * k / self._pace for k in range(1, self._pace)), loss]
+            if hasattr(self.pilot, "rows"):
+                self.widenings += [self.pilot.rows.widening] * self._pace
             if self.rounds is not None:
                 self.rounds.append(grown)
                 if loss < self._least:
@@ -85,6 +88,16 @@ class Plan:
         if self.replayed is None:
             return self._trials[0].refit_rounds
         return math.ceil(self.replayed.n_best * (1 + _defaults.FURTHER_ROUNDS))
+
+    @property
+    def widening(self) -> np.ndarray | None:
+        """What the last round adds to each output."""
+        best = self._trials[0]
+        if not best.best_rounds or not best.pilots[0].widenings or self.settings.max_delta_step < math.inf:
+            return None
+        shifts = [pilot.widenings[best.best_rounds - 1] for pilot in best.pilots]
+        mean = np.average(shifts, axis=0, weights=[fold.weight for fold in self._folds])
+        return mean if mean.any() else None
 
     def final_run(self) -> tuple[Screener, Sample]:
         candidate = self._trials[0].candidate

@@ -74,6 +74,9 @@ class HeldOut:
 
     A custom objective gives only its gradients. They are integrated along the margins' path, by the trapezoid
     rule, so its loss is the change since the start.
+
+    Trees pull a quantile towards the median of the rows that they have seen, so it covers too few new ones.
+    `widening` is what makes up for that on these rows, for each output. Their loss is taken after it.
     """
 
     def __init__(
@@ -91,11 +94,14 @@ class HeldOut:
             weight = len(rows) if weights is None else weights[rows].sum(dtype=float)
         self._weight = float(cluster.total(np.array([weight], float))[0])
         self._last: tuple[np.ndarray, np.ndarray] | None = None
-        self._change = 0.0
+        self._change, self.widening = 0.0, np.zeros(1)
 
     def loss(self, margins: np.ndarray, gradients: np.ndarray | None = None) -> float:
         """The arrays hold only these rows. A custom objective needs `gradients`, and a call each round."""
         if isinstance(self._objective, BuiltInObjective):
+            if self._losses[0].scale_factor:
+                self.widening = self._widening(self._objective.losses, self._y - margins)
+                margins = margins + self.widening[:, None]
             total = _hosts.loss_sums(
                 self._losses, np.ascontiguousarray(margins), self._y, self._weights
             ).sum()
@@ -105,6 +111,15 @@ class HeldOut:
                 self._change += np.vdot(margins - self._last[0], gradients + self._last[1]) / 2
             self._last, total = (margins, gradients), self._change
         return self.mean(total)
+
+    def _widening(self, losses: tuple[Loss, ...], residuals: np.ndarray) -> np.ndarray:
+        """The residuals' own quantiles, averaged over the workers, if they lead away from the median."""
+        levels, sums = np.array([loss.parameter for loss in losses]), np.zeros(len(losses))
+        for output in np.flatnonzero((levels != 0.5) & self._weights.any(axis=1)):
+            weights = self._weights[output]
+            sums[output] = losses[output].base_score(residuals[output], weights)[0] * weights.sum()
+        shifts = self._cluster.total(sums) * len(losses) / self._weight
+        return shifts * (shifts * (levels - 0.5) > 0)
 
     def mean(self, total: float) -> float:
         """From this worker's weighted sum."""
@@ -214,6 +229,12 @@ class TrainingRows:
         if isinstance(self._objective, CustomObjective):
             self._update_derivatives()
         return self._held_out.loss(self.margins.take(self._held_out.rows, axis=1), self._held_out_gradients)
+
+    @property
+    def widening(self) -> np.ndarray:
+        """As of the last `held_out_loss`."""
+        assert self._held_out is not None
+        return self._held_out.widening
 
     def _update_derivatives(self) -> None:
         if self._are_derivatives_current:

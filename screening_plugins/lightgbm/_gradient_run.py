@@ -116,6 +116,8 @@ class Grower:
 class GradientRun(Run):
     """The user's booster stays untrained, and only takes changes of parameters. `bias` starts the model."""
 
+    _train_shift: np.ndarray | None = None  # in the model, but not in the margins that it was grown on
+
     def __init__(
         self,
         booster: lightgbm.Booster,
@@ -149,6 +151,12 @@ class GradientRun(Run):
         self._bias = None
         return grown
 
+    def shift(self, constants: np.ndarray) -> None:
+        self._bias = constants + (0 if self._bias is None else self._bias)
+        self._train_shift = constants[:, None]
+        for margins in self._other_margins:
+            margins += self._train_shift
+
     def skip_to(self, n_rounds: int, margins: np.ndarray) -> None:
         self._grower.round_index += n_rounds
         self._grower.rows.set_margins(margins)
@@ -162,4 +170,5 @@ class GradientRun(Run):
         return self._scorer.evaluate(self._datasets[index], name, self.margins()[index], feval)
 
     def margins(self) -> list[np.ndarray]:
-        return [self._grower.rows.margins, *self._other_margins]
+        own = self._grower.rows.margins
+        return [own if self._train_shift is None else own + self._train_shift, *self._other_margins]

@@ -129,6 +129,9 @@ class GradientRun(ScreenedRun):
         self._bias = None
         return grown
 
+    def shift(self, constants: np.ndarray) -> None:
+        self._bias = constants
+
     def skip_to(self, n_rounds: int, margins: np.ndarray) -> None:
         self._grower.round_index += n_rounds
         self._grower.rows.set_margins(margins)
