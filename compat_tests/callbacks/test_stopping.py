@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 from compat_tests.callbacks._hosts import LightGBM, XGBoost, make_table, short_runs
 from screening_plugins import ScreeningParams
-from screening_plugins.callbacks import _defaults
+from screening_plugins.callbacks import _copies, _defaults
 
 LIMIT = 1000
 
@@ -109,7 +109,9 @@ def test_rows_that_are_equal_by_chance_are_not_merged(host):
 
 
 @short_runs
-def test_copies_are_found_in_a_table_that_is_first_sampled(host):
+@pytest.mark.parametrize("most_cells", [0, _copies.MOST_CELLS], ids=["by trees", "by cells"])
+def test_copies_are_found_in_a_table_that_is_first_sampled(host, monkeypatch, most_cells):
+    monkeypatch.setattr(_copies, "MOST_CELLS", most_cells)
     X, y = make_table(n_rows=9000)
     X, callback = np.r_[X, X], host.callback()
     twice = host.train(host.params(), host.dataset(X, np.r_[y, y]), 1, [callback])

@@ -46,7 +46,7 @@ def test_copies_on_different_workers_do_not_mislead_the_stop(spark):
     booster = model.get_booster()
     report, loss = host.callback.from_model(booster), np.mean((booster.inplace_predict(X_new) - y_new) ** 2)
     assert 3 < len(report.history_) == booster.num_boosted_rounds() < 150
-    assert 0 < report.kept_fraction() < 1
+    assert report.history_[-1]["threshold"] > 0
     assert loss < 0.11  # the noise is 0.09
     assert 2 * report.held_out_loss_ == pytest.approx(loss, rel=0.2)
 

@@ -29,3 +29,8 @@ class Cluster:
         joined = np.zeros((*values.shape[:-1], count))
         joined[..., own] = values
         return self.total(joined)
+
+
+def own_rows(rows: np.ndarray, own: slice) -> np.ndarray:
+    """Those of some ascending rows that lie in a worker's `place`, as it numbers them."""
+    return rows[slice(*np.searchsorted(rows, [own.start, own.stop]))] - own.start

@@ -12,6 +12,7 @@ FURTHER_ROUNDS = 0.1  # on all rows, after a pilot's own trees, as a share of th
 # learning rate, and only the winner goes on, if the user's loop gets that far.
 RACE_TIME, FEWEST_RACED, MOST_RACED = 30.0, 100, 1000
 PILOT_RATE, FASTEST_PACE = 0.3, 5
+STRETCH = 0.25  # long steps overfit sooner, so the refit's rounds grow by this power of the pace
 
 
 def pace(settings: Settings) -> int:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from screening_plugins.callbacks._forest import Round
     from screening_plugins.callbacks._screener import Screener
 
+PROBE_L2 = 2.0**20  # so heavy a penalty favours even splits, which tell the most rows apart
+
 
 class Access(IntEnum):
     """How much of a round the callback can take over."""
@@ -125,11 +127,11 @@ class Engine(Protocol):
 
     def start_pilot(self, screener: Screener, sample: Sample, held_out: np.ndarray) -> Pilot: ...
 
-    def read_cells(self, rows: np.ndarray) -> sparse.csr_array:
-        """These rows' values, or their bins."""
+    def read_cells(self, rows: np.ndarray, most_cells: int) -> sparse.csr_array | None:
+        """These rows' values, or their bins; or None if that takes reading more than `most_cells`."""
 
     def start_probe(self, n_leaves: int) -> Callable[[np.ndarray], np.ndarray]:
-        """A function that grows a round of unconstrained trees, and returns each row's running scores.
+        """A function that grows a round with no limit but `PROBE_L2`, and returns each row's running scores.
 
         It takes float32 gradients and hessians, together of shape (2, n_outputs, n_rows).
         """

@@ -86,8 +86,12 @@ class Plan:
     @property
     def n_rounds(self) -> int:
         if self.replayed is None:
-            return self._trials[0].refit_rounds
+            return round(self._trials[0].refit_rounds * self._stretch)
         return math.ceil(self.replayed.n_best * (1 + _defaults.FURTHER_ROUNDS))
+
+    @property
+    def _stretch(self) -> float:
+        return self._pace**_defaults.STRETCH if self._trials[0].best_rounds else 1
 
     @property
     def widening(self) -> np.ndarray | None:

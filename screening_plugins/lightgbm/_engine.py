@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from screening_plugins.callbacks._cluster import Cluster
-from screening_plugins.callbacks._engine import Access, Data, Pilot, Sample
+from screening_plugins.callbacks._engine import PROBE_L2, Access, Data, Pilot, Sample
 from screening_plugins.callbacks._rows import CustomObjective, Objective, TrainingRows
 from screening_plugins.callbacks._screener import Screener
 from screening_plugins.lightgbm import _run
@@ -20,7 +20,7 @@ from screening_plugins.lightgbm._host import Host, Network, new_booster, read_bi
 from screening_plugins.lightgbm._host_pilot import HostPilot
 from screening_plugins.lightgbm._settings import Settings
 
-UNCONSTRAINED = {"min_data_in_leaf": 1, "min_data_per_group": 1, "cat_smooth": 0.1, "lambda_l2": 1}
+UNCONSTRAINED = {"min_data_in_leaf": 1, "min_data_per_group": 1, "cat_smooth": 0.1, "lambda_l2": PROBE_L2}
 
 
 class Engine:
@@ -62,7 +62,9 @@ class Engine:
         rows = np.flatnonzero(sample.owners >= 0), held_out
         return HostPilot(self._params, self._train_set, self, screener, objective, *rows)
 
-    def read_cells(self, rows: np.ndarray) -> sparse.csr_array:
+    def read_cells(self, rows: np.ndarray, most_cells: int) -> sparse.csr_array | None:
+        if len(rows) * len(self.data.bin_counts) > most_cells:
+            return None
         return sparse.csr_array(read_bins(subset(self._train_set, rows)))
 
     def start_probe(self, n_leaves: int) -> Callable[[np.ndarray], np.ndarray]:

@@ -52,7 +52,9 @@ def read_bins(dataset: lightgbm.Dataset) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder:
         dataset._dump_text(path := Path(folder) / "bins")
         lines = path.read_bytes().splitlines()[-dataset.num_data() :]
-    return np.array([line.replace(b"NA", b"0").split(b",")[:-1] for line in lines]).astype(float)
+    return np.fromstring(b"".join(lines).replace(b"NA", b"0").rstrip(b", "), int, sep=",").reshape(
+        len(lines), -1
+    )
 
 
 def _address(array: np.ndarray) -> ctypes.c_void_p:

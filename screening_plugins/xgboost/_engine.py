@@ -13,7 +13,7 @@ from scipy import sparse
 from xgboost import collective
 
 from screening_plugins.callbacks._cluster import Cluster
-from screening_plugins.callbacks._engine import Access, Data, Pilot, Sample
+from screening_plugins.callbacks._engine import PROBE_L2, Access, Data, Pilot, Sample
 from screening_plugins.callbacks._rows import BuiltInObjective, CustomObjective, Objective, TrainingRows
 from screening_plugins.callbacks._screener import Screener
 from screening_plugins.xgboost import _run
@@ -87,8 +87,11 @@ class Engine:
             self._start, screener, self.data, objective, self.cluster, sample.owners >= 0, held_out
         )
 
-    def read_cells(self, rows: np.ndarray) -> sparse.csr_array:
-        return self._start.matrix.get_data()[rows]
+    def read_cells(self, rows: np.ndarray, most_cells: int) -> sparse.csr_array | None:
+        matrix = self._start.matrix
+        if not len(rows):
+            return sparse.csr_array((0, matrix.num_col()))
+        return matrix.get_data()[rows] if matrix.num_nonmissing() <= most_cells else None
 
     def start_probe(self, n_leaves: int) -> Callable[[np.ndarray], np.ndarray]:
         settings, matrix = self.settings, self._start.matrix
@@ -99,6 +102,7 @@ class Engine:
             "max_depth": 0,
             "max_leaves": n_leaves,
             "num_target": self.data.n_outputs,
+            "lambda": PROBE_L2,
             "base_score": 0,
         }
         booster = xgboost.Booster(parameters, [matrix])
