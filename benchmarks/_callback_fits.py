@@ -86,7 +86,6 @@ def measure(contender: str, host_name: str, problem: Problem, depth: int) -> dic
     if parts is None:
         callback = host.callback(**{kind: train.units} if kind and problem.task != "ranking" else {})
         model, n_rounds = host.train(train, MAX_ROUNDS, [callback])
-        # The callback reports half the squared error.
         figures["held_out_loss"] = callback.held_out_loss_
     else:
         model, n_rounds = host.stop_early(*parts)

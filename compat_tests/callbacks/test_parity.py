@@ -174,7 +174,6 @@ def reference_problem(host, task):
 )
 def test_trees_equal_the_reference(host, rule, task, variant, monkeypatch):
     monkeypatch.setattr(_defaults, "candidates", lambda *_: [Candidate(0.4, 0.7)])
-    monkeypatch.setattr(_defaults, "SEARCH_TIME", 0)
     X, y, derivatives, offsets = reference_problem(host, task)
     learns, rates = isinstance(rule, LearnedScreening), np.full(20, 0.3)
     params = host.params(task, min_child_weight=_reference.MIN_HESSIAN)

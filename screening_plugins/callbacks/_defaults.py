@@ -3,16 +3,15 @@
 from screening_plugins.callbacks._engine import Access, Settings
 from screening_plugins.screening._policy import Candidate
 
-ENOUGH = 500  # held-out evidence, as in `draw_folds`
-SEARCH_TIME = 0.0
-BAG, BAGGED_THRESHOLD, PLAIN_THRESHOLD = 0.7, 0.2, 0.12
+ENOUGH = 300  # held-out evidence, as in `draw_folds`
+BAG, BAGGED_THRESHOLD, PLAIN_THRESHOLD = 0.7, 0.15, 0.12
 LARGE_TABLE = 50_000  # rows; from here a bag costs more than it gains, and so does a refit
 FURTHER_ROUNDS = 0.1  # on all rows, after a pilot's own trees, as a share of those
 # XGBoost does not tell a callback its round limit. The candidates race for this many rounds times the
 # learning rate, and only the winner goes on, if the user's loop gets that far.
 RACE_TIME, FEWEST_RACED, MOST_RACED = 30.0, 100, 1000
 PILOT_RATE, FASTEST_PACE = 0.3, 5
-STRETCH = 0.25  # long steps overfit sooner, so the refit's rounds grow by this power of the pace
+STRETCH = 0.4  # long steps overfit sooner, so the refit's rounds grow by this power of the pace
 
 
 def pace(settings: Settings) -> int:

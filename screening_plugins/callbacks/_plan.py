@@ -70,8 +70,7 @@ class Plan:
         self._horizon = max_rounds or int(np.clip(raced, _defaults.FEWEST_RACED, _defaults.MOST_RACED))
         self._may_extend = max_rounds is None
         self._unfinished: dict[tuple[Candidate, int], RecordedPilot] = {}
-        search_time = _defaults.SEARCH_TIME if access == Access.ROWS and not is_large else 0
-        self._trials = self._race(_defaults.candidates(access, self.settings, n_rows), search_time)
+        self._trials = self._race(_defaults.candidates(access, self.settings, n_rows))
 
     @property
     def has_pilots(self) -> bool:
@@ -116,7 +115,7 @@ class Plan:
             if n_rounds < (self.n_rounds if self.replayed is None else self.replayed.n_best):
                 return
             self._horizon *= 2
-            self._trials[0] = self._race([self._trials[0].candidate], 0)[0]
+            self._trials[0] = self._race([self._trials[0].candidate])[0]
 
     def replayed_margins(self, n_rounds: int) -> np.ndarray:
         """The training rows' margins after the first rounds of the replayed pilot."""
@@ -140,7 +139,7 @@ class Plan:
         screener = Screener(LearnedScreening(), self._engine, candidate.threshold, self._pace)
         return self._engine.start_pilot(screener, Sample(owners, candidate.subsample), fold.held_out)
 
-    def _race(self, candidates: list[Candidate], search_time: float) -> list[Any]:
+    def _race(self, candidates: list[Candidate]) -> list[Any]:
         @contextmanager
         def open_pilot(candidate: Candidate, fold: Fold) -> Iterator[RecordedPilot]:
             key = candidate, id(fold)
@@ -161,7 +160,6 @@ class Plan:
                 learning_rate=self.settings.learning_rate,
                 max_rounds=self._horizon,
                 bar=bar,
-                search_time=search_time,
             ).race(candidates)
         if self._folds and not np.isfinite(trials[0].curve).any():
             raise divergence()

@@ -8,6 +8,7 @@ from typing import Any
 import xgboost
 
 from screening_plugins.callbacks._forest import Decision
+from screening_plugins.xgboost._host import save
 from screening_plugins.xgboost._settings import Settings
 from screening_plugins.xgboost._trees import Fields, XGBoostForest, screened
 from screening_plugins.xgboost._ubjson import Encoded, decode, encode
@@ -79,11 +80,10 @@ class Model:
 
     def last_round(self, booster: xgboost.Booster, settings: Settings, scale: float = 1) -> XGBoostForest:
         """The newest trees of a booster like this model's."""
-        # The buffer cannot be shortened: a profiler or debugger may keep the host's view of it alive.
-        data, trees, stop = booster.save_raw("ubj"), [], None
+        data, trees, stop = save(booster), [], None
         for _ in range(self.n_outputs * int(self._ensemble["gbtree_model_param"]["num_parallel_tree"])):
             start = data.rindex(TREE_OPENING, 0, stop)
-            trees.append(decode(bytes(data[start:stop]))[0])
+            trees.append(decode(data[start:stop])[0])
             stop = start
         return XGBoostForest(trees[::-1], self.n_outputs, settings, scale)
 

@@ -82,8 +82,17 @@ def _with_updater(booster: xgboost.Booster, updater: str | None) -> xgboost.Boos
     return booster
 
 
-def _call(name: str, booster: xgboost.Booster, matrix: xgboost.DMatrix, *arguments: Any) -> None:
-    xgboost.core._check_call(getattr(xgboost.core._LIB, name)(booster.handle, matrix.handle, *arguments))
+def _call(name: str, booster: xgboost.Booster, *arguments: Any) -> None:
+    xgboost.core._check_call(getattr(xgboost.core._LIB, name)(booster.handle, *arguments))
+
+
+def save(booster: xgboost.Booster) -> bytes:
+    """`booster.save_raw("ubj")`."""
+    length, data = ctypes.c_uint64(), ctypes.c_void_p()
+    _call(
+        "XGBoosterSaveModelToBuffer", booster, b'{"format": "ubj"}', ctypes.byref(length), ctypes.byref(data)
+    )
+    return ctypes.string_at(data, length.value)
 
 
 def boost(booster: xgboost.Booster, matrix: xgboost.DMatrix, iteration: int, derivatives: Any) -> None:
@@ -95,7 +104,7 @@ def boost(booster: xgboost.Booster, matrix: xgboost.DMatrix, iteration: int, der
     _, n_outputs, n_rows = derivatives.shape
     addresses = first, first + 4 * n_outputs * n_rows
     interfaces = (_INTERFACE % (address, n_rows, n_outputs, 4 * n_rows) for address in addresses)
-    _call("XGBoosterTrainOneIter", booster, matrix, iteration, *interfaces)
+    _call("XGBoosterTrainOneIter", booster, matrix.handle, iteration, *interfaces)
 
 
 def predict_margins(
@@ -104,7 +113,7 @@ def predict_margins(
     """Float32, (n_rows, n_outputs). For a matrix that the booster has just seen, a `copy` of its cache."""
     shape, n_dimensions, values = ctypes.POINTER(ctypes.c_uint64)(), ctypes.c_uint64(), ctypes.c_void_p()
     results = map(ctypes.byref, (shape, n_dimensions, values))
-    _call("XGBoosterPredictFromDMatrix", booster, matrix, _MARGINS, *results)
+    _call("XGBoosterPredictFromDMatrix", booster, matrix.handle, _MARGINS, *results)
     sizes = shape[: n_dimensions.value]
     buffer = (ctypes.c_float * math.prod(sizes)).from_address(values.value or 0)
     return copy(np.ndarray(sizes, np.float32, buffer) if len(buffer) else np.empty(sizes, np.float32))
