@@ -19,7 +19,7 @@ COMMAND = "python -m benchmarks.trainer_memory"
 HASHED_COLUMNS, WORDS_A_ROW, TELLING_WORDS, TEST_ROWS = 2**18, 50, 2000, 20_000
 # The kind of table, its rows, the least rows in a leaf, and the rounds.
 CASES = {
-    "dense": [("dense", 1_000_000, 20, 20), ("dense", 10_000_000, 20, 20)],
+    "dense": [("dense", 100_000, 20, 30), ("dense", 1_000_000, 20, 30)],
     "sparse": [("text", 20_000, 20, 100), ("text", 20_000, 3, 100), ("text", 200_000, 20, 50)],
 }
 

@@ -20,20 +20,6 @@ from screening_plugins.trees._ensemble import Condition, Ensemble, Node
 MAX_LEAF_VALUES = 20_000_000
 _LEAST_COVER = 1e-10  # CatBoost's SHAP skips a branch of next to no weight, and then does not add up
 
-# CatBoost lacks the gamma and pseudo-Huber losses; their stand-ins have the same links.
-_LOSSES = {
-    "squared_error": ("RMSE", None),
-    "logistic": ("Logloss", None),
-    "softmax": ("MultiClass", None),
-    "poisson": ("Poisson", None),
-    "gamma": ("Poisson", None),
-    "tweedie": ("Tweedie", "variance_power"),
-    "pseudo_huber": ("Huber", "delta"),
-    "absolute_error": ("MAE", None),
-    "quantile": ("Quantile", "alpha"),
-    "lambdarank": ("LambdaMart", None),
-}
-
 
 def export(model: Ensemble) -> Any:
     if not model.oblivious:
@@ -170,7 +156,7 @@ def _tree(grid: Grid, splits: dict[Test, dict[str, Any]], output: int, n_outputs
 
 
 def _model_info(model: Ensemble, depth: int) -> dict[str, Any]:
-    name, parameter = _LOSSES[model.loss.name] if model.loss is model.output_loss else ("MultiRMSE", None)
+    name, parameter = model.loss.hosts.catboost if model.loss is model.output_loss else ("MultiRMSE", None)
     settings = {parameter: str(model.loss.parameter)} if parameter else {}
     # The library reads the first spelling, and the Python classes choose their link by the second.
     flat = {"loss_function": f"{name}:{parameter}={model.loss.parameter}" if parameter else name}

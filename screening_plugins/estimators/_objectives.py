@@ -11,6 +11,7 @@ import numpy as np
 from screening_plugins.estimators._checks import share
 from screening_plugins.losses import (
     LOSSES,
+    REGRESSION_LOSSES,
     Logistic,
     Loss,
     Quantile,
@@ -25,15 +26,7 @@ from screening_plugins.tables._targets import on_host
 
 Objective = Callable[[np.ndarray, np.ndarray], Sequence[np.ndarray]]
 
-REGRESSION_LOSSES = (
-    "squared_error",
-    "absolute_error",
-    "quantile",
-    "pseudo_huber",
-    "poisson",
-    "gamma",
-    "tweedie",
-)
+
 _WITH_PARAMETER = ("tweedie", "pseudo_huber")
 
 

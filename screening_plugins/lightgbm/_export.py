@@ -25,27 +25,13 @@ _CATEGORICAL, _DEFAULT_LEFT, _NAN_IS_MISSING = 1, 2, 8
 
 _SCALED_ROWS = 10**9  # fits LightGBM's 32-bit counts
 
-_OBJECTIVES = {
-    "squared_error": "regression",
-    "logistic": "binary sigmoid:1",
-    "softmax": "multiclass num_class:{n_outputs}",
-    "poisson": "poisson",
-    "gamma": "gamma",
-    "tweedie": "tweedie",
-    "pseudo_huber": "huber",  # LightGBM's nearest loss; it has the same link
-    "absolute_error": "regression_l1",
-    "quantile": "quantile",
-    "lambdarank": "lambdarank",
-}
-_LOSS_PARAMETERS = {"tweedie": "tweedie_variance_power", "pseudo_huber": "alpha", "quantile": "alpha"}
-
 
 def export(model: Ensemble) -> Any:
     lightgbm, schema, n_outputs = require("lightgbm"), model.schema, model.loss.n_outputs
     codes, loss, flat_trees = _host_inputs.host_codes(schema), model.output_loss, model.flat_trees()
     _check(model, flat_trees)
     # LightGBM has several outputs only for classes, or with no objective and so no link.
-    objective = "custom" if loss.n_outputs < n_outputs else _OBJECTIVES[loss.name].format(n_outputs=n_outputs)
+    objective = "custom" if loss.n_outputs < n_outputs else loss.hosts.lightgbm[0].format(n_outputs=n_outputs)
     header = {
         "version": ["v4"],
         "num_class": [n_outputs],
@@ -113,7 +99,7 @@ def _check(model: Ensemble, trees: list[list[FlatNode]]) -> None:
 def _parameters(objective: str, loss: Loss, n_outputs: int) -> dict[str, Any]:
     """`refit` and the shap package read the objective here, and not in the header."""
     parameters: dict[str, Any] = {"objective": objective.split()[0], "num_class": n_outputs}
-    if name := _LOSS_PARAMETERS.get(loss.name):
+    if name := loss.hosts.lightgbm[1]:
         parameters[name] = loss.parameter
     return parameters
 

@@ -1,7 +1,8 @@
 """Internal: one record for each loss, in a file for each family.
 
-A new loss is a subclass of `Loss`, listed here. It then trains on the CPU, with derivatives from NumPy. Give
-it a `code` and one function each in native/core/losses.c and the GPU's losses to run it at full speed.
+A new loss is a subclass of `Loss`, listed here. It then trains on the CPU with derivatives from NumPy, and is
+saved and exported. To run it at full speed, give it a `code`, and one function each in native/core/losses.c
+and triton_backend/losses/_formulas.py.
 """
 
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ from screening_plugins.losses._stacked import Quantiles, SeveralTargets, Stacked
 
 __all__ = [
     "LOSSES",
+    "REGRESSION_LOSSES",
     "AbsoluteError",
     "Derivatives",
     "Gamma",
@@ -36,14 +38,9 @@ __all__ = [
     "loss_to_dict",
 ]
 
-LOSSES: dict[str, type[Loss]] = {
-    loss.name: loss
-    for loss in (
-        *(SquaredError, PseudoHuber, AbsoluteError, Quantile),
-        *(Poisson, Gamma, Tweedie),
-        *(Logistic, Softmax, LambdaRank),
-    )
-}
+_REGRESSION = SquaredError, AbsoluteError, Quantile, PseudoHuber, Poisson, Gamma, Tweedie
+REGRESSION_LOSSES = tuple(loss.name for loss in _REGRESSION)
+LOSSES: dict[str, type[Loss]] = {loss.name: loss for loss in (*_REGRESSION, Logistic, Softmax, LambdaRank)}
 _STACKED = {loss.name: loss for loss in (Quantiles, SeveralTargets)}
 
 

@@ -3,13 +3,25 @@
 import numpy as np
 from scipy import special
 
-from screening_plugins.losses._loss import MIN_CURVATURE, MIN_SHARE, Derivatives, Loss
+from screening_plugins.losses._loss import (
+    MIN_CURVATURE,
+    MIN_SHARE,
+    NO_XGBOOST_PARAMETER,
+    Derivatives,
+    HostNames,
+    Loss,
+)
 
 
 class Logistic(Loss):
     """Targets lie in [0, 1]. `parameter` is the sigmoid's slope."""
 
     name, code = "logistic", 1
+    hosts = HostNames(
+        xgboost=("binary:logistic", *NO_XGBOOST_PARAMETER),
+        lightgbm=("binary sigmoid:1", None),
+        catboost=("Logloss", None),
+    )
     max_step = 1.0
 
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -36,6 +48,11 @@ class Softmax(Loss):
     """Targets are class numbers below `n_outputs`."""
 
     name, code = "softmax", 2
+    hosts = HostNames(
+        xgboost=("multi:softprob", "softmax_multiclass_param", "num_class"),
+        lightgbm=("multiclass num_class:{n_outputs}", None),
+        catboost=("MultiClass", None),
+    )
     max_step = 1.0
 
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:

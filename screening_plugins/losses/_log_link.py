@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from screening_plugins.losses._loss import Derivatives, Loss
+from screening_plugins.losses._loss import NO_XGBOOST_PARAMETER, Derivatives, HostNames, Loss
 
 MAX_EXPONENT = 700.0  # exp of this is still finite
 
@@ -34,6 +34,11 @@ class LogLink(Loss):
 
 class Poisson(LogLink):
     name, code = "poisson", 3
+    hosts = HostNames(
+        xgboost=("count:poisson", "poisson_regression_param", "max_delta_step"),
+        lightgbm=("poisson", None),
+        catboost=("Poisson", None),
+    )
 
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
         return _exp(margins[0]) - y * margins[0]
@@ -51,6 +56,9 @@ class Poisson(LogLink):
 
 class Gamma(LogLink):
     name, code = "gamma", 4
+    hosts = HostNames(
+        xgboost=("reg:gamma", *NO_XGBOOST_PARAMETER), lightgbm=("gamma", None), catboost=("Poisson", None)
+    )
 
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
         return y * _exp(-margins[0]) + margins[0]
@@ -72,6 +80,11 @@ class Tweedie(LogLink):
     """`parameter` is the variance power."""
 
     name, code = "tweedie", 5
+    hosts = HostNames(
+        xgboost=("reg:tweedie", "tweedie_regression_param", "tweedie_variance_power"),
+        lightgbm=("tweedie", "tweedie_variance_power"),
+        catboost=("Tweedie", "variance_power"),
+    )
     parameter: float = 1.5
 
     def __post_init__(self) -> None:

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -11,6 +11,20 @@ Derivatives = tuple[np.ndarray, np.ndarray]
 MIN_CURVATURE = 1e-16  # keeps p * (1 - p) positive once p has rounded to 0 or 1
 MIN_SHARE = 1e-15  # stands in for the share of a class, or a mean count, that is zero
 SCALE_BITS, MIN_SCALE = 8, 2.0**-300
+
+
+class HostNames(NamedTuple):
+    """The objective of an export to each host, with the name of its parameter if it has one.
+
+    Where a host lacks the loss, another of the same link stands in, since only the link shapes predictions.
+    """
+
+    xgboost: tuple[str, str, str]  # in its files every objective has a parameter, within a group
+    lightgbm: tuple[str, str | None]
+    catboost: tuple[str, str | None]
+
+
+NO_XGBOOST_PARAMETER = "reg_loss_param", "scale_pos_weight"  # it is 1, as is an unused `parameter`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +36,7 @@ class Loss(ABC):
     """
 
     name: ClassVar[str]
+    hosts: ClassVar[HostNames]
     code: ClassVar[int | None] = None  # selects the C and GPU copies; None evaluates the loss in NumPy
     # The most that one tree may move a margin. Newton's step has no bound where the hessian nears zero.
     max_step: ClassVar[float] = np.inf

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from screening_plugins.losses._loss import Derivatives, Loss
+from screening_plugins.losses._loss import NO_XGBOOST_PARAMETER, Derivatives, HostNames, Loss
 
 # In units of the residual scale: the width of the smoothed kink, and the residual that halves the hessian.
 SMOOTHING, SOFTENING = 0.75, 0.3
@@ -27,6 +27,11 @@ class Quantile(Loss):
     """
 
     name, code = "quantile", 7
+    hosts = HostNames(
+        xgboost=("reg:quantileerror", "quantile_loss_param", "quantile_alpha"),
+        lightgbm=("quantile", "alpha"),
+        catboost=("Quantile", "alpha"),
+    )
     parameter: float = 0.5
     far_hessian: float = 1.0  # below 1 if far targets have hessians that the usual penalties would swamp
 
@@ -79,6 +84,11 @@ class Quantile(Loss):
 
 class AbsoluteError(Quantile):
     name, code = "absolute_error", 8
+    hosts = HostNames(
+        xgboost=("reg:absoluteerror", *NO_XGBOOST_PARAMETER),
+        lightgbm=("regression_l1", None),
+        catboost=("MAE", None),
+    )
 
     @property
     def scale_factor(self) -> float:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from screening_plugins.losses._loss import Derivatives, Loss
+from screening_plugins.losses._loss import Derivatives, HostNames, Loss
 
 GRADE, QUERY = range(2)  # the columns of y
 MAX_GRADE = 1000.0  # 2 to this power is still finite
@@ -52,6 +52,11 @@ class LambdaRank(Loss):
     """
 
     name = "lambdarank"
+    hosts = HostNames(
+        xgboost=("rank:ndcg", "lambdarank_param", "lambdarank_pair_method"),
+        lightgbm=("lambdarank", None),
+        catboost=("LambdaMart", None),
+    )
     max_step = 1.0
     parameter: float = 10.0
 

@@ -5,11 +5,16 @@ from typing import Self
 
 import numpy as np
 
-from screening_plugins.losses._loss import Derivatives, Loss
+from screening_plugins.losses._loss import NO_XGBOOST_PARAMETER, Derivatives, HostNames, Loss
 
 
 class SquaredError(Loss):
     name, code = "squared_error", 0
+    hosts = HostNames(
+        xgboost=("reg:squarederror", *NO_XGBOOST_PARAMETER),
+        lightgbm=("regression", None),
+        catboost=("RMSE", None),
+    )
 
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
         return (margins[0] - y) ** 2 / 2
@@ -23,6 +28,11 @@ class PseudoHuber(Loss):
     """`parameter` is the size of residual at which the loss turns from quadratic to linear."""
 
     name, code = "pseudo_huber", 6
+    hosts = HostNames(
+        xgboost=("reg:pseudohubererror", "pseudo_huber_param", "huber_slope"),
+        lightgbm=("huber", "alpha"),
+        catboost=("Huber", "delta"),
+    )
 
     def __post_init__(self) -> None:
         if not 0 < self.parameter < np.inf:

@@ -22,21 +22,6 @@ from screening_plugins.xgboost._ubjson import encode
 
 _RESOLUTION = 1e-3  # of an output's range, which a float32 step at its constant must not exceed
 _MAX_LISTED_CODE = 2**20
-_PLAIN = "reg_loss_param", "scale_pos_weight"
-
-# The objective's name; the group and name of its one parameter; the base score that means a margin of zero.
-_OBJECTIVES = {
-    "squared_error": ("reg:squarederror", *_PLAIN, 0),
-    "logistic": ("binary:logistic", *_PLAIN, 0.5),
-    "softmax": ("multi:softprob", "softmax_multiclass_param", "num_class", 0),
-    "poisson": ("count:poisson", "poisson_regression_param", "max_delta_step", 1),
-    "gamma": ("reg:gamma", *_PLAIN, 1),
-    "tweedie": ("reg:tweedie", "tweedie_regression_param", "tweedie_variance_power", 1),
-    "pseudo_huber": ("reg:pseudohubererror", "pseudo_huber_param", "huber_slope", 0),
-    "absolute_error": ("reg:absoluteerror", *_PLAIN, 0),
-    "quantile": ("reg:quantileerror", "quantile_loss_param", "quantile_alpha", 0),
-    "lambdarank": ("rank:ndcg", "lambdarank_param", "lambdarank_pair_method", 0),
-}
 
 
 def export(model: Ensemble) -> Any:
@@ -112,7 +97,9 @@ def _check_values(trees: list[list[FlatNode]], base_margin: np.ndarray) -> None:
 
 def _objective(model: Ensemble) -> dict[str, Any]:
     loss, n_outputs = model.output_loss, model.loss.n_outputs
-    name, group, parameter, base_score = _OBJECTIVES[loss.name]
+    name, group, parameter = loss.hosts.xgboost
+    # The score that means a margin of zero. That of softmax is itself a margin.
+    base_score = 0.0 if loss.n_outputs > 1 else loss.inverse_link(np.zeros((1, 1))).item()
     value = {
         "num_class": n_outputs,
         "max_delta_step": 0.7,
@@ -122,7 +109,7 @@ def _objective(model: Ensemble) -> dict[str, Any]:
     return {
         "objective": {"name": name, group: {parameter: str(value)}},
         "learner_model_param": {
-            "base_score": json.dumps([float(base_score)] * n_outputs),
+            "base_score": json.dumps([base_score] * n_outputs),
             "boost_from_average": "0",
             "num_class": str(n_outputs if loss.n_outputs > 1 else 0),
             "num_feature": str(model.schema.n_columns),

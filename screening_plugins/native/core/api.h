@@ -4,18 +4,6 @@
 
 /* ---- Losses: the copy of losses/_loss.py ---- */
 
-enum {
-    SP_SQUARED_ERROR,
-    SP_LOGISTIC,
-    SP_SOFTMAX,
-    SP_POISSON,
-    SP_GAMMA,
-    SP_TWEEDIE,
-    SP_PSEUDO_HUBER,
-    SP_QUANTILE,
-    SP_ABSOLUTE_ERROR
-};
-
 typedef struct {
     int code, n_outputs;
     double parameter, hessian_scale;

@@ -5,6 +5,19 @@
 #include "core/api.h"
 #include "core/numbers.h"
 
+/* `Loss.code` */
+enum {
+    SP_SQUARED_ERROR,
+    SP_LOGISTIC,
+    SP_SOFTMAX,
+    SP_POISSON,
+    SP_GAMMA,
+    SP_TWEEDIE,
+    SP_PSEUDO_HUBER,
+    SP_QUANTILE,
+    SP_ABSOLUTE_ERROR
+};
+
 static const double MIN_CURVATURE = 1e-16;
 enum { BLOCK = 256, LANES = 8 };
 
