@@ -26,7 +26,9 @@ class Logistic(Loss):
 
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
         logits = self.parameter * margins[0]
-        return y * np.logaddexp(0, -logits) + (1 - y) * np.logaddexp(0, logits)
+        return (
+            y * np.maximum(-logits, 0) + (1 - y) * np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
+        )
 
     def derivatives(self, margins: np.ndarray, y: np.ndarray) -> Derivatives:
         p = self.inverse_link(margins)

@@ -144,15 +144,18 @@ def _add_rows(
     time, end, last = span
     row_words, n_words = tl.minimum(n_words, 4), n_words.to(tl.uint32).to(tl.int64)
     lane_row = (tl.arange(0, _LANES) // row_words).to(tl.uint32)
-    rows = _listed_rows(listed, lane_row + _position(time, deal), last, depth)
-    next_rows = _listed_rows(listed, lane_row + _position(time + 1, deal), last, depth)
+    position, next_position = _position(time, deal), _position(time + 1, deal)
+    rows = _listed_rows(listed, lane_row + position, last, depth)
+    next_rows = _listed_rows(listed, lane_row + next_position, last, depth)
     word, pair = _load_rows(words, pairs, rows, n_words)
     while time < end:
         for _ in range(tl.minimum(end - time, _STEPS_BETWEEN_FLUSHES)):
             next_word, next_pair = _load_rows(words, pairs, next_rows, n_words)
-            next_rows = _listed_rows(listed, lane_row + _position(time + 2, deal), last, depth)
+            later_position = _position(time + 2, deal)
+            next_rows = _listed_rows(listed, lane_row + later_position, last, depth)
             _cells.sync_warp()  # or the assembler would put off these loads until after the additions
-            _add_word(cells, word, pair, lane_row <= last - _position(time, deal))
+            _add_word(cells, word, pair, lane_row <= last - position)
+            position, next_position = next_position, later_position
             word, pair, time = next_word, next_pair, time + 1
         tl.debug_barrier()
         if time < end:
