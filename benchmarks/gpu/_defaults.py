@@ -22,8 +22,8 @@ def _stopped_early(problem):
 
     cut = int(len(problem.y) * (1 - HELD_OUT_SHARE))
     train = xgboost_matrix(problem, slice(cut))
-    held_out = [(xgboost_matrix(problem, slice(cut, None), ref=train), "held out")]
-    stop = xgboost.callback.EarlyStopping(PATIENCE, save_best=True)
+    held_out = [(xgboost_matrix(problem, slice(cut, None), ref=train), "validation")]
+    stop = xgboost.callback.EarlyStopping(rounds=PATIENCE, save_best=True)
     booster = xgboost.train(XGBOOST, train, MOST_ROUNDS, evals=held_out, callbacks=[stop], verbose_eval=False)
     return booster.num_boosted_rounds(), booster.inplace_predict
 

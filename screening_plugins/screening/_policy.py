@@ -64,6 +64,7 @@ class Policy(Generic[P]):
         0.0  # the best candidate's threshold is raised until its rounds times the rate reach this
     )
     deadline: float = math.inf  # on the clock of time.monotonic
+    drops_losers: bool = True  # which saves time, but may cost a candidate that finds an interaction late
 
     @property
     def patience(self) -> int:
@@ -114,7 +115,7 @@ class Policy(Generic[P]):
     def _try(self, candidate: Candidate, rivals: Sequence[Trial[P]]) -> Trial[P]:
         """The folds advance together, since it is their pooled loss that decides."""
         self.bar.set_description(f"pilot {len(rivals) + 1}", refresh=False)
-        to_beat = min((trial.loss for trial in rivals), default=math.inf)
+        to_beat = min((trial.loss for trial in rivals if self.drops_losers), default=math.inf)
         with ExitStack() as stack:
             pilots = [stack.enter_context(self.start_pilot(candidate, fold)) for fold in self.folds]
             initial_loss, curve = self._pooled([pilot.initial_loss for pilot in pilots]).item(), np.zeros(0)

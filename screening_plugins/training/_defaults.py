@@ -11,7 +11,8 @@ MOST_ROUNDS, FIXED_ROUNDS = 10_000, 200
 BAG, FEW_COLUMNS, LARGE_THRESHOLD = 0.7, 4, 0.12
 SEARCH_TIME = 12.0
 RACE_ROWS, LARGE_TABLE, HUGE_TABLE = 15_000, 40_000, 200_000
-RACE_SHARE, FAIR_RACE_ROWS = 0.02, 100_000  # the sample is at least this share, and from this size is trusted
+RACE_SHARE = 0.02  # of the rows, if that is more than RACE_ROWS
+CLEAR_LEAD = 0.03  # a share of the fall in loss
 DEEPEST_OBLIVIOUS = 8  # an oblivious tree has all of its 2^depth leaves
 
 # Each shape's threshold, and how it differs from the default settings.

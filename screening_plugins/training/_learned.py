@@ -20,7 +20,7 @@ from screening_plugins.tables._table import Table
 from screening_plugins.tables._units import Units
 from screening_plugins.training._blending import blend, blend_forests, choose_weights
 from screening_plugins.training._boosting import EarlyStopper, Fit, HeldOut, make_job, run_job
-from screening_plugins.training._defaults import FAIR_RACE_ROWS, RACE_ROWS, RACE_SHARE, Menu
+from screening_plugins.training._defaults import CLEAR_LEAD, RACE_ROWS, RACE_SHARE, Menu
 from screening_plugins.training._pilots import EnginePilot, HeldOutRows, started_early
 from screening_plugins.training._pruning import Pruning, choose_pruning, prune
 from screening_plugins.training._rows import with_host_arrays
@@ -111,6 +111,7 @@ class LearnedFit:
         splits: list[_Split],
         bar: tqdm,
         search_time: float,
+        drops_losers: bool = True,
     ) -> list[Trial[EnginePilot]]:
         split_of = dict(zip(map(id, folds), splits, strict=True))
 
@@ -133,12 +134,14 @@ class LearnedFit:
                 bar=bar,
                 search_time=search_time,
                 deadline=self.deadline,
+                drops_losers=drops_losers,
             ).race(candidates)
 
     def _shortlist(self, folds: list[Fold], splits: list[_Split], bar: tqdm) -> list[Candidate]:
         """On a large table, only the candidates that do best on a sample are tried on all rows.
 
-        A small sample favours the smoother shapes, so the menu's first stays unless it has no use for that.
+        A sample favours the smoother shapes, so the menu's first stays unless the sample has no use for it.
+        If there is room for only one, it stays unless another has a clear lead.
         """
         candidates = self.menu.candidates
         if len(candidates) <= self.menu.n_finalists or not folds:
@@ -146,14 +149,17 @@ class LearnedFit:
         (train, held_out), rng = splits[0], np.random.default_rng(self._settings.seed)
         n_rows = min(max(RACE_ROWS, int(RACE_SHARE * len(train.y))), len(train.y))
         sample = train.take(np.sort(rng.choice(len(train.y), n_rows, replace=False)))
-        trials = self._race(candidates, folds[:1], [(sample, held_out)], bar, 0.0)
+        is_final = self.menu.n_finalists == 1
+        trials = self._race(candidates, folds[:1], [(sample, held_out)], bar, 0.0, drops_losers=not is_final)
         if not trials[0].best_rounds:
             return candidates[:1]
+        if is_final:
+            bound = trials[0].loss + CLEAR_LEAD * (trials[0].pilots[0].initial_loss - trials[0].loss)
+            stays = any(trial.candidate == candidates[0] and trial.loss <= bound for trial in trials)
+            return [candidates[0] if stays else trials[0].candidate]
         weights = choose_weights(trials, HeldOutRows(self.engine, [held_out], self.loss), math.inf)
         ranked = [trials[index].candidate for index in np.argsort(-weights, kind="stable") if weights[index]]
-        if n_rows < FAIR_RACE_ROWS:
-            ranked.sort(key=lambda candidate: candidate != candidates[0])
-        return ranked[: self.menu.n_finalists]
+        return sorted(ranked, key=lambda candidate: candidate != candidates[0])[: self.menu.n_finalists]
 
     def _refit(self, trial: Trial[EnginePilot], folds: list[Fold], bar: tqdm) -> Fit:
         """The first fold's pilot serves if it saw nearly all rows, or if time runs out."""
