@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -64,6 +65,14 @@ def trainer(**settings: Any) -> Contender:
         return int(pd.DataFrame(model.node_diagnostics())["is_leaf"].sum())
 
     return Contender("The trainer", "screening_plugins", fit, count_leaves)
+
+
+def _unscreened(train: Rows) -> Any:
+    """The same pilots, blend, pruning and refit, at a threshold of zero."""
+    from screening_plugins.training._defaults import SHAPES
+
+    with patch.dict(SHAPES, {name: (0.0, shape) for name, (_, shape) in SHAPES.items()}):
+        return trainer().fit(train)
 
 
 def fit_lightgbm(train: Rows, validation: Rows | None = None, **settings: Any) -> Any:
@@ -179,7 +188,7 @@ def _chimeraboost(train: Rows) -> Any:
 
 OURS = {
     "trainer": trainer(),
-    "unscreened": trainer(params="off")._replace(title="The trainer, screening off"),
+    "unscreened": trainer()._replace(title="The trainer, screening off", fit=_unscreened),
 }
 # Cheapest first, so that a run that is cut short has covered the most.
 PEERS = {
