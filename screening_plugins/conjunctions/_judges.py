@@ -28,13 +28,13 @@ _METRICS = {"logistic": "log loss", "softmax": "log loss", "squared_error": "squ
 
 
 class Trial(NamedTuple):
-    """A fit on the first `count` rules: beside the table's own columns, or `alone`."""
+    """A fit on the first `n_rules` rules: beside the table's own columns, or `alone`."""
 
-    count: int
+    n_rules: int
     alone: bool = False
 
     def given(self, n_found: int) -> Trial:
-        return Trial(min(self.count, n_found), self.alone and n_found > 0)
+        return Trial(min(self.n_rules, n_found), self.alone and n_found > 0)
 
 
 class TreeJudge:
@@ -71,12 +71,12 @@ class TreeJudge:
         self, rules: ConjunctionFeatures, trial: Trial, train: np.ndarray, test: np.ndarray
     ) -> np.ndarray:
         rows, loss = self._rows, self._loss
-        columns = rules._rule_columns(rows.table)[: trial.count]
+        columns = rules._rule_columns(rows.table)[: trial.n_rules]
         table = (
             Table(Schema(len(columns)), rows.table.n_rows, stored=columns)
             if trial.alone
             else _commonest_columns(rows.table, rules).with_columns(
-                rules._rule_names()[: trial.count], columns
+                rules._rule_names()[: trial.n_rules], columns
             )
         )
         data = Dataset(table, np.ascontiguousarray(rows.y), self._weights, rows.offsets)
@@ -130,7 +130,7 @@ class EstimatorJudge:
     ) -> np.ndarray:
         train, test = self._counted[train], self._counted[test]
         X_train, X_test = (_safe_indexing(self._X, rows) for rows in (train, test))
-        if trial.count:
+        if trial.n_rules:
             X_train, X_test = rules.transform(X_train), rules.transform(X_test)
         weighing = {} if self._weights is None else {"sample_weight": self._weights[train]}
         model, y = clone(self._estimator).fit(X_train, self._y[train], **weighing), self._y[test]

@@ -144,7 +144,7 @@ def _cross_validate(features: ConjunctionFeatures, data: Data) -> Verdict:
         if is_auto:
             count, alone = trials[best]
             validation = replace(validation, n_rules=count, standard_error=float(errors[best]), alone=alone)
-        verdict = verdict._replace(validation=validation, n_rules=trials[best].count * validation.kept)
+        verdict = verdict._replace(validation=validation, n_rules=trials[best].n_rules * validation.kept)
         if is_auto and (means - errors).min() >= needed:
             break  # more folds would hardly change that
     return verdict

@@ -49,7 +49,8 @@ class Polisher:
             _benefits, point.probe, position, cuts, bound, exact_step(bound * risk.n_rows)
         )
         for index, (condition, own_cuts, *parts) in enumerate(zip(term, cuts, *by_block, strict=True)):
-            benefits, others = 2 * point.scale * sum(parts) / unit, [*term[:index], *term[index + 1 :]]
+            benefits = 2 * point.scale * np.sum(parts, axis=0) / unit
+            others = [*term[:index], *term[index + 1 :]]
             if self._schema.is_categorical(condition.column):
                 holds = condition._holds(np.arange(-1, len(benefits) - 1), self._schema)
                 options = self._level_changes(condition, benefits[1:], holds[1:])
