@@ -13,19 +13,6 @@ from screening_plugins.compare._target import FEWEST_ROWS_OF_A_CLASS
 SAMPLE_ROWS = 12_000
 TEST_SHARE = 0.2
 
-# Constants are chosen on the first half, and the second shows whether the choice carries over. Tables were
-# paired by task and size before any result was seen, with the noise-free ones on both sides.
-CHOOSE = (
-    *("abalone", "bike_sharing", "california_housing", "ames_housing"),
-    *("adult", "churn", "kr_vs_kp", "phoneme", "sms_spam"),
-    *("nursery",),
-)
-REPORT = (
-    *("wine_quality", "pol", "diamonds"),
-    *("bank_marketing", "magic_gamma", "spambase", "sick", "tic_tac_toe", "groceries"),
-    *("letter", "splice"),
-)
-
 # OpenML's name and version, and the columns to drop. It holds no copy of our word and basket matrices.
 OPENML = {
     "abalone": ("abalone", 1, ()),
@@ -58,16 +45,6 @@ REGRESSION = {
     "wine_quality",
 }
 MOST_UNDECLARED_CLASSES = 30
-
-
-def table_names(folder: Path | str | None) -> list[str]:
-    """Every Parquet file in the folder; with no folder, the tables that OpenML holds."""
-    if folder is None:
-        return list(OPENML)
-    names = sorted(path.stem for path in Path(folder).glob("*.parquet"))
-    if not names:
-        raise FileNotFoundError(f"{folder} holds no .parquet file.")
-    return names
 
 
 def _is_regression(folder: Path, name: str, target: pd.Series) -> bool:

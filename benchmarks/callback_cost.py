@@ -1,4 +1,4 @@
-"""What ScreeningCallback adds to a host's round: time, its growth with the rounds, and memory."""
+"""What ScreeningCallback adds to a host's round: time and memory."""
 
 import argparse
 import ctypes
@@ -24,7 +24,7 @@ RULES = {
 
 
 def make_table(n_rows, n_columns):
-    """So much structure and so little noise that the learned rule goes on for a thousand rounds."""
+    """So much structure and so little noise that the learned rule does not stop early."""
     generator = np.random.default_rng(0)
     X = generator.uniform(-2, 2, (n_rows, n_columns)).astype(np.float32)
     y = np.sin(2 * X * np.roll(X, 1, axis=1)).sum(axis=1) + X.sum(axis=1) / 2
@@ -56,53 +56,24 @@ def train(host, dataset, rule, n_rounds, after_round=lambda: None, **params):
     return xgboost.train(params, dataset, n_rounds, callbacks=[*callbacks, Watcher()])
 
 
-def time_per_round(host, n_rows, n_columns, n_rounds, n_repeats):
-    """The whole of `train`, set-up and the final model included. Contenders take turns."""
-    X, y = make_table(n_rows + 10_000, n_columns)
+def time_per_round(host, n_rows, n_repeats=7, n_rounds=100):
+    """From the end of the first round to the end of the last, so without pilots. Contenders take turns."""
+    X, y = make_table(n_rows + 10_000, 8)
     dataset = make_dataset(host, X[:n_rows], y[:n_rows])
     held_out = xgboost.DMatrix(X[n_rows:]) if host == "xgboost" else X[n_rows:]
     times, errors = {}, {}
     for _ in range(n_repeats):
         for name, rule in ({"none": None} | RULES).items():
-            rounds, start = [], time.process_time()
-            model = train(host, dataset, rule, n_rounds, lambda rounds=rounds: rounds.append(1))
-            times.setdefault(name, []).append((time.process_time() - start) / len(rounds))
+            ends = []
+            model = train(host, dataset, rule, n_rounds, lambda ends=ends: ends.append(time.process_time()))
+            times.setdefault(name, []).append(np.diff(ends).mean())
             errors[name] = float(np.sqrt(np.mean((model.predict(held_out) - y[n_rows:]) ** 2)))
-    return [
-        {
-            "host": host,
-            "table": f"{n_rows:,} x {n_columns}",
-            "rule": name,
-            "ms a round": round(1000 * statistics.median(seconds), 2),
-            "ratio": round(statistics.median(np.divide(seconds, times["none"])), 2),
-            "test RMSE": errors[name],
-        }
-        for name, seconds in times.items()
-    ]
-
-
-def flatness(host, name):
-    """A plain booster takes a round after each screened one, so that both meet the same machine."""
-    dataset, params = make_dataset(host, *make_table(20_000, 8)), settings(host) | {"learning_rate": 0.03}
-    plain = xgboost.Booster(params, [dataset]) if host == "xgboost" else lightgbm.Booster(params, dataset)
-    stamps = []
-
-    def after_round():
-        stamps.append(time.process_time())
-        plain.update(*(dataset, len(stamps)) if host == "xgboost" else ())
-        stamps.append(time.process_time())
-
-    train(host, dataset, RULES[name], 1001, after_round, **params)
-    if len(stamps) < 2002:
-        raise RuntimeError(
-            f"The {name} rule stopped after {len(stamps) // 2} rounds: this table is too easy."
-        )
-    plain_times, screened_times = np.diff(stamps)[:2000].reshape(-1, 2).T
-    ratios = {
-        f"ratio at round {label}": round(screened_times[rounds].sum() / plain_times[rounds].sum(), 2)
-        for label, rounds in (("100", slice(50, 150)), ("500", slice(450, 550)), ("1,000", slice(900, 1000)))
+    row = {"host": host, "rows": f"{n_rows:,}"}
+    row["plain, ms"] = f"{1000 * statistics.median(times['none']):.2f} ({errors['none']:.2f})"
+    return row | {
+        name: f"{statistics.median(np.divide(times[name], times['none'])):.2f} ({errors[name]:.2f})"
+        for name in RULES
     }
-    return {"host": host, "rule": name} | ratios
 
 
 def peak_resident_bytes(work):
@@ -142,18 +113,12 @@ def memory(host, n_outputs, n_rows=1_000_000):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "parts", nargs="*", default=["time", "flatness", "memory"], help="time, flatness, memory"
-    )
+    parser.add_argument("parts", nargs="*", default=["time", "memory"], help="time, memory")
     parts = parser.parse_args().parts
     warnings.filterwarnings("ignore", "Training reached its limit")
     if "time" in parts:
-        sizes = (20_000, 8, 100, 7), (200_000, 30, 50, 3)
-        rows = [row for host in HOSTS for size in sizes for row in time_per_round(host, *size)]
+        rows = [time_per_round(host, n_rows) for host in HOSTS for n_rows in (2000, 20_000)]
         publish("callback_time", rows, f"{COMMAND} time")
-    if "flatness" in parts:
-        rows = [flatness(host, name) for host in HOSTS for name in ("learned", "literal")]
-        publish("callback_flatness", rows, f"{COMMAND} flatness")
     if "memory" in parts:
         rows = [memory(host, n_outputs) for host in HOSTS for n_outputs in (1, 4)]
         publish("callback_memory", rows, f"{COMMAND} memory")

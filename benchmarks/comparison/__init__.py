@@ -1,1 +1,0 @@
-"""The callbacks against early stopping in their own host, over many tables."""
