@@ -106,7 +106,7 @@ class Engine:
             "base_score": 0,
         }
         booster = xgboost.Booster(parameters, [matrix])
-        booster.save_config()  # this applies the parameters; until then it would keep gradients off its device
+        booster.save_config()  # applies the parameters, without which gradients stay off the device
 
         def grow(derivatives: np.ndarray) -> np.ndarray:
             with lend(matrix):
