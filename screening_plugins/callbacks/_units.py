@@ -91,7 +91,7 @@ def _hashed_fold(engine: Engine, own: slice, n_rows: int) -> Fold:
             keys = hashes
     share = min(1 / N_PARTS, HASHED_HELD_OUT / n_rows)
     is_held = draw(engine.settings.seed % 2**32, keys) < cutoff(share)
-    if not cluster.can_gather and cluster.place(is_held.all() or not is_held.any())[1]:
+    if not cluster.can_gather and cluster.place(bool(is_held.all() or not is_held.any()))[1]:
         reason = "each worker must hold some of its rows out"
         raise refuse("a worker that has only a few rows or queries", reason, "Repartition the data evenly")
     return Fold(np.flatnonzero(~is_held), np.flatnonzero(is_held), 1.0, 1 - share)

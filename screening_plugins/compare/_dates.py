@@ -59,7 +59,7 @@ def read_dates(values: pd.Series, date_format: str | None) -> pd.Series | None:
     readings = {form: _parse(values, form) for form in ("ISO8601", *sorted(formats))}
     best, *others = sorted(readings, key=lambda form: readings[form].isna().sum())
     unread = values[readings[best].isna()]
-    if len(unread) and sum(reading.notna() for reading in readings.values()).astype(bool).mean() < 0.5:
+    if len(unread) and pd.DataFrame(readings).notna().any(axis=1).mean() < 0.5:
         return None
     if len(unread):
         raise InputError(

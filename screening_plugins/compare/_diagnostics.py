@@ -49,7 +49,7 @@ def calibration(outcomes: list[Outcomes]) -> list[dict[str, float]]:
 def _worth_shuffling(models: list[Any], n_columns: int) -> np.ndarray:
     """Of a wide table, the columns that the best model with importances of its own uses most."""
     for model in models if n_columns > SHUFFLED_COLUMNS else []:
-        importances = getattr(model, "feature_importances_", None)
+        importances = getattr(model, "feature_importances_", ())
         if np.shape(importances) == (n_columns,):
             return np.argsort(importances)[-SHUFFLED_COLUMNS:]
     return np.arange(n_columns)

@@ -61,7 +61,8 @@ def read_file(
 
 def _gather(batches: Iterable[pd.DataFrame], max_rows: int) -> tuple[pd.DataFrame, int]:
     """All the rows, or a random `max_rows` of them with at most twice as many in memory; and their count."""
-    random, frames, keys, n_rows = np.random.default_rng(0), [], np.empty(0), 0
+    random, keys, n_rows = np.random.default_rng(0), np.empty(0), 0
+    frames: list[pd.DataFrame] = []
 
     def thinned() -> tuple[list[pd.DataFrame], np.ndarray]:
         chosen = np.sort(np.argsort(keys)[:max_rows])

@@ -99,7 +99,7 @@ def make_folds(sample: Sample, n_folds: int, seed: int, metric: Metric, notes: l
     for trains, tests in _sides(sample, n_folds, seed):
         if sample.n_classes:
             is_seen = np.isin(sample.y, sample.y[trains])
-            n_unseen, tests = n_unseen + np.count_nonzero(tests & ~is_seen), tests & is_seen
+            n_unseen, tests = n_unseen + int(np.sum(tests & ~is_seen)), tests & is_seen
         can_fit = trains.sum() >= FEWEST_ROWS_OF_A_FIT and np.ptp(sample.y[trains]) > 0
         if can_fit and tests.any() and (metric is not METRICS["auc"] or np.ptp(sample.y[tests]) > 0):
             pairs.append((np.flatnonzero(trains), np.flatnonzero(tests)))

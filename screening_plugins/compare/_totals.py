@@ -52,7 +52,7 @@ def summed_totals(frame: pd.DataFrame) -> pd.Index:
     """Labelled rows that sum those since the last such row, and a first or last row that sums the rest."""
     numbers = frame.select_dtypes("number").to_numpy(float, na_value=np.nan)
     is_total, start = np.zeros(len(frame), bool), 0
-    for row in np.flatnonzero(_is_labelled(frame)):
+    for row in np.flatnonzero(_is_labelled(frame)).tolist():
         is_total[row], start = _sums_up(numbers[row], numbers[start:row]), row + 1
     for row in (len(frame) - 1, 0)[: len(frame)]:
         if not is_total[row]:

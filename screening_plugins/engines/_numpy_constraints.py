@@ -13,7 +13,7 @@ from screening_plugins.trees._tree import Tree
 
 def allowed_features(groups: np.ndarray, path: Sequence[int]) -> np.ndarray:
     """Which features share a group with all of those that a node's ancestors split on."""
-    return groups[groups[:, list(path)].all(axis=1)].any(axis=0)
+    return np.logical_or.reduce(groups[groups[:, list(path)].all(axis=1)])
 
 
 def clamp_outputs(tree: Tree, directions: Sequence[int], output: np.ndarray) -> np.ndarray:

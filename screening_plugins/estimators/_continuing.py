@@ -196,9 +196,9 @@ def _joined(previous: Fitted, added: Fitted, training: Training) -> Fitted:
 def _recoded(fitted: Fitted, schema: Schema) -> Fitted:
     """To the earlier trees, a new category stays what it was: unseen."""
     codes = {}
-    for column, values in schema.categories.items():
-        position = {value: code for code, value in enumerate(values)}
-        codes[column] = np.array([position[value] for value in fitted.schema.categories[column]], np.intp)
+    for column, levels in schema.categories.items():
+        position = {level: code for code, level in enumerate(levels)}
+        codes[column] = np.array([position[level] for level in fitted.schema.categories[column]], np.intp)
     bins = replace(fitted.forest.bins, edges=fitted.forest.bins.edges.copy())
     for feature in np.flatnonzero(bins.categorical).tolist():
         edges = bins.edges_of(feature)

@@ -30,7 +30,7 @@ class ScreeningCallback(LoopMember, BaseScreeningCallback):
     def __call__(self, env: CallbackEnv) -> None:
         """LightGBM's hook: take over each booster before the first round, and stop after the last."""
         in_cv = isinstance(env.model, lightgbm.CVBooster)
-        boosters: Any = env.model.boosters if in_cv else [env.model]
+        boosters: Any = env.model.boosters if isinstance(env.model, lightgbm.CVBooster) else [env.model]
         if env.evaluation_result_list is not None:
             self._after_round(env, boosters, in_cv)
         elif env.iteration == env.begin_iteration:

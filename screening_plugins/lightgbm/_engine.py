@@ -43,7 +43,7 @@ class Engine:
         labels, weights, bounds = map(dataset.get_field, ("label", "weight", "group"))
         queries = None if bounds is None else np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
         n_outputs = self._booster.num_model_per_iteration()
-        return Data(np.asarray(labels)[None], weights, queries, n_outputs, count_bins(dataset))  # type: ignore[arg-type]
+        return Data(np.asarray(labels)[None], weights, queries, n_outputs, count_bins(dataset))
 
     def start_run(self, screener: Screener, sample: Sample) -> _run.Run:
         # With nothing to split on there is nothing to screen, and LightGBM fails on any change of parameters.

@@ -34,7 +34,7 @@ class Objective:
 
 
 def _binned_fields(binned: Binned) -> tuple[Any, ...]:
-    arrays = [binned.dense]
+    arrays: list[np.ndarray | None] = [binned.dense]
     if (codes := binned.codes) is not None:
         starts, rows = codes.indptr.astype(np.int64), codes.indices.astype(np.int32, copy=False)
         arrays += binned.places, binned.zero_bins, starts, rows, codes.data

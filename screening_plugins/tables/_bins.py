@@ -96,7 +96,8 @@ def find_bins(table: Table, max_bins: int) -> Bins:
             levels[feature] = category_edges(sample, max_bins)
         pairs.append(np.zeros((2, 0)) if categorical[feature] else _cuts(sample, max_bins))
     features = np.repeat(np.arange(len(pairs)), [pair.shape[1] for pair in pairs])
-    numeric = _with_cuts([(features, *np.concatenate(pairs, axis=1))], categorical)
+    below, above = np.concatenate(pairs, axis=1)
+    numeric = _with_cuts([(features, below, above)], categorical)
     edges = [
         levels[feature] if feature in levels else numeric.edges_of(feature) for feature in range(len(pairs))
     ]

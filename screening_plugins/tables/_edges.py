@@ -56,4 +56,5 @@ def _tight_edges(
         ((start_of_bin <= lower) & (lower < below), lower),
         (is_noise, np.nan),
     ]
-    return np.select(*zip(*choices, strict=True), below)
+    conditions, edges = zip(*choices, strict=True)
+    return np.select(conditions, edges, below)

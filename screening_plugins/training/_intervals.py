@@ -45,7 +45,8 @@ def centres(margins: np.ndarray, loss: Loss) -> list[Centre]:
         middle = loss.inverse_link(margins)[np.argmin([abs(part.parameter - 0.5) for part in loss.parts])]
         return [Centre(middle, middle, np.ones(len(middle)))]
     part = loss.parts[0] if isinstance(loss, SeveralTargets) else loss
-    variance_power = {Poisson: 1, Gamma: 2, Tweedie: part.parameter}.get(type(part), 0)
+    powers: dict[type, float] = {Poisson: 1, Gamma: 2, Tweedie: part.parameter}
+    variance_power = powers.get(type(part), 0)
     pairs = zip(margins, loss.inverse_link(margins), strict=True)
     return [Centre(margin, value, value ** (variance_power / 2)) for margin, value in pairs]
 

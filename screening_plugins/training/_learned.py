@@ -72,7 +72,8 @@ class LearnedFit:
             losses=np.reshape(losses, (len(evaluations), forest.n_rounds)).T,
             pilot=PilotReport.of(trials, rounds.tolist(), weights.tolist(), pruning.loss),
             held_out=[
-                HeldOut(*part, None if codes is None else codes[fold.held_out]) for fold, *part in parts
+                HeldOut(data, margins, None if codes is None else codes[fold.held_out])
+                for fold, data, margins in parts
             ],
         )
         stopper = EarlyStopper(early_stopping_rounds)

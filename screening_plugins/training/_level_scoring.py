@@ -25,7 +25,6 @@ MANY_LEVELS = 32
 N_PARTS, N_SWEEPS, MOST_OUTPUTS = 5, 3, 8
 MOST_PRIOR_ROWS = 1000.0
 ROUGH_ROUNDS, ROUGH_THRESHOLD = 30, 0.4
-ROUGH_TREES = {"learning_rate": 0.25, "max_depth": 4, "subsample": 1.0, "oblivious": False, "n_thresholds": 0}
 
 
 def columns_to_score(table: Table, settings: TreeSettings, *, only_if_needed: bool) -> list[int]:
@@ -97,7 +96,8 @@ class LevelScorer:
 
     def _effects(self, rows: np.ndarray) -> list[tuple[int, np.ndarray]]:
         """Backfitting, so that one column's effects are no noise in another's."""
-        codes, found = [column[rows] for column in self.codes], []
+        codes = [column[rows] for column in self.codes]
+        found: list[tuple[int, np.ndarray]] = []
         for gradients, hessians in zip(self.gradients[:, rows], self.hessians[:, rows], strict=True):
             effects = [np.zeros(size) for size in self.sizes]
             for _ in range(N_SWEEPS if len(codes) > 1 else 1):
@@ -134,7 +134,8 @@ def _rough_margins(
     bins = engine.find_bins(train.table, settings.max_bins)
     edges = [bins.edges_of(feature)[: 0 if feature in columns else None] for feature in range(len(bins))]
     blind = Bins.from_edges(edges, bins.categorical.tolist())
-    job = make_job(engine, train, blind, loss, replace(settings, **ROUGH_TREES), ROUGH_THRESHOLD)
+    rough = replace(settings, learning_rate=0.25, max_depth=4, subsample=1.0, oblivious=False, n_thresholds=0)
+    job = make_job(engine, train, blind, loss, rough, ROUGH_THRESHOLD)
     forest = run_job(engine, job, ROUGH_ROUNDS, progress_bar(False)).forest
     return engine.predict(forest, train.table) + (0 if train.offsets is None else train.offsets)
 

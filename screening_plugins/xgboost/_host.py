@@ -116,4 +116,8 @@ def predict_margins(
     _call("XGBoosterPredictFromDMatrix", booster, matrix.handle, _MARGINS, *results)
     sizes = shape[: n_dimensions.value]
     buffer = (ctypes.c_float * math.prod(sizes)).from_address(values.value or 0)
-    return copy(np.ndarray(sizes, np.float32, buffer) if len(buffer) else np.empty(sizes, np.float32))
+    return copy(
+        np.frombuffer(memoryview(buffer), np.float32).reshape(sizes)
+        if len(buffer)
+        else np.empty(sizes, np.float32)
+    )

@@ -106,7 +106,7 @@ def formula_of(loss: losses.Loss) -> Any:
     """None for a loss whose derivatives come from the host."""
     if loss.code is not None and loss.code not in _FORMULAS:
         raise ValueError(f"The GPU has no formula for the {loss.name} loss. Use device='cpu'.")
-    return _FORMULAS.get(loss.code)
+    return None if loss.code is None else _FORMULAS[loss.code]
 
 
 @triton.jit
