@@ -1,4 +1,4 @@
-"""The contenders of the callbacks' benchmark: a host stopped early, that refitted, and the callback."""
+"""The contenders of the callbacks' benchmark: a host stopped early, that bagged and refitted, and the callback."""
 
 import time
 from typing import Any
@@ -78,13 +78,13 @@ HOSTS = {host.name: host for host in (XGBoost, LightGBM)}
 
 
 def measure(contender: str, host_name: str, problem: Problem, depth: int) -> dict[str, float]:
-    """`contender` is "callback", "early", "refit" or "bagged", which refits too. Time includes binning."""
+    """`contender` is "callback", "early" or "bagged", which refits too. Time includes binning."""
     host, figures = HOSTS[host_name](problem, depth, BAG if contender == "bagged" else 1.0), {}
-    train, kind = problem.train, problem.kind_of_unit
-    parts = None if contender == "callback" else hold_out(train, kind, VALIDATION_SHARE, 0)
+    train = problem.train
+    parts = None if contender == "callback" else hold_out(train, VALIDATION_SHARE, 0)
     start = time.process_time()
     if parts is None:
-        callback = host.callback(**{kind: train.units} if kind and problem.task != "ranking" else {})
+        callback = host.callback()
         model, n_rounds = host.train(train, MAX_ROUNDS, [callback])
         figures["held_out_loss"] = callback.held_out_loss_
     else:

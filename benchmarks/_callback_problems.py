@@ -36,7 +36,7 @@ OBJECTIVES = {
 
 
 class Part(NamedTuple):
-    """A survival time is negative if it is censored. `units` holds each row's group, time or query."""
+    """A survival time is negative if it is censored. `units` holds each row's query."""
 
     X: Any
     y: np.ndarray
@@ -51,7 +51,6 @@ class Problem(NamedTuple):
     task: str  # a key of OBJECTIVES
     train: Part
     test: Part
-    kind_of_unit: str | None = None  # "groups" or "time"; a ranking's groups are its queries
 
     def objective(self, host: str) -> dict[str, Any] | None:
         given = OBJECTIVES[self.task][host == "lightgbm"]
@@ -99,13 +98,10 @@ LOSSES: Mapping[str, Callable[[np.ndarray, np.ndarray], float]] = {
 }
 
 
-def hold_out(part: Part, kind_of_unit: str | None, share: float, seed: int) -> tuple[Part, Part]:
-    """Set apart a share of the rows, of the groups, or the latest rows. Rows keep their order."""
-    if kind_of_unit == "time":
-        is_held = part.units > np.quantile(part.units, 1 - share)
-    else:
-        codes = np.arange(len(part.y)) if kind_of_unit is None else pd.factorize(part.units)[0]
-        is_held = (np.random.default_rng(seed).permutation(codes.max() + 1) < share * codes.max())[codes]
+def hold_out(part: Part, share: float, seed: int) -> tuple[Part, Part]:
+    """Set apart a share of the rows, or of the queries. Rows keep their order."""
+    codes = np.arange(len(part.y)) if part.units is None else pd.factorize(part.units)[0]
+    is_held = (np.random.default_rng(seed).permutation(codes.max() + 1) < share * codes.max())[codes]
     return part.take(np.flatnonzero(~is_held)), part.take(np.flatnonzero(is_held))
 
 
@@ -120,26 +116,16 @@ def plain(folder: Path, name: str, split: int, rows: int = _splits.ROWS, task: s
     return Problem(task, Part(train.X, train.y), Part(test.X, test.y))
 
 
-def resampled(folder: Path, name: str, split: int) -> Problem:
-    """Each training row comes 1 to 5 times, in any order."""
-    problem, generator = plain(folder, name, split), np.random.default_rng(split)
-    rows = np.arange(len(problem.train.y))
-    rows = generator.permutation(rows.repeat(generator.integers(1, 6, len(rows))))
-    return problem._replace(train=problem.train.take(rows))
-
-
 def structured(folder: Path, name: str, split: int, task: str | None = None) -> Problem:
-    """A table whose entry names a `group` or `time` column, or which has an `event` column."""
+    """A table whose entry names its queries' column as `group`, or which has an `event` column."""
     entry, X = catalogue(folder)[name], pd.read_parquet(folder / f"{name}.parquet")
-    y, kind, units = X.pop("target").to_numpy(), None, None
+    y, units = X.pop("target").to_numpy(), None
     if entry["task"] == "survival":
         y = np.where(X.pop("event"), y, -y)
-    elif "group" in entry:
-        kind, units = "groups", X.pop(entry["group"]).to_numpy()
     else:
-        kind, units = "time", X[entry["time"]].to_numpy()
+        units = X.pop(entry["group"]).to_numpy()
     X.columns = [f"x{index}" for index in range(X.shape[1])]
-    return Problem(task or entry["task"], *hold_out(Part(X, y, units), kind, TEST_SHARE, split), kind)
+    return Problem(task or entry["task"], *hold_out(Part(X, y, units), TEST_SHARE, split))
 
 
 def generated(n_rows: int, split: int) -> Problem:

@@ -19,7 +19,7 @@ from benchmarks._publish import ROOT, markdown_table, publish
 from benchmarks.accuracy import default_tables
 
 PROGRAM = "python -m benchmarks.callback_accuracy"
-PEERS = {"early": "early stopping", "refit": "refitted", "bagged": "bagged and refitted"}
+PEERS = {"early": "early stopping", "bagged": "bagged and refitted"}
 LARGE_TABLE, GENERATED_ROWS, N_SPLITS = 100_000, 400_000, 3
 
 
@@ -60,17 +60,7 @@ def objectives(folder: Path) -> Iterator[Case]:
             yield Case(task, name, load, n_splits=N_SPLITS)
 
 
-def units(folder: Path) -> Iterator[Case]:
-    for name, entry in problems.catalogue(folder).items():
-        if {"group", "time"} & set(entry) and entry["task"] != "ranking":
-            n_splits = N_SPLITS if "group" in entry and entry["rows"] < LARGE_TABLE else 1
-            row = f"{name}, by {'group' if 'group' in entry else 'time'}"
-            yield Case(row, name, partial(problems.structured, folder, name), ("refit",), n_splits)
-    for name in default_tables(folder)[::3]:
-        yield Case("rows repeated 1 to 5 times", name, partial(problems.resampled, folder, name), ("refit",))
-
-
-PARTS = {part.__name__: part for part in (small, large, objectives, units)}
+PARTS = {part.__name__: part for part in (small, large, objectives)}
 
 
 def run(case: Case, cache_folder: Path, is_fresh: bool) -> Iterator[dict[str, Any]]:
