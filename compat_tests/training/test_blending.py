@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_friedman1
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import mean_poisson_deviance
 
 from screening_plugins import ScreeningRegressor
 from screening_plugins.common._progress import progress_bar
@@ -9,7 +10,7 @@ from screening_plugins.engines._c import CEngine
 from screening_plugins.engines._protocol import Dataset, TreeSettings
 from screening_plugins.losses import Softmax
 from screening_plugins.tables import read_table
-from screening_plugins.training import _defaults, _learned
+from screening_plugins.training import _defaults, _learned, _pruning
 from screening_plugins.training._blending import blend, greedy_weights
 from screening_plugins.training._boosting import make_job, run_job
 from screening_plugins.training._pruning import prune
@@ -58,6 +59,20 @@ def test_the_held_out_loss_is_that_of_the_pruned_and_rescaled_model():
         *make_friedman1(1000, 6, noise=4, random_state=2), X_val=X_val, y_val=y_val
     )
     assert model.held_out_loss_ == pytest.approx(np.mean((model.predict(X_val) - y_val) ** 2) / 2)
+
+
+def test_pruning_costs_little_where_the_loss_is_mostly_a_constant(monkeypatch):
+    """The Poisson loss of large counts lies far below zero, however well they are predicted."""
+    (X_new, signal), rng = make_friedman1(2000, 6, random_state=1), np.random.default_rng(0)
+    y, y_new = rng.poisson(1000 * make_friedman1(600, 6, random_state=0)[1]), rng.poisson(1000 * signal)
+
+    def deviance():
+        model = ScreeningRegressor(loss="poisson", learning_rate=0.2).fit(X, y)
+        return mean_poisson_deviance(y_new, model.predict(X_new))
+
+    pruned = deviance()
+    monkeypatch.setattr(_pruning, "KEPT_SHARES", ())
+    assert pruned < 1.02 * deviance()
 
 
 def test_the_report_adds_up_to_the_model():

@@ -93,6 +93,11 @@ class Loss(ABC):
         slope, curvature = (np.average(part[0], weights=weights) for part in (gradients**2, hessians))
         return float(slope / curvature)
 
+    def left_to_gain(self, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
+        """About how far the mean loss lies above that of exact predictions, which need not be 0."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return float(np.fmin(abs(self.mean(margins, y, weights)), abs(self.spread(margins, y, weights))))
+
     def gradients(self, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> Derivatives:
         gradients, hessians = self.derivatives(margins, y)
         if self.bounded:

@@ -75,6 +75,10 @@ class Quantile(Loss):
     def spread(self, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
         return self.mean(margins, y, weights)
 
+    def left_to_gain(self, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
+        """Wild targets are out of any model's reach."""
+        return self.residual_scale(margins, y, weights) / self.scale_factor
+
     def base_score(
         self, y: np.ndarray, weights: np.ndarray | None = None, offsets: np.ndarray | None = None
     ) -> np.ndarray:

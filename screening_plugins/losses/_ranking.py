@@ -85,6 +85,9 @@ class LambdaRank(Loss):
         table = self.queries(y, weights)
         return float(np.average(table.losses(margins), weights=table.weights))
 
+    def left_to_gain(self, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> float:
+        return self.mean(margins, y, weights)
+
     def derivatives(self, margins: np.ndarray, y: np.ndarray) -> Derivatives:
         return self.gradients(margins, y)
 

@@ -54,6 +54,10 @@ class Stacked(Loss):
     def hessian_unit(self, y: np.ndarray) -> float:
         return min(part.hessian_unit(own) for _, part, own in self._with_targets(y))
 
+    def left_to_gain(self, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
+        left = [part.left_to_gain(margins[k, None], own, weights) for k, part, own in self._with_targets(y)]
+        return float(np.dot(self.shares, left))
+
     def base_score(
         self, y: np.ndarray, weights: np.ndarray | None = None, offsets: np.ndarray | None = None
     ) -> np.ndarray:

@@ -88,8 +88,14 @@ class HeldOutRows:
         return [np.ascontiguousarray(part) for part in np.split(margins, self._bounds, axis=1)]
 
     def mean_loss(self, margins: np.ndarray) -> float:
+        return self._pooled(self.loss.mean, margins)
+
+    def left_to_gain(self, margins: np.ndarray) -> float:
+        return self._pooled(self.loss.left_to_gain, margins)
+
+    def _pooled(self, measure: Callable[..., float], margins: np.ndarray) -> float:
         parts = zip(self.by_fold(margins), self.hosts, strict=True)
         weights = [len(data.y) if data.weights is None else data.weights.sum() for data in self.hosts]
         return float(
-            np.average([self.loss.mean(part, data.y, data.weights) for part, data in parts], weights=weights)
+            np.average([measure(part, data.y, data.weights) for part, data in parts], weights=weights)
         )

@@ -13,7 +13,7 @@ from screening_plugins.trees._forest import Forest
 from screening_plugins.trees._tree import LEAF
 
 KEPT_SHARES = 0.5, 0.35, 0.25, 0.18, 0.125, 0.06  # of the splits
-# Pruning may cost at most the first share of the held-out loss, and the second of what the trees gained.
+# Pruning may cost at most the first share of the loss that is left, and the second of what the trees gained.
 LOSS_COST, GAIN_COST = 0.002, 0.02
 MOST_SCALE = 1.5
 
@@ -30,7 +30,7 @@ def choose_pruning(forests: Sequence[Forest], held_out: HeldOutRows) -> Pruning:
     start, whole = held_out.margins([forest.head(0) for forest in forests]), held_out.margins(forests)
     best = Pruning(1.0, np.ones(len(whole)), whole, held_out.mean_loss(whole))
     gain = max(held_out.mean_loss(start) - best.loss, 0)
-    limit = best.loss + min(LOSS_COST * abs(best.loss), GAIN_COST * gain)
+    limit = best.loss + min(LOSS_COST * held_out.left_to_gain(whole), GAIN_COST * gain)
     for share, *pruned in zip(
         KEPT_SHARES, *(_pruned(forest, KEPT_SHARES) for forest in forests), strict=True
     ):
