@@ -114,7 +114,7 @@ def fit_estimator(client, host, X, y, callback, first_rows, **params):
 
 @pytest.mark.parametrize("is_huge", [False, True])
 def test_a_row_and_its_copy_on_another_worker_are_held_out_together(client, host, is_huge):
-    (X, y), (X_new, y_new) = make_table(n_rows=600), make_table(n_rows=2000, seed=1)
+    (X, y), (X_new, y_new) = make_table(n_rows=1500), make_table(n_rows=2000, seed=1)
     if is_huge and host.name == "lightgbm":
         pytest.skip("LightGBM's workers always hold rows out by a hash")
 

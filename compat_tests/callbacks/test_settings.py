@@ -10,6 +10,7 @@ from sklearn.metrics import root_mean_squared_error
 
 from compat_tests.callbacks._hosts import LightGBM, XGBoost, make_table, short_runs
 from screening_plugins.callbacks import _defaults
+from screening_plugins.xgboost._host import RELEASE
 
 pytestmark = short_runs
 X, _ = make_table(n_rows=800)
@@ -39,11 +40,11 @@ def nodes(model):
 
 
 def leaves(model):
-    return nodes(model).query("feature != feature")
+    return nodes(model).loc[lambda frame: frame.feature.isna()]
 
 
 def splits(model):
-    return nodes(model).query("feature == feature")
+    return nodes(model).dropna(subset="feature")
 
 
 def paths(model):
@@ -106,7 +107,7 @@ PROMISES = [
         {"num_parallel_tree": 2},
         lambda model: len(model.get_dump()) == 2 * model.num_boosted_rounds(),
     ),
-    (XGBoost, {"base_score": 9}, lambda model: leaves(model).query("tree == 0").value.max() < -1),
+    (XGBoost, {"base_score": 9}, lambda model: leaves(model).query("tree == 0").value.mean() < -1.5),
     (
         XGBoost,
         {"tree_method": "exact"},
@@ -159,8 +160,8 @@ OTHER_SETTINGS = [
     (XGBoost, {"num_parallel_tree": 2, "subsample": 0.5}),
     (XGBoost, {"booster": "dart", "rate_drop": 0.1}),
     (XGBoost, {"grow_policy": "lossguide", "max_leaves": 4}),
-    (XGBoost, {"max_cat_to_onehot": 50}),
-    (XGBoost, {"max_cat_threshold": 2}),
+    (XGBoost, {"max_cat_to_onehot": 50 if RELEASE < (3, 5) else 4}),  # the other side of its default
+    (XGBoost, {"max_cat_to_onehot": 4, "max_cat_threshold": 2}),
     (XGBoost, {"multi_strategy": "multi_output_tree"}),
     (LightGBM, {"boosting": "dart"}),
     (LightGBM, {"boosting": "rf", "subsample": 0.5}),
@@ -169,7 +170,7 @@ OTHER_SETTINGS = [
     (LightGBM, {"extra_trees": True}),
     (LightGBM, {"feature_fraction_bynode": 0.5}),
     (LightGBM, {"subsample": 0.5, "subsample_freq": 3}),
-    (LightGBM, {"cegb_penalty_split": 0.01}),
+    (LightGBM, {"cegb_penalty_split": 0.2}),
     (LightGBM, {"boost_from_average": False}),
     (LightGBM, {"max_cat_to_onehot": 50}),
     (LightGBM, {"max_cat_threshold": 1}),

@@ -82,10 +82,16 @@ def test_xgboost_fits_several_quantiles(xgb):
 
 
 def test_a_custom_objective_stops_where_the_built_in_one_does(host):
-    X, y = make_table()
-    dataset, objective = host.dataset(X, y), lambda margins, _: (margins - y, np.ones(len(y)))
+    (X, y), weight = make_table(), 1.0 + np.arange(500) % 2
+    dataset = host.dataset(X, y, weight=weight)
+
+    def objective(margins, _):
+        return weight * (margins - y), weight
+
     custom = host.train(host.params(), dataset, LIMIT, [host.callback()], objective=objective)
-    assert_allclose(host.margins(custom, X), host.margins(fit(host, X, y)[0], X), atol=1e-3)
+    assert_allclose(
+        host.margins(custom, X), host.margins(fit(host, X, y, data={"weight": weight})[0], X), atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("task", ["regression", "binary"])

@@ -317,7 +317,8 @@ def test_scikit_learn_classes(host, kind):
     params = {"n_estimators": 10 if rule else 1000, "max_depth": 6}
     estimator = host.fit_estimator(kind, X, y.astype(int), rule, fit, **params)
     history = host.history(estimator)
-    assert len(history) < 1000 and 0 < host.callback.from_model(estimator).kept_fraction() < 1
+    kept, proposed = (sum(record[name] for record in history) for name in ("kept", "proposed"))
+    assert len(history) < 1000 and 0 < host.callback.from_model(estimator).kept_fraction() == kept / proposed
     assert np.corrcoef(estimator.predict(X), y)[0, 1] > 0.8
     assert estimator.feature_importances_.argmax() == 0
     assert_array_equal(pickle.loads(pickle.dumps(estimator)).predict(X), estimator.predict(X))

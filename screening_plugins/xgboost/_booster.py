@@ -7,7 +7,7 @@ import xgboost
 
 from screening_plugins.callbacks._fit import HISTORY_KEY, Fit
 from screening_plugins.xgboost._engine import Engine
-from screening_plugins.xgboost._host import METRIC_FORMAT
+from screening_plugins.xgboost._host import METRIC_FORMAT, build_alone
 from screening_plugins.xgboost._run import Objective, Run
 from screening_plugins.xgboost._settings import Settings
 
@@ -28,7 +28,7 @@ class ScreenedBooster(xgboost.Booster):
     def plain(self) -> xgboost.Booster:
         """The screened model so far. Building it takes time, so that waits until someone looks."""
         if self._plain is None:
-            self._plain = self._run.booster() if self.fit.n_rounds else self._untrained
+            self._plain = build_alone(self._run.booster) if self.fit.n_rounds else self._untrained
             self._attributes[HISTORY_KEY] = self.fit.encode()
             self._plain.set_attr(**self._attributes)
         return self._plain

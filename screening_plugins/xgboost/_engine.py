@@ -19,7 +19,7 @@ from screening_plugins.callbacks._screener import Screener
 from screening_plugins.xgboost import _run
 from screening_plugins.xgboost._format import Model
 from screening_plugins.xgboost._gradient_run import GradientRun, Grower
-from screening_plugins.xgboost._host import boost, copy_of, lend, load, predict_margins
+from screening_plugins.xgboost._host import boost, configure, copy_of, lend, load, predict_margins
 from screening_plugins.xgboost._host_pilot import HostPilot
 from screening_plugins.xgboost._settings import Settings
 
@@ -152,8 +152,7 @@ class Engine:
     @cached_property
     def _rehearsed(self) -> xgboost.Booster:
         """By growing a stump, the host checks the labels, estimates the base score and bins the matrix."""
-        booster = copy_of(self._start.booster, self.settings.named_updater)
-        booster.set_param({"max_depth": 1})
+        booster = configure(self._start.booster.copy(), self.settings.named_updater, max_depth=1)
         flat: Any = (lambda margins, _: (margins * 0, margins * 0 + 1)) if self.custom_objective else None
         with lend(self._start.matrix):
             booster.update(self._start.matrix, 0, flat)

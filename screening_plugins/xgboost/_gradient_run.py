@@ -12,7 +12,7 @@ from screening_plugins.callbacks._rows import BuiltInObjective, Objective, Train
 from screening_plugins.callbacks._screener import Screener
 from screening_plugins.common._sampling import round_key
 from screening_plugins.xgboost._format import Model, saved_round
-from screening_plugins.xgboost._host import boost, lend, load, predict_margins
+from screening_plugins.xgboost._host import boost, configure, lend, load, predict_margins
 from screening_plugins.xgboost._run import ScreenedRun, Start
 from screening_plugins.xgboost._settings import Settings
 from screening_plugins.xgboost._trees import XGBoostForest
@@ -72,9 +72,10 @@ class Grower:
 
     def _empty_booster(self) -> Any:
         """Drop the booster's trees, and return its scores: zero, or the matrix's base margin."""
-        load(self._booster, self._empty_model, self._config, self._settings.named_updater)
+        load(self._booster, self._empty_model, self._config, None)
         # With a seed of its own, the columns that it samples do not depend on what other boosters drew.
-        self._booster.set_param({"seed": round_key(self._settings.seed, self.round_index)})
+        seed = round_key(self._settings.seed, self.round_index)
+        configure(self._booster, self._settings.named_updater, seed=seed)
         self._n_held = 0
         # This also makes the cache that the host adds new leaves to, with no walk.
         return predict_margins(self._booster, self._matrix, self.rows.copy_in)

@@ -10,6 +10,7 @@ import json
 import math
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -67,18 +68,29 @@ def load(booster: xgboost.Booster, model: bytearray, config: str, updater: str |
     """Replace a booster's model. Loading one resets the training parameters, so they are loaded after it."""
     booster.load_model(model)
     booster.load_config(config)
-    return _with_updater(booster, updater)
+    return configure(booster, updater)
+
+
+def build_alone(build: Callable[[], xgboost.Booster]) -> xgboost.Booster:
+    """For what only one worker may ask for, such as a checkpoint.
+
+    From 3.5, loading a model waits for all the workers. A new thread is no member of their group.
+    """
+    if not xgboost.collective.is_distributed():
+        return build()
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(build).result()
 
 
 def copy_of(booster: xgboost.Booster, updater: str | None) -> xgboost.Booster:
     """Never a new Booster: on 3.2 that would reseed the sampler that all boosters share."""
-    return _with_updater(booster.copy(), updater)
+    return configure(booster.copy(), updater)
 
 
-def _with_updater(booster: xgboost.Booster, updater: str | None) -> xgboost.Booster:
-    """Loading a configuration, as a copy does too, drops an updater that the user has named."""
-    if updater:
-        booster.set_param("updater", updater)
+def configure(booster: xgboost.Booster, updater: str | None, **parameters: Any) -> xgboost.Booster:
+    """A copy or a loaded configuration drops an updater that the user named. On 3.5, so does any change."""
+    if parameters := parameters | ({"updater": updater} if updater else {}):
+        booster.set_param(parameters)
     return booster
 
 
@@ -115,9 +127,7 @@ def predict_margins(
     results = map(ctypes.byref, (shape, n_dimensions, values))
     _call("XGBoosterPredictFromDMatrix", booster, matrix.handle, _MARGINS, *results)
     sizes = shape[: n_dimensions.value]
-    buffer = (ctypes.c_float * math.prod(sizes)).from_address(values.value or 0)
-    return copy(
-        np.frombuffer(memoryview(buffer), np.float32).reshape(sizes)
-        if len(buffer)
-        else np.empty(sizes, np.float32)
-    )
+    if not (size := math.prod(sizes)):
+        return copy(np.empty(sizes, np.float32))
+    buffer: Any = (ctypes.c_float * size).from_address(values.value or 0)
+    return copy(np.ndarray(sizes, np.float32, buffer))

@@ -17,7 +17,7 @@ from screening_plugins.callbacks._forest import Round
 from screening_plugins.callbacks._rows import host_shaped
 from screening_plugins.callbacks._screener import Screener
 from screening_plugins.xgboost._format import Model, Rounds
-from screening_plugins.xgboost._host import copy_of, lend, load, predict_margins
+from screening_plugins.xgboost._host import configure, copy_of, lend, load, predict_margins
 from screening_plugins.xgboost._settings import Settings
 
 Objective = Callable[..., tuple[Any, Any]]
@@ -169,7 +169,7 @@ class TreeRun(ScreenedRun):
         if not self._has_edited:
             self._has_edited = True
             # From 3.4 this seeds by the rounds that the host holds, and it will now hold none.
-            host.set_param({"seed_per_iteration": False})
+            configure(host, settings.named_updater, seed_per_iteration=False)
         # Failing this, `margins` walks the screened trees.
         n_threads = settings.n_threads
         if before is not None and (leaves := forest.find_leaves(before.T, after.T, n_threads)) is not None:
