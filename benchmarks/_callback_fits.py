@@ -1,4 +1,4 @@
-"""The contenders of the callbacks' benchmark: a host stopped early, that bagged and refitted, and the callback."""
+"""The callbacks' contenders: a host stopped early, that bagged and refitted, and the callback."""
 
 import time
 from typing import Any

@@ -29,10 +29,10 @@ def folder(tmp_path):
 def test_splits_are_seeded_disjoint_and_cut(folder):
     (train, test), (again, _), (other, _) = (load_split(folder, "binary", split, 100) for split in (0, 0, 1))
     assert (len(train.y), len(test.y)) == (75, 25)
-    assert not set(train.X["x0"]) & set(test.X["x0"])
+    assert not set(train.X["row"]) & set(test.X["row"])
     assert train.X.equals(again.X)
-    assert set(train.X["x0"]) != set(other.X["x0"])
-    np.testing.assert_array_equal(train.y, (train.X["x1"].cat.codes + 1) % 2)
+    assert set(train.X["row"]) != set(other.X["row"])
+    np.testing.assert_array_equal(train.y, (train.X["shop__a_"].cat.codes + 1) % 2)
 
 
 def test_the_loss_is_squared_error_or_log_loss():

@@ -2,18 +2,25 @@
 
 import json
 import sys
+from contextlib import nullcontext
+from unittest import mock
 
 import numpy as np
 import torch
 
+from compat_tests.callbacks.test_rows import make_forest
 from compat_tests.engines._problems import mixed_table
 from compat_tests.kernels._jobs import LOSSES, plan, workspace
 from screening_plugins import ScreeningParams
+from screening_plugins.callbacks._cluster import Cluster
+from screening_plugins.callbacks._rows import BuiltInObjective
 from screening_plugins.engines._numpy import NumpySession
 from screening_plugins.engines._protocol import Dataset
+from screening_plugins.losses import Logistic, Softmax
 from screening_plugins.trees._forest import Forest
 from triton_backend import _session
 from triton_backend.binning import _binning, _cuts, _extremes
+from triton_backend.hosts._rows import CardRows
 from triton_backend.predict import _nodes, _predict
 from triton_backend.runtime import _launch
 
@@ -32,6 +39,7 @@ def list_launches(loss_name, settings):
     space, forest = workspace(job, cpu), Forest(job.bins, job.base_margin, NumpySession(job).run(1).trees)
     bins = _binning.upload_bins(job.bins, table, cpu)
     return [
+        *host_launches(loss_name),
         *_session.plan_rounds(space)[1],
         _extremes.scan_extremes(matrix)[0],
         _cuts.cut_sample(matrix, 255, bins[0]),
@@ -40,8 +48,25 @@ def list_launches(loss_name, settings):
     ]
 
 
+def host_launches(loss_name):
+    """The callback's kernels run as soon as they are planned, so they are caught there."""
+    launches, loss = [], Logistic() if loss_name == "logistic" else Softmax(n_outputs=2)
+    zeros, forest = np.zeros((loss.n_outputs, 50)), make_forest(loss.n_outputs, np.eye(loss.n_outputs, 2))
+    with mock.patch.object(_launch.Launch, "run", lambda launch: launches.append(launch)):
+        rows = CardRows(
+            torch.device("cpu"), zeros, BuiltInObjective(loss, zeros[:1], None), None, 1, Cluster()
+        )
+        rows.draw_bag(0, 0, 0.5)
+        scores = rows.copy_in(zeros.astype(np.float32))
+        leaves = rows.find_leaves(forest, scores, scores)
+        rows.leaf_sums(forest, leaves)
+        rows.add(forest, leaves, forest.step)
+    return launches
+
+
 def stand_in_for_a_card():
     _launch.Launch.run = lambda launch: None
+    torch.cuda.device = nullcontext
     torch.cuda.get_device_properties = lambda device: type("Card", (), {"multi_processor_count": 100})
 
 

@@ -21,6 +21,7 @@ from screening_plugins.estimators._objectives import link_of
 from screening_plugins.losses import LambdaRank, Loss
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams
 from screening_plugins.tables import Table
+from screening_plugins.tables._bins import check_width
 from screening_plugins.tables._folds import Fold
 from screening_plugins.tables._units import Units
 from screening_plugins.training._boosting import Fit, boost
@@ -151,6 +152,7 @@ class Training:
         )._replace(level_scores=level_scores)
 
     def _prepare(self) -> _Prepared:
+        check_width(self.train.table)
         self.engine.prepare(self.train.table, self.loss)
         # To a ranking loss, a copy is one more row to put in order, and not a heavier one.
         merge = self.is_learned and not isinstance(self.loss, LambdaRank)

@@ -79,13 +79,16 @@ def sample_rows(n_rows: int) -> np.ndarray:
     return starts + _DRAWS[:SAMPLE_ROWS] % (n_rows // SAMPLE_ROWS)
 
 
-def find_bins(table: Table, max_bins: int) -> Bins:
-    """Numeric edges come from the sampled rows and the column's extremes, category counts from all rows."""
+def check_width(table: Table) -> None:
     if table.n_columns > MAX_COLUMNS:
         raise ValueError(
             f"X has {table.n_columns:,} columns, past the limit of {MAX_COLUMNS:,}: even an empty one takes "
             "memory. Hash into fewer columns, or drop the empty ones."
         )
+
+
+def find_bins(table: Table, max_bins: int) -> Bins:
+    """Numeric edges come from the sampled rows and the column's extremes, category counts from all rows."""
     categorical = np.zeros(table.n_columns, bool)
     if table.sparse is not None:
         return _with_cuts(_sparse_cuts(table.csc, max_bins), categorical)

@@ -11,8 +11,7 @@ import pytest
 
 import triton_backend
 from screening_plugins.screening import _rules
-from triton_backend.runtime import _launch
-from triton_backend.screen import _rule
+from triton_backend.runtime import _launch, _layout
 
 SMALLEST_SHARED_MEMORY = 99 * 1024  # for one program, on compute capabilities 8.6 and 8.9
 
@@ -31,7 +30,7 @@ def test_every_kernel_compiles(capability):
 
 
 def test_a_changed_constant_is_not_served_from_the_disk_cache(monkeypatch):
-    kernel = _launch._Kernel(_rule.scatter.fn)
+    kernel = _launch._Kernel(_layout.truth.fn)
     before = kernel.cache_key
     monkeypatch.setattr(_rules, "PRIOR_ROWS", _rules.PRIOR_ROWS + 1)
     assert kernel.cache_key != before
