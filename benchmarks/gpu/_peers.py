@@ -12,42 +12,46 @@ from benchmarks.gpu._measure import SHAPES, adult, generate, peak_megabytes, tim
 from screening_plugins import ScreeningBooster
 
 # Chance decides when a booster first finds x0 * x1, so one table's test losses can differ by 1% either way.
-N_TABLES = 4
+N_TABLES, DEPTH = 4, 6
 ADULT_ROWS, MANY_CLASSES = 1_250_000, 32
 
 
-def _race(problems, depth, peers, ours=_contenders.ours):
-    """Median seconds and mean test loss over the problems, after one unmeasured fit of the first."""
-    figures = {name: [] for name in ("ours", *peers)}
+def _figures(contender, problems):
+    """Seconds and test loss on each problem, after one unmeasured fit of the first."""
+    figures = []
     for problem in problems:
-        for contender, measured in zip((ours, *peers.values()), figures.values(), strict=True):
-            fit, predict = contender(problem, depth)
-            if not measured:
-                fit()
-            seconds, model = time_once(fit)
-            measured.append((seconds, problem.test_loss(predict(model))))
-    own = np.array(figures.pop("ours"))
-    row = {"table": problem.name, "seconds": np.median(own[:, 0]), "test loss": own[:, 1].mean()}
-    for name, measured in figures.items():
-        seconds, gaps = np.median(measured, axis=0)[0], 100 * (np.divide(measured, own)[:, 1] - 1)
-        row[name] = f"{seconds / row['seconds']:.1f}x, {gaps.mean():+.1f} ± {stats.sem(gaps):.1f}%"
-    return row
+        fit, predict = contender(problem, DEPTH)
+        if not figures:
+            fit()
+        seconds, model = time_once(fit)
+        figures.append((seconds, problem.test_loss(predict(model))))
+    return np.array(figures)
 
 
-def _tables(shape, **options):
-    return (generate(*shape, seed, **options) for seed in range(N_TABLES))
+def _race(tables, peers, ours=_contenders.ours):
+    """Each of `tables` is a list of problems of one shape. A contender fits them all before the next starts."""
+    own, *others = ([_figures(fit, problems) for problems in tables] for fit in (ours, *peers.values()))
+    for problems, mine, *theirs in zip(tables, own, *others, strict=True):
+        row = {"table": problems[0].name, "seconds": np.median(mine[:, 0]), "test loss": mine[:, 1].mean()}
+        for name, measured in zip(peers, theirs, strict=True):
+            seconds, gaps = np.median(measured[:, 0]), 100 * (measured[:, 1] / mine[:, 1] - 1)
+            row[name] = f"{seconds / row['seconds']:.1f}x, {gaps.mean():+.1f} ± {stats.sem(gaps):.1f}%"
+        yield row
+
+
+def _tables():
+    return [[generate(*shape, seed) for seed in range(N_TABLES)] for shape in SHAPES]
 
 
 def rounds(folder):
+    """falcata comes last, since other packages' large fits are slower in a process where it has run."""
     peers = {
         "XGBoost": _contenders.xgboost,
         "bonsai": _contenders.bonsai,
         "falcata": partial(_contenders.falcata, mode="fixedpoint"),
         "falcata, stochastic": partial(_contenders.falcata, mode="stochastic"),
     }
-    real = (adult(folder, split, ADULT_ROWS) for split in range(N_TABLES))
-    for problems in (*map(_tables, SHAPES), real):
-        yield _race(problems, 6, peers)
+    return _race([*_tables(), [adult(folder, split, ADULT_ROWS) for split in range(N_TABLES)]], peers)
 
 
 def memory(folder):
@@ -63,13 +67,12 @@ def memory(folder):
 
 def catboost(folder):
     ours = partial(_contenders.ours, tree_type="oblivious")
-    for shape in SHAPES:
-        yield _race(_tables(shape), 6, {"CatBoost": _contenders.catboost}, ours)
+    return _race(_tables(), {"CatBoost": _contenders.catboost}, ours)
 
 
 def classes(folder):
     peers = {"XGBoost": _contenders.xgboost, "py-boost": _contenders.py_boost}
-    yield _race((generate(200_000, 32, seed, n_classes=MANY_CLASSES) for seed in range(2)), 6, peers)
+    return _race([[generate(200_000, 32, seed, n_classes=MANY_CLASSES) for seed in range(2)]], peers)
 
 
 def ibu_boost(folder):
