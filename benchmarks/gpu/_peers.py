@@ -29,7 +29,7 @@ def _figures(contender, problems):
 
 
 def _race(tables, peers, ours=_contenders.ours):
-    """Each of `tables` is a list of problems of one shape. A contender fits them all before the next starts."""
+    """Each of `tables` lists problems of one shape. A contender fits them all before the next starts."""
     own, *others = ([_figures(fit, problems) for problems in tables] for fit in (ours, *peers.values()))
     for problems, mine, *theirs in zip(tables, own, *others, strict=True):
         row = {"table": problems[0].name, "seconds": np.median(mine[:, 0]), "test loss": mine[:, 1].mean()}

@@ -144,6 +144,14 @@ def test_groups_and_time_keep_a_fit_from_learning_each_units_shock(host, argumen
     assert 2 * callback.held_out_loss_ > 0.6 * errors[0]
 
 
+def test_a_threshold_that_allows_for_the_size_of_the_groups_is_tried_too(host):
+    X, y, units = shocked(0)
+    apart, grouped = (fit(host, X, y, host.callback(groups=codes))[1] for codes in (np.arange(len(y)), units))
+    (plain,) = (pilot["threshold"] for pilot in apart.pilots_)
+    thresholds = sorted(pilot["threshold"] for pilot in grouped.pilots_)
+    assert thresholds == pytest.approx([plain, plain * np.bincount(units)[0]])
+
+
 def test_groups_work_in_a_pipeline_and_are_never_misaligned(host):
     X, y, units = shocked(0)
     callback, in_fit = host.callback(groups=units.astype(str)), host.name == "lightgbm"

@@ -64,13 +64,14 @@ class Plan:
         access = choose_access(LearnedScreening(), self.settings, engine.custom_objective)
         is_large = n_rows >= _defaults.LARGE_TABLE and len(self._folds) == 1 and units.periods is None
         self._replays = is_large and access == Access.ROWS and engine.can_replay
-        self._pace = _defaults.pace(self.settings) if access == Access.ROWS and not self._replays else 1
+        may_hurry = access == Access.ROWS and not self._replays
+        self._pace = _defaults.pace(self.settings, n_rows, units.size) if may_hurry else 1
 
         raced = _defaults.RACE_TIME / max(self.settings.learning_rate, 1e-9)
         self._horizon = max_rounds or int(np.clip(raced, _defaults.FEWEST_RACED, _defaults.MOST_RACED))
         self._may_extend = max_rounds is None
         self._unfinished: dict[tuple[Candidate, int], RecordedPilot] = {}
-        self._trials = self._race(_defaults.candidates(access, self.settings, n_rows))
+        self._trials = self._race(_defaults.candidates(access, self.settings, n_rows, units.size))
 
     @property
     def has_pilots(self) -> bool:

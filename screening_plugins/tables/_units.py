@@ -42,6 +42,12 @@ class Units(NamedTuple):
         """Each row's unit."""
         return next((codes for codes in self if codes is not None), None)
 
+    @property
+    def size(self) -> float:
+        """The rows in a row's unit, on average over the rows."""
+        sizes = np.ones(1) if self.codes is None else np.bincount(self.codes)
+        return float(sizes @ sizes / sizes.sum())
+
 
 def merge_copies(
     repeats: np.ndarray, y: np.ndarray, weights: np.ndarray | None, offsets: np.ndarray | None = None
