@@ -20,7 +20,7 @@ HASHED_COLUMNS, WORDS_A_ROW, TELLING_WORDS, TEST_ROWS = 2**18, 50, 2000, 20_000
 # The kind of table, its rows, the least rows in a leaf, and the rounds.
 CASES = {
     "dense": [("dense", 100_000, 20, 30), ("dense", 1_000_000, 20, 30)],
-    "sparse": [("text", 20_000, 20, 100), ("text", 20_000, 3, 100), ("text", 200_000, 20, 50)],
+    "sparse": [("text", 20_000, 20, 100), ("text", 50_000, 20, 100)],
 }
 
 

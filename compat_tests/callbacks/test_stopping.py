@@ -146,7 +146,7 @@ def test_groups_and_time_keep_a_fit_from_learning_each_units_shock(host, argumen
 
 def test_a_threshold_that_allows_for_the_size_of_the_groups_is_tried_too(host):
     X, y, units = shocked(0)
-    apart, grouped = (fit(host, X, y, host.callback(groups=codes))[1] for codes in (np.arange(len(y)), units))
+    apart, grouped = fit(host, X[:, 1:], y)[1], fit(host, X, y, host.callback(groups=units))[1]
     (plain,) = (pilot["threshold"] for pilot in apart.pilots_)
     thresholds = sorted(pilot["threshold"] for pilot in grouped.pilots_)
     assert thresholds == pytest.approx([plain, plain * np.bincount(units)[0]])
