@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.special import expit
+from sklearn.datasets import load_digits, load_wine
 from sklearn.metrics import log_loss, mean_poisson_deviance, mean_squared_error, roc_auc_score
 
 from screening_plugins import ScreeningClassifier, ScreeningRegressor
@@ -19,6 +20,20 @@ def noisy(n_rows, seed=0):
 def error_of(model):
     X, y = noisy(4000, 1)
     return mean_squared_error(y, model.predict(X))
+
+
+def test_separable_classes_stop_once_more_rounds_only_add_confidence():
+    X, y = load_wine(return_X_y=True)
+    model = ScreeningClassifier().fit(X[::2], y[::2])
+    assert len(model.pilot_curve_) < 1500
+    assert log_loss(y[1::2], model.predict_proba(X[1::2])) < 0.12
+
+
+def test_many_classes_take_few_rounds():
+    X, y = load_digits(return_X_y=True)
+    model = ScreeningClassifier(max_depth=3, tree_type="non_oblivious").fit(X[:500, ::2], y[:500])
+    assert len(model.pilot_curve_) < 1000
+    assert model.score(X[500:, ::2], y[500:]) > 0.8
 
 
 def test_a_table_appended_to_itself_gives_the_same_model():

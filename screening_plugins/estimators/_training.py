@@ -25,7 +25,13 @@ from screening_plugins.tables._bins import check_width
 from screening_plugins.tables._folds import Fold
 from screening_plugins.tables._units import Units
 from screening_plugins.training._boosting import Fit, boost
-from screening_plugins.training._defaults import FIXED_ROUNDS, MOST_ROUNDS, default_menu, default_settings
+from screening_plugins.training._defaults import (
+    FIXED_ROUNDS,
+    MOST_ROUNDS,
+    Size,
+    default_menu,
+    default_settings,
+)
 from screening_plugins.training._learned import LearnedFit
 from screening_plugins.training._level_scoring import LevelScorer, columns_to_score, groups_with_scores
 from screening_plugins.training._rows import counted_rows
@@ -42,7 +48,7 @@ class _Prepared(NamedTuple):
     units: Units
     evaluations: list[Dataset]
     given: dict[str, Any]
-    size: tuple[int, int, float]  # what decides the settings that are not given
+    size: Size
     level_scores: Sequence[LevelScores] = ()
     fold_table: Callable[[Fold], Table] | None = None
 
@@ -125,7 +131,7 @@ class Training:
                     units=units,
                     loss=self.loss,
                     classes=self.stratify,
-                    menu=default_menu(given, *size),
+                    menu=default_menu(given, size),
                     max_rounds=self.max_rounds,
                     validation=None if self.validation is None else scored[-1],
                     fold_table=fold_table,
@@ -140,7 +146,7 @@ class Training:
             self.engine,
             train,
             self.loss,
-            default_settings(given, *size, stops_itself=self.patience is not None),
+            default_settings(given, size, stops_itself=self.patience is not None),
             self.max_rounds,
             self.screening,
             evaluations=scored,
@@ -158,11 +164,14 @@ class Training:
         merge = self.is_learned and not isinstance(self.loss, LambdaRank)
         train, units = counted_rows(self.train, self.units, merge=merge)
         mean_weight = 1 if train.weights is None else float(train.weights.mean())
-        size = len(train.y), train.table.n_columns, mean_weight * self.loss.hessian_unit(train.y)
+        n_classes = 0 if self.classes is None else len(self.classes)
+        size = Size(
+            len(train.y), train.table.n_columns, n_classes, mean_weight * self.loss.hessian_unit(train.y)
+        )
         rules = self.rules
         constraints = self.constraints.with_rules(rules, train.table.n_columns)
         given = {**self.given, **constraints._asdict()}
-        settings = default_settings(given, *size, stops_itself=True)
+        settings = default_settings(given, size, stops_itself=True)
         # CatBoost's trees cannot hold a set of levels, and oblivious trees are the ones that export to it.
         columns = columns_to_score(
             train.table, settings, only_if_needed=settings.oblivious or not self.is_learned

@@ -60,9 +60,9 @@ class Policy(Generic[P]):
     learning_rate: float
     max_rounds: int
     bar: tqdm
-    search_time: float = (
-        0.0  # the best candidate's threshold is raised until its rounds times the rate reach this
-    )
+    # The best candidate's threshold is raised until its rounds times the rate reach this.
+    search_time: float = 0.0
+    least_gain: float = 0.0  # of the latter half of a pilot's rounds, for it to go on
     deadline: float = math.inf  # on the clock of time.monotonic
     drops_losers: bool = True  # which saves time, but may cost a candidate that finds an interaction late
 
@@ -136,7 +136,8 @@ class Policy(Generic[P]):
             return 0
         if n_rounds and n_rounds % patience == 0:
             least, earlier = float(curve.min()), float(curve[: n_rounds // 2].min())
-            if least - HOPE * (earlier - least) > to_beat and n_rounds > patience:
+            is_hopeless = least - HOPE * (earlier - least) > to_beat
+            if (is_hopeless or earlier - least < self.least_gain) and n_rounds > patience:
                 return 0
         best_rounds = _best_rounds(curve, initial_loss) if n_rounds else 0
         return min(best_rounds + patience, self.max_rounds, (n_rounds // patience + 1) * patience) - n_rounds

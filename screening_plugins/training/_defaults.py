@@ -7,6 +7,7 @@ from screening_plugins.engines._protocol import TreeSettings
 from screening_plugins.screening._policy import Candidate
 
 LEAST_RATE, MOST_RATE, SMALL_TABLE = 0.05, 0.15, 20_000
+FEW_CLASSES, MOST_RATE_FOR_CLASSES = 3, 0.25
 MOST_ROUNDS, FIXED_ROUNDS = 10_000, 200
 BAG, FEW_COLUMNS, LARGE_THRESHOLD = 0.7, 4, 0.12
 SEARCH_TIME = 12.0
@@ -36,17 +37,28 @@ class Menu(NamedTuple):
     search_time: float = 0.0  # as in `Policy`
 
 
-def default_settings(
-    given: Mapping[str, Any], n_rows: int, n_columns: int, hessian_unit: float, *, stops_itself: bool
-) -> TreeSettings:
+class Size(NamedTuple):
+    """What decides the settings that are not given."""
+
+    n_rows: int
+    n_columns: int
+    n_classes: int  # 0 for regression
+    hessian_unit: float
+
+
+def default_settings(given: Mapping[str, Any], size: Size, *, stops_itself: bool) -> TreeSettings:
     """`given` holds the fields of `TreeSettings` that the user set.
 
     `stops_itself` is whether pilots or early stopping will end the fit. A large table gets a higher learning
-    rate, since it would otherwise need very many rounds.
+    rate, since it would otherwise need very many rounds. So do many classes, whose hessians are small.
     """
+    n_rows, n_columns, n_classes, hessian_unit = size
+    crowding = max(n_classes / FEW_CLASSES, 1) if stops_itself else 1
     rate = min(LEAST_RATE * max(n_rows / SMALL_TABLE, 1) ** (1 / 3), MOST_RATE)
+    rate = min(rate * crowding ** (2 / 3), MOST_RATE_FOR_CLASSES)
     chosen: dict[str, Any] = {name: getattr(TreeSettings, name) * hessian_unit for name in _SUMS_OF_HESSIANS}
     chosen |= {
+        "l2": chosen["l2"] / crowding,
         "learning_rate": round(rate, 3) if stops_itself else 0.1,
         "max_depth": 8,
         "min_samples_leaf": 3 if n_rows >= 200 else 1,
@@ -56,9 +68,9 @@ def default_settings(
     return TreeSettings(**chosen | dict(given))
 
 
-def default_menu(given: Mapping[str, Any], n_rows: int, n_columns: int, hessian_unit: float) -> Menu:
+def default_menu(given: Mapping[str, Any], size: Size) -> Menu:
     """Shapes that the user's settings rule out, or make equal, are left out."""
-    is_large = n_rows > LARGE_TABLE
+    is_large = size.n_rows > LARGE_TABLE
     # An oblivious level splits all of its nodes, however few rows they hold.
     suits_oblivious = given.get("max_depth", 0) <= DEEPEST_OBLIVIOUS and given.get("min_samples_leaf", 1) == 1
     shapes: dict[str, TreeSettings] = {}
@@ -68,9 +80,9 @@ def default_menu(given: Mapping[str, Any], n_rows: int, n_columns: int, hessian_
             continue
         if given.get("oblivious"):
             shape = {"max_depth": SHAPES["oblivious"][1]["max_depth"]} | shape
-        if is_large or n_columns <= FEW_COLUMNS:
+        if is_large or size.n_columns <= FEW_COLUMNS:
             shape = {field: value for field, value in shape.items() if field != "colsample_bynode"}
-        settings = default_settings(shape | dict(given), n_rows, n_columns, hessian_unit, stops_itself=True)
+        settings = default_settings(shape | dict(given), size, stops_itself=True)
         if settings not in shapes.values():
             shapes[name] = settings
             # Small trees fit little noise, and neither do trees on many rows.
@@ -79,4 +91,4 @@ def default_menu(given: Mapping[str, Any], n_rows: int, n_columns: int, hessian_
             candidates.append(Candidate(threshold, given.get("subsample", BAG), name))
     if not is_large:
         return Menu(shapes, candidates, len(candidates), SEARCH_TIME)
-    return Menu(shapes, candidates, 1 if n_rows > HUGE_TABLE else 2)
+    return Menu(shapes, candidates, 1 if size.n_rows > HUGE_TABLE else 2)

@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 
 from screening_plugins.common._progress import progress_bar
 from screening_plugins.engines._protocol import Dataset, Engine, Job, TreeSettings
-from screening_plugins.losses import Loss
+from screening_plugins.losses import Logistic, Loss, Softmax
 from screening_plugins.screening._history import PilotReport
 from screening_plugins.screening._policy import Candidate, Policy, Trial
 from screening_plugins.tables._bins import Bins
@@ -134,9 +134,15 @@ class LearnedFit:
                 max_rounds=self.max_rounds,
                 bar=bar,
                 search_time=search_time,
+                least_gain=self._least_gain(splits),
                 deadline=self.deadline,
                 drops_losers=drops_losers,
             ).race(candidates)
+
+    def _least_gain(self, splits: list[_Split]) -> float:
+        """The log loss of separable classes falls for ever. One nat over all held-out rows is only chance."""
+        n_rows = sum(len(held_out.y) for _, held_out in splits)
+        return 1 / n_rows if n_rows and isinstance(self.loss, Logistic | Softmax) else 0.0
 
     def _shortlist(self, folds: list[Fold], splits: list[_Split], bar: tqdm) -> list[Candidate]:
         """On a large table, only the candidates that do best on a sample are tried on all rows.
