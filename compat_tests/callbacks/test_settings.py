@@ -197,6 +197,14 @@ def test_lightgbms_category_penalty_shrinks_the_leaves(lgb):
     assert 0 < screened.predict(FRAME[["d"]]).std() < 1.5 * plain.predict(FRAME[["d"]]).std()
 
 
+def test_lightgbm_splits_on_no_level_of_fewer_rows_than_cat_smooth(lgb):
+    levels = np.arange(len(y)) // 8
+    frame, effects = pd.DataFrame({"shop": pd.Categorical(levels)}), X[levels, 0]
+    for rule in False, None:
+        assert lgb.fit(frame, effects, rule, 3, cat_smooth=4).feature_importance().any()
+        assert not lgb.fit(frame, effects, rule, 3, cat_smooth=10, subsample=1).feature_importance().any()
+
+
 def test_approx_sketches_anew_in_each_round(xgb):
     model = xgb.fit(X, y > 1, None, 15, "binary", tree_method="approx", max_bin=4)
     assert splits(model).groupby("feature").threshold.nunique().max() > 4

@@ -68,10 +68,15 @@ class Grower:
             int(settings["min_data_in_leaf"]),
             float(settings["min_sum_hessian_in_leaf"]),
         )
+        # The same count decides which levels of a category are common enough to split on.
+        categories = {
+            "cat_smooth": float(settings["cat_smooth"]) / share,
+            "min_data_per_group": math.ceil(int(settings["min_data_per_group"]) / share),
+        }
         # It also rounds its estimate in each bin, so where a hessian is a count, that is the surer limit.
         if learns and self.rows.has_unit_hessians:
             least_hessian, share = max(least_hessian, least_rows - 0.5), self._owner_share
-        return {
+        return categories | {
             "bagging_freq": 0,
             "min_data_in_leaf": math.ceil(least_rows / share),
             "min_sum_hessian_in_leaf": least_hessian or LEAST_HESSIAN * self.rows.margins.shape[1],
