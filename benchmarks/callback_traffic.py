@@ -58,7 +58,7 @@ def main():
     rows = []
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, host=LOOPBACK, dashboard_address=None)
     with cluster, Client(cluster) as client:
-        for n_rows in 20_000, 200_000:
+        for n_rows in 4_000, 40_000:  # on more, the final rounds are the pilot's own, and move nothing
             X, y = (one_half_on_each_worker(client, values) for values in make_table(n_rows, 30))
             for host, names in ("xgboost", ["none", *RULES]), ("lightgbm", ["none", "literal"]):
                 sizes = {f"{name}, kB": kilobytes_a_round(host, RULES.get(name), X, y) for name in names}
