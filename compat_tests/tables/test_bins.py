@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from screening_plugins import ScreeningRegressor
 from screening_plugins.engines._c_bins import bin_table
 from screening_plugins.native._common import thread_pool
 from screening_plugins.tables import read_table
@@ -91,7 +92,7 @@ def test_the_rarest_categories_count_as_missing():
 
 def test_an_oversized_sparse_matrix_is_refused():
     with pytest.raises(ValueError, match="past the limit"):
-        find_bins(read_table(sparse.csr_array((10, 2**24 + 1))), 255)
+        ScreeningRegressor().fit(sparse.csr_array((10, 2**24 + 1)), np.arange(10.0))
 
 
 @pytest.mark.native
