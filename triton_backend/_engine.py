@@ -19,6 +19,7 @@ from triton_backend.predict import _predict, _stages
 from triton_backend.predict._outputs import DeviceMargins, with_features
 from triton_backend.runtime import _reading
 from triton_backend.runtime._card import find_device, working_on
+from triton_backend.runtime._launch import INTERPRETED, start_compilers
 from triton_backend.runtime._layout import MAX_DEPTH, MAX_FEATURES
 from triton_backend.runtime._transfer import to_device
 from triton_backend.runtime._workspace import Workspace
@@ -32,6 +33,8 @@ class TritonEngine:
     def __init__(self, device: str = "cuda") -> None:
         self._sessions: list[TritonSession] = []  # those that are open
         self.device = find_device(device)
+        if not INTERPRETED:
+            start_compilers()
         self.reader, self._binner = _reading.DeviceReader(self.device), Binner(self.device)
 
     def prepare(self, table: Table, loss: Loss) -> None:

@@ -20,6 +20,7 @@ from screening_plugins.losses import Logistic, Softmax
 from screening_plugins.trees._forest import Forest
 from triton_backend import _session
 from triton_backend.binning import _binning, _cuts, _extremes
+from triton_backend.hosts._bins import DeviceBins
 from triton_backend.hosts._rows import CardRows
 from triton_backend.predict import _nodes, _predict
 from triton_backend.runtime import _launch
@@ -59,6 +60,8 @@ def host_launches(loss_name):
         rows.draw_bag(0, 0, 0.5)
         scores = rows.copy_in(zeros.astype(np.float32))
         leaves = rows.find_leaves(forest, scores, scores)
+        bins = DeviceBins([(zeros[0], 1)], 32, 0, (1, 50), torch.device("cpu"))
+        bins.walk(forest, 0 * forest.children[0], np.zeros((forest.n_splits, 32), bool))
         rows.leaf_sums(forest, leaves)
         rows.add(forest, leaves, forest.step)
     return launches

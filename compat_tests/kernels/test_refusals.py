@@ -39,7 +39,7 @@ def test_an_absent_or_old_card_is_refused(monkeypatch, n_cards, capability, devi
 
 
 @pytest.mark.parametrize(
-    "stage", [(torch.Tensor, "isfinite"), (torch.Tensor, "sort"), (_binning, "bin_rows")]
+    "stage", [(torch.Tensor, "double"), (torch.Tensor, "sort"), (_binning, "bin_rows")]
 )
 def test_a_lack_of_memory_is_explained_and_loses_nothing(monkeypatch, stage):
     def fail(*_):

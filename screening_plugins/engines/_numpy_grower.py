@@ -36,11 +36,14 @@ class _Node(NamedTuple):
 
 
 def round_to_units(values: np.ndarray, bits: int) -> tuple[np.ndarray, float]:
-    """Round, half to even, to multiples of the least power of two that leaves them under 2^bits of it."""
+    """Round, half to even, to multiples of the least power of two that leaves them at most 2^bits of it.
+
+    "At most" keeps the unit of the logistic loss's hessians, whose largest is now 0.25 and now just below it.
+    """
     largest = np.abs(values).max()
     if not largest <= MAX_GRADIENT:
         raise divergence_error()
-    unit = 2.0 ** (int(np.frexp(max(largest, 2.0**MIN_EXPONENT))[1]) - bits)
+    unit = 2.0 ** (int(np.frexp(np.nextafter(max(largest, 2.0**MIN_EXPONENT), 0))[1]) - bits)
     return np.rint(values / unit) * unit, unit
 
 

@@ -28,18 +28,20 @@ class Traits(NamedTuple):
 
     @classmethod
     def observe(cls, table: Table, thresholds: Thresholds) -> Traits:
-        blurred, single = set(), set()
-        for column, given in thresholds:
-            cuts = np.sort(given)
-            if np.any(np.abs(cuts) <= LIGHTGBM_ZERO) and _has_tiny_values(table, column):
+        blurred, single, given = set(), set(), list(thresholds)
+        owners = np.repeat(np.arange(len(given)), [len(cuts) for _, cuts in given])
+        every = np.concatenate([np.zeros(0), *(cuts for _, cuts in given)])
+        is_tiny, is_odd = np.abs(every) <= LIGHTGBM_ZERO, float32_boundary(every) != every
+        for column in {given[index][0] for index in owners[is_tiny]}:
+            if _has_tiny_values(table, column):
                 blurred.add(column)
-            cuts = cuts[float32_boundary(cuts) != cuts]
-            if not len(cuts):
-                continue
+        for column, cuts in (given[index] for index in np.unique(owners[is_odd])):
+            cuts = np.sort(cuts)
             values = None if table.device is not None else table.column(column)
             if values is not None and values.dtype == np.float32:
                 single.add(column)
-            elif values is None or _blurs(values, cuts):  # a bin edge leaves the boundaries only if it must
+            # A bin edge leaves the boundaries only if it must.
+            elif values is None or _blurs(values, cuts[float32_boundary(cuts) != cuts]):
                 blurred.add(column)
         stored, sparse = table.stored if table.schema.labels is None else None, table.sparse is not None
         integers = stored is not None and any(stored[column].dtype.kind in "iu" for column in blurred)

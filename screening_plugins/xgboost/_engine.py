@@ -17,6 +17,7 @@ from screening_plugins.callbacks._engine import PROBE_L2, Access, Data, Pilot, S
 from screening_plugins.callbacks._rows import BuiltInObjective, CustomObjective, Objective, TrainingRows
 from screening_plugins.callbacks._screener import Screener
 from screening_plugins.xgboost import _run
+from screening_plugins.xgboost._bins import CardBins
 from screening_plugins.xgboost._format import Model
 from screening_plugins.xgboost._gradient_run import GradientRun, Grower
 from screening_plugins.xgboost._host import boost, configure, copy_of, lend, load, predict_margins
@@ -91,7 +92,11 @@ class Engine:
         matrix = self._start.matrix
         if not len(rows):
             return sparse.csr_array((0, matrix.num_col()))
-        return matrix.get_data()[rows] if matrix.num_nonmissing() <= most_cells else None
+        if matrix.num_nonmissing() <= most_cells:
+            return matrix.get_data()[rows]
+        are_few = len(rows) * matrix.num_col() <= most_cells
+        bins = self._card_bins if are_few and not self.settings.obstacles(self.custom_objective) else None
+        return None if bins is None else bins.read_cells(rows)
 
     def start_probe(self, n_leaves: int) -> Callable[[np.ndarray], np.ndarray]:
         settings, matrix = self.settings, self._start.matrix
@@ -118,7 +123,7 @@ class Engine:
     def _grower(self, screener: Screener, sample: Sample, held_out: np.ndarray | None = None) -> Grower:
         margins, bias = self._margins, self._intercept if screener.learns else None
         objective = self._objective_under(self.settings)
-        rows = self._kind_of_rows(objective)(
+        rows = (TrainingRows if self._card is None else self._card.keep_rows)(
             margins if bias is None else margins + bias[:, None],
             objective,
             self.data.weights,
@@ -127,22 +132,28 @@ class Engine:
             sample.owners,
             held_out,
         )
-        return Grower(self._start, self._model, rows, screener, sample.subsample)
+        return Grower(self._start, self._model, rows, self._card_bins, screener, sample.subsample)
 
-    def _kind_of_rows(self, objective: Objective) -> Callable[..., TrainingRows]:
-        """Rows stay on the card if the host grows there, and this package's GPU extra is installed."""
+    @cached_property
+    def _card(self) -> Any:
+        """Where the rows stay, if the host grows on a card and this package's GPU extra can serve the loss."""
         device = Settings(self._rehearsed).general["device"]  # the host falls back to the CPU
-        is_worth_it = device.startswith("cuda") and self._margins.size >= FEWEST_MARGINS_ON_CARD
-        if (
-            is_worth_it
-            and isinstance(objective, BuiltInObjective)
-            and find_spec("torch")
-            and find_spec("triton")
-        ):
-            from triton_backend.hosts._rows import rows_on
+        if not device.startswith("cuda") or self.custom_objective or self._margins.size < FEWEST_MARGINS_ON_CARD:
+            return None
+        objective = self._objective_under(self.settings)
+        assert isinstance(objective, BuiltInObjective)
+        if objective.losses[0].scale_factor or not (find_spec("torch") and find_spec("triton")):
+            return None
+        from triton_backend.hosts._card import Card
 
-            return rows_on(device, objective)
-        return TrainingRows
+        return Card.find(device)
+
+    @cached_property
+    def _card_bins(self) -> CardBins | None:
+        """Not on a cluster, whose workers must all load as many models; nor if each round is binned anew."""
+        if self._card is None or self.cluster.n_workers > 1 or self.settings.sketches:
+            return None
+        return CardBins.read(self._start, self._model, self._card)
 
     def _objective_under(self, settings: Settings) -> Objective:
         if self._start.objective is None:

@@ -21,12 +21,12 @@ BATCH_NODES = 2**14
 Round = list[tuple[int, bytes]]
 
 
-def _saved(tree: Fields) -> bytes:
+def saved_tree(tree: Fields) -> bytes:
     return encode({name: value for name, value in tree.items() if name != "id"})
 
 
 def saved_round(trees: list[Fields], n_outputs: int) -> Round:
-    return [(place * n_outputs // len(trees), _saved(tree)) for place, tree in enumerate(trees)]
+    return [(place * n_outputs // len(trees), saved_tree(tree)) for place, tree in enumerate(trees)]
 
 
 class Rounds:
@@ -88,15 +88,15 @@ class Model:
         return XGBoostForest(trees[::-1], self.n_outputs, settings, scale)
 
     def rounds(self) -> list[Round]:
-        trees = list(zip(self._ensemble["tree_info"], map(_saved, self._ensemble["trees"]), strict=True))
+        trees = list(zip(self._ensemble["tree_info"], map(saved_tree, self._ensemble["trees"]), strict=True))
         return [trees[start:stop] for start, stop in pairwise(self._ensemble["iteration_indptr"])]
 
-    def for_growing(self, objective: dict[str, Any]) -> bytearray:
-        """An empty model with no link and a base score of zero. Names would only slow down saving it."""
+    def for_growing(self, objective: dict[str, Any]) -> "Model":
+        """This model with no link and a base score of zero. Names would only slow down saving it."""
         model = copy.deepcopy(self)
         model._learner.update(objective=objective, feature_names=[], feature_types=[])
         model._learner["learner_model_param"]["base_score"] = str([0.0] * self.n_outputs)
-        return model.write([])
+        return model
 
     def write(self, rounds: Sequence[Round]) -> bytearray:
         trees = [tree for trees in rounds for tree in trees]

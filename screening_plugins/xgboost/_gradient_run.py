@@ -11,6 +11,7 @@ from screening_plugins.callbacks._forest import Round
 from screening_plugins.callbacks._rows import BuiltInObjective, Objective, TrainingRows
 from screening_plugins.callbacks._screener import Screener
 from screening_plugins.common._sampling import round_key
+from screening_plugins.xgboost._bins import CardBins
 from screening_plugins.xgboost._format import Model, saved_round
 from screening_plugins.xgboost._host import boost, configure, lend, load, predict_margins
 from screening_plugins.xgboost._run import ScreenedRun, Start
@@ -29,8 +30,15 @@ class Grower:
     """Grows and screens rounds for a pilot or for the user's model, and keeps none of them."""
 
     def __init__(
-        self, start: Start, model: Model, rows: TrainingRows, screener: Screener, subsample: float
+        self,
+        start: Start,
+        model: Model,
+        rows: TrainingRows,
+        bins: CardBins | None,
+        screener: Screener,
+        subsample: float,
     ) -> None:
+        self._bins = bins
         self.rows, self._model, self._screener, self._matrix = rows, model, screener, start.matrix
         self.round_index = start.booster.num_boosted_rounds()
         self._own_subsample = subsample if start.settings.subsample == 1 else 1.0
@@ -39,30 +47,27 @@ class Grower:
         self._scale = (
             2.0 ** -round(math.log2(size)) if 0 < size < smallest or largest < size < math.inf else 1.0
         )
-        self._empty_model = model.for_growing(start.settings.grower_objective)
-        self._n_held = 0  # rounds in the booster
+        self._empty_model = model.for_growing(start.settings.grower_objective).write([])
         self.follow(start.settings)
 
     def follow(self, settings: Settings) -> None:
         self._settings, self._config = settings, settings.for_given_gradients(self._scale)
         self._screener.follow(settings, self.rows.safe_step)
-        self._scores: Any = None  # the booster's own, unscreened; None if it is to be emptied
+        self._n_held = 0  # rounds in the booster; 0 if it is to be emptied
 
     def grow(self) -> Round:
         rows, settings, matrix = self.rows, self._settings, self._matrix
         rate = settings.subsample if settings.subsample < 1 else self._own_subsample
         derivatives = rows.draw_bag(settings.seed, self.round_index, rate, self._scale)
         with lend(matrix):
-            before = self._empty_booster() if self._scores is None else self._scores
+            if not self._n_held:
+                self._empty_booster()
             boost(self._booster, matrix, self.round_index, derivatives)
             del derivatives  # makes room for the scores and leaves
-            after = predict_margins(self._booster, matrix, rows.copy_in)
-        self._n_held += 1
+            forest = self._model.last_round(self._booster, settings, self._scale)
+            leaves = self._bins.find_leaves(forest) if self._bins else self._leaves_by_scores(forest)
         self.round_index += 1
-
-        forest = self._model.last_round(self._booster, settings, self._scale)
-        leaves = rows.find_leaves(forest, before.T, after.T, self._scale)
-        self._scores = after if leaves is not None and self._may_keep_trees(forest) else None
+        self._n_held = self._n_held + 1 if leaves is not None and self._may_keep_trees(forest) else 0
         if leaves is None:
             leaves = rows.copy_in(self._walked_leaves(forest))
         return Round.of(forest, self._screener.screen_rows(forest, leaves, rows))
@@ -70,22 +75,24 @@ class Grower:
     def held_out_loss(self) -> float:
         return self.rows.held_out_loss()
 
-    def _empty_booster(self) -> Any:
-        """Drop the booster's trees, and return its scores: zero, or the matrix's base margin."""
+    def _empty_booster(self) -> None:
         load(self._booster, self._empty_model, self._config, None)
         # With a seed of its own, the columns that it samples do not depend on what other boosters drew.
         seed = round_key(self._settings.seed, self.round_index)
         configure(self._booster, self._settings.named_updater, seed=seed)
-        self._n_held = 0
-        # This also makes the cache that the host adds new leaves to, with no walk.
-        return predict_margins(self._booster, self._matrix, self.rows.copy_in)
+        if not self._bins:  # this also makes the cache that the host adds new leaves to, with no walk
+            self._scores = predict_margins(self._booster, self._matrix, self.rows.copy_in)
+
+    def _leaves_by_scores(self, forest: XGBoostForest) -> Any:
+        before, self._scores = self._scores, predict_margins(self._booster, self._matrix, self.rows.copy_in)
+        return self.rows.find_leaves(forest, before.T, self._scores.T, self._scale)
 
     def _may_keep_trees(self, forest: XGBoostForest) -> bool:
         """Emptying the booster costs as much as a small round, but old trees blur new leaves' scores."""
         n_pairs = (forest.n_splits + forest.n_trees) ** 2 / forest.n_trees
-        limit = min(MAX_HELD_TREES / forest.n_trees, PAIRS_TOLD_APART / n_pairs)
+        limit = min(MAX_HELD_TREES / forest.n_trees, math.inf if self._bins else PAIRS_TOLD_APART / n_pairs)
         # An emptied booster shares a seed with the other workers, so all must be emptied together.
-        return self._n_held < limit and self.rows.cluster.n_workers == 1
+        return self._n_held + 1 < limit and self.rows.cluster.n_workers == 1
 
     def _walked_leaves(self, forest: XGBoostForest) -> np.ndarray:
         # Not a slice of the booster: on 3.2 a slice forgets how to recode categories.

@@ -1,6 +1,6 @@
 """XGBoost's trees, as the members of its saved objects: grown ones are read, and screened ones written."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -41,7 +41,18 @@ class XGBoostForest(Forest):
             self.directions = settings.directions.take(_column(trees, "split_indices"), mode="clip")
 
     def hessian(self) -> np.ndarray:
-        return _column(self.trees, "sum_hessian", float)
+        return self.column("sum_hessian", float)
+
+    def column(self, name: str, dtype: type | None = None) -> np.ndarray:
+        """A saved member that has an entry for each node."""
+        return _column(self.trees, name, dtype)
+
+    def category_sets(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Each categorical split's node, and the categories that go right."""
+        for tree, root in zip(self.trees, self.starts, strict=False):
+            sets = (tree[f"categories_{name}"] for name in ("nodes", "segments", "sizes"))
+            for node, start, size in zip(*sets, strict=True):
+                yield root + node, tree["categories"][start : start + size]
 
 
 def screened(rounds: Sequence[tuple[XGBoostForest, Decision]]) -> list[Fields]:

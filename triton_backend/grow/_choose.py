@@ -5,7 +5,7 @@ import triton.language as tl
 
 from triton_backend.grow import _candidates as candidates
 from triton_backend.runtime import _layout as layout
-from triton_backend.runtime._launch import Launch, is_given, kernel
+from triton_backend.runtime._launch import TUNE, Launch, await_previous, is_given, kernel
 from triton_backend.runtime._layout import N_BINS, SET_WORDS
 from triton_backend.runtime._workspace import Growth
 
@@ -74,6 +74,7 @@ def choose_kernel(
     depth: tl.int32,
     SORTS: tl.constexpr,
 ) -> None:
+    await_previous()
     index, output = tl.program_id(0), tl.program_id(1)
     tree, routes = layout.tree_of(trees, output, n_places), routes + output * n_places
     place, bins = (1 << depth) + index, tl.arange(0, N_BINS)
@@ -120,4 +121,4 @@ def choose_splits(growth: Growth, depth: int) -> Launch:
     found = growth.histograms, growth.best_gains, growth.best_candidates, growth.all_gains
     arrays = growth.features, growth.settings, growth.trees, growth.routes, growth.sets
     arguments = *found, *arrays, growth.n_features, growth.n_places, depth, growth.sorts
-    return Launch(choose_kernel, (2**depth, growth.n_outputs, 1), arguments)
+    return Launch(choose_kernel, (2**depth, growth.n_outputs, 1), arguments, TUNE["cwarps"])

@@ -8,14 +8,14 @@ the carries out of those two. So exact 64-bit sums cost three atomic additions a
 import triton
 import triton.language as tl
 
-from triton_backend.runtime import _cells
+from triton_backend.runtime import _cells, _loads
 from triton_backend.runtime import _layout as layout
-from triton_backend.runtime._launch import Launch, count_processors, kernel
+from triton_backend.runtime._launch import TUNE, Launch, await_previous, count_processors, kernel
 from triton_backend.runtime._workspace import Growth
 
 _LANES = tl.constexpr(1024)
 _PLANE = tl.constexpr(256 * 32)
-_NO_NODE = tl.constexpr(2**62)
+_WARP, _NEVER = tl.constexpr(32), tl.constexpr(2**31 - 1)
 # A tally has 14 bits of count, then 9 of gradient carries, then 9 of hessian carries. A cell gains at most
 # 256 rows a step. Emptying it every 56 steps if it has 2,048 keeps it under 2^14 rows and 2^9 carries.
 _GRADIENT_CARRY, _HESSIAN_CARRY = tl.constexpr(2**14), tl.constexpr(2**23)
@@ -31,10 +31,9 @@ def _add_word(cells: tl.tensor, word: tl.tensor, pair: tl.tensor, is_listed: tl.
     gradient, hessian, in_bag = layout.unpack_pair(pair)
     in_bag = tl.where(is_listed, in_bag, 0)
     gradient, hessian = gradient * in_bag, hessian * in_bag
-    lane = tl.arange(0, _LANES)
+    lane = tl.arange(0, word.shape[0])
     turn = (lane >> 2) & 7
     shift = (turn * 8).to(tl.uint64)
-    word = word.to(tl.uint64, bitcast=True)
     word = word >> shift | word << ((64 - shift) & 63)
     for byte in tl.static_range(8):
         column = _cells.at(cells, (lane & 3) * 8 + ((turn + byte) & 7))
@@ -46,18 +45,21 @@ def _add_word(cells: tl.tensor, word: tl.tensor, pair: tl.tensor, is_listed: tl.
 
 
 @triton.jit
-def _take_sums(cells: tl.tensor, index: tl.tensor, mask: tl.tensor) -> tl.tuple:
-    tally = _cells.take(cells, index, mask).to(tl.int64)
-    count, carries = tally & (_GRADIENT_CARRY - 1), tally // _GRADIENT_CARRY
-    gradient = _cells.take(cells, index + _PLANE, mask).to(tl.int64) + ((carries & 511) << 32)
-    hessian = _cells.take(cells, index + 2 * _PLANE, mask).to(tl.int64) + (carries >> 9 << 32)
-    return count, gradient - (count << layout.GRADIENT_BITS), hessian
+def _as_sums(tally: tl.tensor, gradient: tl.tensor, hessian: tl.tensor) -> tl.tuple:
+    count, carries = (tally & (_GRADIENT_CARRY - 1)), (tally // _GRADIENT_CARRY).to(tl.int64)
+    gradient = gradient.to(tl.int64) + ((carries & 511) << 32)
+    return count, gradient - (count.to(tl.int64) << layout.GRADIENT_BITS), hessian.to(tl.int64) + (carries >> 9 << 32)
+
+
+@triton.jit
+def _plus(sums: tl.tuple, others: tl.tuple) -> tl.tuple:
+    return sums[0] + others[0], sums[1] + others[1], sums[2] + others[2]
 
 
 @triton.jit
 def _add_sums(target: tl.tensor, sums: tl.tuple, mask: tl.tensor) -> None:
     for part in tl.static_range(3):
-        tl.atomic_add(target + part * layout.N_BINS, sums[part], mask, "relaxed")
+        tl.atomic_add(target + part * layout.N_BINS, sums[part].to(tl.int64), mask, "relaxed")
 
 
 @triton.jit
@@ -68,38 +70,57 @@ def _flush_fullest(cells: tl.tensor, histogram: tl.tensor, width: tl.tensor, n_f
     for first in range(0, _PLANE, _LANES):
         moves = _cells.read(cells, first + lane) & (_GRADIENT_CARRY - 1) >= _MOST_LEFT
         target = histogram + feature * layout.HISTOGRAM_SIZE + ((first + lane) >> 5)
-        _add_sums(target, _take_sums(cells, first + lane, moves), moves & (feature < n_features))
+        taken = [_cells.take(cells, first + lane + part * _PLANE, moves) for part in (0, 1, 2)]
+        _add_sums(target, _as_sums(*taken), moves & (feature < n_features))
 
 
 @triton.jit
 def _flush_all(cells: tl.tensor, histogram: tl.tensor, width: tl.tensor, n_features: tl.tensor) -> None:
-    """Each bin's row of cells is first rotated, so that a warp finds 32 bins of a feature in 32 banks."""
+    """A lane takes four features at one bin, and adds up their copies.
+
+    Each bin's row of cells is first rotated, so that neighbouring lanes read different banks.
+    """
     lane = tl.arange(0, _LANES)
-    for first in tl.static_range(0, 3 * _PLANE, _LANES):
-        values = _cells.read(cells, first + lane)
+    for first in tl.static_range(0, 3 * _PLANE, 4 * _LANES):
+        values = _cells.read_four(cells, first + lane * 4)
         _cells.sync_warp()
-        _cells.write(cells, first + ((lane & -32) | ((lane + (lane >> 5)) & 31)), values)
+        _cells.write_four(cells, first + ((lane & -8) | ((lane + (lane >> 3)) & 7)) * 4, values)
     tl.debug_barrier()
-    bins = lane & (layout.N_BINS - 1)
-    for turn in range(width // 4):
+    bins, zeros = lane & (layout.N_BINS - 1), tl.zeros([_LANES], tl.int64)
+    for first in range(0, width, 16):
         # Programs start at different features, since atomics on one address wait for each other.
-        feature = ((turn + tl.program_id(1)) * 4 + (lane >> 8)) & (width - 1)
-        zeros = tl.zeros([_LANES], tl.int64)
-        count, gradient, hessian = zeros, zeros, zeros
+        feature = (first + (tl.program_id(1) + (lane >> 8)) * 4) & (tl.maximum(width, 16) - 1)
+        empty = zeros.to(tl.uint32), zeros, zeros
+        totals = empty, empty, empty, empty
         for column in range(0, 32, width):
-            sums = _take_sums(cells, bins * 32 + ((column + feature + bins) & 31), lane >= 0)
-            count, gradient, hessian = count + sums[0], gradient + sums[1], hessian + sums[2]
+            cell = bins * 32 + ((column + feature + bins * 4) & 31)
+            tallies, gradients, hessians = [_cells.read_four(cells, cell + part * _PLANE) for part in (0, 1, 2)]
+            totals = [_plus(totals[k], _as_sums(tallies[k], gradients[k], hessians[k])) for k in (0, 1, 2, 3)]
         target = histogram + feature * layout.HISTOGRAM_SIZE + bins
-        _add_sums(target, (count, gradient, hessian), (count > 0) & (feature < n_features))
+        for k in tl.static_range(4):
+            is_filled = (totals[k][0] > 0) & (feature + k < tl.minimum(n_features, width))
+            _add_sums(target + k * layout.HISTOGRAM_SIZE, totals[k], is_filled)
 
 
 @triton.jit
-def _steps_of(node: tl.tensor, step: tl.tensor, mask: tl.tensor) -> tl.tuple:
+def _steps_of(node: tl.tensor, step_bits: tl.tensor) -> tl.tuple:
     """Where a node's list starts and stops; and the same in steps, which the gaps keep apart."""
-    start = tl.load(node + layout.LIST_START, mask, 0).to(tl.uint32)
-    stop = tl.load(node + layout.LIST_STOP, mask, 0).to(tl.uint32)
-    first = tl.cdiv(start, step)
-    return start, stop, first.to(tl.int32), (first + tl.cdiv(stop - start, step)).to(tl.int32)
+    start, stop = tl.load(node + layout.LIST_START).to(tl.uint32), tl.load(node + layout.LIST_STOP).to(tl.uint32)
+    spare = (1 << step_bits) - 1
+    first = (start + spare) >> step_bits
+    return start, stop, first.to(tl.int32), (first + ((stop - start + spare) >> step_bits)).to(tl.int32)
+
+
+@triton.jit
+def _next_parent(tree: tl.tensor, depth: tl.tensor, step_bits: tl.tensor, step: tl.tensor) -> tl.tensor:
+    """The first whose steps end after this one; or else any. Each warp looks for itself, with no barrier."""
+    best_ends, best = tl.full([_WARP], _NEVER, tl.int32), tl.full([_WARP], (1 << depth) >> 1, tl.int32)
+    for first in range((1 << depth) >> 1, 1 << depth, _WARP):
+        parents = tl.minimum(first + tl.arange(0, _WARP), (1 << depth) - 1)
+        ends = _steps_of(layout.node_of(tree, parents), step_bits)[3]
+        is_better = (step < ends) & (ends < best_ends)
+        best_ends, best = tl.where(is_better, ends, best_ends), tl.where(is_better, parents, best)
+    return tl.min(tl.where(best_ends == tl.min(best_ends), best, _NEVER))
 
 
 @triton.jit
@@ -122,10 +143,8 @@ def _listed_rows(listed: tl.tensor, positions: tl.tensor, last: tl.tensor, depth
 
 
 @triton.jit
-def _load_rows(words: tl.tensor, pairs: tl.tensor, rows: tl.tensor, n_words: tl.tensor) -> tl.tuple:
-    return tl.load(words + rows.to(tl.int64) * n_words, cache_modifier=".cg"), tl.load(
-        pairs + rows.to(tl.int64)
-    )
+def _load_rows(words: tl.tensor, pairs: tl.tensor, rows: tl.tensor, positions: tl.tensor, n_words: tl.tensor, WH: tl.constexpr, PH: tl.constexpr) -> tl.tuple:
+    return _loads.gather(words, rows, n_words, True, WH), _loads.gather(pairs, positions, 1, True, PH)
 
 
 @triton.jit
@@ -138,19 +157,22 @@ def _add_rows(
     n_words: tl.tensor,
     n_features: tl.tensor,
     depth: tl.tensor,
+    word_bits: tl.tensor,
+    ROWS: tl.constexpr,
+    WH: tl.constexpr,
+    PH: tl.constexpr,
 ) -> None:
     """Reads run ahead of the additions: the list by two steps, and the rows by one."""
     words, pairs, listed = arrays
     time, end, last = span
-    row_words, n_words = tl.minimum(n_words, 4), n_words.to(tl.uint32).to(tl.int64)
-    lane_row = (tl.arange(0, _LANES) // row_words).to(tl.uint32)
+    lane_row = (tl.arange(0, ROWS) >> word_bits).to(tl.uint32)
     position, next_position = _position(time, deal), _position(time + 1, deal)
     rows = _listed_rows(listed, lane_row + position, last, depth)
     next_rows = _listed_rows(listed, lane_row + next_position, last, depth)
-    word, pair = _load_rows(words, pairs, rows, n_words)
+    word, pair = _load_rows(words, pairs, rows, tl.minimum(lane_row + position, last), n_words, WH, PH)
     while time < end:
-        for _ in range(tl.minimum(end - time, _STEPS_BETWEEN_FLUSHES)):
-            next_word, next_pair = _load_rows(words, pairs, next_rows, n_words)
+        for _ in range(tl.minimum(end - time, _STEPS_BETWEEN_FLUSHES * _LANES // ROWS)):
+            next_word, next_pair = _load_rows(words, pairs, next_rows, tl.minimum(lane_row + next_position, last), n_words, WH, PH)
             later_position = _position(time + 2, deal)
             next_rows = _listed_rows(listed, lane_row + later_position, last, depth)
             _cells.sync_warp()  # or the assembler would put off these loads until after the additions
@@ -159,10 +181,9 @@ def _add_rows(
             word, pair, time = next_word, next_pair, time + 1
         tl.debug_barrier()
         if time < end:
-            _flush_fullest(cells, histogram, row_words * 8, n_features)
-        else:
-            _flush_all(cells, histogram, row_words * 8, n_features)
-        tl.debug_barrier()
+            _flush_fullest(cells, histogram, 8 << word_bits, n_features)
+            tl.debug_barrier()
+    _flush_all(cells, histogram, 8 << word_bits, n_features)
 
 
 @kernel
@@ -173,60 +194,59 @@ def histogram_kernel(
     trees: tl.tensor,
     histograms: tl.tensor,
     stand_in: tl.tensor,
-    row_capacity: tl.int64,
+    pairs_stride: tl.int64,
     list_capacity: tl.int64,
     n_words: tl.int32,
     n_features: tl.int32,
     n_places: tl.int32,
     depth: tl.int32,
-    PARENTS: tl.constexpr,
+    word_bits: tl.int32,
+    ROWS: tl.constexpr,
+    WH: tl.constexpr,
+    PH: tl.constexpr,
 ) -> None:
-    group, share, output = tl.program_id(0), tl.program_id(1), tl.program_id(2)
-    tree, first_parent = layout.tree_of(trees, output, n_places), (1 << depth) >> 1
-    parents = first_parent + tl.arange(0, PARENTS)
-    # A row of fewer than four words leaves lanes for further rows, which get cells of their own.
-    lane, row_words = tl.arange(0, _LANES), tl.minimum(n_words, 4)
-    step = tl.full([], _LANES, tl.uint32) // row_words.to(tl.uint32)
-    ends = _steps_of(layout.node_of(tree, parents), step, parents < (1 << depth))[3]
-    n_steps = tl.max(ends)
-    share_size = tl.cdiv(n_steps, tl.num_programs(1))
-    time, end = tl.zeros([], tl.int32), tl.minimum(share_size, n_steps - share * share_size)
-    if end <= 0:
-        return
-    words += group * 4 + lane % row_words
-    arrays = words, pairs + output * row_capacity, listed + output * list_capacity
-
+    """A program takes `2**word_bits` words of a row. Fewer than four leave lanes and cells for more rows."""
     cells = _cells.open_many(stand_in)
-    for first_cell in range(0, 3 * _PLANE, _LANES):
-        _cells.write(cells, first_cell + lane, tl.zeros([_LANES], tl.uint32))
-    tl.debug_barrier()
+    _cells.empty(cells, 3 * _PLANE, _LANES)
+    await_previous()
+    first_word, share, output = tl.program_id(0) << word_bits, tl.program_id(1), tl.program_id(2)
+    tree, step_bits = layout.tree_of(trees, output, n_places), (9 + ROWS // 1024 - word_bits).to(tl.uint32)
+    list_size = tl.load(layout.node_of(tree, (1 << depth) >> 1) + layout.LIST_SIZE).to(tl.uint32)
+    n_steps = (list_size >> step_bits) + 2
+    share_size = ((n_steps - 1) // tl.num_programs(1).to(tl.uint32) + 1).to(tl.int32)
+    time, end = tl.zeros([], tl.int32), tl.minimum(share_size, n_steps.to(tl.int32) - share * share_size)
+    words += first_word + (tl.arange(0, ROWS) & ((1 << word_bits) - 1))
+    arrays = words, pairs + output * pairs_stride, listed + output * list_capacity
     while time < end:
-        # The first node whose steps end after this one.
-        ranked = tl.where(share * share_size + time < ends, ends.to(tl.int64) << 16 | parents, _NO_NODE)
-        parent = tl.min(ranked).to(tl.int32) & 0xFFFF
-        start, stop, first, last = _steps_of(layout.node_of(tree, parent), step, layout.truth(parent >= 0))
-        time, node_end = (
-            tl.maximum(time, first - share * share_size),
-            tl.minimum(last - share * share_size, end),
-        )
-        n_shares = last // share_size - first // share_size
-        deal = start, step, n_shares, share - first // share_size, first % share_size, last % share_size
-        slot = parent + layout.FIRST_BUILT
-        histogram = layout.histogram_of(histograms, output, slot, group * 32, n_places, n_features)
+        parent = _next_parent(tree, depth, step_bits, share * share_size + time)
+        start, stop, first, last = _steps_of(layout.node_of(tree, parent), step_bits)
+        node_end = tl.minimum(last - share * share_size, end)
+        time = tl.maximum(time, first - share * share_size)
         if time < node_end:
-            span = time, node_end, stop - 1
-            _add_rows(cells, histogram, arrays, span, deal, n_words, n_features - group * 32, depth)
-        time = node_end
+            n_shares = last // share_size - first // share_size
+            deal = start, 1 << step_bits, n_shares, share - first // share_size, first % share_size, last % share_size
+            slot, span = parent + layout.FIRST_BUILT, (time, node_end, stop - 1)
+            histogram = layout.histogram_of(histograms, output, slot, first_word * 8, n_places, n_features)
+            tl.debug_barrier()
+            _add_rows(cells, histogram, arrays, span, deal, n_words, n_features - first_word * 8, depth, word_bits, ROWS, WH, PH)
+            if node_end < end:
+                tl.debug_barrier()
+                _cells.empty(cells, 3 * _PLANE, _LANES)
+        time = tl.where(time < node_end, node_end, end)
 
 
 def build_histograms(growth: Growth, depth: int) -> Launch:
     """Add the rows listed by each parent of a level to that parent's slot, which must hold zeros."""
     n_words = growth.words.shape[1]
-    n_groups, n_cells = triton.cdiv(n_words, 4), 3 * _PLANE.value
+    row_words = min(n_words, TUNE["row_words"])
+    n_groups, n_cells = triton.cdiv(growth.n_features, 8 * row_words), 3 * _PLANE.value
     n_shares = _count_shares(n_groups * growth.n_outputs, count_processors(growth.words.device))
-    arrays = growth.words, growth.pairs, growth.listed, growth.trees, growth.histograms
-    sizes = growth.row_capacity, growth.listed.shape[1], n_words, growth.n_features, growth.n_places, depth
-    arguments = *arrays, _cells.stand_in(n_cells), *sizes, _LANES.value
+    n_listed = growth.row_capacity // 2 + layout.LIST_GAP.value * 2**depth // 2 if depth else growth.row_capacity
+    n_shares = min(n_shares, n_listed * row_words // TUNE["rows"] + 2)
+    pairs = growth.listed_pairs if depth else growth.pairs
+    arrays = growth.words, pairs, growth.listed, growth.trees, growth.histograms
+    sizes = pairs.shape[1], growth.listed.shape[1], n_words, growth.n_features, growth.n_places, depth
+    arguments = *arrays, _cells.stand_in(n_cells), *sizes, row_words.bit_length() - 1, TUNE["rows"], TUNE["wh"], TUNE["ph"]
     return Launch(histogram_kernel, (n_groups, n_shares, growth.n_outputs), arguments, 32, 4 * n_cells)
 
 

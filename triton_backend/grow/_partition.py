@@ -8,33 +8,29 @@ do not.
 import triton
 import triton.language as tl
 
-from triton_backend.runtime import _cells
+from triton_backend.runtime import _cells, _loads
 from triton_backend.runtime import _layout as layout
-from triton_backend.runtime._launch import Launch, kernel
+from triton_backend.runtime._launch import TUNE, Launch, await_previous, kernel
 from triton_backend.runtime._workspace import Growth
 
 _BLOCK, _N_WARPS = 2048, 8
-_THREADS = tl.constexpr(32 * _N_WARPS)
-_N_CELLS = tl.constexpr(2**layout.MAX_DEPTH // 4)  # the nodes of the last level that lists rows
+_N_NODES = tl.constexpr(2**layout.MAX_DEPTH // 4)  # of the last level that lists rows
+_N_CELLS = _N_NODES + 32
 
 
 @triton.jit
-def _reserve(
-    cells: tl.tensor, tree: tl.tensor, first_place: tl.tensor, places: tl.tensor, wanted: tl.tensor
-) -> tl.tensor:
-    """A free position in its node's list for each wanted row, at one global atomic a program and node."""
-    lane = tl.arange(0, _THREADS)
-    for first in range(0, first_place, _THREADS):
-        _cells.write(cells, first + lane, tl.zeros([_THREADS], tl.uint32))
+def _reserve(cells: tl.tensor, first_node: tl.tensor, n_nodes: tl.tensor, index: tl.tensor, _THREADS: tl.constexpr) -> tl.tensor:
+    """A free position in the list of each row's node, at one global atomic a program and node."""
+    _cells.empty(cells, _N_NODES, _THREADS)
     tl.debug_barrier()
-    index = tl.where(wanted, places - first_place, 0)
-    rank = _cells.add_where(cells, index, tl.full(index.shape, 1, tl.uint32), wanted)
+    rank = _cells.add(cells, index, tl.full(index.shape, 1, tl.uint32))
     tl.debug_barrier()
-    for first in range(0, first_place, _THREADS):
-        n_rows = _cells.read(cells, first + lane).to(tl.int64)
-        cursors = layout.node_of(tree, first_place + first + lane) + layout.LIST_CURSOR
+    for first in range(0, n_nodes, _THREADS):
+        nodes = first + tl.arange(0, _THREADS)
+        n_rows = _cells.read(cells, nodes).to(tl.int64)
+        cursors = first_node + nodes * layout.RECORD_SIZE + layout.LIST_CURSOR
         start = tl.atomic_add(cursors, n_rows, mask=n_rows > 0, sem="relaxed")
-        _cells.write(cells, first + lane, start.to(tl.uint32))
+        _cells.write(cells, nodes, start.to(tl.uint32))
     tl.debug_barrier()
     return _cells.read(cells, index) + rank
 
@@ -43,7 +39,9 @@ def _reserve(
 def partition_kernel(
     bins: tl.tensor,
     places: tl.tensor,
+    pairs: tl.tensor,
     listed: tl.tensor,
+    listed_pairs: tl.tensor,
     trees: tl.tensor,
     routes: tl.tensor,
     sets: tl.tensor,
@@ -56,35 +54,46 @@ def partition_kernel(
     has_categories: tl.int32,
     BY_COLUMN: tl.constexpr,
     BLOCK: tl.constexpr,
+    THREADS: tl.constexpr,
+    BH: tl.constexpr,
+    SH: tl.constexpr,
+    QH: tl.constexpr,
 ) -> None:
+    await_previous()
     output, first_row, lane = tl.program_id(1), tl.program_id(0).to(tl.int64) * BLOCK, tl.arange(0, BLOCK)
-    places, routes = places + (output * row_capacity + first_row) + lane, routes + output * n_places
-    state = tl.load(places).to(tl.int32)
+    places, routes = places + (output * row_capacity + first_row), routes + output * n_places
+    state = tl.load(places + lane, eviction_policy=SH).to(tl.uint16, bitcast=True).to(tl.uint32)
+    _cells.sync_warp()  # or the assembler would put off some reads until others have come back
     place = state & (layout.OUT_OF_BAG - 1)
-    route = tl.load(routes + place)
-    moves, feature = route != 0, layout.feature_of(route).to(tl.uint32).to(tl.int64)
+    route = tl.load(routes + place).to(tl.uint32)
+    _cells.sync_warp()
+    moves = route != 0
     if BY_COLUMN:
-        cells = bins + first_row + lane + feature * stride.to(tl.uint32).to(tl.int64)
+        row_bin = _loads.gather(bins + (first_row - stride) + lane, route >> layout.FEATURE_SHIFT, stride, moves, BH)
     else:
-        cells = bins + first_row * stride + (lane * stride + feature.to(tl.int32))
-    row_bin = tl.load(cells, moves, 0).to(tl.int32)
+        row_bin = _loads.gather(bins + (first_row * stride - 1), (route >> layout.FEATURE_SHIFT).to(tl.int32) + lane * stride, 1, moves, BH)
     if has_categories != 0:
-        word = tl.load(sets + ((output * n_places + place) * layout.SET_WORDS + (row_bin >> 5)))
-        side = ~(word >> (row_bin & 31)) & 1
+        sets += output * n_places * layout.SET_WORDS
+        side = ~(tl.load(sets + (place * layout.SET_WORDS + (row_bin >> 5 & 7))).to(tl.uint32) >> (row_bin & 31)) & 1
     else:
         is_above = row_bin > (route >> layout.THRESHOLD_SHIFT & 255)
-        side = tl.where(row_bin == 0, route >> layout.MISSING_SHIFT & 1, is_above.to(tl.int32))
-    tl.store(places, state + place + side, mask=moves)
+        side = tl.where(row_bin == 0, route >> layout.MISSING_SHIFT & 1, is_above.to(tl.uint32))
+    tl.store(places + lane, state + place + side, mask=moves, eviction_policy=SH)
     if (4 << depth) < n_places:
-        wanted = moves & (state < layout.OUT_OF_BAG) & (side == (route & 1))
-        tree = layout.tree_of(trees, output, n_places)
-        positions = _reserve(_cells.open_few(stand_in, _N_CELLS), tree, 1 << depth, place, wanted)
-        tl.store(listed + output * list_capacity + positions, first_row.to(tl.int32) + lane, mask=wanted)
+        # Rows that are not listed are counted too, in spare cells, which is quicker than to branch.
+        is_listed = moves & (((state & layout.OUT_OF_BAG) | (side ^ route) & 1) == 0)
+        index = tl.where(is_listed, place.to(tl.int32) - (1 << depth), (lane & 31) + _N_NODES)
+        pair = tl.load(pairs + (output * row_capacity + first_row) + lane, is_listed, eviction_policy=QH)
+        first_node = layout.node_of(layout.tree_of(trees, output, n_places), 1 << depth)
+        positions = _reserve(_cells.open_few(stand_in, _N_CELLS), first_node, 1 << depth, index, THREADS)
+        tl.store(listed + output * list_capacity + positions, first_row.to(tl.int32) + lane, index < _N_NODES)
+        tl.store(listed_pairs + output * list_capacity + positions, pair, index < _N_NODES)
 
 
 def partition_rows(growth: Growth, depth: int) -> Launch:
+    _BLOCK, _N_WARPS = TUNE["pblock"], TUNE["pwarps"]
     by_column = growth.bins.stride(0) == 1
-    arrays = growth.bins, growth.places, growth.listed, growth.trees, growth.routes, growth.sets
+    arrays = growth.bins, growth.places, growth.pairs, growth.listed, growth.listed_pairs, growth.trees, growth.routes, growth.sets
     sizes = (
         growth.row_capacity,
         growth.listed.shape[1],
@@ -99,5 +108,9 @@ def partition_rows(growth: Growth, depth: int) -> Launch:
         int(growth.has_categories),
         by_column,
         _BLOCK,
+        32 * _N_WARPS,
+        TUNE["bh"],
+        TUNE["sh"],
+        TUNE["qh"],
     )
-    return Launch(partition_kernel, (growth.row_capacity // _BLOCK, growth.n_outputs, 1), arguments, _N_WARPS)
+    return Launch(partition_kernel, (growth.row_capacity // _BLOCK, growth.n_outputs, 1), arguments, _N_WARPS, 0, TUNE["preg"])

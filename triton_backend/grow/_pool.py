@@ -4,7 +4,7 @@ import triton.language as tl
 
 from triton_backend.grow._candidates import best_candidate
 from triton_backend.runtime import _layout as layout
-from triton_backend.runtime._launch import Launch, kernel
+from triton_backend.runtime._launch import Launch, await_previous, kernel
 from triton_backend.runtime._layout import N_BINS
 from triton_backend.runtime._workspace import Growth
 
@@ -20,6 +20,7 @@ def pool_kernel(
     n_places: tl.int32,
     n_nodes: tl.int32,
 ) -> None:
+    await_previous()
     feature, output = tl.program_id(0), tl.program_id(1)
     missing_right, missing_left = tl.zeros([N_BINS], tl.float64), tl.zeros([N_BINS], tl.float64)
     for first in range(0, n_nodes, _AT_ONCE):

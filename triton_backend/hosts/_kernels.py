@@ -3,12 +3,13 @@
 import triton
 import triton.language as tl
 
+from screening_plugins.trees._tree import LEAF
 from triton_backend.losses._formulas import log_sum_exp
 from triton_backend.runtime._launch import is_given, kernel
 from triton_backend.runtime._layout import draw, truth
 
-BLOCK = 1024
-_BLOCK = tl.constexpr(BLOCK)
+BLOCK, MOST_COPIES = 1024, 256
+_BLOCK, _MOST_COPIES, _LEAF = tl.constexpr(BLOCK), tl.constexpr(MOST_COPIES), tl.constexpr(LEAF)
 
 
 @triton.jit
@@ -107,6 +108,31 @@ def host_leaves_kernel(
     tl.store(leaves + tree * n_rows + rows, tl.load(table + 2 * width + rank).to(tl.int32), is_row)
 
 
+@kernel
+def host_walk_kernel(
+    bins: tl.tensor,
+    trees: tl.tensor,
+    leaves: tl.tensor,
+    n_rows: tl.int64,
+    n_nodes: tl.int32,
+    n_words: tl.int32,
+) -> None:
+    """`trees` lists each node's feature, left child, right child and set; each tree's root; and the sets.
+
+    A set has a bit for each bin that goes right.
+    """
+    rows, is_row = _block_of_rows(n_rows)
+    tree, sets = tl.program_id(1), trees + 4 * n_nodes + tl.num_programs(1)
+    nodes, node = trees + tl.load(trees + 4 * n_nodes + tree), tl.zeros([_BLOCK], tl.int32)
+    moves = tl.load(nodes + n_nodes + node) != _LEAF
+    while tl.max(moves.to(tl.int32)) != 0:
+        row_bin = tl.load(bins + tl.load(nodes + node) * n_rows + rows, moves, 0).to(tl.int32)
+        word = tl.load(sets + (tl.load(nodes + 3 * n_nodes + node) * n_words + (row_bin >> 5)), moves, 0)
+        node = tl.load(nodes + ((1 + (word >> (row_bin & 31) & 1)) * n_nodes + node), moves, node)
+        moves = tl.load(nodes + n_nodes + node) != _LEAF
+    tl.store(leaves + tree * n_rows + rows, node, is_row)
+
+
 @triton.jit
 def _add_rounded(cells: tl.tensor, values: tl.tensor, is_row: tl.tensor) -> None:
     tl.atomic_add(cells, tl.floor(values + 0.5).to(tl.int64), is_row, sem="relaxed")
@@ -115,7 +141,7 @@ def _add_rounded(cells: tl.tensor, values: tl.tensor, is_row: tl.tensor) -> None
 @triton.jit
 def _peak(peaks: tl.tensor) -> tl.tensor:
     peak = tl.load(peaks).to(tl.int32).to(tl.float32, bitcast=True).to(tl.float64)
-    return tl.where(peak > 0, peak, 1)
+    return tl.where(peak == 0, 1, peak)
 
 
 @kernel
@@ -123,19 +149,19 @@ def host_sums_kernel(
     derivatives: tl.tensor,
     in_bag: tl.tensor,
     leaves: tl.tensor,
-    starts: tl.tensor,
     peaks: tl.tensor,
     cells: tl.tensor,
     n_rows: tl.int64,
     n_outputs: tl.int32,
+    width: tl.int32,
     n_copies: tl.int32,
     units: tl.int64,
 ) -> None:
-    """Integers, in which the peak is `units`. `cells` is (n_nodes, 2, 4, n_copies), so that lanes differ."""
+    """Integers, in which the peak is `units`. `cells` is (n_trees, width, 2, 4, n_copies): lanes differ."""
     rows, is_row = _block_of_rows(n_rows)
     tree = tl.program_id(1)
     output, scale = tree // (tl.num_programs(1) // n_outputs), tl.cast(units, tl.float64)
-    node = tl.load(starts + tree) + tl.load(leaves + tree * n_rows + rows)
+    node = tree * width + tl.load(leaves + tree * n_rows + rows)
     cell = cells + (2 * node + tl.load(in_bag + rows)) * 4 * n_copies + (rows & (n_copies - 1))
     gradient = tl.load(derivatives + output * n_rows + rows).to(tl.float64) / _peak(peaks + 2 * output)
     hessian = tl.load(derivatives + (n_outputs + output) * n_rows + rows).to(tl.float64)
@@ -146,18 +172,37 @@ def host_sums_kernel(
 
 
 @kernel
-def host_steps_kernel(
-    leaves: tl.tensor,
-    starts: tl.tensor,
-    step: tl.tensor,
-    margins: tl.tensor,
-    n_rows: tl.int64,
-    n_parallel: tl.int32,
+def host_totals_kernel(
+    cells: tl.tensor,
+    peaks: tl.tensor,
+    totals: tl.tensor,
+    n_outputs: tl.int32,
+    n_copies: tl.int32,
+    units: tl.int64,
 ) -> None:
+    """A node's sums in true units: the bag's four, then the others' gradient and hessian. Empties its cells."""
+    node, fields = tl.program_id(1) * tl.num_programs(0) + tl.program_id(0), tl.arange(0, 8)
+    copies, peaks = tl.arange(0, _MOST_COPIES)[None, :], peaks + 2 * (tl.program_id(1) // (tl.num_programs(1) // n_outputs))
+    cells += (node * 8 + fields[:, None]) * n_copies + copies
+    sums = tl.sum(tl.load(cells, copies < n_copies, 0), 1).to(tl.float64)
+    tl.debug_barrier()
+    tl.store(cells, 0, copies < n_copies)
+    gradient, hessian, kind = _peak(peaks), _peak(peaks + 1), fields & 3
+    peak = tl.where(kind == 1, gradient, tl.where(kind == 2, hessian, gradient * gradient))
+    sums = tl.where(kind == 0, sums, sums * (peak / tl.cast(units, tl.float64)))
+    tl.store(totals + node * 6 + tl.where(fields >= 4, fields - 4, fields + 3), sums, (fields != 0) & (fields != 3))
+
+
+@kernel
+def host_steps_kernel(
+    leaves: tl.tensor, steps: tl.tensor, margins: tl.tensor, n_rows: tl.int64, n_parallel: tl.int32
+) -> None:
+    """`steps` lists each tree's root, and then each node's step."""
     rows, is_row = _block_of_rows(n_rows)
     places = tl.program_id(1) * n_rows + rows
     margin = tl.load(margins + places)
     for member in range(n_parallel):
         tree = tl.program_id(1) * n_parallel + member
-        margin += tl.load(step + tl.load(starts + tree) + tl.load(leaves + tree * n_rows + rows))
+        root = tl.load(steps + tree).to(tl.int32) + tl.num_programs(1) * n_parallel
+        margin += tl.load(steps + root + tl.load(leaves + tree * n_rows + rows))
     tl.store(margins + places, margin, is_row)

@@ -1,10 +1,5 @@
-"""`TrainingRows` on a card. Gradients, sums and margins stay there, and XGBoost reads the gradients in place.
+"""`TrainingRows` on a card. Gradients, sums and margins stay there, and XGBoost reads the gradients in place."""
 
-XGBoost gives out its running scores only in main memory, so one float32 for each margin makes a round trip.
-"""
-
-from collections.abc import Callable
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -18,20 +13,12 @@ from screening_plugins.common._sampling import cutoff, round_key
 from screening_plugins.losses import Softmax
 from screening_plugins.trees._tree import LEAF
 from triton_backend.hosts import _kernels
+from triton_backend.hosts._mailbox import Mailbox, upload
 from triton_backend.losses._formulas import formula_of
-from triton_backend.runtime._card import find_device, working_on
-from triton_backend.runtime._launch import Launch
+from triton_backend.runtime._card import working_on
+from triton_backend.runtime._launch import Launch, run_each
 
-MOST_CELLS, MOST_COPIES = 2**19, 256  # of the leaves' sums
-
-
-def rows_on(device: str, objective: BuiltInObjective) -> Callable[..., TrainingRows]:
-    """Rows in main memory, if the kernels cannot serve this card or this loss."""
-    try:
-        card = find_device(device)
-    except RuntimeError:
-        return TrainingRows
-    return TrainingRows if objective.losses[0].scale_factor else partial(CardRows, card)
+MOST_CELLS = 2**19  # of the leaves' sums
 
 
 class CardRows(TrainingRows):
@@ -45,10 +32,14 @@ class CardRows(TrainingRows):
     def _upload(self, values: np.ndarray | None) -> torch.Tensor:
         return torch.tensor(np.empty(0, np.float32) if values is None else values, device=self._device)
 
-    def _run(self, kernel: Any, n_columns: int, *arguments: Any) -> None:
-        if self._n_rows:
-            with working_on(self._device):
-                Launch(kernel, (self._n_blocks, n_columns, 1), arguments).run()
+    def _over_rows(self, kernel: Any, n_columns: int, *arguments: Any) -> Launch:
+        return Launch(kernel, (self._n_blocks, n_columns, 1), arguments)
+
+    def _run(self, *launches: Launch, wait: bool = False) -> None:
+        with working_on(self._device):
+            run_each([launch for launch in launches if all(launch.grid)])
+            if wait and self._device.type == "cuda":
+                torch.cuda.current_stream(self._device.index).synchronize()
 
     def _allocate(self, margins: np.ndarray, trains: np.ndarray) -> None:
         self._n_outputs, self._n_rows = margins.shape
@@ -58,8 +49,9 @@ class CardRows(TrainingRows):
         self._in_bag = mask.to(torch.int8)
         self._derivatives = self.margins.new_zeros(2, *margins.shape, dtype=torch.float32)
         self._peaks = self._positions.new_zeros(self._n_outputs, 2)
-        self._loss_parts = self.margins.new_zeros(self._n_outputs, self._n_blocks)
-        self._staging = torch.empty(margins.size, pin_memory=self._device.type == "cuda")
+        self._bagged, self._cells = torch.empty_like(self._derivatives), self._positions.new_zeros(0)
+        self._steps, self._totals, losses = (Mailbox(torch.float64, self._device) for _ in range(3))
+        self._loss_parts = losses.reserve(max(self._n_outputs * self._n_blocks, 1))
 
     def _bind(self, y: Any, weights: Any) -> None:
         loss, held_out_weights = self._objective.loss, None
@@ -77,21 +69,14 @@ class CardRows(TrainingRows):
         return float(gradients.square().sum()), float(hessians.sum())
 
     def copy_in(self, values: np.ndarray) -> torch.Tensor:
-        """Scores go through page-locked memory, which the card reads several times faster."""
-        if values.dtype != np.float32:
-            return self._upload(values)
-        staged = self._staging.view(values.shape).copy_(torch.from_numpy(values))
-        return staged.to(self._device, copy=True)
+        return upload(values, self._device)
 
     def draw_bag(self, seed: int, round_index: int, rate: float, scale: float = 1) -> torch.Tensor:
-        self._update_derivatives()
-        bagged = torch.empty_like(self._derivatives)
-        arrays = self._derivatives, self._positions, self._in_bag, bagged
+        arrays = self._derivatives, self._positions, self._in_bag, self._bagged
         numbers = self._n_rows, round_key(seed, round_index), cutoff(rate), float(scale)
-        self._run(_kernels.host_bag_kernel, self._n_outputs, *arrays, *numbers)
-        if bagged.is_cuda:  # XGBoost works in a stream of its own
-            torch.cuda.current_stream(self._device).synchronize()
-        return bagged
+        bag = self._over_rows(_kernels.host_bag_kernel, self._n_outputs, *arrays, *numbers)
+        self._run(*self._derivative_passes(), bag, wait=True)  # XGBoost works in a stream of its own
+        return self._bagged
 
     def find_leaves(self, forest: Forest, before: Any, after: Any, scale: float = 1) -> torch.Tensor | None:
         if forest.n_trees != forest.n_outputs or (tables := _search_tables(forest, scale)) is None:
@@ -99,44 +84,49 @@ class CardRows(TrainingRows):
         leaves = self.margins.new_empty(self.margins.shape, dtype=torch.int32)
         in_doubt, n_halvings = leaves.new_zeros(1), tables.shape[2].bit_length() - 1
         arrays = before, after, self._upload(tables), leaves, in_doubt
-        self._run(_kernels.host_leaves_kernel, forest.n_trees, *arrays, self._n_rows, n_halvings)
+        self._run(self._over_rows(_kernels.host_leaves_kernel, forest.n_trees, *arrays, self._n_rows, n_halvings))
         return None if in_doubt.item() else leaves
 
     def leaf_sums(self, forest: Forest, leaves: Any) -> np.ndarray:
-        n_nodes, units = forest.starts[-1], 2 ** (62 - max(self._n_rows.bit_length(), 10))
-        n_copies = min(2 ** (MOST_CELLS // (8 * n_nodes) | 1).bit_length() // 2, MOST_COPIES)
-        cells = self._peaks.new_zeros(n_nodes, 2, 4, n_copies)
-        self._starts = self._upload(np.array(forest.starts, np.int64))
-        arrays = self._derivatives, self._in_bag, leaves, self._starts, self._peaks, cells
-        sizes = self._n_rows, self._n_outputs, n_copies, units
-        self._run(_kernels.host_sums_kernel, forest.n_trees, *arrays, *sizes)
-
-        totals = torch.cat([cells.sum(3).ravel(), self._peaks.ravel()]).cpu().numpy()
-        peaks = totals[8 * n_nodes :].astype(np.int32).view(np.float32).astype(float).reshape(-1, 2)
-        gradient, hessian = peaks.repeat(np.diff(forest.starts[:: forest.n_trees // forest.n_outputs]), 0).T
-        unit = np.stack([np.full(n_nodes, units), gradient, hessian, gradient**2], axis=1) / units
-        with np.errstate(invalid="ignore"):
-            others, bag = totals[: 8 * n_nodes].reshape(n_nodes, 2, 4).transpose(1, 0, 2) * unit
-        return self.cluster.total(np.hstack([bag, others[:, 1:3]]))
+        sizes = [stop - start for start, stop in pairwise(forest.starts)]
+        n_nodes, units = len(sizes) * max(sizes), 2 ** (62 - max(self._n_rows.bit_length(), 10))
+        n_copies = min(2 ** (MOST_CELLS // (8 * n_nodes) | 1).bit_length() // 2, _kernels.MOST_COPIES)
+        if len(self._cells) < 8 * n_nodes * n_copies:
+            self._cells = self._cells.new_zeros(max(16 * n_nodes, MOST_CELLS))
+        totals, values = self._totals.reserve(6 * n_nodes)
+        arrays = self._derivatives, self._in_bag, leaves, self._peaks, self._cells
+        numbers = self._n_rows, self._n_outputs, max(sizes), n_copies, units
+        arguments = self._cells, self._peaks, totals, self._n_outputs, n_copies, units
+        self._run(
+            self._over_rows(_kernels.host_sums_kernel, len(sizes), *arrays, *numbers),
+            Launch(_kernels.host_totals_kernel, (max(sizes), len(sizes), 1), arguments),
+            wait=True,
+        )
+        by_tree = zip(values.reshape(len(sizes), -1, 6), sizes, strict=True)
+        return self.cluster.total(np.concatenate([sums[:size] for sums, size in by_tree]))
 
     def add(self, forest: Forest, leaves: Any, step: np.ndarray) -> None:
-        """It follows `leaf_sums` of the same forest."""
-        arrays = leaves, self._starts, self._upload(step), self.margins
-        n_parallel = forest.n_trees // forest.n_outputs
-        self._run(_kernels.host_steps_kernel, self._n_outputs, *arrays, self._n_rows, n_parallel)
-        self._are_derivatives_current = False
+        arrays = leaves, self._steps.send(forest.starts[:-1], step), self.margins
+        sizes, self._are_derivatives_current = (self._n_rows, forest.n_trees // forest.n_outputs), False
+        steps = self._over_rows(_kernels.host_steps_kernel, self._n_outputs, *arrays, *sizes)
+        self._run(steps)
 
     def held_out_loss(self) -> float:
         assert self._held_out is not None
         self._update_derivatives()
-        return self._held_out.mean(float(self._loss_parts.sum()))
+        return self._held_out.mean(float(self._loss_parts[1].sum()))
 
     def _update_derivatives(self) -> None:
-        if not self._are_derivatives_current:
-            arrays = self.margins, *self._inputs, self._derivatives, self._peaks.zero_(), self._loss_parts
-            constants = formula_of(self._objective.loss), isinstance(self._objective.loss, Softmax)
-            self._run(_kernels.host_gradients_kernel, self._n_outputs, *arrays, self._n_rows, *constants)
-            self._are_derivatives_current = True
+        self._run(*self._derivative_passes(), wait=True)
+
+    def _derivative_passes(self) -> list[Launch]:
+        """None if the derivatives are current. They write to main memory, so the caller must wait."""
+        if self._are_derivatives_current:
+            return []
+        self._are_derivatives_current, loss = True, self._objective.loss
+        arrays = self.margins, *self._inputs, self._derivatives, self._peaks.zero_(), self._loss_parts[0]
+        arguments = *arrays, self._n_rows, formula_of(loss), isinstance(loss, Softmax)
+        return [self._over_rows(_kernels.host_gradients_kernel, self._n_outputs, *arguments)]
 
 
 def _search_tables(forest: Forest, scale: float) -> np.ndarray | None:

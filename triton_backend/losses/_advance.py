@@ -7,7 +7,7 @@ import triton.language as tl
 
 from triton_backend.losses._formulas import log_sum_exp
 from triton_backend.runtime import _layout as layout
-from triton_backend.runtime._launch import Launch, kernel
+from triton_backend.runtime._launch import Launch, await_previous, kernel
 from triton_backend.runtime._workspace import Workspace
 
 _BLOCK = 512
@@ -24,6 +24,7 @@ def advance_kernel(
     n_places: tl.int32,
     BLOCK: tl.constexpr,
 ) -> None:
+    await_previous()
     rows = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     margins += rows
     for output in range(n_outputs):

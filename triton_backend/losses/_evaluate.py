@@ -7,7 +7,7 @@ import triton.language as tl
 from screening_plugins.losses import Softmax
 from triton_backend.losses._formulas import formula_of, log_sum_exp
 from triton_backend.losses._targets import Targets
-from triton_backend.runtime._launch import Launch, is_given, kernel
+from triton_backend.runtime._launch import Launch, await_previous, is_given, kernel
 
 _BLOCK = 256
 
@@ -30,6 +30,7 @@ def evaluate_kernel(
     SOFTMAX: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
+    await_previous()
     output, total = tl.program_id(1), tl.zeros([BLOCK], tl.float64)
     parameter = tl.load(constants + 3 * output)
     for start in range(tl.program_id(0).to(tl.int64) * BLOCK, n_rows, tl.num_programs(0) * BLOCK):

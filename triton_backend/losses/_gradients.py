@@ -11,7 +11,7 @@ from screening_plugins.engines._protocol import MAX_GRADIENT
 from triton_backend.losses._formulas import formula_of, residual_scale
 from triton_backend.losses._targets import LOSS_PARTS
 from triton_backend.runtime import _layout as layout
-from triton_backend.runtime._launch import Launch, count_processors, is_given, kernel
+from triton_backend.runtime._launch import TUNE, Launch, await_previous, count_processors, is_given, kernel
 from triton_backend.runtime._workspace import Workspace
 
 _BLOCK, _N_WARPS, _PROGRAMS_A_PROCESSOR = 256, 8, 4
@@ -81,7 +81,9 @@ def gradients_kernel(
     adds_tree: tl.int32,
     FORMULA: tl.constexpr,
     BLOCK: tl.constexpr,
+    EV: tl.constexpr,
 ) -> None:
+    await_previous()
     output = tl.program_id(1)
     tree, first = layout.tree_of(trees, output, n_places), output * row_capacity
     if (repeats != 0) & (tl.load(tree + layout.UNITS_CHANGED) == 0):
@@ -106,14 +108,14 @@ def gradients_kernel(
             gradient = tl.load(given + 2 * first + rows)
             hessian = tl.load(given + 2 * first + row_capacity + rows)
         else:
-            margin, target = tl.load(margins + first + rows), tl.load(y + rows, trains, 0)
+            margin, target = tl.load(margins + first + rows, eviction_policy=EV), tl.load(y + rows, trains, 0, eviction_policy=EV)
             weight = tl.load(weights + rows, trains & is_given(weights), 1)
             if normalizers is not None:
                 margin -= tl.load(normalizers + rows)
                 target = (target == output.to(tl.float64)).to(tl.float64)
             elif adds_tree != 0:
                 margin += layout.leaf_output(outputs + output * n_places, places + first + rows)
-                tl.store(margins + first + rows, margin)
+                tl.store(margins + first + rows, margin, eviction_policy=EV)
             gradient, hessian = _derivatives(margin, target, weight, loss, settings, FORMULA)
         gradient, hessian = tl.where(trains, gradient, 0), tl.where(trains, layout.at_least(hessian, 0), 0)
         gradient_peak = tl.maximum(gradient_peak, _magnitude(gradient))
@@ -158,5 +160,6 @@ def round_gradients(space: Workspace, *, repeats: bool = False) -> Launch:
         *flags,
         formula_of(space.loss),
         _BLOCK,
+        TUNE["ev"],
     )
     return Launch(gradients_kernel, (n_programs, growth.n_outputs, 1), arguments, _N_WARPS)

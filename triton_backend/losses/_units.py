@@ -5,7 +5,7 @@ import triton.language as tl
 
 from screening_plugins.engines._protocol import MAX_GRADIENT, MIN_EXPONENT
 from triton_backend.runtime import _layout as layout
-from triton_backend.runtime._launch import Launch, kernel
+from triton_backend.runtime._launch import Launch, await_previous, kernel
 from triton_backend.runtime._workspace import Workspace
 
 _MIN_PEAK, _MAX_PEAK = tl.constexpr(2.0**MIN_EXPONENT), tl.constexpr(MAX_GRADIENT)
@@ -13,13 +13,14 @@ _MIN_PEAK, _MAX_PEAK = tl.constexpr(2.0**MIN_EXPONENT), tl.constexpr(MAX_GRADIEN
 
 @triton.jit
 def _unit(peak: tl.tensor, settings: tl.tensor) -> tl.tensor:
-    """The bits of the least power of two that leaves the peak under 2^bits of it."""
-    exponent = layout.at_least(peak, _MIN_PEAK).to(tl.int64, bitcast=True) >> 52
+    """The bits of the least power of two that leaves the peak at most 2^bits of it."""
+    exponent = (layout.at_least(peak, _MIN_PEAK).to(tl.int64, bitcast=True) - 1) >> 52
     return (exponent + 1 - tl.load(settings + layout.UNIT_BITS).to(tl.int64)) << 52
 
 
 @kernel
 def units_kernel(trees: tl.tensor, settings: tl.tensor, n_places: tl.int32) -> None:
+    await_previous()
     tree = layout.tree_of(trees, tl.program_id(0), n_places)
     gradient_peak = layout.load_float(tree + layout.GRADIENT_PEAK)
     hessian_peak = layout.load_float(tree + layout.HESSIAN_PEAK)

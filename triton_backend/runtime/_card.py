@@ -50,7 +50,7 @@ def explaining_memory() -> Iterator[None]:
 @contextmanager
 def working_on(device: torch.device) -> Iterator[None]:
     # The interpreter computes with NumPy, which would warn about values that kernels mask away.
-    with explaining_memory(), np.errstate(all="ignore") if INTERPRETED else torch.cuda.device(device):
+    with explaining_memory(), np.errstate(all="ignore") if INTERPRETED else torch.cuda.device(device.index):
         yield
 
 

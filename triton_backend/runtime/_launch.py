@@ -20,9 +20,11 @@ from triton_backend.runtime import _layout
 INTERPRETED = bool(triton.knobs.runtime.interpret)
 TRITON_SCRATCH_BYTES = 2048  # the start of dynamic shared memory is left to Triton's own reductions
 _INTERPRETED_PROCESSORS = 2
+ON_CARD, _CHAINING_CAPABILITY = tl.constexpr(not INTERPRETED), 90
+TUNE = dict(pdl=2, row_words=4, rows=1024, wh=".cg", ph="", pblock=2048, pwarps=8, bh="", sh="", qh="", ev="", preg=None, sreg=None, swarps=4, cwarps=4)
 _LOADED: dict[tuple, Future] = {}
 _COMPILERS = ThreadPoolExecutor()
-_HASHING, _CAPTURING = threading.Lock(), threading.Lock()
+_HASHING, _CAPTURING, _TRANSLATING = threading.Lock(), threading.Lock(), threading.Lock()
 
 
 class _Kernel(triton.JITFunction):
@@ -31,7 +33,14 @@ class _Kernel(triton.JITFunction):
         """Triton's key overlooks a constant read as `module.NAME`, so an upgrade would run stale code."""
         modules = _layout, _rules
         constants = [item for module in modules for item in vars(module).items() if item[0].isupper()]
-        return super().cache_key + repr(constants)
+        return super().cache_key + repr(constants) + str(TUNE["pdl"])
+
+
+class _Source(ASTSource):
+    def make_ir(self, *arguments: Any) -> Any:
+        """This stage is Python. Done in turn, it lets one kernel's native stages overlap the next one's."""
+        with _TRANSLATING:
+            return super().make_ir(*arguments)
 
 
 def kernel(function: Callable[..., None]) -> Any:
@@ -42,6 +51,24 @@ def kernel(function: Callable[..., None]) -> Any:
 def is_given(array: tl.tensor) -> tl.tensor:
     """False for an empty tensor, which stands for an absent argument. None would compile another kernel."""
     return _layout.truth(array.to(tl.int64) != 0)
+
+
+@tl.core.builtin
+def _chain(_semantic: Any) -> None:
+    if int(_semantic.builder.options.arch.removeprefix("sm")) >= _CHAINING_CAPABILITY and TUNE["pdl"]:
+        tl.extra.cuda.gdc_wait(_semantic=_semantic)
+        if TUNE["pdl"] == 2:
+            tl.extra.cuda.gdc_launch_dependents(_semantic=_semantic)
+
+
+@triton.jit
+def await_previous() -> None:
+    """A kernel that calls this may start before the previous one has ended, which hides its launch.
+
+    All of its programs must call it, and before they touch any array.
+    """
+    if ON_CARD:
+        _chain()
 
 
 @cache
@@ -59,6 +86,7 @@ class Launch(NamedTuple):
     arguments: tuple
     n_warps: int = 4
     shared_bytes: int = 0  # dynamic shared memory for the kernel's own cells
+    most_registers: int | None = None
 
     @property
     def variant(self) -> tuple:
@@ -67,7 +95,7 @@ class Launch(NamedTuple):
             value if parameter.is_constexpr else getattr(value, "dtype", None)
             for parameter, value in zip(self.kernel.params, self.arguments, strict=True)
         )
-        return self.kernel.fn, self.n_warps, *kinds
+        return self.kernel.fn, TUNE["pdl"], self.n_warps, self.most_registers, *kinds
 
     def run(self) -> None:
         if INTERPRETED:
@@ -80,7 +108,7 @@ class Launch(NamedTuple):
         key = card, self.variant
         loaded = _LOADED.get(key)
         if loaded is None or (loaded.done() and loaded.exception()):
-            loaded = _LOADED[key] = _COMPILERS.submit(self._load, card, _start_driver())
+            loaded = _LOADED[key] = _COMPILERS.submit(self._load, card, start_compilers())
         return loaded
 
     def compile(self, capability: int) -> Any:
@@ -95,13 +123,15 @@ class Launch(NamedTuple):
                 signature[parameter.name], constants[parameter.name] = "constexpr", value
             else:
                 signature[parameter.name] = parameter.annotation_type or mangle_type(value)
-        with _HASHING:
-            triton_key()  # a hash of 400 MB, which every thread would otherwise compute
+        source = _Source(self.kernel, signature, constants)
+        with _HASHING:  # threads would each hash 400 MB of Triton, and garble each other's keys of kernels
+            triton_key(), source.hash()
         # A fused multiply-add rounds once where the CPU rounds twice, and would change near-tied splits.
-        options = {"num_warps": self.n_warps, "num_stages": 1, "enable_fp_fusion": False}
+        options = {"num_warps": self.n_warps, "num_stages": 1, "maxnreg": self.most_registers, "enable_fp_fusion": False}
         compiled = triton.compile(
-            ASTSource(self.kernel, signature, constants), GPUTarget("cuda", capability, 32), options
+            source, GPUTarget("cuda", capability, 32), options
         )
+        compiled.metadata = compiled.metadata._replace(launch_pdl="griddepcontrol" in compiled.asm["ptx"])
         if self.shared_bytes:
             _reserve_shared_memory(compiled, TRITON_SCRATCH_BYTES + self.shared_bytes)
         return compiled
@@ -116,8 +146,14 @@ class Launch(NamedTuple):
 
 
 @cache
-def _start_driver() -> Future:
-    """On a new machine, Triton builds its driver with the C compiler."""
+def start_compilers() -> Future:
+    """Triton first hashes itself, and on a new machine builds its driver with the C compiler."""
+
+    def hash_triton() -> None:
+        with _HASHING:
+            triton_key()
+
+    _COMPILERS.submit(hash_triton)
     return _COMPILERS.submit(lambda: triton.runtime.driver.active)
 
 

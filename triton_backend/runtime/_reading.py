@@ -3,6 +3,7 @@
 They return tensors. Whatever is faulty or unusual goes through the host's reader, so errors are worded once.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from screening_plugins.tables._targets import distinct_labels
 from triton_backend.runtime._card import explaining_memory
 from triton_backend.runtime._transfer import as_floats, as_matrix, as_tensor, to_device
 
+_SAMPLED_LABELS = 2**16  # which usually show every class, so that the rest need no sorting
 _SORTED_LABELS = 2**21  # at a time: torch keeps a sort's scratch memory, and the fit cannot reuse its pieces
 
 
@@ -90,7 +92,8 @@ class DeviceReader:
         if tuple(values.shape) != (n_rows,):
             return None
         vector = to_device(values, self.device)
-        return vector if not vector.is_complex() and vector.isfinite().all() else None
+        is_finite = not vector.is_floating_point() or math.isfinite(as_floats(vector).sum())
+        return vector if is_finite and not vector.is_complex() else None
 
     def _distinct(self, y: Any, n_rows: int) -> tuple[np.ndarray, torch.Tensor]:
         labels = self._finite_vector(y, n_rows)
@@ -99,8 +102,12 @@ class DeviceReader:
             return distinct, to_device(codes, self.device)
         # Only the plain dtypes can be sorted and searched.
         keys = labels if labels.is_floating_point() or labels.is_signed() else labels.long()
-        found = torch.cat([some.unique() for some in keys.split(_SORTED_LABELS)]).unique()
-        return found.to(labels.dtype).cpu().numpy(), torch.searchsorted(found, keys, out_int32=True)
+        found = keys[:: len(keys) // _SAMPLED_LABELS + 1].unique()
+        codes = torch.searchsorted(found, keys, out_int32=True)
+        if len(keys) >= _SAMPLED_LABELS and not torch.cat([found, found[-1:]]).index_select(0, codes).equal(keys):
+            found = torch.cat([some.unique() for some in keys.split(_SORTED_LABELS)]).unique()
+            codes = torch.searchsorted(found, keys, out_int32=True)
+        return found.to(labels.dtype).cpu().numpy(), codes
 
 
 def _class_totals(codes: torch.Tensor, weights: torch.Tensor | None, n_classes: int) -> np.ndarray:

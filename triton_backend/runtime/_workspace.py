@@ -59,6 +59,7 @@ class Growth:
 
     # Scratch, which groups of outputs use in turn.
     listed: torch.Tensor
+    listed_pairs: torch.Tensor
     histograms: torch.Tensor
     best_gains: torch.Tensor
     best_candidates: torch.Tensor
@@ -145,6 +146,7 @@ class Workspace:
             routes=self._zeros(n_outputs, n_places, dtype=torch.int32),
             sets=self._zeros(n_outputs, n_places, layout.SET_WORDS.value, dtype=torch.int32),
             listed=self._zeros(together, list_capacity, dtype=torch.int32),
+            listed_pairs=self._zeros(together, list_capacity, dtype=torch.int64),
             histograms=self._zeros(together, *histogram_shape, dtype=torch.int64),
             best_gains=self._zeros(*entries),
             best_candidates=self._zeros(*entries, dtype=torch.int32),

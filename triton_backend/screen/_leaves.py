@@ -10,7 +10,7 @@ import triton.language as tl
 
 from triton_backend.runtime import _cells
 from triton_backend.runtime import _layout as layout
-from triton_backend.runtime._launch import Launch, count_processors, kernel
+from triton_backend.runtime._launch import Launch, await_previous, count_processors, kernel
 from triton_backend.runtime._workspace import Workspace
 
 _BLOCK, _N_WARPS = 2048, 16
@@ -66,12 +66,12 @@ def leaves_kernel(
     max_depth: tl.int32,
     BLOCK: tl.constexpr,
 ) -> None:
+    await_previous()
     part, share, output = tl.program_id(0), tl.program_id(1), tl.program_id(2)
     n_tallies = tl.minimum(2 << max_depth, _PLANE)
     n_copies = tl.minimum(_PLANE // n_tallies, 32)
     cells = _cells.open_few(stand_in, 3 * _PLANE)
-    for first_cell in tl.static_range(0, 3 * _PLANE, _THREADS):
-        _cells.write(cells, first_cell + tl.arange(0, _THREADS), tl.zeros([_THREADS], tl.uint32))
+    _cells.empty(cells, 3 * _PLANE, _THREADS)
     tl.debug_barrier()
     for start in range(share.to(tl.int64) * BLOCK, n_train, tl.num_programs(1) * BLOCK):
         rows = start + tl.arange(0, BLOCK).to(tl.int64)

@@ -5,7 +5,7 @@ import triton.language as tl
 
 from screening_plugins.screening import _rules
 from triton_backend.runtime import _layout as layout
-from triton_backend.runtime._launch import Launch, is_given, kernel
+from triton_backend.runtime._launch import Launch, await_previous, is_given, kernel
 from triton_backend.runtime._workspace import Workspace
 from triton_backend.screen import _heap as heap
 from triton_backend.screen import _rule as rule
@@ -146,6 +146,7 @@ def screen_kernel(
     MONOTONE: tl.constexpr,
     PLACES: tl.constexpr,
 ) -> None:
+    await_previous()
     output, places, n_places = tl.program_id(0), tl.arange(0, PLACES), 2 << max_depth
     tree, valid = layout.tree_of(trees, output, n_places), (places > 0) & (places < n_places)
     nodes = layout.node_of(tree, tl.where(valid, places, 1))

@@ -1,7 +1,5 @@
 """The rows of a screened XGBoost fit on the card, against those in main memory."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,22 +12,15 @@ from screening_plugins.callbacks._cluster import Cluster
 from screening_plugins.callbacks._rows import BuiltInObjective, TrainingRows
 
 
-@pytest.fixture
-def card_rows(backend):
-    from triton_backend.hosts._rows import CardRows
-
-    return partial(CardRows, backend.device)
-
-
 @pytest.mark.parametrize("loss", [losses.Logistic(), losses.Softmax(n_outputs=2)], ids=lambda loss: loss.name)
-def test_the_row_passes_equal_those_in_c(card_rows, loss):
+def test_the_row_passes_equal_those_in_c(card, loss):
     generator, n_rows = np.random.default_rng(0), either(1100, 300_001)
     forest = make_forest(2, generator.normal(size=(4, 3)))
     margins, leaves = generator.normal(size=(2, n_rows)), generator.integers(2, 5, (4, n_rows), np.int32)
     y, weights = generator.integers(2, size=(2 // loss.n_outputs, n_rows)), generator.integers(3, size=n_rows)
     owners = np.where(np.arange(n_rows) % 5, np.arange(n_rows), -1)
     results = []
-    for kind in TrainingRows, card_rows:
+    for kind in TrainingRows, card.keep_rows:
         objective = BuiltInObjective(loss, y, weights)
         rows = kind(margins, objective, weights, 1, Cluster(), owners, np.flatnonzero(owners < 0))
         bagged, own_leaves = on_host(rows.draw_bag(-7, 2, 0.8, 4)), rows.copy_in(leaves)
@@ -41,12 +32,12 @@ def test_the_row_passes_equal_those_in_c(card_rows, loss):
 
 
 @pytest.mark.parametrize("n_leaves", [1, 3, 64])
-def test_leaves_are_named_unless_in_doubt(card_rows, n_leaves):
+def test_leaves_are_named_unless_in_doubt(card, n_leaves):
     generator = np.random.default_rng(n_leaves)
     steps = np.array([generator.permutation(n_leaves) ** 1.1 - 20 for _ in range(2)])
     places = generator.integers(n_leaves, size=(2, 1100))
     objective = BuiltInObjective(losses.SquaredError(), places, None)
-    rows, forest = card_rows(0.0 * places, objective, None, 1, Cluster()), make_forest(2, steps / 4)
+    rows, forest = card.keep_rows(0.0 * places, objective, None, 1, Cluster()), make_forest(2, steps / 4)
 
     def find(size):
         before = generator.uniform(-size, size, (1100, 2)).astype(np.float32)
@@ -58,11 +49,13 @@ def test_leaves_are_named_unless_in_doubt(card_rows, n_leaves):
 
 
 @pytest.mark.parametrize("task", either(["multiclass"], ["regression", "binary", "multiclass", "poisson"]))
-def test_a_fit_equals_one_with_the_rows_in_main_memory(card_rows, monkeypatch, task):
+@pytest.mark.parametrize("most_features", [0, 9], ids=["scores", "bins"])
+def test_a_fit_equals_one_with_the_rows_in_main_memory(card, monkeypatch, task, most_features):
     host, (X, y) = XGBoost(), make_table(task, either(3000, 60_000))
     fits = []
-    for kind in TrainingRows, card_rows:
-        monkeypatch.setattr("screening_plugins.xgboost._engine.Engine._kind_of_rows", lambda *_, k=kind: k)
+    for place in None, card:
+        monkeypatch.setattr("screening_plugins.xgboost._engine.Engine._card", place)
+        monkeypatch.setattr("screening_plugins.xgboost._bins.MOST_FEATURES", most_features)
         monkeypatch.setattr("screening_plugins.callbacks._defaults.RACE_TIME", 0)
         monkeypatch.setattr("screening_plugins.callbacks._defaults.FEWEST_RACED", 4)
         fits.append(host.fit(X, y, None, either(3, 20), task))
@@ -71,9 +64,9 @@ def test_a_fit_equals_one_with_the_rows_in_main_memory(card_rows, monkeypatch, t
 
 
 @needs_card
-def test_a_large_fit_on_cuda_keeps_its_rows_there_and_repeats_itself(card_rows):
+def test_a_large_fit_on_cuda_keeps_its_rows_there_and_repeats_itself(card):
     host, (X, y), kinds = XGBoost(), make_table("binary", 200_000), set()
-    watcher = host.each_round(lambda model, _: kinds.add(type(model._run._grower.rows)))
+    watcher = host.each_round(lambda model, _: kinds.add((grower := model._run._grower).rows.margins.is_cuda and bool(grower._bins)))
     first = host.train(host.params("binary"), host.dataset(X, y), 500, [host.callback(), watcher])
-    assert kinds == {card_rows.func}
+    assert kinds == {True}
     assert_array_equal(host.margins(first, X), host.margins(host.fit(X, y, None, 500, "binary"), X))

@@ -71,7 +71,7 @@ void sp_grower_free(grower *tree) {
 
 static double unit_for(const sp_tree_settings *settings, double largest) {
     int exponent;
-    frexp(fmax(largest, settings->min_magnitude), &exponent);
+    frexp(nextafter(fmax(largest, settings->min_magnitude), 0), &exponent);
     return ldexp(1, exponent - settings->gradient_bits);
 }
 
