@@ -13,14 +13,15 @@ from benchmarks.gpu._measure import N_ROUNDS, SHAPES, classifier, generate, time
 
 _FIRST_FIT = """
 import time, torch
-from benchmarks.gpu._measure import SHAPES, generate
-from screening_plugins import ScreeningClassifier
-problem = generate(*SHAPES[0])
+from benchmarks.gpu._measure import ScreeningClassifier, classifier, generate
+problem = generate{shape}
 torch.zeros(1, device="cuda").item()
-start = time.perf_counter()
-ScreeningClassifier(device="cuda").fit(problem.X, problem.y)
-print(time.perf_counter() - start)
+for _ in range(2):
+    start = time.perf_counter()
+    {model}.fit(problem.X, problem.y)
+    print(time.perf_counter() - start)
 """
+_MODELS = {f"{N_ROUNDS} rounds": "classifier()", "no arguments": "ScreeningClassifier(device='cuda')"}
 
 
 def inputs(folder):
@@ -37,11 +38,17 @@ def inputs(folder):
 
 
 def cold(folder):
-    with tempfile.TemporaryDirectory() as cache:
-        for case in ("nothing compiled yet", "new process, kernels cached on disk"):
+    for name, shape in zip([*_MODELS, "no arguments"], [SHAPES[0], SHAPES[1], SHAPES[0]], strict=True):
+        command = [sys.executable, "-c", _FIRST_FIT.format(shape=shape, model=_MODELS[name])]
+        with tempfile.TemporaryDirectory() as cache:
             environment = os.environ | {"TRITON_CACHE_DIR": cache}
-            output = subprocess.check_output([sys.executable, "-c", _FIRST_FIT], env=environment)
-            yield {f"first fit of {SHAPES[0][0]:,} x {SHAPES[0][1]}": case, "seconds": float(output)}
+            new, cached = (subprocess.check_output(command, env=environment).split() for _ in range(2))
+        yield {
+            "fit": f"{name}, {shape[0]:,} x {shape[1]}",
+            "nothing compiled yet": float(new[0]),
+            "new process, kernels on disk": float(cached[0]),
+            "second fit": float(cached[1]),
+        }
 
 
 def _bandwidth():
@@ -58,10 +65,10 @@ def _least_bytes(model, n_rows, n_features):
     n_listed, histogram = built.sum() / N_ROUNDS, n_features * 256 * 24
     n_searched = (nodes["depth"] < model.max_depth).sum() / N_ROUNDS
     return {
-        "gradients": n_rows * (2 * 8 + 8 + 8 + 2 * 2),
+        "gradients": n_rows * (2 * 8 + 1 + 8 + 2 * 1),
         "histogram": (n_rows + n_listed) * (n_features + 8) + 4 * n_listed + n_searched / 2 * histogram,
         "search": 2 * n_searched * histogram,
-        "partition": n_rows * model.max_depth * (2 + 1 + 2) + 4 * n_listed,
+        "partition": n_rows * model.max_depth * (1 + 1 + 1) + (4 + 2 * 8) * n_listed,
         "extremes": n_rows * n_features * 4 / N_ROUNDS,
         "binning": n_rows * n_features * (4 + 2) / N_ROUNDS,
     }

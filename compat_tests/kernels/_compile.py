@@ -82,6 +82,7 @@ if __name__ == "__main__":
         report[compiled.name] = {
             "target": compiled.asm["ptx"].split(".target ")[1].split()[0],
             "shared_adds": compiled.asm["ptx"].count("atom.shared.add"),
+            "is_chained": compiled.metadata.launch_pdl,
             "shared_bytes": compiled.packed_metadata[2],
         }
     print(json.dumps(report))

@@ -18,6 +18,7 @@ from screening_plugins.losses import SquaredError
 from screening_plugins.tables import read_table
 from screening_plugins.training._boosting import boost, collect, run_job
 from triton_backend.binning import _binning
+from triton_backend.grow import _histogram
 from triton_backend.runtime import _workspace
 
 
@@ -26,7 +27,10 @@ def fit_on_both(backend, *arguments, **options):
 
 
 @pytest.mark.parametrize("seed", range(either(1, 200)))
-def test_squared_error_grows_the_cpus_trees(backend, seed):
+def test_squared_error_grows_the_cpus_trees(backend, seed, monkeypatch):
+    if seed % 5 < 2:  # the layouts of a large table
+        monkeypatch.setattr(_workspace, "_MANY_PLACES", 0)
+        monkeypatch.setattr(_histogram, "_CACHED_BYTES", 0)
     rng = np.random.default_rng(seed)
     n_rows = rng.choice(either([9, 150, 700], [1, 9, 150, 3000, 70_001]))
     table, y = mixed_table(rng, n_rows, rng.choice(either([2, 4], [1, 4, 9, 17, 35, 70])))
@@ -44,6 +48,7 @@ def test_squared_error_grows_the_cpus_trees(backend, seed):
 @pytest.mark.parametrize("name", either(["softmax", "quantiles", "custom"], [*LOSSES, "custom"]))
 def test_other_losses_grow_the_cpus_trees_at_first(backend, name, monkeypatch):
     monkeypatch.setattr(_workspace, "_HISTOGRAM_BYTES", 2 * 4 * 2 * 6144)  # two classes grow together
+    monkeypatch.setattr(_workspace, "_MANY_PLACES", 3 * 4096)  # and their places are bytes
     (loss, targets), rng = LOSSES.get(name, (CustomCauchy(), np.copy)), np.random.default_rng(0)
     table, y = mixed_table(rng, 300, 2)
     train = Dataset(table, targets(y), rng.uniform(0.5, 2, 300))

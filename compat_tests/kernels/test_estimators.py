@@ -62,6 +62,16 @@ def test_labels_and_class_weights_beside_a_device_table(labels, monkeypatch):
     assert_allclose(on_host(actual.predict_proba(on_device(X))), expected.predict_proba(X), atol=1e-6)
 
 
+@pytest.mark.parametrize("rare", [-9, 1, 7])
+def test_a_class_that_the_sample_of_labels_misses_is_found(backend, rare, monkeypatch):
+    monkeypatch.setattr("triton_backend.runtime._reading._SAMPLED_LABELS", 8)
+    y = np.arange(100) % 3 * 2.0
+    y[5] = rare
+    classes, codes = backend.reader.read_labels(on_device(y), 100, None)
+    assert_array_equal(classes, np.unique(y))
+    assert_array_equal(classes[on_host(codes).astype(int)], y)
+
+
 def test_the_policy_chooses_as_on_the_host_and_finds_a_device_tables_repeats():
     X, y = (np.concatenate([array] * 2) for array in make_rows())
     arguments = {"n_estimators": either(1, 30), "max_depth": either(1, 4), "tree_type": "non_oblivious"}

@@ -38,9 +38,7 @@ def test_an_absent_or_old_card_is_refused(monkeypatch, n_cards, capability, devi
         regressor(device=device).fit(X, Y)
 
 
-@pytest.mark.parametrize(
-    "stage", [(torch.Tensor, "double"), (torch.Tensor, "sort"), (_binning, "bin_rows")]
-)
+@pytest.mark.parametrize("stage", [(torch.Tensor, "double"), (torch.Tensor, "sort"), (_binning, "bin_rows")])
 def test_a_lack_of_memory_is_explained_and_loses_nothing(monkeypatch, stage):
     def fail(*_):
         raise torch.OutOfMemoryError

@@ -36,7 +36,12 @@ class CardBins:
         """None if they are too many to be worth copying, or to fit on the card."""
         if start.matrix.num_col() > MOST_FEATURES or (values := _lowest_values(start.matrix)) is None:
             return None
-        bins = card.keep_bins(_predict_bins(start, model, values), values.shape[1], -EXACT_INTEGERS, (len(values), start.matrix.num_row()))
+        bins = card.keep_bins(
+            _predict_bins(start, model, values),
+            values.shape[1],
+            -EXACT_INTEGERS,
+            (len(values), start.matrix.num_row()),
+        )
         return None if bins is None else cls(values, bins)
 
     def find_leaves(self, forest: XGBoostForest) -> Any:
@@ -53,8 +58,10 @@ class CardBins:
     def read_cells(self, rows: np.ndarray) -> sparse.csr_array:
         """The bins, with every cell stored."""
         bins, n_features = self._bins.take(rows), len(self._values)
-        starts = np.arange(0, bins.size + 1, n_features, np.int32)
-        return sparse.csr_array((bins.ravel(), np.tile(np.arange(n_features, dtype=np.int32), len(rows)), starts), bins.shape)
+        starts = np.arange(0, bins.size + 1, n_features, dtype=np.int32)
+        return sparse.csr_array(
+            (bins.ravel(), np.tile(np.arange(n_features, dtype=np.int32), len(rows)), starts), bins.shape
+        )
 
 
 def _lowest_values(matrix: xgboost.DMatrix) -> np.ndarray | None:
@@ -70,7 +77,7 @@ def _lowest_values(matrix: xgboost.DMatrix) -> np.ndarray | None:
 
 
 def _predict_bins(start: Start, model: Model, values: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
-    """Float32 margins, and how many digits each has. Those are the next features' bins, lowest digit first."""
+    """Float32 margins, and their number of digits. Those are the next features' bins, the lowest first."""
     booster, matrix, n_outputs = start.booster.copy(), start.matrix, model.n_outputs
     model, config = model.for_growing(SQUARED_ERROR), start.settings.for_given_gradients(1)
     (n_features, base), n_digits = values.shape, int(math.log(2 * EXACT_INTEGERS, values.shape[1]))
@@ -80,7 +87,12 @@ def _predict_bins(start: Start, model: Model, values: np.ndarray) -> Iterator[tu
         for first in range(0, len(groups), n_outputs):
             some = groups[first : first + n_outputs]
             trees = [
-                (output, saved_tree(_search_tree(values, feature, base**digit, EXACT_INTEGERS * (feature == group[-1]))))
+                (
+                    output,
+                    saved_tree(
+                        _search_tree(values, feature, base**digit, EXACT_INTEGERS * (feature == group[-1]))
+                    ),
+                )
                 for output, group in enumerate(some)
                 for digit, feature in enumerate(group)
             ]

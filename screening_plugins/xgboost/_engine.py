@@ -136,9 +136,13 @@ class Engine:
 
     @cached_property
     def _card(self) -> Any:
-        """Where the rows stay, if the host grows on a card and this package's GPU extra can serve the loss."""
+        """Where the rows stay, if the host grows on a card and the GPU extra can serve the loss."""
         device = Settings(self._rehearsed).general["device"]  # the host falls back to the CPU
-        if not device.startswith("cuda") or self.custom_objective or self._margins.size < FEWEST_MARGINS_ON_CARD:
+        if (
+            not device.startswith("cuda")
+            or self.custom_objective
+            or self._margins.size < FEWEST_MARGINS_ON_CARD
+        ):
             return None
         objective = self._objective_under(self.settings)
         assert isinstance(objective, BuiltInObjective)

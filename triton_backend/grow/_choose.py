@@ -5,7 +5,7 @@ import triton.language as tl
 
 from triton_backend.grow import _candidates as candidates
 from triton_backend.runtime import _layout as layout
-from triton_backend.runtime._launch import TUNE, Launch, await_previous, is_given, kernel
+from triton_backend.runtime._launch import Launch, await_previous, is_given, kernel
 from triton_backend.runtime._layout import N_BINS, SET_WORDS
 from triton_backend.runtime._workspace import Growth
 
@@ -121,4 +121,4 @@ def choose_splits(growth: Growth, depth: int) -> Launch:
     found = growth.histograms, growth.best_gains, growth.best_candidates, growth.all_gains
     arrays = growth.features, growth.settings, growth.trees, growth.routes, growth.sets
     arguments = *found, *arrays, growth.n_features, growth.n_places, depth, growth.sorts
-    return Launch(choose_kernel, (2**depth, growth.n_outputs, 1), arguments, TUNE["cwarps"])
+    return Launch(choose_kernel, (2**depth, growth.n_outputs, 1), arguments, 4 if growth.sorts else 1)

@@ -1,8 +1,8 @@
 """Histograms of a level's listed rows, summed in shared memory.
 
-A program takes 32 features and an equal share of the list, whichever nodes that covers. Each (bin, feature)
-has three 32-bit cells: the low words of the gradient and hessian sums, and a tally that holds the count and
-the carries out of those two. So exact 64-bit sums cost three atomic additions a value.
+A program takes up to 32 features and an equal share of the list, whichever nodes that covers. Each (bin,
+feature) has three 32-bit cells: the low words of the gradient and hessian sums, and a tally that holds the
+count and the carries out of those two. So exact 64-bit sums cost three atomic additions a value.
 """
 
 import triton
@@ -10,16 +10,18 @@ import triton.language as tl
 
 from triton_backend.runtime import _cells, _loads
 from triton_backend.runtime import _layout as layout
-from triton_backend.runtime._launch import TUNE, Launch, await_previous, count_processors, kernel
+from triton_backend.runtime._launch import Launch, await_previous, count_processors, kernel
 from triton_backend.runtime._workspace import Growth
 
-_LANES = tl.constexpr(1024)
+_LANES, _LANE_BITS = tl.constexpr(1024), tl.constexpr(10)
 _PLANE = tl.constexpr(256 * 32)
 _WARP, _NEVER = tl.constexpr(32), tl.constexpr(2**31 - 1)
 # A tally has 14 bits of count, then 9 of gradient carries, then 9 of hessian carries. A cell gains at most
 # 256 rows a step. Emptying it every 56 steps if it has 2,048 keeps it under 2^14 rows and 2^9 carries.
 _GRADIENT_CARRY, _HESSIAN_CARRY = tl.constexpr(2**14), tl.constexpr(2**23)
 _STEPS_BETWEEN_FLUSHES, _MOST_LEFT = tl.constexpr(56), tl.constexpr(2048)
+# A table this small stays in the cache. Programs then take half as many features, which halves their flushes.
+_CACHED_BYTES = 2**25
 
 
 @triton.jit
@@ -31,7 +33,7 @@ def _add_word(cells: tl.tensor, word: tl.tensor, pair: tl.tensor, is_listed: tl.
     gradient, hessian, in_bag = layout.unpack_pair(pair)
     in_bag = tl.where(is_listed, in_bag, 0)
     gradient, hessian = gradient * in_bag, hessian * in_bag
-    lane = tl.arange(0, word.shape[0])
+    lane = tl.arange(0, _LANES)
     turn = (lane >> 2) & 7
     shift = (turn * 8).to(tl.uint64)
     word = word >> shift | word << ((64 - shift) & 63)
@@ -46,9 +48,13 @@ def _add_word(cells: tl.tensor, word: tl.tensor, pair: tl.tensor, is_listed: tl.
 
 @triton.jit
 def _as_sums(tally: tl.tensor, gradient: tl.tensor, hessian: tl.tensor) -> tl.tuple:
-    count, carries = (tally & (_GRADIENT_CARRY - 1)), (tally // _GRADIENT_CARRY).to(tl.int64)
+    count, carries = tally & (_GRADIENT_CARRY - 1), (tally // _GRADIENT_CARRY).to(tl.int64)
     gradient = gradient.to(tl.int64) + ((carries & 511) << 32)
-    return count, gradient - (count.to(tl.int64) << layout.GRADIENT_BITS), hessian.to(tl.int64) + (carries >> 9 << 32)
+    return (
+        count,
+        gradient - (count.to(tl.int64) << layout.GRADIENT_BITS),
+        hessian.to(tl.int64) + (carries >> 9 << 32),
+    )
 
 
 @triton.jit
@@ -91,10 +97,12 @@ def _flush_all(cells: tl.tensor, histogram: tl.tensor, width: tl.tensor, n_featu
         # Programs start at different features, since atomics on one address wait for each other.
         feature = (first + (tl.program_id(1) + (lane >> 8)) * 4) & (tl.maximum(width, 16) - 1)
         empty = zeros.to(tl.uint32), zeros, zeros
-        totals = empty, empty, empty, empty
+        totals = [empty, empty, empty, empty]
         for column in range(0, 32, width):
             cell = bins * 32 + ((column + feature + bins * 4) & 31)
-            tallies, gradients, hessians = [_cells.read_four(cells, cell + part * _PLANE) for part in (0, 1, 2)]
+            tallies, gradients, hessians = [
+                _cells.read_four(cells, cell + part * _PLANE) for part in (0, 1, 2)
+            ]
             totals = [_plus(totals[k], _as_sums(tallies[k], gradients[k], hessians[k])) for k in (0, 1, 2, 3)]
         target = histogram + feature * layout.HISTOGRAM_SIZE + bins
         for k in tl.static_range(4):
@@ -105,7 +113,10 @@ def _flush_all(cells: tl.tensor, histogram: tl.tensor, width: tl.tensor, n_featu
 @triton.jit
 def _steps_of(node: tl.tensor, step_bits: tl.tensor) -> tl.tuple:
     """Where a node's list starts and stops; and the same in steps, which the gaps keep apart."""
-    start, stop = tl.load(node + layout.LIST_START).to(tl.uint32), tl.load(node + layout.LIST_STOP).to(tl.uint32)
+    start, stop = (
+        tl.load(node + layout.LIST_START).to(tl.uint32),
+        tl.load(node + layout.LIST_STOP).to(tl.uint32),
+    )
     spare = (1 << step_bits) - 1
     first = (start + spare) >> step_bits
     return start, stop, first.to(tl.int32), (first + ((stop - start + spare) >> step_bits)).to(tl.int32)
@@ -136,15 +147,15 @@ def _position(time: tl.tensor, deal: tl.tuple) -> tl.tensor:
 
 
 @triton.jit
-def _listed_rows(listed: tl.tensor, positions: tl.tensor, last: tl.tensor, depth: tl.tensor) -> tl.tensor:
-    """The rows at some positions of the list, the last one repeated. The root's list is not written out."""
-    positions = tl.minimum(positions, last)
+def _listed_rows(listed: tl.tensor, positions: tl.tensor, depth: tl.tensor) -> tl.tensor:
+    """The root's list is not written out."""
     return tl.load(listed + positions.to(tl.int64), layout.truth(depth > 0), positions).to(tl.uint32)
 
 
 @triton.jit
-def _load_rows(words: tl.tensor, pairs: tl.tensor, rows: tl.tensor, positions: tl.tensor, n_words: tl.tensor, WH: tl.constexpr, PH: tl.constexpr) -> tl.tuple:
-    return _loads.gather(words, rows, n_words, True, WH), _loads.gather(pairs, positions, 1, True, PH)
+def _load_rows(arrays: tl.tuple, rows: tl.tensor, positions: tl.tensor, n_words: tl.tensor) -> tl.tuple:
+    word = _loads.read_once(arrays[0] + rows.to(tl.int64) * n_words.to(tl.uint32).to(tl.int64))
+    return word, tl.load(arrays[1] + positions.to(tl.int64))
 
 
 @triton.jit
@@ -154,27 +165,24 @@ def _add_rows(
     arrays: tl.tuple,
     span: tl.tuple,
     deal: tl.tuple,
-    n_words: tl.tensor,
-    n_features: tl.tensor,
+    sizes: tl.tuple,
     depth: tl.tensor,
-    word_bits: tl.tensor,
-    ROWS: tl.constexpr,
-    WH: tl.constexpr,
-    PH: tl.constexpr,
 ) -> None:
     """Reads run ahead of the additions: the list by two steps, and the rows by one."""
-    words, pairs, listed = arrays
     time, end, last = span
-    lane_row = (tl.arange(0, ROWS) >> word_bits).to(tl.uint32)
+    n_words, word_bits, n_features = sizes
+    lane_row = (tl.arange(0, _LANES) >> word_bits).to(tl.uint32)
     position, next_position = _position(time, deal), _position(time + 1, deal)
-    rows = _listed_rows(listed, lane_row + position, last, depth)
-    next_rows = _listed_rows(listed, lane_row + next_position, last, depth)
-    word, pair = _load_rows(words, pairs, rows, tl.minimum(lane_row + position, last), n_words, WH, PH)
+    # Past the end of the list, its last row is read again.
+    first, ahead = tl.minimum(lane_row + position, last), tl.minimum(lane_row + next_position, last)
+    rows, next_rows = _listed_rows(arrays[2], first, depth), _listed_rows(arrays[2], ahead, depth)
+    word, pair = _load_rows(arrays, rows, first, n_words)
     while time < end:
-        for _ in range(tl.minimum(end - time, _STEPS_BETWEEN_FLUSHES * _LANES // ROWS)):
-            next_word, next_pair = _load_rows(words, pairs, next_rows, tl.minimum(lane_row + next_position, last), n_words, WH, PH)
+        for _ in range(tl.minimum(end - time, _STEPS_BETWEEN_FLUSHES)):
+            next_word, next_pair = _load_rows(arrays, next_rows, ahead, n_words)
             later_position = _position(time + 2, deal)
-            next_rows = _listed_rows(listed, lane_row + later_position, last, depth)
+            ahead = tl.minimum(lane_row + later_position, last)
+            next_rows = _listed_rows(arrays[2], ahead, depth)
             _cells.sync_warp()  # or the assembler would put off these loads until after the additions
             _add_word(cells, word, pair, lane_row <= last - position)
             position, next_position = next_position, later_position
@@ -197,38 +205,36 @@ def histogram_kernel(
     pairs_stride: tl.int64,
     list_capacity: tl.int64,
     n_words: tl.int32,
+    word_bits: tl.int32,
     n_features: tl.int32,
     n_places: tl.int32,
     depth: tl.int32,
-    word_bits: tl.int32,
-    ROWS: tl.constexpr,
-    WH: tl.constexpr,
-    PH: tl.constexpr,
 ) -> None:
     """A program takes `2**word_bits` words of a row. Fewer than four leave lanes and cells for more rows."""
     cells = _cells.open_many(stand_in)
     _cells.empty(cells, 3 * _PLANE, _LANES)
     await_previous()
     first_word, share, output = tl.program_id(0) << word_bits, tl.program_id(1), tl.program_id(2)
-    tree, step_bits = layout.tree_of(trees, output, n_places), (9 + ROWS // 1024 - word_bits).to(tl.uint32)
+    tree, step_bits = layout.tree_of(trees, output, n_places), (-word_bits + _LANE_BITS).to(tl.uint32)
     list_size = tl.load(layout.node_of(tree, (1 << depth) >> 1) + layout.LIST_SIZE).to(tl.uint32)
-    n_steps = (list_size >> step_bits) + 2
-    share_size = ((n_steps - 1) // tl.num_programs(1).to(tl.uint32) + 1).to(tl.int32)
-    time, end = tl.zeros([], tl.int32), tl.minimum(share_size, n_steps.to(tl.int32) - share * share_size)
-    words += first_word + (tl.arange(0, ROWS) & ((1 << word_bits) - 1))
+    n_steps = (list_size >> step_bits).to(tl.int32) + 2  # both ends of the last node's list are rounded up
+    share_size = tl.cdiv(n_steps, tl.num_programs(1))
+    time, end = tl.zeros([], tl.int32), tl.minimum(share_size, n_steps - share * share_size)
+    words += first_word + (tl.arange(0, _LANES) & ((1 << word_bits) - 1))
     arrays = words, pairs + output * pairs_stride, listed + output * list_capacity
+    sizes = n_words, word_bits, n_features - first_word * 8
     while time < end:
         parent = _next_parent(tree, depth, step_bits, share * share_size + time)
         start, stop, first, last = _steps_of(layout.node_of(tree, parent), step_bits)
-        node_end = tl.minimum(last - share * share_size, end)
         time = tl.maximum(time, first - share * share_size)
+        node_end = tl.minimum(last - share * share_size, end)
         if time < node_end:
-            n_shares = last // share_size - first // share_size
-            deal = start, 1 << step_bits, n_shares, share - first // share_size, first % share_size, last % share_size
-            slot, span = parent + layout.FIRST_BUILT, (time, node_end, stop - 1)
+            n_shares, n_before = last // share_size - first // share_size, share - first // share_size
+            deal = start, 1 << step_bits, n_shares, n_before, first % share_size, last % share_size
+            slot = parent + layout.FIRST_BUILT
             histogram = layout.histogram_of(histograms, output, slot, first_word * 8, n_places, n_features)
             tl.debug_barrier()
-            _add_rows(cells, histogram, arrays, span, deal, n_words, n_features - first_word * 8, depth, word_bits, ROWS, WH, PH)
+            _add_rows(cells, histogram, arrays, (time, node_end, stop - 1), deal, sizes, depth)
             if node_end < end:
                 tl.debug_barrier()
                 _cells.empty(cells, 3 * _PLANE, _LANES)
@@ -237,16 +243,17 @@ def histogram_kernel(
 
 def build_histograms(growth: Growth, depth: int) -> Launch:
     """Add the rows listed by each parent of a level to that parent's slot, which must hold zeros."""
-    n_words = growth.words.shape[1]
-    row_words = min(n_words, TUNE["row_words"])
+    n_words, pairs = growth.words.shape[1], growth.listed_pairs if depth else growth.pairs
+    row_words = min(n_words, 2 if growth.words.nbytes <= _CACHED_BYTES else 4)
     n_groups, n_cells = triton.cdiv(growth.n_features, 8 * row_words), 3 * _PLANE.value
     n_shares = _count_shares(n_groups * growth.n_outputs, count_processors(growth.words.device))
-    n_listed = growth.row_capacity // 2 + layout.LIST_GAP.value * 2**depth // 2 if depth else growth.row_capacity
-    n_shares = min(n_shares, n_listed * row_words // TUNE["rows"] + 2)
-    pairs = growth.listed_pairs if depth else growth.pairs
-    arrays = growth.words, pairs, growth.listed, growth.trees, growth.histograms
-    sizes = pairs.shape[1], growth.listed.shape[1], n_words, growth.n_features, growth.n_places, depth
-    arguments = *arrays, _cells.stand_in(n_cells), *sizes, row_words.bit_length() - 1, TUNE["rows"], TUNE["wh"], TUNE["ph"]
+    most_listed = (
+        (growth.row_capacity + (layout.LIST_GAP.value << depth)) // 2 if depth else growth.row_capacity
+    )
+    n_shares = min(n_shares, most_listed * row_words // _LANES.value + 2)  # each has at least a step
+    arrays = growth.words, pairs, growth.listed, growth.trees, growth.histograms, _cells.stand_in(n_cells)
+    strides = pairs.shape[1], growth.listed.shape[1], n_words
+    arguments = *arrays, *strides, row_words.bit_length() - 1, growth.n_features, growth.n_places, depth
     return Launch(histogram_kernel, (n_groups, n_shares, growth.n_outputs), arguments, 32, 4 * n_cells)
 
 

@@ -11,7 +11,7 @@ from screening_plugins.engines._protocol import PARENT_MARGIN
 from triton_backend.grow import _candidates as candidates
 from triton_backend.grow._columns import is_sampled, shares_group
 from triton_backend.runtime import _layout as layout
-from triton_backend.runtime._launch import TUNE, Launch, await_previous, is_given, kernel
+from triton_backend.runtime._launch import Launch, await_previous, is_given, kernel
 from triton_backend.runtime._layout import N_BINS
 from triton_backend.runtime._workspace import Growth
 from triton_backend.screen import _rule as rule
@@ -206,4 +206,4 @@ def search_splits(growth: Growth, depth: int) -> Launch:
     inputs = growth.histograms, growth.trees, growth.routes, growth.features, growth.members, growth.settings
     results = growth.best_gains, growth.best_candidates, growth.all_gains
     arguments = *inputs, *results, *growth.members.shape, growth.n_places, depth, growth.sorts
-    return Launch(search_kernel, (growth.n_features, 2**depth, growth.n_outputs), arguments, TUNE["swarps"], 0, TUNE["sreg"])
+    return Launch(search_kernel, (growth.n_features, 2**depth, growth.n_outputs), arguments)

@@ -19,7 +19,12 @@ class DeviceBins:
     """`shape` is (n_features, n_rows). `numbers` have the bins as their digits, once `least` is taken off."""
 
     def __init__(
-        self, numbers: Iterable[tuple[np.ndarray, int]], base: int, least: int, shape: tuple[int, int], device: torch.device
+        self,
+        numbers: Iterable[tuple[np.ndarray, int]],
+        base: int,
+        least: int,
+        shape: tuple[int, int],
+        device: torch.device,
     ) -> None:
         self._trees = Mailbox(torch.int32, device)
         with working_on(device):
@@ -38,7 +43,9 @@ class DeviceBins:
         n_rows, words = self._bins.shape[1], np.packbits(sets, axis=1, bitorder="little").view(np.int32)
         set_numbers = np.cumsum(forest.children[0] != LEAF) - 1
         with working_on(self._bins.device):
-            trees = self._trees.send(features, *forest.children, set_numbers, forest.starts[:-1], words.ravel())
+            trees = self._trees.send(
+                features, *forest.children, set_numbers, forest.starts[:-1], words.ravel()
+            )
             leaves = trees.new_empty((forest.n_trees, n_rows))
             arguments = self._bins, trees, leaves, n_rows, len(features), words.shape[1]
             Launch(host_walk_kernel, (triton.cdiv(n_rows, BLOCK), forest.n_trees, 1), arguments).run()

@@ -26,7 +26,9 @@ class Card(NamedTuple):
     def keep_rows(self, *arguments: Any) -> CardRows:
         return CardRows(self.device, *arguments)
 
-    def keep_bins(self, numbers: Iterable[tuple[np.ndarray, int]], base: int, least: int, shape: tuple[int, int]) -> DeviceBins | None:
+    def keep_bins(
+        self, numbers: Iterable[tuple[np.ndarray, int]], base: int, least: int, shape: tuple[int, int]
+    ) -> DeviceBins | None:
         """None if, at two bytes each, they would take over a quarter of the free memory."""
         fits = self.device.type != "cuda" or 8 * math.prod(shape) <= torch.cuda.mem_get_info(self.device)[0]
         return DeviceBins(numbers, base, least, shape, self.device) if fits else None

@@ -180,9 +180,12 @@ def host_totals_kernel(
     n_copies: tl.int32,
     units: tl.int64,
 ) -> None:
-    """A node's sums in true units: the bag's four, then the others' gradient and hessian. Empties its cells."""
+    """A node's sums in true units: the bag's four, then the others' gradient and hessian. Leaves zeros."""
     node, fields = tl.program_id(1) * tl.num_programs(0) + tl.program_id(0), tl.arange(0, 8)
-    copies, peaks = tl.arange(0, _MOST_COPIES)[None, :], peaks + 2 * (tl.program_id(1) // (tl.num_programs(1) // n_outputs))
+    copies, peaks = (
+        tl.arange(0, _MOST_COPIES)[None, :],
+        peaks + 2 * (tl.program_id(1) // (tl.num_programs(1) // n_outputs)),
+    )
     cells += (node * 8 + fields[:, None]) * n_copies + copies
     sums = tl.sum(tl.load(cells, copies < n_copies, 0), 1).to(tl.float64)
     tl.debug_barrier()
@@ -190,7 +193,9 @@ def host_totals_kernel(
     gradient, hessian, kind = _peak(peaks), _peak(peaks + 1), fields & 3
     peak = tl.where(kind == 1, gradient, tl.where(kind == 2, hessian, gradient * gradient))
     sums = tl.where(kind == 0, sums, sums * (peak / tl.cast(units, tl.float64)))
-    tl.store(totals + node * 6 + tl.where(fields >= 4, fields - 4, fields + 3), sums, (fields != 0) & (fields != 3))
+    tl.store(
+        totals + node * 6 + tl.where(fields >= 4, fields - 4, fields + 3), sums, (fields != 0) & (fields != 3)
+    )
 
 
 @kernel

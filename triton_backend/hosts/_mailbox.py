@@ -1,4 +1,4 @@
-"""The little that crosses the bus in each round. A call of torch costs more than the bytes, so few are made."""
+"""The little that crosses the bus in each round. A call costs more than its bytes, so few are made."""
 
 import numpy as np
 import torch
@@ -16,7 +16,10 @@ class Mailbox:
         if size > len(self._values):
             capacity = triton.next_power_of_2(int(size))
             self._pinned = torch.zeros(capacity, dtype=self._dtype, pin_memory=self._device.type == "cuda")
-            self._values, self._copy = self._pinned.numpy(), torch.empty_like(self._pinned, device=self._device)
+            self._values, self._copy = (
+                self._pinned.numpy(),
+                torch.empty_like(self._pinned, device=self._device),
+            )
         return self._pinned, self._values[:size]
 
     def send(self, *parts: np.ndarray | list[int]) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""`TrainingRows` on a card. Gradients, sums and margins stay there, and XGBoost reads the gradients in place."""
+"""`TrainingRows` on a card. Gradients, sums and margins stay there, where XGBoost reads the gradients."""
 
 from itertools import pairwise
 from typing import Any
@@ -84,7 +84,9 @@ class CardRows(TrainingRows):
         leaves = self.margins.new_empty(self.margins.shape, dtype=torch.int32)
         in_doubt, n_halvings = leaves.new_zeros(1), tables.shape[2].bit_length() - 1
         arrays = before, after, self._upload(tables), leaves, in_doubt
-        self._run(self._over_rows(_kernels.host_leaves_kernel, forest.n_trees, *arrays, self._n_rows, n_halvings))
+        self._run(
+            self._over_rows(_kernels.host_leaves_kernel, forest.n_trees, *arrays, self._n_rows, n_halvings)
+        )
         return None if in_doubt.item() else leaves
 
     def leaf_sums(self, forest: Forest, leaves: Any) -> np.ndarray:

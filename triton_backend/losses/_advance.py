@@ -28,7 +28,9 @@ def advance_kernel(
     rows = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     margins += rows
     for output in range(n_outputs):
-        added = layout.leaf_output(outputs + output * n_places, places + output * row_capacity + rows)
+        added = layout.leaf_output(
+            outputs + output * n_places, tl.load(places + output * row_capacity + rows)
+        )
         tl.store(margins + output * row_capacity, tl.load(margins + output * row_capacity) + added)
     if normalizers is not None:
         tl.debug_barrier()

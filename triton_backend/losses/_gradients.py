@@ -10,8 +10,9 @@ import triton.language as tl
 from screening_plugins.engines._protocol import MAX_GRADIENT
 from triton_backend.losses._formulas import formula_of, residual_scale
 from triton_backend.losses._targets import LOSS_PARTS
+from triton_backend.runtime import _cells, _loads
 from triton_backend.runtime import _layout as layout
-from triton_backend.runtime._launch import TUNE, Launch, await_previous, count_processors, is_given, kernel
+from triton_backend.runtime._launch import Launch, await_previous, count_processors, is_given, kernel
 from triton_backend.runtime._workspace import Workspace
 
 _BLOCK, _N_WARPS, _PROGRAMS_A_PROCESSOR = 256, 8, 4
@@ -63,6 +64,8 @@ def gradients_kernel(
     given: tl.tensor,
     outputs: tl.tensor,
     y: tl.tensor,
+    y_bytes: tl.tensor,
+    fits_bytes: tl.tensor,
     weights: tl.tensor,
     constants: tl.tensor,
     totals: tl.tensor,
@@ -81,7 +84,6 @@ def gradients_kernel(
     adds_tree: tl.int32,
     FORMULA: tl.constexpr,
     BLOCK: tl.constexpr,
-    EV: tl.constexpr,
 ) -> None:
     await_previous()
     output = tl.program_id(1)
@@ -96,7 +98,8 @@ def gradients_kernel(
     if tl.program_id(0) == 0:
         tl.store(tree + layout.KEY, layout.draw(key, -1 - output).to(tl.int64))
     loss = _parameter_and_scale(constants + output * constants_stride, totals, n_parts)
-    y += output * y_stride
+    y, y_bytes = y + output * y_stride, y_bytes + output * y_stride
+    as_bytes = layout.truth(tl.load(fits_bytes) != 0)
 
     zeros = tl.zeros([BLOCK], tl.int64)
     gradient_peak, hessian_peak, counts = zeros, zeros, tl.zeros([BLOCK], tl.int32)
@@ -108,14 +111,18 @@ def gradients_kernel(
             gradient = tl.load(given + 2 * first + rows)
             hessian = tl.load(given + 2 * first + row_capacity + rows)
         else:
-            margin, target = tl.load(margins + first + rows, eviction_policy=EV), tl.load(y + rows, trains, 0, eviction_policy=EV)
+            margin, target = tl.load(margins + first + rows), tl.load(y + rows, trains & ~as_bytes, 0)
+            byte = _loads.read_small(y_bytes + rows, trains & as_bytes)
+            entry = tl.load(places + first + rows, layout.truth((adds_tree != 0) & (normalizers is None)), 0)
             weight = tl.load(weights + rows, trains & is_given(weights), 1)
+            _cells.sync_warp()  # or the assembler would put off some reads until others have come back
+            target = tl.where(as_bytes, byte.to(tl.float64), target)
             if normalizers is not None:
                 margin -= tl.load(normalizers + rows)
                 target = (target == output.to(tl.float64)).to(tl.float64)
             elif adds_tree != 0:
-                margin += layout.leaf_output(outputs + output * n_places, places + first + rows)
-                tl.store(margins + first + rows, margin, eviction_policy=EV)
+                margin += layout.leaf_output(outputs + output * n_places, entry)
+                tl.store(margins + first + rows, margin)
             gradient, hessian = _derivatives(margin, target, weight, loss, settings, FORMULA)
         gradient, hessian = tl.where(trains, gradient, 0), tl.where(trains, layout.at_least(hessian, 0), 0)
         gradient_peak = tl.maximum(gradient_peak, _magnitude(gradient))
@@ -123,7 +130,9 @@ def gradients_kernel(
         gradient, hessian = _in_units(gradient, gradient_scale), _in_units(hessian, hessian_scale)
         in_bag = trains & (layout.draw(key, rows).to(tl.int64) < cutoff)
         tl.store(pairs + first + rows, layout.pack_pair(gradient, hessian, in_bag))
-        tl.store(places + first + rows, tl.where(in_bag, 1, 1 + layout.OUT_OF_BAG), mask=rows < n_rows)
+        tl.store(
+            places + first + rows, tl.where(in_bag, 1, 1 + layout.out_of_bag(places)), mask=rows < n_rows
+        )
         gradient = tl.where(in_bag, gradient, 0)
         counts += in_bag.to(tl.int32)
         gradients += gradient
@@ -147,7 +156,15 @@ def round_gradients(space: Workspace, *, repeats: bool = False) -> Launch:
     resident = _PROGRAMS_A_PROCESSOR * count_processors(space.device)
     n_programs = min(triton.cdiv(space.n_rows, _BLOCK), triton.cdiv(resident, growth.n_outputs))
     train, totals = space.targets[0], space.train_totals
-    inputs = space.margins, space.normalizers, space.given, space.outputs, train.y, train.weights
+    inputs = (
+        space.margins,
+        space.normalizers,
+        space.given,
+        space.outputs,
+        train.y,
+        *train.as_bytes,
+        train.weights,
+    )
     arrays = train.constants, totals, growth.pairs, growth.places, growth.trees, growth.settings
     sizes = growth.row_capacity, space.n_train, space.n_rows, train.y.stride(0), train.constants.stride(0)
     flags = int(repeats), int(not repeats and not space.has_scale)
@@ -160,6 +177,5 @@ def round_gradients(space: Workspace, *, repeats: bool = False) -> Launch:
         *flags,
         formula_of(space.loss),
         _BLOCK,
-        TUNE["ev"],
     )
     return Launch(gradients_kernel, (n_programs, growth.n_outputs, 1), arguments, _N_WARPS)

@@ -1,5 +1,7 @@
 """Some rows' targets and weights on the device, with the loss that scores them."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 
@@ -25,6 +27,13 @@ class Targets:
             (one.parameter, one.scale_factor / self.total_weight, one.most_scale) for one in losses_of(loss)
         ]
         self.constants = to_device(np.array(constants, np.float64), device).expand(loss.n_outputs, -1)
+
+    @cached_property
+    def as_bytes(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """`y` as uint8, and whether that is exact, as for labels and small counts: a round reads less."""
+        distinct = self.y[: len(self.y) if self.y.stride(0) else 1]
+        narrow = distinct.to(torch.uint8)
+        return narrow, (narrow == distinct).all().view(torch.uint8)
 
     def empty_totals(self, n_slots: int) -> torch.Tensor:
         """For `evaluate_loss` to fill, a slot a round."""

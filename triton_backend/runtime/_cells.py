@@ -123,8 +123,9 @@ def read_four(cells: tl.tensor, index: tl.tensor) -> tl.tuple:
     """The cells from `index` on, which is a multiple of 4."""
     if ON_CARD:
         code: tl.constexpr = "ld.shared.v4.b32 {$0, $1, $2, $3}, [$4];"
-        types: tl.constexpr = (tl.uint32, tl.uint32, tl.uint32, tl.uint32)
-        return tl.inline_asm_elementwise(code, "=r,=r,=r,=r,r", [cells + index * 4], types, False, 1)
+        return tl.inline_asm_elementwise(
+            code, "=r,=r,=r,=r,r", [cells + index * 4], (tl.uint32, tl.uint32, tl.uint32, tl.uint32), False, 1
+        )
     else:
         return read(cells, index), read(cells, index + 1), read(cells, index + 2), read(cells, index + 3)
 

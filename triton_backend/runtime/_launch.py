@@ -18,10 +18,10 @@ from screening_plugins.screening import _rules
 from triton_backend.runtime import _layout
 
 INTERPRETED = bool(triton.knobs.runtime.interpret)
+ON_CARD = tl.constexpr(not INTERPRETED)
 TRITON_SCRATCH_BYTES = 2048  # the start of dynamic shared memory is left to Triton's own reductions
 _INTERPRETED_PROCESSORS = 2
-ON_CARD, _CHAINING_CAPABILITY = tl.constexpr(not INTERPRETED), 90
-TUNE = dict(pdl=2, row_words=4, rows=1024, wh=".cg", ph="", pblock=2048, pwarps=8, bh="", sh="", qh="", ev="", preg=None, sreg=None, swarps=4, cwarps=4)
+_CHAINING_CAPABILITY = 90
 _LOADED: dict[tuple, Future] = {}
 _COMPILERS = ThreadPoolExecutor()
 _HASHING, _CAPTURING, _TRANSLATING = threading.Lock(), threading.Lock(), threading.Lock()
@@ -33,7 +33,7 @@ class _Kernel(triton.JITFunction):
         """Triton's key overlooks a constant read as `module.NAME`, so an upgrade would run stale code."""
         modules = _layout, _rules
         constants = [item for module in modules for item in vars(module).items() if item[0].isupper()]
-        return super().cache_key + repr(constants) + str(TUNE["pdl"])
+        return super().cache_key + repr(constants)
 
 
 class _Source(ASTSource):
@@ -55,17 +55,16 @@ def is_given(array: tl.tensor) -> tl.tensor:
 
 @tl.core.builtin
 def _chain(_semantic: Any) -> None:
-    if int(_semantic.builder.options.arch.removeprefix("sm")) >= _CHAINING_CAPABILITY and TUNE["pdl"]:
+    if int(_semantic.builder.options.arch.removeprefix("sm")) >= _CHAINING_CAPABILITY:
         tl.extra.cuda.gdc_wait(_semantic=_semantic)
-        if TUNE["pdl"] == 2:
-            tl.extra.cuda.gdc_launch_dependents(_semantic=_semantic)
+        tl.extra.cuda.gdc_launch_dependents(_semantic=_semantic)
 
 
 @triton.jit
 def await_previous() -> None:
-    """A kernel that calls this may start before the previous one has ended, which hides its launch.
+    """From Hopper on, a kernel that calls this starts before the previous one has ended, and waits here.
 
-    All of its programs must call it, and before they touch any array.
+    That hides half of a launch. All of its programs must call it, and before they touch any array.
     """
     if ON_CARD:
         _chain()
@@ -86,7 +85,6 @@ class Launch(NamedTuple):
     arguments: tuple
     n_warps: int = 4
     shared_bytes: int = 0  # dynamic shared memory for the kernel's own cells
-    most_registers: int | None = None
 
     @property
     def variant(self) -> tuple:
@@ -95,7 +93,7 @@ class Launch(NamedTuple):
             value if parameter.is_constexpr else getattr(value, "dtype", None)
             for parameter, value in zip(self.kernel.params, self.arguments, strict=True)
         )
-        return self.kernel.fn, TUNE["pdl"], self.n_warps, self.most_registers, *kinds
+        return self.kernel.fn, self.n_warps, *kinds
 
     def run(self) -> None:
         if INTERPRETED:
@@ -127,10 +125,8 @@ class Launch(NamedTuple):
         with _HASHING:  # threads would each hash 400 MB of Triton, and garble each other's keys of kernels
             triton_key(), source.hash()
         # A fused multiply-add rounds once where the CPU rounds twice, and would change near-tied splits.
-        options = {"num_warps": self.n_warps, "num_stages": 1, "maxnreg": self.most_registers, "enable_fp_fusion": False}
-        compiled = triton.compile(
-            source, GPUTarget("cuda", capability, 32), options
-        )
+        options = {"num_warps": self.n_warps, "num_stages": 1, "enable_fp_fusion": False}
+        compiled = triton.compile(source, GPUTarget("cuda", capability, 32), options)
         compiled.metadata = compiled.metadata._replace(launch_pdl="griddepcontrol" in compiled.asm["ptx"])
         if self.shared_bytes:
             _reserve_shared_memory(compiled, TRITON_SCRATCH_BYTES + self.shared_bytes)

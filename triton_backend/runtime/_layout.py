@@ -26,8 +26,9 @@ LEAF_SIZE = tl.constexpr(4)  # the squares' high and low halves, and the held-ou
 GRADIENT_BITS = tl.constexpr(_protocol.GRADIENT_BITS)
 GRADIENT_LIMIT = tl.constexpr(2**_protocol.GRADIENT_BITS)
 
-# A row's entry in `places` is its place, with this bit set unless the row is in the bag.
-OUT_OF_BAG = tl.constexpr(2 << MAX_DEPTH)
+# A row's entry in `places` is its place, with the top bit set unless the row is in the bag. Up to this depth,
+# a byte can hold that.
+BYTE_DEPTH = 6
 
 # A place's route is 0 at a leaf. A split's holds its feature plus 1, its threshold, and whether the missing
 # values go right and the right child is the smaller.
@@ -146,9 +147,20 @@ def can_be_leaf(sums: tl.tuple, tree: tl.tensor, settings: tl.tensor) -> tl.tens
 
 
 @triton.jit
-def leaf_output(outputs: tl.tensor, places: tl.tensor) -> tl.tensor:
-    """What a screened tree adds to the margins of the rows whose entries `places` points at."""
-    return tl.load(outputs + (tl.load(places).to(tl.int32) & (OUT_OF_BAG - 1)))
+def out_of_bag(places: tl.tensor) -> tl.tensor:
+    """The top bit of an entry of this array."""
+    return tl.full([], 1 << places.dtype.element_ty.primitive_bitwidth - 1, tl.int32)
+
+
+@triton.jit
+def place_of(entries: tl.tensor) -> tl.tensor:
+    return entries.to(tl.int32) & ((1 << entries.dtype.primitive_bitwidth - 1) - 1)
+
+
+@triton.jit
+def leaf_output(outputs: tl.tensor, entries: tl.tensor) -> tl.tensor:
+    """What a screened tree adds to the margins of the rows that have these entries in `places`."""
+    return tl.load(outputs + place_of(entries))
 
 
 @triton.jit

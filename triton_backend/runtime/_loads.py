@@ -1,31 +1,37 @@
-"""Reads of device memory that Triton cannot express: with a cache policy, and straight into 32 bits."""
+"""Reads of device memory that Triton cannot express, through inline PTX."""
 
 import triton
 import triton.language as tl
 
 from triton_backend.runtime._launch import ON_CARD
 
+_READ_ONCE = tl.constexpr(
+    "{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0;"
+    " ld.global.cg.L2::cache_hint.u64 $0, [$1], policy; }"
+)
+
 
 @triton.constexpr_function
-def _code(hint: str, n_bits: int) -> str:
-    policy = ""
-    if "evict" in hint:
-        a, _, b = hint.partition("@")
-        hint, policy = a + ".L2::cache_hint", f".reg .b64 c; createpolicy.fractional.L2::{b}.b64 c, 1.0;"
-    return f"""{{ .reg .pred p; .reg .b64 a; {policy} setp.ne.u32 p, $4, 0; mad.wide.u32 a, $2, $3, $1;
-        @p ld.global{hint}.u{n_bits} $0, [a]{", c" if policy else ""}; }}"""
+def _read_if(n_bits: int) -> str:
+    return f"{{ .reg .pred p; setp.ne.u32 p, $2, 0; @p ld.global.u{n_bits} $0, [$1]; }}"
 
 
 @triton.jit
-def gather(array: tl.tensor, index: tl.tensor, stride: tl.tensor, mask: tl.tensor, HINT: tl.constexpr) -> tl.tensor:
-    """`array[index * stride]`, unsigned. It is undefined where the mask is not set."""
-    n_bits: tl.constexpr = array.dtype.element_ty.primitive_bitwidth
-    kind: tl.constexpr = tl.uint64 if n_bits == 64 else tl.uint32
+def read_small(pointers: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    """As uint32, and undefined outside the mask. Triton would pack small integers, only to unpack them."""
     if ON_CARD:
-        operands = array, index, stride * (n_bits // 8), tl.cast(mask, tl.int32)
-        constraints: tl.constexpr = "=l,l,r,r,r" if n_bits == 64 else "=r,l,r,r,r"
+        code: tl.constexpr = _read_if(pointers.dtype.element_ty.primitive_bitwidth)
         return tl.inline_asm_elementwise(
-            _code(HINT, n_bits), constraints, operands, tl.uint64 if n_bits == 64 else tl.uint32, False, 1
+            code, "=r,l,r", [pointers, tl.cast(mask, tl.int32)], tl.uint32, False, 1
         )
     else:
-        return tl.load(array + index.to(tl.int64) * stride, mask).to(kind)
+        return tl.load(pointers, mask).to(tl.uint32)
+
+
+@triton.jit
+def read_once(pointers: tl.tensor) -> tl.tensor:
+    """Words that pass the first cache by, and leave the second before anything else does."""
+    if ON_CARD:
+        return tl.inline_asm_elementwise(_READ_ONCE, "=l,l", [pointers], tl.uint64, False, 1)
+    else:
+        return tl.load(pointers).to(tl.uint64, bitcast=True)

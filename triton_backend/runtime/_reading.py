@@ -104,7 +104,9 @@ class DeviceReader:
         keys = labels if labels.is_floating_point() or labels.is_signed() else labels.long()
         found = keys[:: len(keys) // _SAMPLED_LABELS + 1].unique()
         codes = torch.searchsorted(found, keys, out_int32=True)
-        if len(keys) >= _SAMPLED_LABELS and not torch.cat([found, found[-1:]]).index_select(0, codes).equal(keys):
+        if len(keys) >= _SAMPLED_LABELS and not torch.cat([found, found[-1:]]).index_select(0, codes).equal(
+            keys
+        ):
             found = torch.cat([some.unique() for some in keys.split(_SORTED_LABELS)]).unique()
             codes = torch.searchsorted(found, keys, out_int32=True)
         return found.to(labels.dtype).cpu().numpy(), codes

@@ -27,11 +27,15 @@ def assert_root_histogram(backend, bins):
 @pytest.mark.parametrize(
     "shape", [(1, 1), (1025, 8), (700, 9), (257, 17), (300, 33), *either([], [(400_001, 5), (70_001, 257)])]
 )
-def test_histograms_are_exact(backend, shape):
+@pytest.mark.parametrize("cached_bytes", [0, 2**30])
+def test_histograms_are_exact(backend, shape, cached_bytes, monkeypatch):
+    monkeypatch.setattr(_histogram, "_CACHED_BYTES", cached_bytes)
     rng = np.random.default_rng(0)
     assert_root_histogram(backend, np.where(rng.random(shape) < 0.5, 255, rng.integers(256, size=shape)))
 
 
-def test_a_cell_is_emptied_before_its_count_overflows(backend, monkeypatch):
+@pytest.mark.parametrize("cached_bytes", either([0], [0, 2**30]))
+def test_a_cell_is_emptied_before_its_count_overflows(backend, cached_bytes, monkeypatch):
+    monkeypatch.setattr(_histogram, "_CACHED_BYTES", cached_bytes)
     monkeypatch.setattr(_histogram, "_count_shares", lambda *_: 1)
     assert_root_histogram(backend, np.tile(np.arange(17), (either(18_000, 500_000), 1)))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from screening_plugins.screening import _rules
 from screening_plugins.tables._bins import apply_bins
 from triton_backend._session import plan_rounds
 from triton_backend.runtime import _layout as layout
+from triton_backend.runtime import _workspace
 from triton_backend.runtime._launch import run_each
 from triton_backend.screen._results import read_trees
 
@@ -62,7 +64,8 @@ def tree(backend, request):
         for depth in range(settings.max_depth + 1)
     ]
     assert levels[2] or settings.interactions or settings.monotone
-    after = grow_on_the_device(job, backend.device)
+    with mock.patch.object(_workspace, "_MANY_PLACES", 0 if seed % 2 else 2**22):
+        after = grow_on_the_device(job, backend.device)
     units = [1, *after["gradients"][0].trees[0, layout.GRADIENT_UNIT.value :][:2].view(float)]
     return SimpleNamespace(job=job, twin=twin, grown=grown, levels=levels, after=after, units=units)
 
@@ -137,10 +140,12 @@ def test_partition_moves_every_row_and_lists_the_smaller_children(tree):
     for depth, after in enumerate(tree.after["partition"], 1):
         for index in tree.levels[depth]:
             places[tree.twin.nodes[index].rows] = tree.twin.nodes[index].place
-        assert_array_equal(after.places[: len(places)], places + layout.OUT_OF_BAG.value * ~tree.twin.bag)
+        entries = after.places[: len(places)].view(f"u{after.places.itemsize}")
+        assert_array_equal(entries, places + 2 ** (8 * entries.itemsize - 1) * ~tree.twin.bag)
         for node in smaller_children(tree, depth) if depth < tree.job.settings.max_depth else []:
             start, stop = after.trees[1 + node.place // 2, layout.LIST_START.value :][:2]
             assert_array_equal(np.sort(after.listed[start:stop]), node.rows[tree.twin.bag[node.rows]])
+            assert_array_equal(after.listed_pairs[start:stop], after.pairs[after.listed[start:stop]])
 
 
 def test_screen_gives_the_rules_verdict(tree):

@@ -65,8 +65,8 @@ def test_a_fit_equals_one_with_the_rows_in_main_memory(card, monkeypatch, task, 
 
 @needs_card
 def test_a_large_fit_on_cuda_keeps_its_rows_there_and_repeats_itself(card):
-    host, (X, y), kinds = XGBoost(), make_table("binary", 200_000), set()
-    watcher = host.each_round(lambda model, _: kinds.add((grower := model._run._grower).rows.margins.is_cuda and bool(grower._bins)))
+    host, (X, y), growers = XGBoost(), make_table("binary", 200_000), set()
+    watcher = host.each_round(lambda model, _: growers.add(model._run._grower))
     first = host.train(host.params("binary"), host.dataset(X, y), 500, [host.callback(), watcher])
-    assert kinds == {True}
+    assert [(grower.rows.margins.is_cuda, bool(grower._bins)) for grower in growers] == [(True, True)]
     assert_array_equal(host.margins(first, X), host.margins(host.fit(X, y, None, 500, "binary"), X))

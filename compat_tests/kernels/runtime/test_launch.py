@@ -26,6 +26,10 @@ def test_every_kernel_compiles(capability):
     assert all(kernel["target"].startswith(f"sm_{capability}") for kernel in report.values())
     in_shared_memory = {name for name, kernel in report.items() if kernel["shared_adds"]}
     assert in_shared_memory == {"histogram_kernel", "partition_kernel", "leaves_kernel"}
+    in_a_round = {name for name in report if not re.match("host_|extremes|cuts|binning|predict", name)}
+    assert {name for name, kernel in report.items() if kernel["is_chained"]} == (
+        in_a_round if capability == 90 else set()
+    )
     assert 96 * 1024 < report["histogram_kernel"]["shared_bytes"] <= SMALLEST_SHARED_MEMORY
 
 
