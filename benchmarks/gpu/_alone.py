@@ -82,9 +82,16 @@ def kernels(folder):
         model = classifier().fit(problem.X, problem.y)
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
             model.fit(problem.X, problem.y)
-        for event in (event for event in profile.key_averages() if event.device_time_total):
-            name = event.key.removesuffix("_kernel") if event.key.isidentifier() else "torch and copies"
-            times[name] += event.device_time_total / N_ROUNDS
+        last_end = 0.0  # a kernel may start before the previous one has ended, and wait for it
+        for event in sorted(profile.events(), key=lambda event: event.time_range.end):
+            if event.device_type == torch.autograd.DeviceType.CUDA:
+                name = (
+                    event.name.removesuffix("_kernel")
+                    if event.name.endswith("_kernel") and event.name.isidentifier()
+                    else "torch and copies"
+                )
+                times[name] += (event.time_range.end - max(event.time_range.start, last_end)) / N_ROUNDS
+                last_end = event.time_range.end
         floors = {
             name: f" ({1e6 * size / bandwidth:,.1f})" for name, size in _least_bytes(model, *shape).items()
         }

@@ -53,7 +53,7 @@ def host_launches(loss_name):
     """The callback's kernels run as soon as they are planned, so they are caught there."""
     launches, loss = [], Logistic() if loss_name == "logistic" else Softmax(n_outputs=2)
     zeros, forest = np.zeros((loss.n_outputs, 50)), make_forest(loss.n_outputs, np.eye(loss.n_outputs, 2))
-    with mock.patch.object(_launch.Launch, "run", lambda launch: launches.append(launch)):
+    with mock.patch.object(_launch, "_enqueue", lambda some, _: launches.extend(some)):
         rows = CardRows(
             torch.device("cpu"), zeros, BuiltInObjective(loss, zeros[:1], None), None, 1, Cluster()
         )
@@ -68,7 +68,8 @@ def host_launches(loss_name):
 
 
 def stand_in_for_a_card():
-    _launch.Launch.run = lambda launch: None
+    _launch._enqueue = _launch.load_ahead = lambda *_: None
+    torch.cuda.current_device = lambda: 0
     torch.cuda.device = nullcontext
     torch.cuda.get_device_properties = lambda device: type("Card", (), {"multi_processor_count": 100})
 

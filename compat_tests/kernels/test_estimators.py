@@ -49,7 +49,7 @@ def test_device_input_with_categories_and_weights_gives_the_hosts_model():
     "labels", [np.array([-5, 3]), np.array(["no", "yes", "maybe"])], ids=["device", "text"]
 )
 def test_labels_and_class_weights_beside_a_device_table(labels, monkeypatch):
-    monkeypatch.setattr("triton_backend.runtime._reading._SORTED_LABELS", 64)
+    monkeypatch.setattr("triton_backend.runtime._reading._LABELS_AT_ONCE", 64)
     X, y = make_rows()
     y = labels[y.argsort().argsort() ** 2 * len(labels) // len(y) ** 2]
     given = y if y.dtype.kind == "U" else on_device(y)

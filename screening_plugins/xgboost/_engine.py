@@ -111,7 +111,8 @@ class Engine:
             "base_score": 0,
         }
         booster = xgboost.Booster(parameters, [matrix])
-        booster.save_config()  # applies the parameters, without which gradients stay off the device
+        with lend(matrix):
+            predict_margins(booster, matrix)  # for `boost`; it also applies the parameters, and so the device
 
         def grow(derivatives: np.ndarray) -> np.ndarray:
             with lend(matrix):

@@ -38,7 +38,10 @@ class Grower:
         screener: Screener,
         subsample: float,
     ) -> None:
-        self._bins = bins
+        self._bins, self._needs_scores = (
+            bins,
+            bins is None or len(start.matrix.get_base_margin()) > 0,
+        )  # see `boost`
         self.rows, self._model, self._screener, self._matrix = rows, model, screener, start.matrix
         self.round_index = start.booster.num_boosted_rounds()
         self._own_subsample = subsample if start.settings.subsample == 1 else 1.0
@@ -80,7 +83,7 @@ class Grower:
         # With a seed of its own, the columns that it samples do not depend on what other boosters drew.
         seed = round_key(self._settings.seed, self.round_index)
         configure(self._booster, self._settings.named_updater, seed=seed)
-        if not self._bins:  # this also makes the cache that the host adds new leaves to, with no walk
+        if self._needs_scores:  # this also makes the cache that the host adds new leaves to, with no walk
             self._scores = predict_margins(self._booster, self._matrix, self.rows.copy_in)
 
     def _leaves_by_scores(self, forest: XGBoostForest) -> Any:

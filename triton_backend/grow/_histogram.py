@@ -8,7 +8,7 @@ count and the carries out of those two. So exact 64-bit sums cost three atomic a
 import triton
 import triton.language as tl
 
-from triton_backend.runtime import _cells, _loads
+from triton_backend.runtime import _cells
 from triton_backend.runtime import _layout as layout
 from triton_backend.runtime._launch import Launch, await_previous, count_processors, kernel
 from triton_backend.runtime._workspace import Growth
@@ -36,6 +36,7 @@ def _add_word(cells: tl.tensor, word: tl.tensor, pair: tl.tensor, is_listed: tl.
     lane = tl.arange(0, _LANES)
     turn = (lane >> 2) & 7
     shift = (turn * 8).to(tl.uint64)
+    word = word.to(tl.uint64, bitcast=True)
     word = word >> shift | word << ((64 - shift) & 63)
     for byte in tl.static_range(8):
         column = _cells.at(cells, (lane & 3) * 8 + ((turn + byte) & 7))
@@ -154,7 +155,7 @@ def _listed_rows(listed: tl.tensor, positions: tl.tensor, depth: tl.tensor) -> t
 
 @triton.jit
 def _load_rows(arrays: tl.tuple, rows: tl.tensor, positions: tl.tensor, n_words: tl.tensor) -> tl.tuple:
-    word = _loads.read_once(arrays[0] + rows.to(tl.int64) * n_words.to(tl.uint32).to(tl.int64))
+    word = tl.load(arrays[0] + rows.to(tl.int64) * n_words.to(tl.uint32).to(tl.int64), cache_modifier=".cg")
     return word, tl.load(arrays[1] + positions.to(tl.int64))
 
 

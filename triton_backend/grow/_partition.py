@@ -13,7 +13,7 @@ from triton_backend.runtime import _layout as layout
 from triton_backend.runtime._launch import Launch, await_previous, kernel
 from triton_backend.runtime._workspace import Growth
 
-_BLOCK, _N_WARPS = 2048, 8
+_N_WARPS = 8
 _THREADS = tl.constexpr(32 * _N_WARPS)
 _N_NODES = tl.constexpr(2**layout.MAX_DEPTH // 4)  # of the last level that lists rows
 _N_CELLS = _N_NODES + 32  # and a spare one for each lane of a warp
@@ -91,9 +91,9 @@ def partition_kernel(
 
 
 def partition_rows(growth: Growth, depth: int) -> Launch:
-    by_column = growth.bins.stride(0) == 1
+    by_column, block = growth.bins.stride(0) == 1, 2048 if growth.is_large else 1024
     rows, lists = (growth.bins, growth.places, growth.pairs), (growth.listed, growth.listed_pairs)
     arrays = *rows, *lists, growth.trees, growth.routes, growth.sets, _cells.stand_in(_N_CELLS.value)
     sizes = growth.row_capacity, growth.listed.shape[1], growth.bins.stride(int(by_column)), growth.n_places
-    arguments = *arrays, *sizes, depth, int(growth.has_categories), by_column, _BLOCK
-    return Launch(partition_kernel, (growth.row_capacity // _BLOCK, growth.n_outputs, 1), arguments, _N_WARPS)
+    arguments = *arrays, *sizes, depth, int(growth.has_categories), by_column, block
+    return Launch(partition_kernel, (growth.row_capacity // block, growth.n_outputs, 1), arguments, _N_WARPS)

@@ -96,10 +96,7 @@ class Launch(NamedTuple):
         return self.kernel.fn, self.n_warps, *kinds
 
     def run(self) -> None:
-        if INTERPRETED:
-            self.kernel[self.grid](*self.arguments)
-        else:
-            self.load(torch.cuda.current_device()).result()[self.grid](*self.arguments)
+        run_each([self])
 
     def load(self, card: int) -> Future:
         """Compile the kernel and put it on the card, in another thread, unless that is done or under way."""
@@ -166,13 +163,14 @@ def record(launches: Sequence[Launch]) -> Callable[[], None]:
     """Return a function that runs the launches in order. On a card it replays one CUDA graph."""
     if INTERPRETED:
         return lambda: run_each(launches)
-    wait(load_ahead(launches, torch.cuda.current_device()))
+    loaded = load_ahead(launches, torch.cuda.current_device())
+    wait(loaded)
     graph = torch.cuda.CUDAGraph()
     # torch deals streams from a pool for each priority. No session's comes from this one.
     with _CAPTURING, torch.cuda.stream(torch.cuda.Stream(priority=-1)):
         graph.capture_begin(capture_error_mode="thread_local")
         try:
-            run_each(launches)
+            _enqueue(launches, loaded)
         finally:
             graph.capture_end()
     return graph.replay
@@ -183,5 +181,15 @@ def load_ahead(launches: Sequence[Launch], card: int) -> list[Future]:
 
 
 def run_each(launches: Sequence[Launch]) -> None:
-    for launch in launches:
-        launch.run()
+    if INTERPRETED:
+        for launch in launches:
+            launch.kernel[launch.grid](*launch.arguments)
+    elif launches:
+        _enqueue(launches, load_ahead(launches, torch.cuda.current_device()))
+
+
+def _enqueue(launches: Sequence[Launch], loaded: Sequence[Future]) -> None:
+    kernels = [future.result() for future in loaded]
+    stream = triton.runtime.driver.active.get_current_stream(torch.cuda.current_device())
+    for launch, compiled in zip(launches, kernels, strict=True):
+        compiled[launch.grid](*launch.arguments, stream=stream)

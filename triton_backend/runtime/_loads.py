@@ -5,11 +5,6 @@ import triton.language as tl
 
 from triton_backend.runtime._launch import ON_CARD
 
-_READ_ONCE = tl.constexpr(
-    "{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0;"
-    " ld.global.cg.L2::cache_hint.u64 $0, [$1], policy; }"
-)
-
 
 @triton.constexpr_function
 def _read_if(n_bits: int) -> str:
@@ -29,9 +24,8 @@ def read_small(pointers: tl.tensor, mask: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def read_once(pointers: tl.tensor) -> tl.tensor:
-    """Words that pass the first cache by, and leave the second before anything else does."""
+def prefetch(pointers: tl.tensor, mask: tl.tensor) -> None:
+    """Bring values into the cache, which takes no register while they are under way."""
     if ON_CARD:
-        return tl.inline_asm_elementwise(_READ_ONCE, "=l,l", [pointers], tl.uint64, False, 1)
-    else:
-        return tl.load(pointers).to(tl.uint64, bitcast=True)
+        code: tl.constexpr = "{ .reg .pred p; setp.ne.u32 p, $2, 0; @p prefetch.global.L2 [$1]; }"
+        tl.inline_asm_elementwise(code, "=r,l,r", [pointers, mask.to(tl.int32)], tl.uint32, False, 1)

@@ -20,7 +20,7 @@ from triton_backend.runtime._card import explaining_memory
 from triton_backend.runtime._transfer import as_floats, as_matrix, as_tensor, to_device
 
 _SAMPLED_LABELS = 2**16  # which usually show every class, so that the rest need no sorting
-_SORTED_LABELS = 2**21  # at a time: torch keeps a sort's scratch memory, and the fit cannot reuse its pieces
+_LABELS_AT_ONCE = 2**21  # torch keeps its scratch memory, and the fit cannot reuse its pieces
 
 
 class DeviceReader:
@@ -104,10 +104,14 @@ class DeviceReader:
         keys = labels if labels.is_floating_point() or labels.is_signed() else labels.long()
         found = keys[:: len(keys) // _SAMPLED_LABELS + 1].unique()
         codes = torch.searchsorted(found, keys, out_int32=True)
-        if len(keys) >= _SAMPLED_LABELS and not torch.cat([found, found[-1:]]).index_select(0, codes).equal(
-            keys
+        padded, parts = (
+            torch.cat([found, found[-1:]]),
+            zip(codes.split(_LABELS_AT_ONCE), keys.split(_LABELS_AT_ONCE), strict=True),
+        )
+        if len(keys) >= _SAMPLED_LABELS and not all(
+            padded.index_select(0, some).equal(own) for some, own in parts
         ):
-            found = torch.cat([some.unique() for some in keys.split(_SORTED_LABELS)]).unique()
+            found = torch.cat([some.unique() for some in keys.split(_LABELS_AT_ONCE)]).unique()
             codes = torch.searchsorted(found, keys, out_int32=True)
         return found.to(labels.dtype).cpu().numpy(), codes
 

@@ -19,7 +19,9 @@ from triton_backend.runtime._transfer import to_device
 
 ROW_BLOCK = 4096  # arrays with an entry a row are padded to a multiple of this, with rows at place 0
 _HISTOGRAM_BYTES = 2**30  # outputs grow together as long as their histograms fit in this
-_MANY_PLACES = 2**22  # fewer stay in the cache, so that narrower entries would not repay compiling for them
+_MANY_PLACES = (
+    2**22
+)  # of all rows and outputs; fewer stay in the cache, and do not repay kernels of their own
 _RESULT_BYTES = 2**23
 _ROUNDS_AT_ONCE = 16  # so many may run past a pilot's stop, and are wasted
 _CELL_VISITS_AT_ONCE = 2**35  # some 30 ms, after which Python can take Ctrl-C
@@ -50,6 +52,7 @@ class Growth:
     oblivious: bool
     has_categories: bool
     sorts: bool  # whether any feature has sorted levels
+    is_large: bool
     max_depth: int
 
     pairs: torch.Tensor
@@ -130,7 +133,8 @@ class Workspace:
         list_capacity = self.n_train // 2 + layout.LIST_GAP.value * (n_places // 8)
         features, groups = _describe_features(job), job.settings.groups(n_features)
         members = np.zeros((n_features, 0)) if groups is None else groups.T
-        is_narrow = job.settings.max_depth <= layout.BYTE_DEPTH and n_outputs * capacity >= _MANY_PLACES
+        is_large = n_outputs * capacity >= _MANY_PLACES
+        is_narrow = is_large and job.settings.max_depth <= layout.BYTE_DEPTH
         return Growth(
             words=words,
             bins=bins,
@@ -141,14 +145,15 @@ class Workspace:
             oblivious=job.settings.oblivious,
             has_categories=bool(job.bins.categorical.any()),
             sorts=bool(np.any(features[:, 0] == layout.SORTED_LEVELS.value)),
+            is_large=is_large,
             max_depth=job.settings.max_depth,
             pairs=self._zeros(n_outputs, capacity, dtype=torch.int64),
             places=self._zeros(n_outputs, capacity, dtype=torch.uint8 if is_narrow else torch.int16),
             trees=self._empty_trees(n_outputs, n_places),
             routes=self._zeros(n_outputs, n_places, dtype=torch.int32),
             sets=self._zeros(n_outputs, n_places, layout.SET_WORDS.value, dtype=torch.int32),
-            listed=self._zeros(together, list_capacity, dtype=torch.int32),
-            listed_pairs=self._zeros(together, list_capacity, dtype=torch.int64),
+            listed=words.new_empty((together, list_capacity), dtype=torch.int32),
+            listed_pairs=words.new_empty((together, list_capacity)),
             histograms=self._zeros(together, *histogram_shape, dtype=torch.int64),
             best_gains=self._zeros(*entries),
             best_candidates=self._zeros(*entries, dtype=torch.int32),

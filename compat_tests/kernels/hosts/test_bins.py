@@ -94,3 +94,13 @@ def test_copies_are_found_from_the_bins_of_a_matrix_too_large_to_read(host, card
     assert len(np.unique(cells, axis=0)) == 100
     assert_array_equal(cells == 0, np.isnan(X[rows]))
     assert engine.read_cells(rows, X[rows].size - 1) is None
+
+
+def test_trees_find_copies_in_a_matrix_with_a_base_margin(host, monkeypatch):
+    monkeypatch.setattr("screening_plugins.callbacks._copies.MOST_CELLS", 0)
+    X, y = (np.concatenate([array] * 3) for array in make_table("regression"))
+    losses = []
+    for data in {}, {"offset": np.zeros(len(y))}:
+        model = host.fit(X, y, None, 500, data=data, base_score=0)
+        losses.append(host.callback.from_model(model).held_out_loss_)
+    assert losses[0] == pytest.approx(losses[1], rel=1e-4)
