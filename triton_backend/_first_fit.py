@@ -1,5 +1,7 @@
 """A process's first fit: its kernels are compiled all at once, instead of each when it is first needed."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
@@ -15,7 +17,7 @@ from triton_backend.grow._search import search_kernel
 from triton_backend.predict import _nodes, _predict
 from triton_backend.runtime._launch import INTERPRETED, Launch, load_ahead
 from triton_backend.runtime._transfer import as_floats, as_matrix
-from triton_backend.runtime._workspace import Workspace
+from triton_backend.runtime._workspace import Workspace, is_large
 from triton_backend.screen._screen import screen_kernel
 
 # They start first, so that their native stages overlap the translation of the rest.
@@ -25,7 +27,7 @@ _PREPARED: set[tuple] = set()
 
 def compile_ahead(table: Table, loss: Loss, device: torch.device) -> None:
     """It returns at once. A kernel that this leaves out is compiled when it is needed."""
-    kind = device, type(loss), loss.code, bool(table.schema.categories)
+    kind = device, type(loss), loss.code, bool(table.schema.categories), is_large(table.n_rows, loss)
     if not INTERPRETED and table.sparse is None and kind not in _PREPARED:
         _PREPARED.add(kind)
         load_ahead(usual_launches(table, loss, device), device.index)
@@ -50,6 +52,9 @@ def usual_launches(table: Table, loss: Loss, device: torch.device) -> list[Launc
     ]
     for settings in TreeSettings(max_depth=1, oblivious=True), TreeSettings(max_depth=1):
         job = Job(rows, [rows], bins, np.zeros(loss.n_outputs), loss, Rule.welch(1, 2), settings)
-        launches += plan_rounds(Workspace(job, words, cells))[1]
+        space = Workspace(job, words, cells)
+        launches += plan_rounds(space)[1]
+    space.growth = replace(space.growth, is_large=is_large(table.n_rows, loss))
+    launches += plan_rounds(space)[1]
     launches.append(_predict.add_trees(words, nodes, range(1), edges))
     return sorted(launches, key=lambda launch: launch.kernel not in _SLOWEST)

@@ -1,6 +1,7 @@
 """What has no peer: the cost of host input and of a first fit, and each kernel's time."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -82,16 +83,14 @@ def kernels(folder):
         model = classifier().fit(problem.X, problem.y)
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
             model.fit(problem.X, problem.y)
-        last_end = 0.0  # a kernel may start before the previous one has ended, and wait for it
+        last_end = 0.0
         for event in sorted(profile.events(), key=lambda event: event.time_range.end):
-            if event.device_type == torch.autograd.DeviceType.CUDA:
-                name = (
-                    event.name.removesuffix("_kernel")
-                    if event.name.endswith("_kernel") and event.name.isidentifier()
-                    else "torch and copies"
-                )
-                times[name] += (event.time_range.end - max(event.time_range.start, last_end)) / N_ROUNDS
-                last_end = event.time_range.end
+            if event.device_type != torch.autograd.DeviceType.CUDA:
+                continue
+            start, end = event.time_range.start, event.time_range.end
+            if name := re.fullmatch(r"(\w+)_kernel", event.name):  # it may have waited for the previous one
+                start, last_end = max(start, last_end), end
+            times[name[1] if name else "torch and copies"] += (end - start) / N_ROUNDS
         floors = {
             name: f" ({1e6 * size / bandwidth:,.1f})" for name, size in _least_bytes(model, *shape).items()
         }

@@ -170,7 +170,7 @@ class Forest:
         It is infinite where a split parts the missing values from all others.
         """
         numeric, edge = self._numeric_splits()
-        thresholds = np.full(len(numeric), np.nan)
+        thresholds = np.full(len(self.trees.left), np.nan)
         thresholds[numeric] = self.bins.edges[edge]
         return thresholds
 
@@ -196,7 +196,7 @@ class Forest:
     def _numeric_splits(self) -> tuple[np.ndarray, np.ndarray]:
         """Which nodes they are, and where in `bins.edges` their thresholds lie."""
         trees = self.trees
-        numeric = (trees.left != LEAF) & (trees.category_set == NO_SET)
+        numeric = np.flatnonzero((trees.left != LEAF) & (trees.category_set == NO_SET))
         return numeric, self.bins.offsets[trees.feature[numeric]] + trees.split_bin[numeric] - 1
 
     def _check_shapes(self) -> None:
@@ -226,7 +226,7 @@ class Forest:
             _require(np.all(local == rank) and not np.any(sizes & (sizes + 1)), "a tree is not oblivious")
 
     def _check_splits(self) -> None:
-        trees, bins, splits = self.trees, self.bins, self.trees.left != LEAF
+        trees, bins, splits = self.trees, self.bins, np.flatnonzero(self.trees.left != LEAF)
         _require(np.all((trees.feature >= 0) & (trees.feature < len(bins))), "a feature is out of range")
         in_range = (trees.category_set >= NO_SET) & (trees.category_set < len(trees.category_sets))
         _require(np.all(in_range), "a category set is out of range")

@@ -13,11 +13,12 @@ from triton_backend.runtime import _layout as layout
 from triton_backend.runtime._launch import Launch, await_previous, count_processors, kernel
 from triton_backend.runtime._workspace import Growth
 
-_LANES, _LANE_BITS = tl.constexpr(1024), tl.constexpr(10)
+_LANES = tl.constexpr(1024)
 _PLANE = tl.constexpr(256 * 32)
 _WARP, _NEVER = tl.constexpr(32), tl.constexpr(2**31 - 1)
 # A tally has 14 bits of count, then 9 of gradient carries, then 9 of hessian carries. A cell gains at most
-# 256 rows a step. Emptying it every 56 steps if it has 2,048 keeps it under 2^14 rows and 2^9 carries.
+# 256 rows a step of 1,024 words. Emptying it every 56 of those if it has 2,048 keeps it under 2^14 rows and
+# 2^9 carries.
 _GRADIENT_CARRY, _HESSIAN_CARRY = tl.constexpr(2**14), tl.constexpr(2**23)
 _STEPS_BETWEEN_FLUSHES, _MOST_LEFT = tl.constexpr(56), tl.constexpr(2048)
 # A table this small stays in the cache. Programs then take half as many features, which halves their flushes.
@@ -33,7 +34,7 @@ def _add_word(cells: tl.tensor, word: tl.tensor, pair: tl.tensor, is_listed: tl.
     gradient, hessian, in_bag = layout.unpack_pair(pair)
     in_bag = tl.where(is_listed, in_bag, 0)
     gradient, hessian = gradient * in_bag, hessian * in_bag
-    lane = tl.arange(0, _LANES)
+    lane = tl.arange(0, word.shape[0])
     turn = (lane >> 2) & 7
     shift = (turn * 8).to(tl.uint64)
     word = word.to(tl.uint64, bitcast=True)
@@ -172,14 +173,14 @@ def _add_rows(
     """Reads run ahead of the additions: the list by two steps, and the rows by one."""
     time, end, last = span
     n_words, word_bits, n_features = sizes
-    lane_row = (tl.arange(0, _LANES) >> word_bits).to(tl.uint32)
+    lane_row = (tl.arange(0, arrays[0].shape[0]) >> word_bits).to(tl.uint32)
     position, next_position = _position(time, deal), _position(time + 1, deal)
     # Past the end of the list, its last row is read again.
     first, ahead = tl.minimum(lane_row + position, last), tl.minimum(lane_row + next_position, last)
     rows, next_rows = _listed_rows(arrays[2], first, depth), _listed_rows(arrays[2], ahead, depth)
     word, pair = _load_rows(arrays, rows, first, n_words)
     while time < end:
-        for _ in range(tl.minimum(end - time, _STEPS_BETWEEN_FLUSHES)):
+        for _ in range(tl.minimum(end - time, _STEPS_BETWEEN_FLUSHES * _LANES // word.shape[0])):
             next_word, next_pair = _load_rows(arrays, next_rows, ahead, n_words)
             later_position = _position(time + 2, deal)
             ahead = tl.minimum(lane_row + later_position, last)
@@ -210,18 +211,19 @@ def histogram_kernel(
     n_features: tl.int32,
     n_places: tl.int32,
     depth: tl.int32,
+    READ_BITS: tl.constexpr,
 ) -> None:
-    """A program takes `2**word_bits` words of a row. Fewer than four leave lanes and cells for more rows."""
+    """A step reads `2**READ_BITS` words, `2**word_bits` of each row. Under four leave cells for more rows."""
     cells = _cells.open_many(stand_in)
     _cells.empty(cells, 3 * _PLANE, _LANES)
     await_previous()
     first_word, share, output = tl.program_id(0) << word_bits, tl.program_id(1), tl.program_id(2)
-    tree, step_bits = layout.tree_of(trees, output, n_places), (-word_bits + _LANE_BITS).to(tl.uint32)
+    tree, step_bits = layout.tree_of(trees, output, n_places), (-word_bits + READ_BITS).to(tl.uint32)
     list_size = tl.load(layout.node_of(tree, (1 << depth) >> 1) + layout.LIST_SIZE).to(tl.uint32)
     n_steps = (list_size >> step_bits).to(tl.int32) + 2  # both ends of the last node's list are rounded up
     share_size = tl.cdiv(n_steps, tl.num_programs(1))
     time, end = tl.zeros([], tl.int32), tl.minimum(share_size, n_steps - share * share_size)
-    words += first_word + (tl.arange(0, _LANES) & ((1 << word_bits) - 1))
+    words += first_word + (tl.arange(0, 1 << READ_BITS) & ((1 << word_bits) - 1))
     arrays = words, pairs + output * pairs_stride, listed + output * list_capacity
     sizes = n_words, word_bits, n_features - first_word * 8
     while time < end:
@@ -252,9 +254,18 @@ def build_histograms(growth: Growth, depth: int) -> Launch:
         (growth.row_capacity + (layout.LIST_GAP.value << depth)) // 2 if depth else growth.row_capacity
     )
     n_shares = min(n_shares, most_listed * row_words // _LANES.value + 2)  # each has at least a step
+    read_bits = 11 if growth.is_large and not depth else 10  # only the root's reads are bound by latency
     arrays = growth.words, pairs, growth.listed, growth.trees, growth.histograms, _cells.stand_in(n_cells)
     strides = pairs.shape[1], growth.listed.shape[1], n_words
-    arguments = *arrays, *strides, row_words.bit_length() - 1, growth.n_features, growth.n_places, depth
+    arguments = (
+        *arrays,
+        *strides,
+        row_words.bit_length() - 1,
+        growth.n_features,
+        growth.n_places,
+        depth,
+        read_bits,
+    )
     return Launch(histogram_kernel, (n_groups, n_shares, growth.n_outputs), arguments, 32, 4 * n_cells)
 
 

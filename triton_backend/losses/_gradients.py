@@ -115,10 +115,6 @@ def gradients_kernel(
             byte = _loads.read_small(y_bytes + rows, trains & as_bytes)
             entry = tl.load(places + first + rows, layout.truth((adds_tree != 0) & (normalizers is None)), 0)
             weight = tl.load(weights + rows, trains & is_given(weights), 1)
-            later = rows + tl.num_programs(0) * BLOCK
-            _loads.prefetch(margins + first + later, later < n_train)
-            _loads.prefetch(places + first + later, later < n_train)
-            _loads.prefetch(y_bytes + later, later < n_train)
             _cells.sync_warp()  # or the assembler would put off some reads until others have come back
             target = tl.where(as_bytes, byte.to(tl.float64), target)
             if normalizers is not None:

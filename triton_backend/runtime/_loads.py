@@ -21,11 +21,3 @@ def read_small(pointers: tl.tensor, mask: tl.tensor) -> tl.tensor:
         )
     else:
         return tl.load(pointers, mask).to(tl.uint32)
-
-
-@triton.jit
-def prefetch(pointers: tl.tensor, mask: tl.tensor) -> None:
-    """Bring values into the cache, which takes no register while they are under way."""
-    if ON_CARD:
-        code: tl.constexpr = "{ .reg .pred p; setp.ne.u32 p, $2, 0; @p prefetch.global.L2 [$1]; }"
-        tl.inline_asm_elementwise(code, "=r,l,r", [pointers, mask.to(tl.int32)], tl.uint32, False, 1)

@@ -11,7 +11,7 @@ import triton
 
 from screening_plugins.common._sampling import cutoff
 from screening_plugins.engines._protocol import Dataset, Job
-from screening_plugins.losses import Softmax
+from screening_plugins.losses import Loss, Softmax
 from screening_plugins.screening import _rules
 from triton_backend.losses._targets import Targets, losses_of
 from triton_backend.runtime import _layout as layout
@@ -25,6 +25,10 @@ _MANY_PLACES = (
 _RESULT_BYTES = 2**23
 _ROUNDS_AT_ONCE = 16  # so many may run past a pilot's stop, and are wasted
 _CELL_VISITS_AT_ONCE = 2**35  # some 30 ms, after which Python can take Ctrl-C
+
+
+def is_large(n_rows: int, loss: Loss) -> bool:
+    return n_rows * loss.n_outputs >= _MANY_PLACES
 
 
 def start_margins(
@@ -133,8 +137,7 @@ class Workspace:
         list_capacity = self.n_train // 2 + layout.LIST_GAP.value * (n_places // 8)
         features, groups = _describe_features(job), job.settings.groups(n_features)
         members = np.zeros((n_features, 0)) if groups is None else groups.T
-        is_large = n_outputs * capacity >= _MANY_PLACES
-        is_narrow = is_large and job.settings.max_depth <= layout.BYTE_DEPTH
+        is_narrow = is_large(capacity, job.loss) and job.settings.max_depth <= layout.BYTE_DEPTH
         return Growth(
             words=words,
             bins=bins,
@@ -145,7 +148,7 @@ class Workspace:
             oblivious=job.settings.oblivious,
             has_categories=bool(job.bins.categorical.any()),
             sorts=bool(np.any(features[:, 0] == layout.SORTED_LEVELS.value)),
-            is_large=is_large,
+            is_large=is_large(capacity, job.loss),
             max_depth=job.settings.max_depth,
             pairs=self._zeros(n_outputs, capacity, dtype=torch.int64),
             places=self._zeros(n_outputs, capacity, dtype=torch.uint8 if is_narrow else torch.int16),

@@ -9,6 +9,14 @@ from compat_tests.kernels._device import either, on_host
 from compat_tests.kernels._jobs import extreme_rows
 from triton_backend.grow import _histogram
 from triton_backend.runtime import _layout as layout
+from triton_backend.runtime import _workspace
+
+
+@pytest.fixture(params=["small", "medium", "large"])
+def size(request, monkeypatch):
+    """The table is treated as one of this size."""
+    monkeypatch.setattr(_histogram, "_CACHED_BYTES", 2**30 if request.param == "small" else 0)
+    monkeypatch.setattr(_workspace, "_MANY_PLACES", 0 if request.param == "large" else 2**30)
 
 
 def assert_root_histogram(backend, bins):
@@ -27,15 +35,11 @@ def assert_root_histogram(backend, bins):
 @pytest.mark.parametrize(
     "shape", [(1, 1), (1025, 8), (700, 9), (257, 17), (300, 33), *either([], [(400_001, 5), (70_001, 257)])]
 )
-@pytest.mark.parametrize("cached_bytes", [0, 2**30])
-def test_histograms_are_exact(backend, shape, cached_bytes, monkeypatch):
-    monkeypatch.setattr(_histogram, "_CACHED_BYTES", cached_bytes)
+def test_histograms_are_exact(backend, shape, size):
     rng = np.random.default_rng(0)
     assert_root_histogram(backend, np.where(rng.random(shape) < 0.5, 255, rng.integers(256, size=shape)))
 
 
-@pytest.mark.parametrize("cached_bytes", either([0], [0, 2**30]))
-def test_a_cell_is_emptied_before_its_count_overflows(backend, cached_bytes, monkeypatch):
-    monkeypatch.setattr(_histogram, "_CACHED_BYTES", cached_bytes)
+def test_a_cell_is_emptied_before_its_count_overflows(backend, size, monkeypatch):
     monkeypatch.setattr(_histogram, "_count_shares", lambda *_: 1)
     assert_root_histogram(backend, np.tile(np.arange(17), (either(18_000, 500_000), 1)))
