@@ -60,7 +60,7 @@ def host_launches(loss_name):
         rows.draw_bag(0, 0, 0.5)
         scores = rows.copy_in(zeros.astype(np.float32))
         leaves = rows.find_leaves(forest, scores, scores)
-        bins = DeviceBins([(zeros[0], 1)], 32, 0, (1, 50), torch.device("cpu"))
+        bins = DeviceBins(torch.device("cpu"), [(zeros[0], 1)], 32, 0, (1, 50))
         bins.walk(forest, 0 * forest.children[0], np.zeros((forest.n_splits, 32), bool))
         rows.leaf_sums(forest, leaves)
         rows.add(forest, leaves, forest.step)

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from screening_plugins.trees._tree import LEAF
 from screening_plugins.xgboost._format import Model, saved_tree
-from screening_plugins.xgboost._host import lend, load, predict_margins
+from screening_plugins.xgboost._host import is_binned, lend, load, predict_margins
 from screening_plugins.xgboost._run import Start
 from screening_plugins.xgboost._settings import SQUARED_ERROR
 from screening_plugins.xgboost._trees import NO_PARENT, Fields, XGBoostForest
@@ -34,18 +34,18 @@ class CardBins:
     @classmethod
     def read(cls, start: Start, model: Model, card: Any) -> "CardBins | None":
         """None if they are too many to be worth copying, or to fit on the card."""
-        if start.matrix.num_col() > MOST_FEATURES or (values := _lowest_values(start.matrix)) is None:
+        matrix, shape = start.matrix, (start.matrix.num_col(), start.matrix.num_row())
+        if shape[0] > MOST_FEATURES or (values := _lowest_values(matrix)) is None:
             return None
-        bins = card.keep_bins(
-            _predict_bins(start, model, values),
-            values.shape[1],
-            -EXACT_INTEGERS,
-            (len(values), start.matrix.num_row()),
-        )
-        return None if bins is None else cls(values, bins)
+        # To predict a matrix that is not binned, the host moves its raw values to the card.
+        raw_bytes = 0 if is_binned(matrix) else 8 * (matrix.num_nonmissing() + matrix.num_row())
+        if not card.has_room_for(2 * math.prod(shape) + raw_bytes):
+            return None
+        numbers = _predict_bins(start, model, values)
+        return cls(values, card.keep_bins(numbers, values.shape[1], -EXACT_INTEGERS, shape))
 
     def find_leaves(self, forest: XGBoostForest) -> Any:
-        """None if a threshold lies inside a bin, as after a change of `max_bin`."""
+        """None if a threshold lies inside a bin, as when `max_bin` or the device has changed."""
         splits, features = np.flatnonzero(forest.children[0] != LEAF), forest.column("split_indices")
         values, thresholds = self._values[features[splits]], forest.column("split_conditions")[splits, None]
         goes_right, is_exact = values >= thresholds, (values == thresholds).any(axis=1)
@@ -80,6 +80,7 @@ def _predict_bins(start: Start, model: Model, values: np.ndarray) -> Iterator[tu
     """Float32 margins, and their number of digits. Those are the next features' bins, the lowest first."""
     booster, matrix, n_outputs = start.booster.copy(), start.matrix, model.n_outputs
     model, config = model.for_growing(SQUARED_ERROR), start.settings.for_given_gradients(1)
+    model.forget_categories()
     (n_features, base), n_digits = values.shape, int(math.log(2 * EXACT_INTEGERS, values.shape[1]))
     groups = [range(first, min(first + n_digits, n_features)) for first in range(0, n_features, n_digits)]
     zeros = np.zeros((matrix.num_row(), n_outputs), np.float32) if len(matrix.get_base_margin()) else None

@@ -27,6 +27,11 @@ from screening_plugins.xgboost._settings import Settings
 FEWEST_MARGINS_ON_CARD = 100_000  # fewer do not repay loading torch
 
 
+def _flat(margins: np.ndarray, _: xgboost.DMatrix) -> tuple[np.ndarray, np.ndarray]:
+    """An objective that leaves nothing to learn."""
+    return margins * 0, margins * 0 + 1
+
+
 class Collective(Cluster):
     """The workers of a fit on Dask or Spark."""
 
@@ -112,7 +117,7 @@ class Engine:
         }
         booster = xgboost.Booster(parameters, [matrix])
         with lend(matrix):
-            predict_margins(booster, matrix)  # for `boost`; it also applies the parameters, and so the device
+            booster.update(matrix, 0, _flat)  # applies the device, and makes the cache that `boost` needs
 
         def grow(derivatives: np.ndarray) -> np.ndarray:
             with lend(matrix):
@@ -155,8 +160,9 @@ class Engine:
 
     @cached_property
     def _card_bins(self) -> CardBins | None:
-        """Not on a cluster, whose workers must all load as many models; nor if each round is binned anew."""
-        if self._card is None or self.cluster.n_workers > 1 or self.settings.sketches:
+        """Not on a cluster, whose workers must all load as many models."""
+        has_fixed_bins = self.settings.uses_bins and not self.settings.sketches
+        if self._card is None or self.cluster.n_workers > 1 or not has_fixed_bins:
             return None
         return CardBins.read(self._start, self._model, self._card)
 
@@ -169,9 +175,8 @@ class Engine:
     def _rehearsed(self) -> xgboost.Booster:
         """By growing a stump, the host checks the labels, estimates the base score and bins the matrix."""
         booster = configure(self._start.booster.copy(), self.settings.named_updater, max_depth=1)
-        flat: Any = (lambda margins, _: (margins * 0, margins * 0 + 1)) if self.custom_objective else None
         with lend(self._start.matrix):
-            booster.update(self._start.matrix, 0, flat)
+            booster.update(self._start.matrix, 0, _flat if self.custom_objective else None)
         return booster
 
     @cached_property

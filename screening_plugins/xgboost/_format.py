@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import accumulate, islice, pairwise
 from typing import Any
 
+import numpy as np
 import xgboost
 
 from screening_plugins.callbacks._forest import Decision
@@ -97,6 +98,11 @@ class Model:
         model._learner.update(objective=objective, feature_names=[], feature_types=[])
         model._learner["learner_model_param"]["base_score"] = str([0.0] * self.n_outputs)
         return model
+
+    def forget_categories(self) -> None:
+        """The predictor then takes a matrix's own codes, as the updater does, and recodes nothing."""
+        none = np.zeros(0, ">i4")
+        self._ensemble["cats"] = {"enc": [], "feature_segments": none, "sorted_idx": none}
 
     def write(self, rounds: Sequence[Round]) -> bytearray:
         trees = [tree for trees in rounds for tree in trees]

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import xgboost
 
 from screening_plugins.callbacks._forest import Round
 from screening_plugins.callbacks._rows import BuiltInObjective, Objective, TrainingRows
@@ -13,7 +12,7 @@ from screening_plugins.callbacks._screener import Screener
 from screening_plugins.common._sampling import round_key
 from screening_plugins.xgboost._bins import CardBins
 from screening_plugins.xgboost._format import Model, saved_round
-from screening_plugins.xgboost._host import boost, configure, lend, load, predict_margins
+from screening_plugins.xgboost._host import boost, configure, is_binned, lend, load, predict_margins
 from screening_plugins.xgboost._run import ScreenedRun, Start
 from screening_plugins.xgboost._settings import Settings
 from screening_plugins.xgboost._trees import XGBoostForest
@@ -38,10 +37,7 @@ class Grower:
         screener: Screener,
         subsample: float,
     ) -> None:
-        self._bins, self._needs_scores = (
-            bins,
-            bins is None or len(start.matrix.get_base_margin()) > 0,
-        )  # see `boost`
+        self._bins, self._has_base_margin = bins, len(start.matrix.get_base_margin()) > 0
         self.rows, self._model, self._screener, self._matrix = rows, model, screener, start.matrix
         self.round_index = start.booster.num_boosted_rounds()
         self._own_subsample = subsample if start.settings.subsample == 1 else 1.0
@@ -56,6 +52,7 @@ class Grower:
     def follow(self, settings: Settings) -> None:
         self._settings, self._config = settings, settings.for_given_gradients(self._scale)
         self._screener.follow(settings, self.rows.safe_step)
+        self._scores: Any = None  # the booster's own, unscreened
         self._n_held = 0  # rounds in the booster; 0 if it is to be emptied
 
     def grow(self) -> Round:
@@ -71,7 +68,10 @@ class Grower:
             leaves = self._bins.find_leaves(forest) if self._bins else self._leaves_by_scores(forest)
         self.round_index += 1
         self._n_held = self._n_held + 1 if leaves is not None and self._may_keep_trees(forest) else 0
+        if not self._n_held:
+            self._scores = None
         if leaves is None:
+            self._bins = None  # the host no longer has those
             leaves = rows.copy_in(self._walked_leaves(forest))
         return Round.of(forest, self._screener.screen_rows(forest, leaves, rows))
 
@@ -83,7 +83,8 @@ class Grower:
         # With a seed of its own, the columns that it samples do not depend on what other boosters drew.
         seed = round_key(self._settings.seed, self.round_index)
         configure(self._booster, self._settings.named_updater, seed=seed)
-        if self._needs_scores:  # this also makes the cache that the host adds new leaves to, with no walk
+        if not self._bins or self._has_base_margin:  # see `boost`
+            # This also makes the cache that the host adds new leaves to, with no walk.
             self._scores = predict_margins(self._booster, self._matrix, self.rows.copy_in)
 
     def _leaves_by_scores(self, forest: XGBoostForest) -> Any:
@@ -101,7 +102,7 @@ class Grower:
         # Not a slice of the booster: on 3.2 a slice forgets how to recode categories.
         model, matrix = self._model.write([saved_round(forest.trees, forest.n_outputs)]), self._matrix
         walker = load(self._walker, model, self._settings.text, None)
-        if not isinstance(matrix, xgboost.QuantileDMatrix | xgboost.ExtMemQuantileDMatrix):
+        if not is_binned(matrix):
             # On a GPU, 3.4 names wrong leaves for missing values in the last rows of an unbinned matrix.
             walker.set_param({"device": "cpu"})
         nodes = walker.predict(matrix, pred_leaf=True)

@@ -46,6 +46,10 @@ def with_boosters(model: Any, boosters: list[Any]) -> Any:
     return model
 
 
+def is_binned(matrix: xgboost.DMatrix) -> bool:
+    return isinstance(matrix, xgboost.QuantileDMatrix | xgboost.ExtMemQuantileDMatrix)
+
+
 @contextmanager
 def lend(matrix: xgboost.DMatrix, **fields: np.ndarray | None) -> Iterator[None]:
     """Give a matrix another `base_margin` or `weight`, unless None. Its own come back whatever happens.

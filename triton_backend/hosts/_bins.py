@@ -20,11 +20,11 @@ class DeviceBins:
 
     def __init__(
         self,
+        device: torch.device,
         numbers: Iterable[tuple[np.ndarray, int]],
         base: int,
         least: int,
         shape: tuple[int, int],
-        device: torch.device,
     ) -> None:
         self._trees = Mailbox(torch.int32, device)
         with working_on(device):

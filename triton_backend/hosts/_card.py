@@ -1,10 +1,7 @@
 """What a host's callback may keep on the card that the host trains on."""
 
-import math
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 from triton_backend.hosts._bins import DeviceBins
@@ -26,9 +23,9 @@ class Card(NamedTuple):
     def keep_rows(self, *arguments: Any) -> CardRows:
         return CardRows(self.device, *arguments)
 
-    def keep_bins(
-        self, numbers: Iterable[tuple[np.ndarray, int]], base: int, least: int, shape: tuple[int, int]
-    ) -> DeviceBins | None:
-        """None if, at two bytes each, they would take over a quarter of the free memory."""
-        fits = self.device.type != "cuda" or 8 * math.prod(shape) <= torch.cuda.mem_get_info(self.device)[0]
-        return DeviceBins(numbers, base, least, shape, self.device) if fits else None
+    def keep_bins(self, *arguments: Any) -> DeviceBins:
+        return DeviceBins(self.device, *arguments)
+
+    def has_room_for(self, n_bytes: int) -> bool:
+        """For what only saves time, which may take a quarter of the free memory."""
+        return self.device.type != "cuda" or 4 * n_bytes <= torch.cuda.mem_get_info(self.device)[0]

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from compat_tests.callbacks._hosts import XGBoost, awkward_table, make_table
-from compat_tests.kernels._device import either, on_host
+from compat_tests.kernels._device import ON_CARD, either, on_host
 from screening_plugins import ScreeningParams
 
 RULE = ScreeningParams(s_r=-np.inf)
@@ -65,11 +65,16 @@ def test_a_split_on_being_missing_is_followed(host, rounds):
     assert 0 in host.split_features(model)[0]
 
 
-def test_other_bins_in_mid_fit_are_noticed(host, rounds):
+def test_other_bins_in_mid_fit_are_noticed(host, rounds, monkeypatch):
+    from screening_plugins.xgboost._gradient_run import Grower
+
+    walks, walk = [], Grower._walked_leaves
+    monkeypatch.setattr(Grower, "_walked_leaves", lambda *arguments: walks.append(1) or walk(*arguments))
     X, y = make_table("regression")
     rebin = host.each_round(lambda model, _: model.set_param("max_bin", 200))
-    host.train(host.params(max_bin=7), host.dataset(X, y), 2, [host.callback(RULE), rebin])
-    assert rounds == [True, False]
+    host.train(host.params(max_bin=7), host.dataset(X, y), 6, [host.callback(RULE), rebin])
+    assert rounds == [True] + [False] * 5
+    assert len(walks) == 2  # one is the check's; after the other, the scores tell the leaves
 
 
 @pytest.mark.parametrize(("params", "n_copies"), [({"tree_method": "approx"}, 1), ({}, 33)])
@@ -77,6 +82,35 @@ def test_changing_bins_and_wide_tables_are_not_copied(host, rounds, params, n_co
     X, y = make_table("regression")
     host.fit(np.tile(X, n_copies), y, RULE, 2, **params)
     assert rounds == [False] * 2
+
+
+@pytest.mark.skipif(ON_CARD, reason="XGBoost does not support its exact method on a GPU")
+@pytest.mark.filterwarnings("ignore:.*updater")
+def test_the_exact_method_has_no_bins(host, rounds):
+    host.fit(*make_table("regression"), RULE, 1, updater="grow_colmaker,prune")
+    assert rounds == [False]
+
+
+def test_a_full_card_does_without_the_bins(host, card, rounds, monkeypatch):
+    (X, y), asked = make_table("regression"), []
+    monkeypatch.setattr(type(card), "has_room_for", lambda _, n_bytes: asked.append(n_bytes))
+    for matrix in host.library.QuantileDMatrix, host.library.DMatrix:
+        host.train(host.params(), matrix(X, y), 1, [host.callback(RULE)])
+    assert rounds == [False] * 2
+    assert asked == [2 * X.size, 10 * X.size + 8 * len(X)]
+
+
+def test_going_on_with_categories_in_another_order_equals_the_fit_in_main_memory(host, card, monkeypatch):
+    X, y = awkward_table("categorical")
+    start, fits = host.fit(X, y, False, 2), []
+    X["few"] = X["few"].cat.reorder_categories(list("zxy"))
+    for place in None, card:
+        monkeypatch.setattr("screening_plugins.xgboost._engine.Engine._card", place)
+        model = host.train(
+            host.params(max_depth=4), host.dataset(X, y), 4, [host.callback(RULE)], start=start
+        )
+        fits.append(host.margins(model, X))
+    assert_allclose(*fits, atol=1e-4)
 
 
 def test_copies_are_found_from_the_bins_of_a_matrix_too_large_to_read(host, card, monkeypatch):
