@@ -1,7 +1,10 @@
 """What only a card can show: races, 64-bit indices, real memory, streams and CuPy."""
 
 import json
+import os
 import signal
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -36,6 +39,17 @@ def test_five_fits_give_identical_files(tmp_path, tree_type, params):
     arguments = {"params": params, "tree_type": tree_type, "n_estimators": 20, "categorical_features": [3]}
     fits = (ScreeningClassifier(device="cuda", **arguments).fit(*rows, eval_set=[rows]) for _ in range(5))
     assert len({saved_bytes(model, tmp_path / "model.json") for model in fits}) == 1
+
+
+def test_a_new_process_compiles_nothing_again(tmp_path):
+    script = "import screening_plugins as s; s.ScreeningBooster(device='cuda').fit([[0.0], [1.0]], [0, 1])"
+    found = []
+    for _ in range(2):
+        subprocess.run(
+            [sys.executable, "-c", script], env=os.environ | {"TRITON_CACHE_DIR": str(tmp_path)}, check=True
+        )
+        found.append(set(tmp_path.rglob("*.cubin")))
+    assert found[0] == found[1] != set()
 
 
 def test_fits_in_threads_give_the_lone_result():

@@ -1,9 +1,11 @@
 """Declaring, compiling and launching kernels, on a card or in Triton's interpreter."""
 
+import hashlib
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -14,7 +16,7 @@ from triton.compiler import ASTSource
 from triton.runtime.cache import triton_key
 from triton.runtime.jit import mangle_type
 
-from screening_plugins.screening import _rules
+import screening_plugins
 from triton_backend.runtime import _layout
 
 INTERPRETED = bool(triton.knobs.runtime.interpret)
@@ -22,29 +24,36 @@ ON_CARD = tl.constexpr(not INTERPRETED)
 TRITON_SCRATCH_BYTES = 2048  # the start of dynamic shared memory is left to Triton's own reductions
 _INTERPRETED_PROCESSORS = 2
 _CHAINING_CAPABILITY = 90
+_PACKAGES = Path(__file__).parents[1], Path(screening_plugins.__file__).parent
 _LOADED: dict[tuple, Future] = {}
 _COMPILERS = ThreadPoolExecutor()
 _HASHING, _CAPTURING, _TRANSLATING = threading.Lock(), threading.Lock(), threading.Lock()
 
 
-class _Kernel(triton.JITFunction):
-    @property
-    def cache_key(self) -> str:
-        """Triton's key overlooks a constant read as `module.NAME`, so an upgrade would run stale code."""
-        modules = _layout, _rules
-        constants = [item for module in modules for item in vars(module).items() if item[0].isupper()]
-        return super().cache_key + repr(constants)
+@cache
+def _digest(*packages: Path) -> bytes:
+    files = sorted(path for package in packages for path in package.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()
 
 
 class _Source(ASTSource):
+    def hash(self) -> str:
+        """The key to the disk cache.
+
+        Triton's own varies with the order in which kernels are compiled, and overlooks a constant that is
+        read as `module.NAME`. So a new process would often compile again, and an upgrade run stale code.
+        """
+        constants = [getattr(value, "__name__", value) for value in self.constants.values()]
+        variant = repr((self.fn.__name__, self.signature, constants))
+        return hashlib.sha256(_digest(*_PACKAGES) + variant.encode()).hexdigest()
+
     def make_ir(self, *arguments: Any) -> Any:
         """This stage is Python. Done in turn, it lets one kernel's native stages overlap the next one's."""
         with _TRANSLATING:
             return super().make_ir(*arguments)
 
 
-def kernel(function: Callable[..., None]) -> Any:
-    return triton.jit(function) if INTERPRETED else _Kernel(function)
+kernel = triton.jit  # marks what `Launch` starts
 
 
 @triton.jit
@@ -119,8 +128,7 @@ class Launch(NamedTuple):
             else:
                 signature[parameter.name] = parameter.annotation_type or mangle_type(value)
         source = _Source(self.kernel, signature, constants)
-        with _HASHING:  # threads would each hash 400 MB of Triton, and garble each other's keys of kernels
-            triton_key(), source.hash()
+        _hash_sources()
         # A fused multiply-add rounds once where the CPU rounds twice, and would change near-tied splits.
         options = {"num_warps": self.n_warps, "num_stages": 1, "enable_fp_fusion": False}
         compiled = triton.compile(source, GPUTarget("cuda", capability, 32), options)
@@ -138,15 +146,15 @@ class Launch(NamedTuple):
         return compiled
 
 
+def _hash_sources() -> None:
+    with _HASHING:  # Triton's are 400 MB, which every thread would otherwise read
+        _digest(*_PACKAGES), triton_key()
+
+
 @cache
 def start_compilers() -> Future:
     """Triton first hashes itself, and on a new machine builds its driver with the C compiler."""
-
-    def hash_triton() -> None:
-        with _HASHING:
-            triton_key()
-
-    _COMPILERS.submit(hash_triton)
+    _COMPILERS.submit(_hash_sources)
     return _COMPILERS.submit(lambda: triton.runtime.driver.active)
 
 

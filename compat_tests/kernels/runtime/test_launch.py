@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import triton
 
 import triton_backend
-from screening_plugins.screening import _rules
 from triton_backend.runtime import _launch, _layout
 
 SMALLEST_SHARED_MEMORY = 99 * 1024  # for one program, on compute capabilities 8.6 and 8.9
@@ -33,8 +33,21 @@ def test_every_kernel_compiles(capability):
     assert 96 * 1024 < report["histogram_kernel"]["shared_bytes"] <= SMALLEST_SHARED_MEMORY
 
 
-def test_a_changed_constant_is_not_served_from_the_disk_cache(monkeypatch):
-    kernel = _launch._Kernel(_layout.truth.fn)
-    before = kernel.cache_key
-    monkeypatch.setattr(_rules, "PRIOR_ROWS", _rules.PRIOR_ROWS + 1)
-    assert kernel.cache_key != before
+def key_of(function, **constants):
+    return _launch._Source(triton.JITFunction(function.fn), {"values": "*fp64"}, constants).hash()
+
+
+def test_changed_source_is_not_served_from_the_disk_cache(monkeypatch, tmp_path):
+    keys = []
+    for name, text in ("a", "LIMIT = 1"), ("b", "LIMIT = 1"), ("c", "LIMIT = 2"):
+        (tmp_path / name / "inner").mkdir(parents=True)
+        (tmp_path / name / "inner" / "_constants.py").write_text(text)
+        monkeypatch.setattr(_launch, "_PACKAGES", [tmp_path / name])
+        keys.append(key_of(_layout.at_least))
+    assert keys[0] == keys[1] != keys[2]
+
+
+def test_each_variant_has_a_key_of_its_own():
+    floors = 1, 2, _layout.truth, _layout.draw
+    keys = {key_of(_layout.at_least, floor=floor) for floor in floors}
+    assert len(keys | {key_of(_layout.at_least), key_of(_layout.at_most)}) == 6
