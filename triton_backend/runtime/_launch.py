@@ -16,7 +16,7 @@ from triton.compiler import ASTSource
 from triton.runtime.cache import triton_key
 from triton.runtime.jit import mangle_type
 
-import screening_plugins
+from screening_plugins.screening import _rules
 from triton_backend.runtime import _layout
 
 INTERPRETED = bool(triton.knobs.runtime.interpret)
@@ -24,7 +24,7 @@ ON_CARD = tl.constexpr(not INTERPRETED)
 TRITON_SCRATCH_BYTES = 2048  # the start of dynamic shared memory is left to Triton's own reductions
 _INTERPRETED_PROCESSORS = 2
 _CHAINING_CAPABILITY = 90
-_PACKAGES = Path(__file__).parents[1], Path(screening_plugins.__file__).parent
+_PACKAGES = Path(__file__).parents[1], Path(_rules.__file__).parents[1]
 _LOADED: dict[tuple, Future] = {}
 _COMPILERS = ThreadPoolExecutor()
 _HASHING, _CAPTURING, _TRANSLATING = threading.Lock(), threading.Lock(), threading.Lock()
