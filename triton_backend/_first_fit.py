@@ -12,16 +12,11 @@ from screening_plugins.tables._bins import Bins
 from screening_plugins.tables._table import Table
 from triton_backend._session import plan_rounds
 from triton_backend.binning import _binning, _cuts, _extremes
-from triton_backend.grow._histogram import histogram_kernel
-from triton_backend.grow._search import search_kernel
 from triton_backend.predict import _nodes, _predict
 from triton_backend.runtime._launch import INTERPRETED, Launch, load_ahead
 from triton_backend.runtime._transfer import as_floats, as_matrix
 from triton_backend.runtime._workspace import Workspace, is_large
-from triton_backend.screen._screen import screen_kernel
 
-# They start first, so that their native stages overlap the translation of the rest.
-_SLOWEST = histogram_kernel, search_kernel, screen_kernel, _cuts.cuts_kernel
 _PREPARED: set[tuple] = set()
 
 
@@ -49,12 +44,11 @@ def usual_launches(table: Table, loss: Loss, device: torch.device) -> list[Launc
         _cuts.cut_sample(as_floats(matrix), 2, edges),
         _extremes.scan_extremes(matrix)[0],
         _binning.bin_matrix(matrix, (edges, cells), words),
+        _predict.add_trees(words, nodes, range(1), edges),
     ]
     for settings in TreeSettings(max_depth=1, oblivious=True), TreeSettings(max_depth=1):
         job = Job(rows, [rows], bins, np.zeros(loss.n_outputs), loss, Rule.welch(1, 2), settings)
         space = Workspace(job, words, cells)
         launches += plan_rounds(space)[1]
     space.growth = replace(space.growth, is_large=is_large(table.n_rows, loss))
-    launches += plan_rounds(space)[1]
-    launches.append(_predict.add_trees(words, nodes, range(1), edges))
-    return sorted(launches, key=lambda launch: launch.kernel not in _SLOWEST)
+    return launches + plan_rounds(space)[1]

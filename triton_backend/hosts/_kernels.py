@@ -1,4 +1,4 @@
-"""The copy of native/hosts. A program takes a block of rows, for one output or one tree."""
+"""The copy of native/hosts, and a walk down the trees. Most programs take a block of rows."""
 
 import triton
 import triton.language as tl

@@ -100,6 +100,7 @@ def test_a_full_card_does_without_the_bins(host, card, rounds, monkeypatch):
     assert asked == [2 * X.size, 10 * X.size + 8 * len(X)]
 
 
+@pytest.mark.skipif(ON_CARD, reason="on a GPU, XGBoost 3.4.1 crashes at this with no callback too")
 def test_going_on_with_categories_in_another_order_equals_the_fit_in_main_memory(host, card, monkeypatch):
     X, y = awkward_table("categorical")
     start, fits = host.fit(X, y, False, 2), []
