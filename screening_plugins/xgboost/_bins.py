@@ -18,7 +18,7 @@ from screening_plugins.xgboost._format import Model, saved_tree
 from screening_plugins.xgboost._host import is_binned, lend, load, predict_margins
 from screening_plugins.xgboost._run import Start
 from screening_plugins.xgboost._settings import SQUARED_ERROR
-from screening_plugins.xgboost._trees import NO_PARENT, Fields, XGBoostForest
+from screening_plugins.xgboost._trees import Fields, XGBoostForest, new_tree
 
 # A feature costs as much to copy as a round's scores do. On a wider matrix, those are little of a round.
 MOST_FEATURES, MOST_BINS = 128, 1024
@@ -108,22 +108,9 @@ def _search_tree(values: np.ndarray, feature: int, scale: int, shift: int) -> Fi
     lowest, is_split = np.full(n_leaves, np.inf), nodes < n_leaves - 1
     lowest[: values.shape[1]] = np.where(np.isnan(values[feature]), np.inf, values[feature])
     levels = [lowest[n_leaves >> level + 1 :: n_leaves >> level] for level in range(depth)]
+    left, cuts = (
+        np.where(is_split, 2 * nodes + 1, LEAF),
+        np.concatenate([*levels, np.arange(n_leaves) * scale - shift]),
+    )
     zeros = np.zeros(len(nodes))
-    return {
-        "left_children": np.where(is_split, 2 * nodes + 1, LEAF).astype(">i4"),
-        "right_children": np.where(is_split, 2 * nodes + 2, LEAF).astype(">i4"),
-        "parents": np.where(nodes > 0, (nodes - 1) // 2, NO_PARENT).astype(">i4"),
-        "split_indices": (is_split * feature).astype(">i4"),
-        "split_conditions": np.concatenate([*levels, np.arange(n_leaves) * scale - shift]).astype(">f4"),
-        "split_type": zeros.astype("u1"),
-        "default_left": is_split.astype("u1"),
-        **dict.fromkeys(["base_weights", "loss_changes", "sum_hessian"], zeros.astype(">f4")),
-        **dict.fromkeys(["categories", "categories_nodes"], np.zeros(0, ">i4")),
-        **dict.fromkeys(["categories_segments", "categories_sizes"], np.zeros(0, ">i8")),
-        "tree_param": {
-            "num_deleted": "0",
-            "num_feature": str(len(values)),
-            "num_nodes": str(len(nodes)),
-            "size_leaf_vector": "1",
-        },
-    }
+    return new_tree(left, is_split * feature, cuts, is_split, len(values), {}, (zeros, zeros, zeros))

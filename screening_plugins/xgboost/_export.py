@@ -17,7 +17,7 @@ from screening_plugins.trees import _host_inputs
 from screening_plugins.trees._ensemble import Codes, Ensemble, FlatNode
 from screening_plugins.trees._host_inputs import ENCODE
 from screening_plugins.xgboost._export_categories import category_table
-from screening_plugins.xgboost._trees import NO_PARENT
+from screening_plugins.xgboost._trees import new_tree
 from screening_plugins.xgboost._ubjson import encode
 
 _RESOLUTION = 1e-3  # of an output's range, which a float32 step at its constant must not exceed
@@ -131,42 +131,23 @@ def _features(schema: Schema) -> dict[str, list[str]]:
 def _tree(
     index: int, nodes: list[FlatNode], members: Callable[[int, Codes], np.ndarray], n_columns: int
 ) -> dict[str, Any]:
-    size = len(nodes)
     values = [float(node.value) for node in nodes]
-    parents, cuts = [NO_PARENT] * size, list(values)
-    columns, default_left, split_type = [0] * size, [0] * size, [0] * size
+    cuts, columns, default_left = list(values), [0] * len(nodes), [0] * len(nodes)
     sets: dict[int, np.ndarray] = {}
     for place, node in enumerate(nodes):
         if (condition := node.condition) is None:
             continue
-        parents[node.no] = parents[node.no + 1] = place
         columns[place], default_left[place] = condition.column, int(not condition.if_missing)
         if condition.codes is None:
             # XGBoost goes left on x < cut, and we on x <= threshold.
             cuts[place] = float(np.nextafter(narrowed(condition.threshold), np.float32(np.inf)))
         else:
-            split_type[place], sets[place] = 1, members(condition.column, condition.codes)
-    sizes = np.array(list(map(len, sets.values())), ">i8")
-    return {
-        "id": index,
-        "left_children": np.array([node.no for node in nodes], ">i4"),
-        "right_children": np.array([node.no + 1 if node.condition else -1 for node in nodes], ">i4"),
-        "parents": np.array(parents, ">i4"),
-        "split_indices": np.array(columns, ">i4"),
-        "split_conditions": np.array(cuts, ">f4"),
-        "split_type": np.array(split_type, "u1"),
-        "default_left": np.array(default_left, "u1"),
-        "categories": np.concatenate([np.zeros(0, np.int32), *sets.values()], dtype=">i4"),
-        "categories_nodes": np.array(list(sets), ">i4"),
-        "categories_segments": (np.cumsum(sizes) - sizes).astype(">i8"),
-        "categories_sizes": sizes,
-        "base_weights": np.array(values, ">f4"),
-        "loss_changes": np.array([min(node.gain, FLOAT32_MAX) for node in nodes], ">f4"),
-        "sum_hessian": np.array([max(node.cover, 1e-30) for node in nodes], ">f4"),
-        "tree_param": {
-            "num_deleted": "0",
-            "num_feature": str(n_columns),
-            "num_nodes": str(size),
-            "size_leaf_vector": "1",
-        },
-    }
+            sets[place] = members(condition.column, condition.codes)
+    gains, covers = (
+        [min(node.gain, FLOAT32_MAX) for node in nodes],
+        [max(node.cover, 1e-30) for node in nodes],
+    )
+    left = [node.no for node in nodes]
+    return {"id": index} | new_tree(
+        left, columns, cuts, default_left, n_columns, sets, (values, gains, covers)
+    )

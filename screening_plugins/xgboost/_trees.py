@@ -1,10 +1,11 @@
 """XGBoost's trees, as the members of its saved objects: grown ones are read, and screened ones written."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from screening_plugins.callbacks._forest import Decision, Forest
 from screening_plugins.trees._tree import LEAF
@@ -20,6 +21,48 @@ def _column(trees: Sequence[Fields], name: str, dtype: type | None = None) -> np
 
 def _starts(trees: Sequence[Fields]) -> list[int]:
     return list(accumulate((len(tree["parents"]) for tree in trees), initial=0))
+
+
+def new_tree(
+    left: ArrayLike,
+    features: ArrayLike,
+    cuts: ArrayLike,
+    default_left: ArrayLike,
+    n_columns: int,
+    sets: Mapping[int, np.ndarray],
+    statistics: tuple[ArrayLike, ArrayLike, ArrayLike],
+) -> Fields:
+    """All members but the "id". A right child follows its left, and a leaf's cut is its value.
+
+    `sets` has the categories that go right at each categorical split. `statistics` are the nodes' values,
+    gains and covers.
+    """
+    left, (values, gains, covers) = np.array(left, ">i4"), statistics
+    splits, parents = np.flatnonzero(left != LEAF), np.full(len(left), NO_PARENT, ">i4")
+    parents[left[splits]] = parents[left[splits] + 1] = splits
+    owners, sizes = np.array(list(sets), ">i4"), np.array(list(map(len, sets.values())), ">i8")
+    return {
+        "left_children": left,
+        "right_children": (left + (left != LEAF)).astype(">i4"),
+        "parents": parents,
+        "split_indices": np.array(features, ">i4"),
+        "split_conditions": np.array(cuts, ">f4"),
+        "split_type": np.bincount(owners, minlength=len(left)).astype("u1"),
+        "default_left": np.array(default_left, "u1"),
+        "categories": np.concatenate([np.zeros(0, np.int32), *sets.values()], dtype=">i4"),
+        "categories_nodes": owners,
+        "categories_segments": (np.cumsum(sizes) - sizes).astype(">i8"),
+        "categories_sizes": sizes,
+        "base_weights": np.array(values, ">f4"),
+        "loss_changes": np.array(gains, ">f4"),
+        "sum_hessian": np.array(covers, ">f4"),
+        "tree_param": {
+            "num_deleted": "0",
+            "num_feature": str(n_columns),
+            "num_nodes": str(len(left)),
+            "size_leaf_vector": "1",
+        },
+    }
 
 
 class XGBoostForest(Forest):
