@@ -38,7 +38,7 @@ class _Node(NamedTuple):
 def round_to_units(values: np.ndarray, bits: int) -> tuple[np.ndarray, float]:
     """Round, half to even, to multiples of the least power of two that leaves them at most 2^bits of it.
 
-    "At most" keeps the unit of the logistic loss's hessians, whose largest is now 0.25 and now just below it.
+    The largest logistic hessian wavers between 0.25 and just below it. Both get the same unit.
     """
     largest = np.abs(values).max()
     if not largest <= MAX_GRADIENT:

@@ -20,7 +20,7 @@ from screening_plugins.xgboost._run import Start
 from screening_plugins.xgboost._settings import SQUARED_ERROR
 from screening_plugins.xgboost._trees import Fields, XGBoostForest, new_tree
 
-# A feature costs as much to copy as a round's scores do. On a wider matrix, those are little of a round.
+# Every few features cost a prediction to copy. On a wider matrix, the scores are little of a round anyway.
 MOST_FEATURES, MOST_BINS = 128, 1024
 EXACT_INTEGERS = 2**24  # float32 has all of those from minus this to this
 

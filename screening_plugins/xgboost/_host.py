@@ -1,8 +1,9 @@
 """What the callback takes from XGBoost beyond its documented Python interface. It holds for 3.2 to 3.5.
 
-Beside this, _booster.py relies on the training loop calling the booster that `before_training` returns, and
-_format.py on the layout of a saved model. What runs in every round calls the C interface, since on a
-small table the Python methods take longer than growing a tree.
+Beside this, _booster.py relies on the training loop calling the booster that `before_training` returns,
+_format.py on the layout of a saved model, and _bins.py on the predictor taking numeric splits of categories.
+What runs in every round calls the C interface, since on a small table the Python methods take longer than
+growing a tree.
 """
 
 import ctypes

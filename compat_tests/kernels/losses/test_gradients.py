@@ -29,6 +29,12 @@ def test_every_built_in_loss_is_covered():
     assert LOSSES.keys() >= {name for name, loss in losses.LOSSES.items() if loss.code is not None}
 
 
+def test_a_peak_at_a_power_of_two_has_the_unit_of_those_just_below():
+    """Otherwise the logistic loss would often change its unit, and so repeat the gradients' pass."""
+    peaks = np.nextafter(0.25, 0), 0.25, np.nextafter(0.25, 1)
+    assert [round_to_units(np.array([peak]), 26)[1] for peak in peaks] == [2.0**-28, 2.0**-28, 2.0**-27]
+
+
 def test_an_unknown_loss_code_is_refused():
     with pytest.raises(ValueError, match="no formula for the new loss"):
         formula_of(type("New", (losses.SquaredError,), {"name": "new", "code": 99})())

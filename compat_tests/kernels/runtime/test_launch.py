@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import triton
 
+import screening_plugins
 import triton_backend
 from triton_backend.runtime import _launch, _layout
 
@@ -38,6 +39,9 @@ def key_of(function, **constants):
 
 
 def test_changed_source_is_not_served_from_the_disk_cache(monkeypatch, tmp_path):
+    assert set(_launch._PACKAGES) == {
+        Path(one.__file__).parent for one in (screening_plugins, triton_backend)
+    }
     keys = []
     for name, text in ("a", "LIMIT = 1"), ("b", "LIMIT = 1"), ("c", "LIMIT = 2"):
         (tmp_path / name / "inner").mkdir(parents=True)
