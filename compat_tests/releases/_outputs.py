@@ -37,4 +37,8 @@ def outputs(path, rows):
     if isinstance(saved, ConjunctionFeatures):
         return found | {"columns": saved.transform(X).iloc[:, X.shape[1] :].astype(int).to_dict("list")}
     methods = [name for name in ("predict", "predict_proba") if hasattr(saved, name)]
+    if hasattr(saved, "predict_interval") and saved._fitted.intervals:
+        methods.append("predict_interval")
+    if np.isfinite(getattr(saved, "held_out_loss_", np.nan)):
+        found["held_out_loss"] = saved.held_out_loss_
     return found | {name: getattr(saved, name)(X).tolist() for name in methods}

@@ -35,8 +35,16 @@ def fit_models(X, y):
     small = {"n_estimators": 4, "max_depth": 3, "learning_rate": 0.5}
     fixed = {"params": sp.ScreeningParams(), **small}
     high, grade = y > 1, np.array(["low", "mid", "high"])[np.digitize(y, [0, 2])]
-    matrix = X[["size", "age"]].to_numpy()
+    matrix, quick = X[["size", "age"]].to_numpy(), {"max_depth": 2, "learning_rate": 0.7}
+    continued = sp.ScreeningRegressor(warm_start=True, **fixed).fit(X[:200], y[:200])
     return {
+        "continued": continued.set_params(n_estimators=8).fit(X[200:], y[200:]),
+        "target_encoded": sp.ScreeningRegressor(max_bins=4, **quick).fit(X, y),
+        "quantiles": sp.ScreeningRegressor(loss="quantile", quantile=[0.2, 0.8], **quick).fit(X, y),
+        "two_targets": sp.ScreeningRegressor(**quick).fit(X, np.column_stack([y, y**2])),
+        "monotone": sp.ScreeningClassifier(monotonic_cst={"size": 1}, **quick).fit(X, high),
+        "validated_features": sp.ConjunctionFeatures(4, 3, max_bins=4).fit(X, y),
+        "rule_binary": sp.RuleClassifier().fit(X, high),
         "regressor": sp.ScreeningRegressor(max_depth=2, learning_rate=0.7).fit(X, y),
         "poisson": sp.ScreeningRegressor(loss="poisson", **fixed).fit(matrix, y.abs().round()),
         "binary": sp.ScreeningClassifier(conjunctions=sp.ConjunctionFeatures(2, 3, False), **fixed).fit(
