@@ -15,7 +15,7 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 # Workers that take neighbouring tests share a file's fixtures.
 PYTEST := -m pytest -q -n logical --maxprocesses 4 --dist worksteal \
 	-o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true
-HOST_TESTS := compat_tests/callbacks compat_tests/exports compat_tests/conjunctions/test_rules_in_hosts.py
+HOST_TESTS := compat_tests/hosts compat_tests/exports compat_tests/conjunctions/test_rules_in_hosts.py
 OTHER := $(VENV)-other
 # uv compiles no bytecode, so without a cache every new process would compile pandas and SciPy again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -48,7 +48,7 @@ GPU_PYTHON = $(if $(HAS_TORCH),$(PYTHON),$(VENV)-gpu/bin/python)
 test-gpu:
 	$(if $(HAS_TORCH),,$(MAKE) $(VENV)-gpu/.cuda VENV=$(VENV)-gpu)
 	$(GPU_PYTHON) setup.py --quiet build_ext --inplace
-	SCREENING_TEST_DEVICE=cuda $(GPU_PYTHON) -m pytest compat_tests/kernels compat_tests/callbacks/test_parity.py $(ARGS)
+	SCREENING_TEST_DEVICE=cuda $(GPU_PYTHON) -m pytest compat_tests/kernels compat_tests/hosts/test_parity.py $(ARGS)
 
 # In a copy, so that the checkout keeps its ordinary build. Python itself never frees everything: no leak check.
 test-sanitized: $(VENV)/.tests build/sanitized/.built

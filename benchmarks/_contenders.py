@@ -69,7 +69,7 @@ def trainer(**settings: Any) -> Contender:
 
 def _unscreened(train: Rows) -> Any:
     """The same pilots, blend, pruning and refit, at a threshold of zero."""
-    from screening_plugins.training._defaults import SHAPES
+    from screening_plugins.boosting._defaults import SHAPES
 
     with patch.dict(SHAPES, {name: (0.0, shape) for name, (_, shape) in SHAPES.items()}):
         return trainer().fit(train)

@@ -16,7 +16,7 @@ from screening_plugins.conjunctions._fitting._frank_wolfe import Settings, fit_f
 from screening_plugins.conjunctions._fitting._rows import Given
 from screening_plugins.conjunctions._rule import rule_column
 from screening_plugins.conjunctions._search._searcher import Searcher
-from screening_plugins.tables import read_table
+from screening_plugins.data import read_table
 
 COMMAND = "python -m benchmarks.rules_paper"
 RADIUS, CAPS, N_SPLITS, MOST_ROWS = 40.0, (20, 50), 5, 600

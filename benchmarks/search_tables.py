@@ -13,7 +13,7 @@ from screening_plugins.conjunctions._checker._verify import check
 from screening_plugins.conjunctions._fitting._gate_matrix import gate_matrix
 from screening_plugins.conjunctions._matrix import Gates
 from screening_plugins.conjunctions._search._searcher import Searcher
-from screening_plugins.tables import read_table
+from screening_plugins.data import read_table
 
 COMMAND = "python -m benchmarks.search_tables --data DIR"
 TABLES = ("adult", "bank_marketing", "magic_gamma", "kr_vs_kp", "spambase")

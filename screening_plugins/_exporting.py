@@ -8,28 +8,28 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from screening_plugins import tables
+from screening_plugins.data import read_like
+from screening_plugins.features._export_input import ExportInput
 from screening_plugins.losses import Quantiles
-from screening_plugins.trees._encoding import Encoding
 from screening_plugins.trees._ensemble import Ensemble
 
 
 class ExportMixin(ABC):
     @abstractmethod
-    def _ensemble(self, scores_as_columns: bool = False) -> Ensemble:
-        """A split on a level score is a set of levels, or else tests a column after the schema's."""
+    def _ensemble(self, encoded: bool = False) -> Ensemble:
+        """A split on a learned column tests the user's own, or if `encoded` may test one after those."""
 
     @abstractmethod
-    def _encoding(self) -> Encoding: ...
+    def _export_input(self) -> ExportInput: ...
 
     def _exported(self, encoded: bool, unsorted: bool) -> Ensemble:
-        model = self._ensemble(scores_as_columns=encoded)
+        model = self._ensemble(encoded=encoded)
         if isinstance(model.loss, Quantiles) and model.loss.n_outputs > 1 and not unsorted:
             raise ValueError(
                 "This model cannot be exported exactly: it sorts each row's quantiles so that they never "
                 "cross, and trees cannot. Export with unsorted=True, and sort each row of the host's output."
             )
-        return self._encoding().trees(model) if encoded else model
+        return self._export_input().trees(model) if encoded else model
 
     def export_input(self, X: Any) -> np.ndarray:
         """The rows as one matrix, for an export made with `encoded=True`. It may be cast to float32.
@@ -40,7 +40,7 @@ class ExportMixin(ABC):
         """
         check_is_fitted(self)
         schema = self._fitted.schema  # type: ignore[attr-defined]
-        return self._encoding().matrix(tables.read_like(X, schema, type(self).__name__))
+        return self._export_input().matrix(read_like(X, schema, type(self).__name__))
 
     def to_xgboost(self, *, encoded: bool = False, unsorted: bool = False) -> Any:
         """The same model as a plain `xgboost.Booster`, for SHAP, serving or further boosting.

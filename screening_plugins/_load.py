@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
-from screening_plugins.common._files import PathLike, read_document
+from screening_plugins._files import PathLike, read_document
 
 # A file can only choose among these classes, so loading runs no code of the file's choosing.
 KINDS: dict[str, tuple[str, str]] = {

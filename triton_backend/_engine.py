@@ -5,12 +5,13 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from screening_plugins.engines._protocol import Dataset, Job
+from screening_plugins.boosting.engines._protocol import Job
+from screening_plugins.data._bins import Bins
+from screening_plugins.data._dataset import Dataset
+from screening_plugins.data._table import Table
+from screening_plugins.features._protocol import Column
 from screening_plugins.losses import LambdaRank, Loss
-from screening_plugins.tables._bins import Bins
-from screening_plugins.tables._table import Table
 from screening_plugins.trees._forest import Forest
-from screening_plugins.trees._level_scores import LevelScores
 from triton_backend._first_fit import compile_ahead
 from triton_backend._session import TritonSession
 from triton_backend.binning import _edges
@@ -26,9 +27,7 @@ from triton_backend.runtime._workspace import Workspace
 
 
 class TritonEngine:
-    """Binning, whole rounds and prediction on one card. engines/_numpy.py is its specification."""
-
-    overlaps_sessions = True
+    """Binning, whole rounds and prediction on one card. boosting/engines/_numpy.py is its specification."""
 
     def __init__(self, device: str = "cuda") -> None:
         self._sessions: list[TritonSession] = []  # those that are open
@@ -73,13 +72,15 @@ class TritonEngine:
         self,
         forest: Forest,
         table: Table,
-        scores: Sequence[LevelScores],
+        columns: Sequence[Column],
         copies: Sequence[int],
         offsets: np.ndarray | None,
     ) -> DeviceMargins:
-        """For a table on the card. The forest's features are its columns, the level scores and the copies."""
+        """For a table on the card. The forest's features are its own, the learned ones and the copies."""
         with working_on(self.device):
-            margins = _predict.predict(forest, with_features(table, scores, copies, self.device), self.device)
+            margins = _predict.predict(
+                forest, with_features(table, columns, copies, self.device), self.device
+            )
             return DeviceMargins(
                 margins if offsets is None else margins + to_device(offsets, self.device), table
             )

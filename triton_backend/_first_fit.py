@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from screening_plugins.engines._protocol import Dataset, Job, TreeSettings
+from screening_plugins.boosting.engines._protocol import Job, TreeSettings
+from screening_plugins.data._bins import Bins
+from screening_plugins.data._dataset import Dataset
+from screening_plugins.data._table import Table
 from screening_plugins.losses import Loss
 from screening_plugins.screening._rules import Rule
-from screening_plugins.tables._bins import Bins
-from screening_plugins.tables._table import Table
 from triton_backend._session import plan_rounds
 from triton_backend.binning import _binning, _cuts, _extremes
 from triton_backend.predict import _nodes, _predict

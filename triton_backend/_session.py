@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from screening_plugins.engines._protocol import Batch, Job
+from screening_plugins.boosting.engines._protocol import Batch, Job
 from triton_backend.grow._choose import choose_splits
 from triton_backend.grow._histogram import build_histograms
 from triton_backend.grow._partition import partition_rows

@@ -13,7 +13,7 @@ from screening_plugins import RuleClassifier, RuleRegressor, load
 from screening_plugins.conjunctions._fitting._gate_matrix import gate_matrix
 from screening_plugins.conjunctions._fitting._thresholds import round_thresholds
 from screening_plugins.conjunctions._rule import rule_column
-from screening_plugins.tables import read_table
+from screening_plugins.data import read_table
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)

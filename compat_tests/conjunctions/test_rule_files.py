@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from compat_tests.conjunctions._tables import EveryRule, flags, mixed_table
 from screening_plugins import ConjunctionFeatures, RuleClassifier, RuleRegressor, load
-from screening_plugins.common._files import read_document, write_document
+from screening_plugins._files import read_document, write_document
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from compat_tests.conjunctions._brute_force import coded_gates, exact_scores
 from screening_plugins import load
-from screening_plugins.common._files import write_document
+from screening_plugins._files import write_document
 from screening_plugins.conjunctions._checker import _rivals, _verify
 from screening_plugins.conjunctions._checker._verify import verify
 from screening_plugins.conjunctions._search._searcher import best_conjunction

@@ -12,7 +12,7 @@ from screening_plugins import RuleClassifier, RuleRegressor, load
 from screening_plugins.conjunctions._fitting import _noise
 from screening_plugins.conjunctions._fitting._rows import Given
 from screening_plugins.conjunctions._rule import rule_column
-from screening_plugins.tables import read_table
+from screening_plugins.data import read_table
 
 N = 600
 RANDOM = np.random.default_rng(0)

@@ -22,7 +22,7 @@ from screening_plugins import (
     ScreeningRegressor,
     load,
 )
-from screening_plugins.common import _files
+from screening_plugins import _files as _files
 
 
 @pytest.fixture

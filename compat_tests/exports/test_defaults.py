@@ -45,7 +45,7 @@ def fitted(task):
 @pytest.mark.parametrize("task", MODELS)
 def test_a_default_model_is_saved_and_exported_whole(task, tmp_path):
     model, (later, _) = fitted(task), table(1)
-    assert model._fitted.level_scores
+    assert model._fitted.columns
     model.save(tmp_path / "model.json")
     loaded, method = load(tmp_path / "model.json"), "decision_function" if "classes" in task else "predict"
     expected = getattr(model, method)(later)

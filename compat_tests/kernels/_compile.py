@@ -8,14 +8,14 @@ from unittest import mock
 import numpy as np
 import torch
 
-from compat_tests.callbacks.test_rows import make_forest
-from compat_tests.engines._problems import mixed_table
+from compat_tests.boosting.engines._problems import mixed_table
+from compat_tests.hosts.test_rows import make_forest
 from compat_tests.kernels._jobs import LOSSES, plan, workspace
 from screening_plugins import ScreeningParams
-from screening_plugins.callbacks._cluster import Cluster
-from screening_plugins.callbacks._rows import BuiltInObjective
-from screening_plugins.engines._numpy import NumpySession
-from screening_plugins.engines._protocol import Dataset
+from screening_plugins.boosting.engines._numpy import NumpySession
+from screening_plugins.data._dataset import Dataset
+from screening_plugins.hosts._cluster import Cluster
+from screening_plugins.hosts._rows import BuiltInObjective
 from screening_plugins.losses import Logistic, Softmax
 from screening_plugins.trees._forest import Forest
 from triton_backend import _session

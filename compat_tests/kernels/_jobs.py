@@ -4,10 +4,11 @@ import numpy as np
 import torch
 
 from screening_plugins import ScreeningParams, losses
-from screening_plugins.engines._numpy import NumpyEngine
-from screening_plugins.engines._protocol import Dataset, TreeSettings
-from screening_plugins.tables import read_table
-from screening_plugins.training._boosting import make_job
+from screening_plugins.boosting._boosting import make_job
+from screening_plugins.boosting.engines._numpy import NumpyEngine
+from screening_plugins.boosting.engines._protocol import TreeSettings
+from screening_plugins.data import read_table
+from screening_plugins.data._dataset import Dataset
 from triton_backend.binning._binning import Binner, empty_words
 from triton_backend.runtime import _layout as layout
 from triton_backend.runtime._workspace import Workspace

@@ -6,17 +6,23 @@ import numpy as np
 import pytest
 from tqdm import tqdm
 
-from compat_tests.engines._problems import mixed_table, random_constraints, random_rule, random_settings
-from compat_tests.engines.test_c import CustomCauchy, assert_same_fit
+from compat_tests.boosting.engines._problems import (
+    mixed_table,
+    random_constraints,
+    random_rule,
+    random_settings,
+)
+from compat_tests.boosting.engines.test_c import CustomCauchy, assert_same_fit
 from compat_tests.kernels._device import either, needs_card, on_device
 from compat_tests.kernels._jobs import LOSSES, plan
 from screening_plugins import ScreeningParams
-from screening_plugins.engines._c import CEngine
-from screening_plugins.engines._numpy import NumpyEngine
-from screening_plugins.engines._protocol import Dataset, TreeSettings
+from screening_plugins.boosting._boosting import boost, collect, run_job
+from screening_plugins.boosting.engines._c import CEngine
+from screening_plugins.boosting.engines._numpy import NumpyEngine
+from screening_plugins.boosting.engines._protocol import TreeSettings
+from screening_plugins.data import read_table
+from screening_plugins.data._dataset import Dataset
 from screening_plugins.losses import SquaredError
-from screening_plugins.tables import read_table
-from screening_plugins.training._boosting import boost, collect, run_job
 from triton_backend.binning import _binning
 from triton_backend.grow import _histogram
 from triton_backend.runtime import _workspace

@@ -5,16 +5,21 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from compat_tests.engines._problems import assert_same_forest, mixed_table, random_rule, random_settings
+from compat_tests.boosting.engines._problems import (
+    assert_same_forest,
+    mixed_table,
+    random_rule,
+    random_settings,
+)
 from compat_tests.trees._forests import blend
 from screening_plugins import RuleClassifier, ScreeningClassifier, load
-from screening_plugins.engines._c import CEngine
-from screening_plugins.engines._numpy import NumpyEngine
-from screening_plugins.engines._protocol import Dataset
+from screening_plugins.boosting._boosting import boost
+from screening_plugins.boosting.engines._c import CEngine
+from screening_plugins.boosting.engines._numpy import NumpyEngine
+from screening_plugins.data import read_table
+from screening_plugins.data._bins import find_bins
+from screening_plugins.data._dataset import Dataset
 from screening_plugins.losses import SquaredError
-from screening_plugins.tables import read_table
-from screening_plugins.tables._bins import find_bins
-from screening_plugins.training._boosting import boost
 
 pytestmark = pytest.mark.native
 

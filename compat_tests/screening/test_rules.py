@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from screening_plugins import ScreeningParams
-from screening_plugins.common._sampling import in_bag
+from screening_plugins._sampling import in_bag
 from screening_plugins.native import _core as native
 from screening_plugins.screening import _rules as rules
 from screening_plugins.trees._tree import LEAF, Tree

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from compat_tests.callbacks._hosts import XGBoost, make_table
+from compat_tests.hosts._hosts import XGBoost, make_table
 
 pytestmark = pytest.mark.spark
 LOOPBACK = "127.0.0.1"

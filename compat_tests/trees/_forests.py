@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from screening_plugins.tables._bins import Bins
+from screening_plugins.data._bins import Bins
 from screening_plugins.trees._forest import NO_SET, NODE_DTYPES, Forest, Trees
 
 

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from compat_tests.trees._forests import blend
-from screening_plugins.engines._numpy import add_trees
-from screening_plugins.tables._bins import Bins
+from screening_plugins.boosting.engines._numpy import add_trees
+from screening_plugins.data._bins import Bins
 from screening_plugins.trees._forest import Forest
 
 BINS = Bins.from_edges([np.append(np.arange(254), np.inf), np.arange(255)], [False, True])

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from compat_tests.trees._forests import blend, numeric_bins
-from screening_plugins.common._files import checked_array, packed, read_document, write_document
+from screening_plugins._files import checked_array, packed, read_document, write_document
 from screening_plugins.trees._saved import forest_from_json, forest_to_json
 
 VALUES = np.array([0.1, -0.0, np.inf, np.nan, 5e-324] * 8)

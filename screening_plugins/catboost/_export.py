@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from screening_plugins._extras import require
 from screening_plugins.catboost import _levels
 from screening_plugins.catboost._levels import Grid, Test
-from screening_plugins.common._extras import require
-from screening_plugins.tables import Schema
+from screening_plugins.data import Schema
 from screening_plugins.trees import _host_inputs
 from screening_plugins.trees._ensemble import Condition, Ensemble, Node
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from screening_plugins.tables._edges import FLOAT32_MAX, narrowed
+from screening_plugins.data._edges import FLOAT32_MAX, narrowed
 from screening_plugins.trees._ensemble import Condition, Node
 
 MAX_DEPTH = 16

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from screening_plugins import tables
-from screening_plugins.common._extras import require
+from screening_plugins._extras import require
 from screening_plugins.conjunctions import ConjunctionFeatures
-from screening_plugins.tables import Table
-from screening_plugins.tables._reading import declared_columns
+from screening_plugins.data import Table, read_table
+from screening_plugins.data._reading import declared_columns
 
 MISSING_CATEGORY = "<missing>"
 
@@ -47,7 +46,7 @@ def make_pool(
     catboost.Pool
     """
     if features is None:
-        table, n_hidden = tables.read_table(X, categorical=cat_features), 0
+        table, n_hidden = read_table(X, categorical=cat_features), 0
     elif isinstance(features, ConjunctionFeatures):
         known = features._table(X)
         table = _with_own_categories(known, X, cat_features)
@@ -76,7 +75,7 @@ def _with_own_categories(known: Table, X: Any, cat_features: Any) -> Table:
     if not categorical:
         return known
     # A few rows need not show how dates are written, so those are not parsed again.
-    own = tables.read_table(X, categorical=sorted({*categorical, *schema.rendered}))
+    own = read_table(X, categorical=sorted({*categorical, *schema.rendered}))
     categories = {index: own.schema.categories[index] for index in categorical}
     stored = [(own if index in categorical else known).column(index) for index in range(known.n_columns)]
     return Table(replace(schema, categories=categories), known.n_rows, stored=stored)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from screening_plugins.common._extras import require
+from screening_plugins._extras import require
 
 if TYPE_CHECKING:
     from ._sample import Sample

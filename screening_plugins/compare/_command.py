@@ -13,7 +13,7 @@ import typer
 from joblib import cpu_count
 from rich.console import Console
 
-from screening_plugins.common._extras import require
+from screening_plugins._extras import require
 from screening_plugins.native._common import count_threads
 
 from ._cautions import find_cautions

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from screening_plugins.tables._repeats import are_copies
+from screening_plugins.data._duplicates import are_copies
 
 from ._cells import FEW_VALUES
 from ._errors import InputError, listed

@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from screening_plugins.common._extras import require
+from screening_plugins._extras import require
 
 from ._errors import InputError, listed
 from ._grid import BATCH_ROWS, HEADER_SEARCH_ROWS, find_header, read_grid, tidy_name

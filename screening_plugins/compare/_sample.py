@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
-from screening_plugins.tables import read_table
-from screening_plugins.tables._folds import draw_folds
-from screening_plugins.tables._units import Units
+from screening_plugins.data import read_table
+from screening_plugins.data._splits import draw_folds
+from screening_plugins.data._units import Units
 
 from ._metrics import Metric, choose_metric
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from screening_plugins.common._extras import require
+from screening_plugins._extras import require
 
 from ._hosts import ROUND_LIMIT, Settings, lightgbm, stopping_early
 from ._inspect import count_rounds

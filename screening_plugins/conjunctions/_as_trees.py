@@ -10,19 +10,19 @@ import numpy as np
 
 from screening_plugins.conjunctions import _rule
 from screening_plugins.conjunctions._rule import Rule
-from screening_plugins.tables import Schema
+from screening_plugins.data import Schema
 from screening_plugins.trees._ensemble import Condition, Node
 
 
-def conditions_of(rule: Rule, schema: Schema) -> tuple[Condition, ...]:
-    return tuple(test for condition in rule.conditions for test in _translate(condition, schema))
+def conditions_of(term: Sequence[_rule.Condition], schema: Schema) -> tuple[Condition, ...]:
+    return tuple(test for condition in term for test in _translate(condition, schema))
 
 
 def rule_trees(rules: Sequence[Rule], schema: Schema) -> list[Node]:
     """One round a rule, and in it one small tree an output. Covers are shares of the training weight."""
     trees = []
     for rule in rules:
-        conditions = conditions_of(rule, schema)
+        conditions = conditions_of(rule.conditions, schema)
         for coefficient in np.atleast_1d(rule.coefficient).tolist():
             leaves = Node(0.0, 1.0 - rule.support), Node(coefficient, rule.support)
             gain = coefficient**2 * rule.support * (1 - rule.support)

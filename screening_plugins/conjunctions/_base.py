@@ -15,8 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from screening_plugins import tables
-from screening_plugins.common._files import PathLike, checked_value, write_document
+from screening_plugins._files import PathLike, checked_value, write_document
 from screening_plugins.conjunctions._fitted import Fitted
 from screening_plugins.conjunctions._fitting import _dask
 from screening_plugins.conjunctions._fitting._blocks import Blocks, LocalBlock, is_dask
@@ -34,6 +33,7 @@ from screening_plugins.conjunctions._fitting._stepwise import confirms_stop
 from screening_plugins.conjunctions._fitting._sums import Block, Objective
 from screening_plugins.conjunctions._limits import MAX_DEGREE
 from screening_plugins.conjunctions._report import RuleReport
+from screening_plugins.data import record_features
 
 MAX_RULES = 2000
 MAX_GRAM_CELLS = 2**25
@@ -142,7 +142,7 @@ class ConjunctionModel(RuleReport, BaseEstimator):
     def _adopt(self, fitted: Fitted) -> Self:
         """Set every fitted attribute, all at once, so that a failed fit leaves the last one whole."""
         self._fitted = fitted
-        tables.record_features(self, fitted.schema)
+        record_features(self, fitted.schema)
         self.gates_ = fitted.gates
         self.certificates_ = [search.certificate for search in fitted.passes]
         self.rules_ = fitted.rules()

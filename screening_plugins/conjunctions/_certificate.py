@@ -6,7 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from screening_plugins.common._files import PathLike, checked_array, checked_value, write_document
+from screening_plugins._files import PathLike, checked_array, checked_value, write_document
 from screening_plugins.conjunctions._limits import MAX_DEGREE, MAX_GATES
 
 METHODS = ("exhaustive", "scan", "prefix", "histogram")

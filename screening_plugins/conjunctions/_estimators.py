@@ -15,7 +15,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from screening_plugins._exporting import ExportMixin
-from screening_plugins.common._files import checked_value
+from screening_plugins._files import checked_value
 from screening_plugins.conjunctions._as_trees import rule_thresholds, rule_trees
 from screening_plugins.conjunctions._base import POSITIVE, ConjunctionModel, Data, Prepared
 from screening_plugins.conjunctions._docstrings import RULE_MODEL_DOC
@@ -33,8 +33,8 @@ from screening_plugins.conjunctions._fitting._sums import Model
 from screening_plugins.conjunctions._limits import SAMPLED_ROWS
 from screening_plugins.conjunctions._rule import rule_column
 from screening_plugins.conjunctions._sql import model_sql
+from screening_plugins.features._export_input import ExportInput
 from screening_plugins.losses._tilted import class_probabilities, log_odds_factor
-from screening_plugins.trees._encoding import Encoding
 from screening_plugins.trees._ensemble import Ensemble
 from screening_plugins.trees._traits import Traits
 
@@ -179,10 +179,10 @@ class _RuleModel(ExportMixin, ConjunctionModel):
             margins += np.reshape(rule.coefficient, (-1, 1)) * rule_column(rule.conditions, table)
         return margins
 
-    def _encoding(self) -> Encoding:
-        return Encoding(self._traits.of_blurred(rule_thresholds(self.rules_)))
+    def _export_input(self) -> ExportInput:
+        return ExportInput(self._traits.of_blurred(rule_thresholds(self.rules_)))
 
-    def _ensemble(self, scores_as_columns: bool = False) -> Ensemble:
+    def _ensemble(self, encoded: bool = False) -> Ensemble:
         check_is_fitted(self)
         schema, classes, intercept = self._fitted.schema, self._fitted.classes, np.atleast_1d(self.intercept_)
         loss, trees = choose_loss("auto", classes, len(intercept)), rule_trees(self.rules_, schema)

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins.common._files import checked_array, checked_value
+from screening_plugins._files import checked_array, checked_value
 from screening_plugins.conjunctions._certificate import Certificate
 from screening_plugins.conjunctions._fitting._figures import Figures
 from screening_plugins.conjunctions._fitting._risk import Pass
 from screening_plugins.conjunctions._fitting._sums import Model
 from screening_plugins.conjunctions._rule import Condition, Rule
 from screening_plugins.conjunctions._stop import Stop
+from screening_plugins.data import Schema, classes_from_json, classes_to_json
 from screening_plugins.losses._tilted import log_odds_factor
-from screening_plugins.tables import Schema, classes_from_json, classes_to_json
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,14 +9,15 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils import _safe_indexing, indexable
 
+from screening_plugins.boosting._boosting import boost
+from screening_plugins.boosting._devices import choose_engine
+from screening_plugins.boosting.engines._protocol import TreeSettings
 from screening_plugins.conjunctions._fitting._rows import Given, Rows
-from screening_plugins.engines._protocol import Dataset, TreeSettings
+from screening_plugins.data import Schema, Table
+from screening_plugins.data._dataset import Dataset
 from screening_plugins.losses import Loss
 from screening_plugins.losses._custom import CustomLoss
 from screening_plugins.losses._loss import MIN_SHARE
-from screening_plugins.tables import Schema, Table
-from screening_plugins.training._boosting import boost
-from screening_plugins.training._devices import choose_engine
 
 if TYPE_CHECKING:
     from screening_plugins.conjunctions._features import ConjunctionFeatures

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from screening_plugins.conjunctions._limits import MAX_GATES, MAX_INDEX_BYTES
-from screening_plugins.tables._schema import MAX_ROWS
+from screening_plugins.data._schema import MAX_ROWS
 
 MAX_CODES = 256
 # Sparse gates this full take about as much room as they would dense, at a byte a cell.

@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from screening_plugins import tables
-from screening_plugins.common._extras import require
+from screening_plugins._extras import require
 from screening_plugins.conjunctions._fitted import Fitted
 from screening_plugins.conjunctions._fitting._blocks import LocalBlock, is_dask
 from screening_plugins.conjunctions._fitting._figures import Figures, measure_figures
 from screening_plugins.conjunctions._fitting._rows import Given, Problem, conform
 from screening_plugins.conjunctions._rule import Rule, coefficient_text, rule_column
-from screening_plugins.tables import Table
+from screening_plugins.data import Table, read_like
 
 _LABEL_WIDTH = 60
 
@@ -28,7 +27,7 @@ class RuleReport:
 
     def _table(self, X: Any) -> Table:
         check_is_fitted(self)
-        return tables.read_like(X, self._fitted.schema, type(self).__name__)
+        return read_like(X, self._fitted.schema, type(self).__name__)
 
     def _rule_columns(self, table: Table) -> list[np.ndarray]:
         """One 0/1 column a rule, for a table read with the training schema."""

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins.common._files import checked_value
-from screening_plugins.tables import Schema, Table
-from screening_plugins.tables._schema import Category
+from screening_plugins._files import checked_value
+from screening_plugins.data import Schema, Table
+from screening_plugins.data._schema import Category
 
 MISSING, PRESENT = "is missing", "is present"
 # In the order in which a column's gates are listed.

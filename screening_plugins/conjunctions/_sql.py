@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from screening_plugins.conjunctions._rule import MISSING, Condition, Rule
-from screening_plugins.tables import Schema
+from screening_plugins.data import Schema
 
 _LEAST_EXPONENT = -700  # some databases raise an error where exp would underflow
 

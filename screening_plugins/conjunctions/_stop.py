@@ -8,7 +8,7 @@ from typing import Any
 
 from scipy.special import ndtri_exp
 
-from screening_plugins.common._files import checked_value
+from screening_plugins._files import checked_value
 from screening_plugins.conjunctions._certificate import Certificate
 
 _REASONS = {

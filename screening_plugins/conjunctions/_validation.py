@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 
-from screening_plugins.common._files import checked_value
+from screening_plugins._files import checked_value
 from screening_plugins.conjunctions._fitting import _dask
 from screening_plugins.conjunctions._fitting._blocks import LocalBlock
 from screening_plugins.conjunctions._fitting._dependence import read_units
@@ -23,8 +23,8 @@ from screening_plugins.conjunctions._fitting._stepwise import stands_out
 from screening_plugins.conjunctions._judges import EstimatorJudge, TreeJudge, Trial
 from screening_plugins.conjunctions._limits import SAMPLED_ROWS
 from screening_plugins.conjunctions._rule import Term
-from screening_plugins.tables._folds import draw_folds
-from screening_plugins.tables._units import Units
+from screening_plugins.data._splits import draw_folds
+from screening_plugins.data._units import Units
 
 if TYPE_CHECKING:
     from screening_plugins.conjunctions._base import Data, Prepared

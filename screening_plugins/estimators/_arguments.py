@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins.common._files import checked_value
+from screening_plugins._files import checked_value
 from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams
 

@@ -10,22 +10,24 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from screening_plugins import tables
+from screening_plugins.boosting._boosting import Fit
+from screening_plugins.boosting._training import Training, check_outputs
 from screening_plugins.conjunctions import ConjunctionFeatures
-from screening_plugins.engines._protocol import Dataset
+from screening_plugins.conjunctions._columns import RuleLearner
+from screening_plugins.data import Schema, Table, read_like
+from screening_plugins.data._dataset import Dataset
+from screening_plugins.data._units import Units
 from screening_plugins.estimators import _checks, _continuing
 from screening_plugins.estimators._conjunctions import fit_conjunctions
-from screening_plugins.estimators._constraints import Constraints
+from screening_plugins.estimators._constraints import read_constraints
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._margins import read_offsets
 from screening_plugins.estimators._model import BoostedModel
 from screening_plugins.estimators._objectives import link_of
-from screening_plugins.estimators._training import Training
+from screening_plugins.features._constraints import Constraints
 from screening_plugins.losses import Loss, Softmax
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams, check_screening
-from screening_plugins.tables._units import Units
-from screening_plugins.training._boosting import Fit
-from screening_plugins.training._rows import check_outputs
+from screening_plugins.selection._scoring import Scorer
 
 
 class Rows(NamedTuple):
@@ -113,7 +115,9 @@ class ScreeningEstimator(BoostedModel):
         task = self._read_task(rows, n_rows := self._count_rows(rows.X))
         check_outputs(task.loss)
         previous, table = self._read_table(rows.X, task)
-        train = Dataset(table, task.y, task.weights, read_offsets(rows.offset, n_rows, task.loss))
+        train = Dataset(
+            table, task.y, task.weights, read_offsets(rows.offset, n_rows, task.loss), units=task.units
+        )
         held_out = self._read_validation(validation, train, task)
         evaluations = [self._read_scored(entry, train, task, "eval_set") for entry in _entries(eval_set)]
         if patience and held_out is None and not evaluations:
@@ -123,7 +127,7 @@ class ScreeningEstimator(BoostedModel):
             )
         if not isinstance(screening, LearnedScreening):
             self._check_units_without_pilots(rows)
-        constraints = self._constraints(table.schema, task.loss)
+        scorer, constraints = self._scorer(task, screening), self._constraints(table.schema, task.loss)
         conjunctions = None
         if previous is not None:
             _continuing.check_settings(previous, constraints, self.conjunctions)
@@ -135,9 +139,7 @@ class ScreeningEstimator(BoostedModel):
                 raise ValueError(
                     "conjunctions are selected for one target. Fit a model for each column of y."
                 )
-            conjunctions = fit_conjunctions(
-                self.conjunctions, rows.X, train, task.loss, self.n_jobs, task.units
-            )
+            conjunctions = fit_conjunctions(self.conjunctions, rows.X, train, task.loss, self.n_jobs)
         training = Training(
             engine=engine,
             train=train,
@@ -145,20 +147,21 @@ class ScreeningEstimator(BoostedModel):
             given=given,
             screening=screening,
             n_estimators=n_estimators,
-            units=task.units,
-            classes=task.classes,
-            stratify=task.classes is not None,
+            n_classes=0 if task.classes is None else len(task.classes),
             validation=held_out,
             evaluations=evaluations,
             early_stopping_rounds=patience,
-            conjunctions=conjunctions,
+            learners=[RuleLearner(conjunctions)] if conjunctions and conjunctions.rules_ else [],
+            scorer=scorer,
             constraints=constraints,
             deadline=deadline,
             progress=self.progress,
         )
-        fitted, fit = (
-            training.run() if previous is None else _continuing.go_on(previous, training, self.n_jobs)
-        )
+        if previous is None:
+            fit = training.run()
+            fitted = Fitted.of(fit, table, link_of(task.loss), task.classes, conjunctions)
+        else:
+            fitted, fit = _continuing.go_on(previous, training, self.n_jobs)
         fitted = self._completed(_continuing.with_origin(fitted, training, self.n_jobs), training, fit)
         self._finish(fitted, fit.cut_short, training.max_rounds)
 
@@ -166,7 +169,7 @@ class ScreeningEstimator(BoostedModel):
         """With whatever else this kind of estimator learns from a fit."""
         return fitted
 
-    def _read_table(self, X: Any, task: Task) -> tuple[Fitted | None, tables.Table]:
+    def _read_table(self, X: Any, task: Task) -> tuple[Fitted | None, Table]:
         """The model to go on from, if any, and X."""
         reader = self._reader(X)
         if not _checks.flag(self.warm_start, "warm_start") or not hasattr(self, "_fitted"):
@@ -180,6 +183,16 @@ class ScreeningEstimator(BoostedModel):
             raise ValueError(f"params must be a screening rule, 'off' or None, not {self.params!r}.")
         return None if self.params == "off" else check_screening(self.params)
 
+    def _scorer(self, task: Task, screening: ScreeningParams | LearnedScreening | None) -> Scorer | None:
+        if (scoring := getattr(self, "scoring", None)) is None:
+            return None
+        if not isinstance(screening, LearnedScreening) or self.early_stopping_rounds is not None:
+            raise ValueError(
+                "scoring decides when the pilots stop, so it needs the default params, and no "
+                "early_stopping_rounds, which watches the loss. For rows of your own, pass X_val and y_val."
+            )
+        return Scorer(scoring, link_of(task.loss), task.classes, task.class_weight)
+
     def _check_units_without_pilots(self, rows: Rows) -> None:
         if (rows.groups is not None and not self._needs_groups) or rows.time is not None:
             raise ValueError(
@@ -188,8 +201,8 @@ class ScreeningEstimator(BoostedModel):
                 "own."
             )
 
-    def _constraints(self, schema: tables.Schema, loss: Loss) -> Constraints:
-        constraints = Constraints.read(self.monotonic_cst, self.interaction_cst, schema)
+    def _constraints(self, schema: Schema, loss: Loss) -> Constraints:
+        constraints = read_constraints(self.monotonic_cst, self.interaction_cst, schema)
         if constraints.monotone and isinstance(link_of(loss), Softmax):
             raise ValueError(
                 "monotonic_cst needs two classes: the probabilities of more cannot all rise together."
@@ -220,7 +233,7 @@ class ScreeningEstimator(BoostedModel):
         try:
             n_rows = self._count_rows(rows.X)
             targets, weights = self._read_targets(rows, n_rows, task)
-            table = tables.read_like(rows.X, train.table.schema, type(self).__name__)
+            table = read_like(rows.X, train.table.schema, type(self).__name__)
             return Dataset(table, targets, weights, read_offsets(rows.offset, n_rows, task.loss))
         except ValueError as error:
             raise ValueError(f"In {name}: {error}") from None

@@ -8,12 +8,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import special
 
-from screening_plugins import tables
-from screening_plugins.engines._protocol import Dataset, TreeSettings
+from screening_plugins.boosting._training import Training
+from screening_plugins.boosting.engines._protocol import TreeSettings
+from screening_plugins.data import read_table
+from screening_plugins.data._dataset import Dataset
 from screening_plugins.estimators._checks import count
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._model import BoostedModel
-from screening_plugins.estimators._training import Training
 from screening_plugins.losses import Logistic, Loss, SquaredError
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams, check_screening
 
@@ -101,16 +102,16 @@ class ScreeningBooster(BoostedModel):
             _check_binary(targets if weights is None else targets[weights > 0])
         training = Training(
             engine=self._engine(),
-            train=Dataset(tables.read_table(X, weights=weights), targets, weights),
+            train=Dataset(read_table(X, weights=weights), targets, weights),
             loss=loss,
             given=given,
             screening=screening,
             n_estimators=count(self.n_estimators, "n_estimators"),
-            classes=np.arange(2) if binary else None,
             safe_steps=False,  # its leaves are exactly those of ibu-boost
             progress=self.progress,
         )
-        fitted, fit = training.run()
+        fit = training.run()
+        fitted = Fitted.of(fit, training.train.table, loss, np.arange(2) if binary else None)
         self._finish(fitted, fit.cut_short, training.max_rounds)
         return self
 

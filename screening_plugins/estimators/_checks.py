@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins.engines._protocol import MAX_COUNT
+from screening_plugins.boosting.engines._protocol import MAX_COUNT
 
 
 def plain(value: Any) -> Any:

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
+from screening_plugins.data._reading import is_on_device
+from screening_plugins.data._table import to_numpy
+from screening_plugins.data._targets import on_host
+from screening_plugins.data._units import Units
 from screening_plugins.estimators._base import Rows, ScreeningEstimator, Task
 from screening_plugins.estimators._docstrings import documented
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._objectives import Objective, classification_loss, for_targets
-from screening_plugins.tables._reading import is_on_device
-from screening_plugins.tables._table import to_numpy
-from screening_plugins.tables._targets import on_host
-from screening_plugins.tables._units import Units
+from screening_plugins.losses._outputs import decisions, likeliest, probabilities
 
 
 @documented
@@ -34,6 +34,9 @@ class ScreeningClassifier(ClassifierMixin, ScreeningEstimator):
         row's loss. Probabilities are the margins' sigmoid or softmax.
     class_weight : dict or "balanced", optional
         Multiplies the weights of the training rows and of `X_val`.
+    scoring : str or callable, optional
+        A scikit-learn scorer or its name. It decides when to stop, the blend and the pruning, on held-out
+        rows and with their weights. By default the loss does. Trees are grown on the loss either way.
     {arguments}
     classes_ : ndarray
     """
@@ -42,6 +45,7 @@ class ScreeningClassifier(ClassifierMixin, ScreeningEstimator):
 
     loss: str | Objective = "log_loss"
     class_weight: dict[Any, float] | str | None = None
+    scoring: Any = None
 
     @documented
     def fit(
@@ -75,12 +79,12 @@ class ScreeningClassifier(ClassifierMixin, ScreeningEstimator):
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Margins: the log-odds of the second of two classes, or one column a class."""
         margins = self._margins_in_place(X, offset)
-        return _decisions(margins) if isinstance(margins, np.ndarray) else margins.decisions()
+        return decisions(margins) if isinstance(margins, np.ndarray) else margins.decisions()
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The probability of each of `classes_`, shaped (n_rows, n_classes)."""
         margins = self._margins_in_place(X, offset)
-        return _probabilities(margins) if isinstance(margins, np.ndarray) else margins.probabilities()
+        return probabilities(margins) if isinstance(margins, np.ndarray) else margins.probabilities()
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The most probable class."""
@@ -96,19 +100,18 @@ class ScreeningClassifier(ClassifierMixin, ScreeningEstimator):
 
     def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """What `decision_function` gives after each round."""
-        return map(_decisions, self._staged_margins(X, offset))
+        return map(decisions, self._staged_margins(X, offset))
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """What `predict_proba` gives after each round."""
-        return map(_probabilities, self._staged_margins(X, offset))
+        return map(probabilities, self._staged_margins(X, offset))
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """What `predict` gives after each round."""
         return map(self._likeliest, self._staged_margins(X, offset))
 
     def _likeliest(self, margins: np.ndarray) -> np.ndarray:
-        codes = (margins[0] > 0).astype(np.intp) if len(margins) == 1 else margins.argmax(axis=0)
-        return self.classes_[codes]
+        return likeliest(margins, self.classes_)
 
     def _read_task(self, rows: Rows, n_rows: int) -> Task:
         reader = self._reader(rows.X)
@@ -138,11 +141,3 @@ class ScreeningClassifier(ClassifierMixin, ScreeningEstimator):
             raise ValueError("a classifier needs classes")
         super()._adopt(fitted)
         self.classes_ = fitted.classes
-
-
-def _decisions(margins: np.ndarray) -> np.ndarray:
-    return margins[0] if len(margins) == 1 else margins.T
-
-
-def _probabilities(margins: np.ndarray) -> np.ndarray:
-    return special.expit(margins.T * [-1, 1]) if len(margins) == 1 else special.softmax(margins.T, axis=1)

@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
-from copy import copy
 from typing import Any
 
-import numpy as np
 from sklearn.base import clone
 
 from screening_plugins.conjunctions import ConjunctionFeatures
+from screening_plugins.conjunctions._columns import fit_arguments
 from screening_plugins.conjunctions._features import AMOUNT_LOSSES
-from screening_plugins.conjunctions._rule import Rule
-from screening_plugins.engines._protocol import Dataset
-from screening_plugins.estimators._constraints import Constraints
+from screening_plugins.data._dataset import Dataset
 from screening_plugins.estimators._objectives import CustomLoss, link_of
 from screening_plugins.losses import Loss
-from screening_plugins.tables import Table
-from screening_plugins.tables._folds import Fold
-from screening_plugins.tables._units import Units
 
 
 def fit_conjunctions(
-    template: Any, X: Any, train: Dataset, loss: Loss, n_jobs: int | None, units: Units
+    template: Any, X: Any, train: Dataset, loss: Loss, n_jobs: int | None
 ) -> ConjunctionFeatures:
     """Fit a copy of `template` to the task of `train`. `validate_with` needs `X`, the table as given."""
     if not isinstance(template, ConjunctionFeatures):
@@ -38,7 +31,7 @@ def fit_conjunctions(
             "device='cuda' the trees are still grown on the GPU."
         )
     schema, features = train.table.schema, clone(template)
-    is_classification = link_of(loss).name in ("logistic", "softmax")
+    is_classification = link_of(loss).is_log_loss
     if features.objective == "auto":
         # A loss with no curvature, such as a quantile's, gives a rule no Newton score.
         for_amounts: Any = loss.name if loss.name in AMOUNT_LOSSES else "squared_error"
@@ -48,47 +41,9 @@ def fit_conjunctions(
         features.categorical_features = sorted(schema.categories)
     if features.n_jobs is None:
         features.n_jobs = n_jobs
-    features.fit(X, **_targets(features, train), groups=units.groups, time=units.periods)
+    features.fit(X, **fit_arguments(features, train))
     if features._fitted.schema != schema:
         raise ValueError(
             "Give categorical_features to the estimator, which passes it on to its conjunctions."
         )
     return features
-
-
-def rules_of_fold(
-    features: ConjunctionFeatures, train: Dataset, fold: Fold, constraints: Constraints
-) -> list[Rule | None]:
-    """What a fold's pilots get in the place of each rule: one selected without the fold's held-out rows.
-
-    The fitted rules fit those rows too well, so that a pilot would look better than it is, and stop at the
-    wrong round. A place keeps its constraints, so it may stay empty. `train` has no rule columns.
-    """
-    rows, objective = train.take(fold.train), features._settled_objective()
-    selector = copy(features).set_params(
-        validate_with=False, max_rules=len(features.rules_), objective=objective
-    )
-    by_constraints: defaultdict[Constraints, deque[Rule]] = defaultdict(deque)
-    for rule in selector.fit(rows.own_table(), **_targets(selector, rows)).rules_:
-        by_constraints[constraints.with_rules([rule], train.table.n_columns)].append(rule)
-    queues = (
-        by_constraints[constraints.with_rules([rule], train.table.n_columns)] for rule in features.rules_
-    )
-    return [queue.popleft() if queue else None for queue in queues]
-
-
-def _targets(features: ConjunctionFeatures, rows: Dataset) -> dict[str, Any]:
-    y, margins = rows.y, None if rows.offsets is None else rows.offsets.T
-    if features.objective == "log_loss":
-        y = y.astype(np.intp)
-    elif margins is not None and features.objective in AMOUNT_LOSSES:
-        margins = margins.mean(axis=1)  # of several quantiles
-    return {"y": y, "sample_weight": rows.weights, "base_margin": margins}
-
-
-def with_rule_columns(table: Table, features: ConjunctionFeatures | None) -> Table:
-    return (
-        table
-        if features is None
-        else table.with_columns(features._rule_names(), features._rule_columns(table))
-    )

@@ -1,57 +1,23 @@
-"""`monotonic_cst` and `interaction_cst`: from the user's columns to the features that trees split on."""
+"""`monotonic_cst` and `interaction_cst`: as users give them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from screening_plugins.conjunctions._rule import Rule
+from screening_plugins.data import Schema
 from screening_plugins.estimators._checks import plain
-from screening_plugins.tables import Schema
+from screening_plugins.features._constraints import Constraints
 
 MAX_GROUP_CELLS = 2**26  # groups times columns
 _GROUP_SIZES = {"no_interactions": 1, "pairwise": 2}
-_RISES_WITH_THE_COLUMN = {">": (1,), "<=": (-1,), "==": (1, -1)}
 
 
-class Constraints(NamedTuple):
-    """The fields of `TreeSettings` of the same names. Every column is in a group, unless there is none."""
-
-    monotone: tuple[int, ...] = ()
-    interactions: tuple[tuple[int, ...], ...] = ()
-
-    @classmethod
-    def read(cls, monotonic_cst: Any, interaction_cst: Any, schema: Schema) -> Constraints:
-        return cls(_directions(monotonic_cst, schema), _groups(interaction_cst, schema))
-
-    def allow(self, rule: Rule) -> bool:
-        """Whether trees can split on the rule and still obey: it may not pull two ways, or span groups."""
-        columns = {condition.column for condition in rule.conditions}
-        in_a_group = not self.interactions or any(columns.issubset(group) for group in self.interactions)
-        return in_a_group and len(self._pulls(rule)) < 2
-
-    def with_rules(self, rules: Sequence[Rule], n_columns: int) -> Constraints:
-        """For the columns, followed by a 0/1 feature for each rule."""
-        columns = [{condition.column for condition in rule.conditions} for rule in rules]
-        groups = (
-            (*group, *(n_columns + index for index, used in enumerate(columns) if used.issubset(group)))
-            for group in self.interactions
-        )
-        directions = (sum(self._pulls(rule)) for rule in rules if self.monotone)
-        return Constraints((*self.monotone, *directions), tuple(groups))
-
-    def _pulls(self, rule: Rule) -> set[int]:
-        """The directions that the rule's conditions demand of its effect."""
-        pulls = (
-            self.monotone[condition.column] * direction
-            for condition in rule.conditions
-            if self.monotone
-            for direction in _RISES_WITH_THE_COLUMN.get(condition.operator, ())
-        )
-        return set(pulls) - {0}
+def read_constraints(monotonic_cst: Any, interaction_cst: Any, schema: Schema) -> Constraints:
+    return Constraints(_directions(monotonic_cst, schema), _groups(interaction_cst, schema))
 
 
 def _directions(given: Any, schema: Schema) -> tuple[int, ...]:

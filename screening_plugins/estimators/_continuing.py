@@ -6,26 +6,26 @@ import math
 import time
 import zlib
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from screening_plugins import tables
-from screening_plugins.engines._protocol import Dataset
-from screening_plugins.estimators._constraints import Constraints
+from screening_plugins.boosting._boosting import Fit
+from screening_plugins.boosting._training import Training
+from screening_plugins.boosting._warm_start import Origin, join, marked_rows
+from screening_plugins.data import Schema, Table, read_like
+from screening_plugins.data._columns import sorted_categories
+from screening_plugins.data._dataset import Dataset, host_table
+from screening_plugins.data._reading import declared_columns
+from screening_plugins.data._splits import FEWEST_UNITS
+from screening_plugins.data._targets import on_host
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._margins import margins_of, margins_with_offsets
 from screening_plugins.estimators._objectives import link_of
-from screening_plugins.estimators._training import Training
+from screening_plugins.features._category_encoding import new_codes
+from screening_plugins.features._constraints import Constraints
 from screening_plugins.losses import Loss, PseudoHuber, Stacked
-from screening_plugins.tables import Schema, Table
-from screening_plugins.tables._columns import sorted_categories
-from screening_plugins.tables._folds import FEWEST_UNITS
-from screening_plugins.tables._reading import declared_columns
-from screening_plugins.tables._targets import on_host
-from screening_plugins.training._boosting import Fit
-from screening_plugins.training._rows import host_table, with_host_arrays
-from screening_plugins.training._warm_start import Origin, join, marked_rows
 from screening_plugins.trees._traits import Traits
 
 FEW_SEEN = 0.02  # a share of the rows that is too small to mislead the pilots
@@ -82,7 +82,7 @@ def check_categorical(previous: Fitted, categorical_features: Any) -> None:
 def widened(previous: Fitted, X: Any, weights: Any, reader: Any, owner: str) -> tuple[Fitted, Table]:
     """The same model under a schema that has X's new categories too, and X read by that schema."""
     old = previous.schema
-    table = tables.read_like(X, old, owner)
+    table = read_like(X, old, owner)
     if not old.categories:
         return previous, table
     # These rows alone need not show whether a date's day comes first.
@@ -107,7 +107,7 @@ def widened(previous: Fitted, X: Any, weights: Any, reader: Any, owner: str) -> 
         for column, values in old.declared.items()
     }
     schema = replace(old, categories=categories, declared=declared)
-    return _recoded(previous, schema), tables.read_like(X, schema, owner)
+    return _recoded(previous, schema), read_like(X, schema, owner)
 
 
 def go_on(previous: Fitted, training: Training, n_jobs: int | None) -> tuple[Fitted, Fit]:
@@ -128,17 +128,23 @@ def go_on(previous: Fitted, training: Training, n_jobs: int | None) -> tuple[Fit
     has_folds = training.is_learned and training.validation is None
     # A new row of an old group cannot be recognised.
     if has_folds and (
-        training.units.groups is not None or share_seen(previous, training.train, n_jobs) > FEW_SEEN
+        training.train.units.groups is not None or share_seen(previous, training.train, n_jobs) > FEW_SEEN
     ):
-        added, fit = _go_on_with_seen_rows(training, onward, n_jobs)
+        fit = _go_on_with_seen_rows(previous, training, onward, n_jobs)
     else:
-        added, fit = onward.run()
+        fit = onward.run()
     if has_folds:
         _check_validated(fit, previous)
-    return _joined(previous, added, training), fit
+    return _joined(previous, _record(fit, previous, training), training), fit
 
 
-def _go_on_with_seen_rows(training: Training, onward: Training, n_jobs: int | None) -> tuple[Fitted, Fit]:
+def _record(fit: Fit, previous: Fitted, training: Training) -> Fitted:
+    return Fitted.of(
+        fit, training.train.table, link_of(training.loss), previous.classes, previous.conjunctions
+    )
+
+
+def _go_on_with_seen_rows(previous: Fitted, training: Training, onward: Training, n_jobs: int | None) -> Fit:
     """Pilots on top of the earlier trees still tell when to stop, but their held-out loss is too low.
 
     So a fit from scratch gives that loss and the intervals. If the earlier trees fit these rows as closely as
@@ -146,8 +152,8 @@ def _go_on_with_seen_rows(training: Training, onward: Training, n_jobs: int | No
     """
     now = time.monotonic()
     halfway = now + (training.deadline - now) / 2
-    fresh, honest = replace(training, early_stopping_rounds=None, deadline=halfway).run()
-    train = with_host_arrays(onward.train)
+    honest = replace(training, early_stopping_rounds=None, deadline=halfway).run()
+    fresh, train = _record(honest, previous, training), onward.train.on_host()
     assert train.offsets is not None
     so_far, goal = (
         training.loss.mean(margins, train.y, train.weights)
@@ -157,8 +163,8 @@ def _go_on_with_seen_rows(training: Training, onward: Training, n_jobs: int | No
         fit = honest.head(0)
         fit = fit._replace(forest=fit.forest.without_unused_edges())
     else:
-        fit = onward.run()[1]._replace(pilot=honest.pilot, held_out=honest.held_out)
-    return onward.record(fit), fit
+        fit = onward.run()._replace(pilot=honest.pilot, held_out=honest.held_out)
+    return fit
 
 
 def _check_validated(fit: Fit, previous: Fitted) -> None:
@@ -171,8 +177,11 @@ def _check_validated(fit: Fit, previous: Fitted) -> None:
 
 
 def _joined(previous: Fitted, added: Fitted, training: Training) -> Fitted:
-    n_before, n_shared = previous.forest.n_rounds, previous.schema.n_columns + len(previous.rules)
-    forest, copies = join(previous.forest, added.forest, n_shared, previous.copies)
+    n_before, pairs = previous.forest.n_rounds, zip(previous.columns, added.columns, strict=False)
+    n_shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+    forest, copies = join(
+        previous.forest, added.forest, previous.schema.n_columns + n_shared, previous.copies
+    )
     earlier = [
         training.engine.evaluate(
             previous.forest, data._replace(table=previous.features(data.table)), training.loss
@@ -187,7 +196,7 @@ def _joined(previous: Fitted, added: Fitted, training: Training) -> Fitted:
         history=[*previous.history[:n_before], *history],
         accept_rates=np.append(previous.accept_rates[:n_before], added.accept_rates),
         eval_losses=np.vstack([np.reshape(earlier, (len(earlier), n_before)).T, added.eval_losses]),
-        level_scores=(*previous.level_scores, *added.level_scores),
+        columns=(*previous.columns, *added.columns[n_shared:]),
         copies=copies,
         origin=previous.origin,
     )
@@ -195,22 +204,13 @@ def _joined(previous: Fitted, added: Fitted, training: Training) -> Fitted:
 
 def _recoded(fitted: Fitted, schema: Schema) -> Fitted:
     """To the earlier trees, a new category stays what it was: unseen."""
-    codes = {}
-    for column, levels in schema.categories.items():
-        position = {level: code for code, level in enumerate(levels)}
-        codes[column] = np.array([position[level] for level in fitted.schema.categories[column]], np.intp)
+    codes = {column: new_codes(column, fitted.schema, schema) for column in schema.categories}
     bins = replace(fitted.forest.bins, edges=fitted.forest.bins.edges.copy())
     for feature in np.flatnonzero(bins.categorical).tolist():
         edges = bins.edges_of(feature)
         edges[:] = codes[fitted.originals[feature]][edges.astype(np.intp)]
-    level_scores = []
-    for scores in fitted.level_scores:
-        values = np.full(len(schema.categories[scores.column]), scores.default)
-        values[codes[scores.column]] = scores.values
-        level_scores.append(scores._replace(values=values))
-    return replace(
-        fitted, schema=schema, forest=replace(fitted.forest, bins=bins), level_scores=tuple(level_scores)
-    )
+    columns = tuple(column.recoded(fitted.schema, schema) for column in fitted.columns)
+    return replace(fitted, schema=schema, forest=replace(fitted.forest, bins=bins), columns=columns)
 
 
 def _meaning(loss: Loss) -> list[tuple]:

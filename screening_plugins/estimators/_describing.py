@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
-from screening_plugins.conjunctions._as_trees import conditions_of, rule_thresholds
+from screening_plugins.conjunctions._as_trees import rule_thresholds
+from screening_plugins.data._bins import bin_column
 from screening_plugins.estimators._fitted import Fitted
+from screening_plugins.features._category_encoding import CategoryEncoding, levels_apart
+from screening_plugins.features._export_input import ExportInput
 from screening_plugins.losses import SeveralTargets
-from screening_plugins.tables._bins import bin_column
-from screening_plugins.trees._encoding import Encoding
-from screening_plugins.trees._ensemble import Condition, Ensemble, Node, SharedCodes
-from screening_plugins.trees._forest import Forest
+from screening_plugins.trees._ensemble import Condition, Ensemble, Node
 from screening_plugins.trees._tree import LEAF
 
 
@@ -31,8 +32,7 @@ def importances(fitted: Fitted) -> np.ndarray:
         moved = moved / np.where(totals > 0, totals, 1)[target]
     gains = np.zeros(len(fitted.forest.bins))
     np.add.at(gains, fitted.originals[trees.feature[splits]], moved)
-    sources = [[condition.column for condition in rule.conditions] for rule in fitted.rules]
-    sources += [[scores.column] for scores in fitted.level_scores]
+    sources = [list(column.sources) for column in fitted.columns]
     for columns, gain in zip(sources, gains[n_columns : n_columns + len(sources)], strict=True):
         np.add.at(gains, columns, gain / len(columns))
     return gains[:n_columns] / (gains[:n_columns].sum() or 1)
@@ -42,10 +42,12 @@ def node_table(fitted: Fitted) -> dict[str, np.ndarray]:
     forest, trees = fitted.forest, fitted.forest.trees
     tree = np.repeat(np.arange(len(trees)), np.diff(trees.offsets))
     is_leaf = trees.left == LEAF
-    scored = [scores.name(fitted.schema) for scores in fitted.level_scores]
-    names = np.array([*fitted.schema.names, *map(str, fitted.rules), *scored], object)
+    names = np.array([*fitted.schema.names, *(one.name(fitted.schema) for one in fitted.columns)], object)
     feature = fitted.originals[trees.feature]
-    splits_levels = feature >= len(names) - len(scored)
+    is_encoding = [False] * fitted.schema.n_columns + [
+        isinstance(one, CategoryEncoding) for one in fitted.columns
+    ]
+    splits_levels = np.array(is_encoding)[feature]
     return {
         "round": tree // forest.n_outputs,
         "output": tree % forest.n_outputs,
@@ -62,56 +64,51 @@ def node_table(fitted: Fitted) -> dict[str, np.ndarray]:
     }
 
 
-def numeric_thresholds(forest: Forest, n_columns: int) -> list[tuple[int, np.ndarray]]:
-    """A fitted forest keeps only the edges that it uses, and each numeric feature's last, infinite one."""
-    bins = forest.bins
-    used = np.flatnonzero(~bins.categorical[:n_columns] & (bins.sizes[:n_columns] > 2))
-    return [(column, bins.edges_of(column)[:-1]) for column in used.tolist()]
-
-
-def encoding(fitted: Fitted) -> Encoding:
+def export_input(fitted: Fitted) -> ExportInput:
     bins = fitted.forest.bins
     features = np.flatnonzero(np.isin(fitted.originals, fitted.traits.blurred)).tolist()
     edges = [(int(fitted.originals[feature]), bins.edges_of(feature)[:-1]) for feature in features]
-    return Encoding(fitted.traits.of_blurred([*edges, *rule_thresholds(fitted.rules)]), fitted.level_scores)
+    return ExportInput(
+        fitted.traits.of_blurred([*edges, *rule_thresholds(fitted.rules)]),
+        [one for one in fitted.columns if one.is_encoded],
+    )
 
 
-def to_ensemble(fitted: Fitted, scores_as_columns: bool) -> Ensemble:
+def to_ensemble(fitted: Fitted, encoded: bool) -> Ensemble:
     forest, trees, n_columns = fitted.forest, fitted.forest.trees, fitted.schema.n_columns
-    rules = [conditions_of(rule, fitted.schema) for rule in fitted.rules]
     arrays = trees.left, trees.feature, trees.missing_left, trees.value, trees.count, trees.gain
     rows = list(zip(*(array.tolist() for array in (*arrays, forest.thresholds())), strict=True))
 
-    first_scored, originals = n_columns + len(rules), fitted.originals.tolist()
+    originals = fitted.originals.tolist()
+    inputs = [feature for feature, one in enumerate(fitted.columns, n_columns) if encoded and one.is_encoded]
+    input_of = {feature: place for place, feature in enumerate(inputs, n_columns)}
 
     @cache
-    def levels_apart(feature: int, bins_going_left: bytes) -> Condition:
+    def conditions_of(binned: int, bins_going_left: bytes) -> Sequence[Condition]:
         """Splits that test the same levels share one set, which may hold many thousands."""
-        if (column := originals[feature]) < n_columns:
-            values = np.append(np.arange(len(fitted.schema.categories[column])), -1)
-        else:
-            column, scores, default = fitted.level_scores[feature - first_scored]
-            values = np.append(scores, default)
-        goes_left = np.frombuffer(bins_going_left, bool)[bin_column(forest.bins, feature, values)]
-        codes = SharedCodes("i", np.flatnonzero(goes_left != goes_left[-1]).astype(np.intc).tobytes())
-        return Condition(column, not goes_left[-1], math.inf, True, codes)
+
+        def goes_right(values: np.ndarray) -> np.ndarray:
+            return ~np.frombuffer(bins_going_left, bool)[bin_column(forest.bins, binned, values)]
+
+        if (column := originals[binned]) >= n_columns:
+            return fitted.columns[column - n_columns].conditions(fitted.schema, goes_right)
+        return (
+            levels_apart(column, goes_right(np.append(np.arange(len(fitted.schema.categories[column])), -1))),
+        )
 
     def build(root: int, place: int) -> Node:
+        conditions: tuple[Condition, ...]
         left, binned, missing_left, value, count, gain, threshold = rows[root + place]
         feature = originals[binned]
         if left == LEAF:
             return Node(value, count)
-        if n_columns <= feature < first_scored:
-            conditions = rules[feature - n_columns]
-        elif feature >= first_scored and scores_as_columns:
-            conditions = (Condition(feature - len(rules), not missing_left, threshold),)
-        elif feature >= first_scored or fitted.schema.is_categorical(feature):
-            conditions = (levels_apart(binned, trees.bins_going_left(root + place).tobytes()),)
-            # Training rows had scores out of fold, so a split may part none of the final ones.
-            if not conditions[0].codes:
-                return build(root, left + conditions[0].if_missing)
+        if not math.isnan(threshold) and (feature < n_columns or feature in input_of):
+            conditions = (Condition(input_of.get(feature, feature), not missing_left, threshold),)
         else:
-            conditions = (Condition(feature, not missing_left, threshold),)
+            conditions = tuple(conditions_of(binned, trees.bins_going_left(root + place).tobytes()))
+            # Training rows were encoded out of fold, so a split may part none of the final values.
+            if len(conditions) == 1 and conditions[0].codes is not None and not conditions[0].codes:
+                return build(root, left + conditions[0].if_missing)
         return Node(value, count, conditions, (build(root, left), build(root, left + 1)), gain)
 
     roots = [build(root, 0) for root in trees.offsets[:-1].tolist()]

@@ -44,6 +44,8 @@ _ARGUMENTS = """params : LearnedScreening, ScreeningParams or "off", optional
         The rounds in the model.
     held_out_loss_ : float
         The loss on rows that the pilots never saw, in the units of `eval_losses_`. NaN if no pilot ran.
+    held_out_score_ : float
+        `scoring` on those rows, or else the negative of that loss. Higher is better.
     pilot_curve_ : ndarray
         The best pilot's held-out loss after each round.
     pilots_ : list of dict

@@ -8,26 +8,30 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins.common._files import checked_array, packed
+from screening_plugins._files import checked_array, packed
+from screening_plugins.boosting._boosting import Fit
+from screening_plugins.boosting._intervals import Intervals
+from screening_plugins.boosting._warm_start import Origin
 from screening_plugins.conjunctions import ConjunctionFeatures
+from screening_plugins.conjunctions._as_trees import rule_thresholds
+from screening_plugins.conjunctions._columns import RuleColumn
 from screening_plugins.conjunctions._rule import Rule
-from screening_plugins.estimators._conjunctions import with_rule_columns
+from screening_plugins.data import Schema, Table, classes_from_json, classes_to_json
+from screening_plugins.features._category_encoding import CategoryEncoding
+from screening_plugins.features._protocol import Column, with_columns
 from screening_plugins.losses import Loss, Stacked, loss_from_dict, loss_to_dict
-from screening_plugins.screening._history import PilotReport, RoundRecord
-from screening_plugins.tables import Schema, Table, classes_from_json, classes_to_json
-from screening_plugins.training._intervals import Intervals
-from screening_plugins.training._warm_start import Origin
+from screening_plugins.selection._report import PilotReport, RoundRecord
 from screening_plugins.trees._forest import Forest
-from screening_plugins.trees._level_scores import LevelScores, with_level_scores
 from screening_plugins.trees._saved import forest_from_json, forest_to_json
 from screening_plugins.trees._traits import Traits
 
+_COLUMN_KINDS: dict[str, type[Column]] = {kind.kind: kind for kind in (RuleColumn, CategoryEncoding)}
 _RECORD_TYPES = RoundRecord.__annotations__
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """The forest's features are the schema's columns, then the rules, the level scores and the copies."""
+    """The forest's features are the schema's columns, then the learned ones and the copies."""
 
     schema: Schema
     traits: Traits
@@ -39,11 +43,35 @@ class Fitted:
     accept_rates: np.ndarray
     eval_losses: np.ndarray
     pilot: PilotReport
-    level_scores: tuple[LevelScores, ...] = field(default=(), kw_only=True)
+    columns: tuple[Column, ...] = field(default=(), kw_only=True)
     # Columns that a warm start gave a second set of bins, as the earlier trees had used up the first.
     copies: tuple[int, ...] = field(default=(), kw_only=True)
     intervals: tuple[Intervals, ...] = field(default=(), kw_only=True)  # one for each target, or none
     origin: Origin | None = field(default=None, kw_only=True)
+
+    @classmethod
+    def of(
+        cls,
+        fit: Fit,
+        table: Table,
+        link: Loss,
+        classes: np.ndarray | None,
+        conjunctions: ConjunctionFeatures | None = None,
+    ) -> Fitted:
+        """`table` holds the training rows."""
+        forest, bins = fit.forest, fit.forest.bins
+        # A fitted forest keeps only the edges that it uses, and each numeric feature's last, infinite one.
+        used = np.flatnonzero((~bins.categorical & (bins.sizes > 2))[: table.n_columns]).tolist()
+        thresholds = [(column, bins.edges_of(column)[:-1]) for column in used]
+        traits = Traits.observe(
+            table, [*thresholds, *rule_thresholds(conjunctions.rules_ if conjunctions else [])]
+        )
+        if traits.sparse and not traits.stored_missing:
+            forest = forest.with_missing_as_zero()
+        records = fit.history, fit.accept_rates, fit.losses, fit.pilot
+        return cls(
+            table.schema, traits, forest, link, classes, conjunctions, *records, columns=tuple(fit.columns)
+        )
 
     @property
     def rules(self) -> list[Rule]:
@@ -56,7 +84,7 @@ class Fitted:
 
     def features(self, table: Table) -> Table:
         """What the forest splits on, for rows that were read by the schema."""
-        features = with_level_scores(with_rule_columns(table, self.conjunctions), self.level_scores)
+        features = with_columns(table, self.columns)
         names = [self.schema.names[column] for column in self.copies]
         return features.with_columns(names, [table.column(column) for column in self.copies])
 
@@ -67,7 +95,7 @@ class Fitted:
             "forest": forest_to_json(self.forest),
             "link": loss_to_dict(self.link),
             "classes": None if self.classes is None else classes_to_json(self.classes),
-            "level_scores": [scores.to_json() for scores in self.level_scores],
+            "columns": [{"kind": column.kind, **column.to_json()} for column in self.columns],
             "copies": list(self.copies),
             "intervals": [one.to_json() for one in self.intervals],
             "origin": None if self.origin is None else self.origin.to_json(),
@@ -87,20 +115,20 @@ class Fitted:
         copies = checked_array(
             content.get("copies", []), "copies", np.int64, low=0, high=schema.n_columns - 1
         )
+        saved_rules = content["conjunctions"]
+        conjunctions = None if saved_rules is None else ConjunctionFeatures._from_json(saved_rules)
         fitted = cls(
             schema,
             Traits.from_json(content["traits"], schema),
             forest,
             loss_from_dict(content["link"], forest.n_outputs),
             None if content["classes"] is None else classes_from_json(content["classes"]),
-            None
-            if content["conjunctions"] is None
-            else ConjunctionFeatures._from_json(content["conjunctions"]),
+            conjunctions,
             _history_from_json(content["history"], n_rounds),
             accept_rates,
             checked_array(content["eval_losses"], "eval_losses", np.float64, (n_rounds, None), finite=False),
             PilotReport.from_json(content["pilot"]) if "pilot" in content else PilotReport(),
-            level_scores=tuple(LevelScores.from_json(one, schema) for one in content.get("level_scores", [])),
+            columns=tuple(_columns_from_json(content, schema, conjunctions)),
             copies=tuple(copies.tolist()),
             intervals=tuple(Intervals.from_json(one, schema) for one in content.get("intervals", [])),
             origin=Origin.from_json(content["origin"], forest) if content.get("origin") else None,
@@ -111,7 +139,7 @@ class Fitted:
 
     def _check_columns(self) -> None:
         bins, schema = self.forest.bins, self.schema
-        if len(bins) != schema.n_columns + len(self.rules) + len(self.level_scores) + len(self.copies):
+        if len(bins) != schema.n_columns + len(self.columns) + len(self.copies):
             raise ValueError("its trees and its schema differ in the number of columns")
         if self.conjunctions is not None and self.conjunctions._fitted.schema != schema:
             raise ValueError("its conjunctions were fitted on other columns")
@@ -133,6 +161,16 @@ class Fitted:
             raise ValueError("its loss, classes and outputs do not match")
         if self.link.name == "logistic" and self.link.parameter != 1:
             raise ValueError("its logistic link is not the standard one")
+
+
+def _columns_from_json(
+    content: dict[str, Any], schema: Schema, conjunctions: ConjunctionFeatures | None
+) -> list[Column]:
+    if "columns" in content:
+        return [_COLUMN_KINDS[one["kind"]].from_json(one, schema) for one in content["columns"]]
+    # Formats 1 and 2.
+    rules = [RuleColumn(tuple(rule.conditions)) for rule in (conjunctions.rules_ if conjunctions else [])]
+    return [*rules, *(CategoryEncoding.from_json(one, schema) for one in content.get("level_scores", []))]
 
 
 def _history_from_json(content: dict[str, Any], n_rounds: int) -> list[RoundRecord]:

@@ -6,17 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins import tables
-from screening_plugins.engines import _c_predict
-from screening_plugins.engines._protocol import Dataset
+from screening_plugins.boosting._devices import choose_engine
+from screening_plugins.boosting.engines import _c_predict
+from screening_plugins.data import Table, _targets
+from screening_plugins.data._dataset import Dataset
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.losses import Loss, Quantiles
-from screening_plugins.training._devices import choose_engine
 
 
-def margins_of(
-    fitted: Fitted, table: tables.Table, n_jobs: int | None, n_rounds: int | None = None
-) -> np.ndarray:
+def margins_of(fitted: Fitted, table: Table, n_jobs: int | None, n_rounds: int | None = None) -> np.ndarray:
     """Rows are predicted where they lie, whatever device the fit used."""
     forest = fitted.forest if n_rounds in (None, fitted.forest.n_rounds) else fitted.forest.head(n_rounds)
     if table.device is None:
@@ -25,13 +23,12 @@ def margins_of(
 
 
 def margins_with_offsets(fitted: Fitted, data: Dataset, n_jobs: int | None) -> np.ndarray:
-    margins = margins_of(fitted, data.table, n_jobs)
-    return margins if data.offsets is None else margins + data.offsets
+    return data.with_offsets(margins_of(fitted, data.table, n_jobs))
 
 
 def read_offsets(offset: Any, n_rows: int, loss: Loss) -> np.ndarray | None:
     """Shaped like the margins. The levels of one target share one offset."""
-    offsets = tables.read_offsets(offset, n_rows, 1 if isinstance(loss, Quantiles) else loss.n_outputs)
+    offsets = _targets.read_offsets(offset, n_rows, 1 if isinstance(loss, Quantiles) else loss.n_outputs)
     if offsets is None or len(offsets) == loss.n_outputs:
         return offsets
     return offsets.repeat(loss.n_outputs, axis=0)

@@ -11,23 +11,22 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from screening_plugins import tables
 from screening_plugins._exporting import ExportMixin
-from screening_plugins.common._files import PathLike, write_document
-from screening_plugins.engines import _c_predict
-from screening_plugins.engines._protocol import Engine, TreeSettings
+from screening_plugins._files import PathLike, write_document
+from screening_plugins.boosting._devices import choose_engine, choose_reader
+from screening_plugins.boosting.engines import _c_predict
+from screening_plugins.boosting.engines._protocol import Engine, TreeSettings
+from screening_plugins.data import Table, count_rows, read_like, record_features
+from screening_plugins.data._dataset import host_table
+from screening_plugins.data._reading import is_on_device
+from screening_plugins.data._table import to_numpy
 from screening_plugins.estimators import _describing
 from screening_plugins.estimators._arguments import arguments_from_json, arguments_to_json
 from screening_plugins.estimators._checks import is_auto, plain
-from screening_plugins.estimators._conjunctions import with_rule_columns
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._margins import read_offsets
-from screening_plugins.screening import _history
-from screening_plugins.tables._reading import is_on_device
-from screening_plugins.tables._table import to_numpy
-from screening_plugins.training._devices import choose_engine, choose_reader
-from screening_plugins.training._rows import host_table
-from screening_plugins.trees._encoding import Encoding
+from screening_plugins.features._export_input import ExportInput
+from screening_plugins.selection import _report
 from screening_plugins.trees._ensemble import Ensemble
 
 if TYPE_CHECKING:
@@ -62,7 +61,7 @@ class BoostedModel(ExportMixin, BaseEstimator):
 
     def kept_fraction(self) -> float:
         """The splits that screening kept, as a share of those that were grown."""
-        return _history.kept_fraction(self._checked_fit().history)
+        return _report.kept_fraction(self._checked_fit().history)
 
     def accept_rates(self) -> list[float]:
         """For each round, the share of the root's candidate splits that have rho > 0."""
@@ -97,11 +96,11 @@ class BoostedModel(ExportMixin, BaseEstimator):
         model._adopt(Fitted.from_json(content))
         return model
 
-    def _ensemble(self, scores_as_columns: bool = False) -> Ensemble:
-        return _describing.to_ensemble(self._checked_fit(), scores_as_columns)
+    def _ensemble(self, encoded: bool = False) -> Ensemble:
+        return _describing.to_ensemble(self._checked_fit(), encoded)
 
-    def _encoding(self) -> Encoding:
-        return _describing.encoding(self._checked_fit())
+    def _export_input(self) -> ExportInput:
+        return _describing.export_input(self._checked_fit())
 
     def _checked_fit(self) -> Fitted:
         if "_fitted" not in vars(self):  # scikit-learn's check takes as long as predicting a row
@@ -110,11 +109,11 @@ class BoostedModel(ExportMixin, BaseEstimator):
 
     def _adopt(self, fitted: Fitted) -> None:
         self._fitted = fitted
-        tables.record_features(self, fitted.schema)
+        record_features(self, fitted.schema)
         self.history_, self.n_rounds_ = fitted.history, fitted.forest.n_rounds
         self.eval_losses_ = fitted.eval_losses
         self.held_out_loss_, self.pilot_curve_ = fitted.pilot.held_out_loss, fitted.pilot.curve
-        self.pilots_ = list(fitted.pilot.records)
+        self.held_out_score_, self.pilots_ = fitted.pilot.held_out_score, list(fitted.pilot.records)
 
     def _given_settings(self) -> dict[str, Any]:
         """The fields of `TreeSettings` that are not left on "auto", checked."""
@@ -142,18 +141,18 @@ class BoostedModel(ExportMixin, BaseEstimator):
 
     def _count_rows(self, X: Any) -> int:
         """Of a table to fit on, checked before anything is allocated for its rows."""
-        if self.device == "cpu" and is_on_device(X.device if isinstance(X, tables.Table) else X):
+        if self.device == "cpu" and is_on_device(X.device if isinstance(X, Table) else X):
             raise ValueError("X is in GPU memory. Train with device='cuda', or copy X to the host.")
-        return tables.count_rows(X)
+        return count_rows(X)
 
     def _finish(self, fitted: Fitted, cut_short: bool, max_rounds: int) -> None:
         self._adopt(fitted)
         if cut_short:
-            _history.warn_round_limit(max_rounds, "n_estimators")
+            _report.warn_round_limit(max_rounds, "n_estimators")
 
-    def _read(self, X: Any, offset: Any) -> tuple[tables.Table, np.ndarray | None]:
+    def _read(self, X: Any, offset: Any) -> tuple[Table, np.ndarray | None]:
         fitted = self._checked_fit()
-        table = tables.read_like(X, fitted.schema, type(self).__name__)
+        table = read_like(X, fitted.schema, type(self).__name__)
         return table, read_offsets(offset, table.n_rows, fitted.link)
 
     def _margins(self, X: Any, offset: Any = None) -> np.ndarray:
@@ -166,8 +165,7 @@ class BoostedModel(ExportMixin, BaseEstimator):
         (table, offsets), fitted = self._read(X, offset), self._fitted
         if table.device is not None:
             engine: Any = choose_engine("cuda", self.n_jobs)
-            table = with_rule_columns(table, fitted.conjunctions)
-            return engine.predict_in_place(fitted.forest, table, fitted.level_scores, fitted.copies, offsets)
+            return engine.predict_in_place(fitted.forest, table, fitted.columns, fitted.copies, offsets)
         margins = _c_predict.predict(fitted.forest, fitted.features(table), self.n_jobs)
         return margins if offsets is None else margins + offsets
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from screening_plugins.data._targets import on_host
 from screening_plugins.estimators._checks import share
 from screening_plugins.losses import (
     LOSSES,
@@ -22,7 +23,6 @@ from screening_plugins.losses import (
     Stacked,
 )
 from screening_plugins.losses._custom import CustomLoss
-from screening_plugins.tables._targets import on_host
 
 Objective = Callable[[np.ndarray, np.ndarray], Sequence[np.ndarray]]
 

@@ -14,7 +14,7 @@ from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, check_
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from screening_plugins import tables
+from screening_plugins.data import count_rows, read_targets
 from screening_plugins.estimators._booster import ScreeningBooster, objective_loss
 from screening_plugins.screening._params import ScreeningParams
 
@@ -89,7 +89,7 @@ class ScreeningParamSearch(BaseEstimator):
             raise ValueError("s_w_grid and s_r_grid must each hold at least one value.")
         # Only a pair's threshold shapes the trees.
         distinct = {params.threshold: params for params in grid}
-        splitter, targets = self._splitter(), tables.read_targets(y, tables.count_rows(X))
+        splitter, targets = self._splitter(), read_targets(y, count_rows(X))
         booster = ScreeningBooster(
             progress=False, **{name: getattr(self, name) for name in _BOOSTER_ARGUMENTS}
         )

@@ -8,14 +8,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from screening_plugins import tables
+from screening_plugins.data import read_targets, read_weights
+from screening_plugins.data._units import Units
 from screening_plugins.estimators import _checks
 from screening_plugins.estimators._base import Rows, ScreeningEstimator, Task, counted
 from screening_plugins.estimators._docstrings import documented
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.losses import LambdaRank, Loss
 from screening_plugins.losses._ranking import GRADE, QUERY
-from screening_plugins.tables._units import Units
 
 
 @documented
@@ -126,7 +126,7 @@ def _graded(rows: Rows, n_rows: int, loss: Loss) -> tuple[np.ndarray, np.ndarray
             "A ranker needs the query of each row: pass groups, and beside X_val also groups_val. Inside "
             "cross-validation, scikit-learn hands groups on only with enable_metadata_routing=True."
         )
-    y = np.column_stack([tables.read_targets(rows.y, n_rows), queries])
-    weights = tables.read_weights(rows.weights, n_rows)
+    y = np.column_stack([read_targets(rows.y, n_rows), queries])
+    weights = read_weights(rows.weights, n_rows)
     loss.check_targets(counted(y, weights))
     return y, weights

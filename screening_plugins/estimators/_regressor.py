@@ -11,7 +11,16 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score, r2_score
 from sklearn.utils import Tags
 
-from screening_plugins import tables
+from screening_plugins.boosting._boosting import Fit, HeldOut
+from screening_plugins.boosting._intervals import calibrate, centres
+from screening_plugins.boosting._training import Training
+from screening_plugins.data import read_targets
+from screening_plugins.data._dataset import host_table
+from screening_plugins.data._reading import is_on_device
+from screening_plugins.data._splits import FEWEST_UNITS
+from screening_plugins.data._table import to_numpy
+from screening_plugins.data._targets import on_host
+from screening_plugins.data._units import Units
 from screening_plugins.estimators._base import Rows, ScreeningEstimator, Task, counted
 from screening_plugins.estimators._checks import share
 from screening_plugins.estimators._continuing import share_seen
@@ -20,16 +29,8 @@ from screening_plugins.estimators._docstrings import documented
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._margins import margins_of, margins_with_offsets
 from screening_plugins.estimators._objectives import Objective, for_targets, regression_loss
-from screening_plugins.estimators._training import Training
-from screening_plugins.losses import Quantiles, SeveralTargets, Stacked
-from screening_plugins.tables._folds import FEWEST_UNITS
-from screening_plugins.tables._reading import is_on_device
-from screening_plugins.tables._table import to_numpy
-from screening_plugins.tables._targets import on_host
-from screening_plugins.tables._units import Units
-from screening_plugins.training._boosting import Fit, HeldOut
-from screening_plugins.training._intervals import calibrate, centres
-from screening_plugins.training._rows import host_table, with_host_arrays
+from screening_plugins.losses import Quantiles, SeveralTargets
+from screening_plugins.losses._outputs import predictions
 
 MOSTLY_SEEN = 0.5  # an evaluation set with this share of training rows calibrates nothing
 
@@ -50,6 +51,9 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
     loss_parameter : float, optional
         Tweedie's variance power (1.5 by default), or the residual at which pseudo-Huber turns linear (by
         default half of y's median absolute deviation).
+    scoring : str or callable, optional
+        A scikit-learn scorer or its name. It decides when to stop, the blend and the pruning, on held-out
+        rows and with their weights. By default the loss does. Trees are grown on the loss either way.
     {arguments}
     """
 
@@ -58,6 +62,7 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
     loss: str | Objective = "squared_error"
     quantile: float | Sequence[float] | None = None
     loss_parameter: float | None = None
+    scoring: Any = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -142,12 +147,12 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
         return np.stack(bounds, axis=1) if isinstance(fitted.link, SeveralTargets) else bounds[0]
 
     def _completed(self, fitted: Fitted, training: Training, fit: Fit) -> Fitted:
-        held_out, train = fit.held_out, with_host_arrays(training.train)
+        held_out, train = fit.held_out, training.train.on_host()
         # The user's own rows come first if they may have stopped the model short of its pilots.
         if training.scored and (training.validation is not None or training.patience or not held_out):
             data = training.scored[-1]
             if data is training.validation or share_seen(fitted, data, self.n_jobs) < MOSTLY_SEEN:
-                held_out = [HeldOut(data, margins_with_offsets(fitted, data, self.n_jobs), None)]
+                held_out = [HeldOut(data, margins_with_offsets(fitted, data, self.n_jobs))]
         if not held_out:
             return fitted
         intervals = calibrate(
@@ -155,14 +160,12 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
             fitted.link,
             least_targets=np.atleast_1d(counted(train.y, train.weights).min(axis=0)),
             importances=importances(fitted),
-            in_time_order=training.units.groups is None and training.units.periods is not None,
             n_jobs=self.n_jobs,
         )
         return replace(fitted, intervals=intervals)
 
     def _predictions(self, margins: np.ndarray) -> np.ndarray:
-        link = self._fitted.link
-        return link.inverse_link(margins).T if isinstance(link, Stacked) else link.inverse_link(margins)[0]
+        return predictions(margins, self._fitted.link)
 
     def _read_task(self, rows: Rows, n_rows: int) -> Task:
         loss = regression_loss(self.loss, self.loss_parameter, self.quantile)
@@ -187,7 +190,7 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
         weights = reader.read_weights(rows.weights, n_rows)
         if len(shape) != 2 or shape[1] < 2:
             return reader.read_targets(rows.y, n_rows), weights
-        y = np.column_stack([tables.read_targets(column, n_rows) for column in on_host(rows.y, "y").T])
+        y = np.column_stack([read_targets(column, n_rows) for column in on_host(rows.y, "y").T])
         return reader.read_targets(y.ravel(), y.size).reshape(y.shape), weights
 
     def _adopt(self, fitted: Fitted) -> None:

@@ -1,6 +1,6 @@
 """Screening for LightGBM."""
 
-from screening_plugins.common._extras import require
+from screening_plugins._extras import require
 
 require("lightgbm")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import lightgbm
 
-from screening_plugins.callbacks._fit import Fit
+from screening_plugins.hosts._fit import Fit
 from screening_plugins.lightgbm._engine import Engine, count_bins
 from screening_plugins.lightgbm._host import Host, evaluate_scores, resume_training, swap_handles, verbosity
 from screening_plugins.lightgbm._run import Run

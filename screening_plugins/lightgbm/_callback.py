@@ -6,11 +6,11 @@ import lightgbm
 import numpy as np
 from lightgbm.callback import CallbackEnv, EarlyStopException
 
-from screening_plugins.callbacks._callback import PARAMETERS_AND_ATTRIBUTES, BaseScreeningCallback
+from screening_plugins.data._units import Units
+from screening_plugins.hosts._callback import PARAMETERS_AND_ATTRIBUTES, BaseScreeningCallback
 from screening_plugins.lightgbm._booster import ScreenedBooster
 from screening_plugins.lightgbm._format import read_history
 from screening_plugins.lightgbm._loop import LoopMember, loop_stops_early
-from screening_plugins.tables._units import Units
 
 
 class ScreeningCallback(LoopMember, BaseScreeningCallback):

@@ -10,10 +10,10 @@ import lightgbm
 import numpy as np
 from scipy import sparse
 
-from screening_plugins.callbacks._cluster import Cluster
-from screening_plugins.callbacks._engine import PROBE_L2, Access, Data, Pilot, Sample
-from screening_plugins.callbacks._rows import CustomObjective, Objective, TrainingRows
-from screening_plugins.callbacks._screener import Screener
+from screening_plugins.hosts._cluster import Cluster
+from screening_plugins.hosts._engine import PROBE_L2, Access, Data, Pilot, Sample
+from screening_plugins.hosts._rows import CustomObjective, Objective, TrainingRows
+from screening_plugins.hosts._screener import Screener
 from screening_plugins.lightgbm import _run
 from screening_plugins.lightgbm._gradient_run import GradientRun, Grower
 from screening_plugins.lightgbm._host import Host, Network, new_booster, read_bins, subset, verbosity

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins.common._extras import require
+from screening_plugins._extras import require
+from screening_plugins.data import Schema
+from screening_plugins.data._edges import FLOAT32_MAX
 from screening_plugins.losses import Loss
-from screening_plugins.tables import Schema
-from screening_plugins.tables._edges import FLOAT32_MAX
 from screening_plugins.trees import _host_inputs
 from screening_plugins.trees._ensemble import Codes, Ensemble, FlatNode
 from screening_plugins.trees._host_inputs import ENCODE

@@ -10,8 +10,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from screening_plugins.callbacks._fit import HISTORY_KEY
-from screening_plugins.callbacks._forest import Decision, Forest
+from screening_plugins.hosts._fit import HISTORY_KEY
+from screening_plugins.hosts._forest import Decision, Forest
 from screening_plugins.trees._tree import LEAF
 
 T = TypeVar("T")

@@ -9,10 +9,10 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from screening_plugins.callbacks._engine import Sample
-from screening_plugins.callbacks._forest import Forest, Round
-from screening_plugins.callbacks._rows import TrainingRows
-from screening_plugins.callbacks._screener import Screener, divergence
+from screening_plugins.hosts._engine import Sample
+from screening_plugins.hosts._forest import Forest, Round
+from screening_plugins.hosts._rows import TrainingRows
+from screening_plugins.hosts._screener import Screener, divergence
 from screening_plugins.lightgbm._format import LightGBMForest
 from screening_plugins.lightgbm._host import Host, new_booster
 from screening_plugins.lightgbm._run import Run, datasets, new_forest

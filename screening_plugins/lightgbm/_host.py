@@ -12,7 +12,7 @@ import lightgbm
 import numpy as np
 from lightgbm.basic import _LIB, _ConfigAliases, _param_dict_to_str, _safe_call
 
-from screening_plugins.callbacks._cluster import Cluster
+from screening_plugins.hosts._cluster import Cluster
 
 _FIRST_BUFFER_SIZE = 2**15
 

@@ -6,10 +6,10 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from screening_plugins.callbacks._engine import Access, Engine
-from screening_plugins.callbacks._forest import Round
-from screening_plugins.callbacks._rows import CustomObjective, HeldOut, Objective, host_shaped
-from screening_plugins.callbacks._screener import Screener
+from screening_plugins.hosts._engine import Access, Engine
+from screening_plugins.hosts._forest import Round
+from screening_plugins.hosts._rows import CustomObjective, HeldOut, Objective, host_shaped
+from screening_plugins.hosts._screener import Screener
 from screening_plugins.lightgbm._host import Host, new_booster, subset
 from screening_plugins.lightgbm._run import PlainRun, TreeRun
 

@@ -11,9 +11,9 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from screening_plugins.callbacks._forest import Round
-from screening_plugins.callbacks._screener import Screener
-from screening_plugins.common._sampling import round_key
+from screening_plugins._sampling import round_key
+from screening_plugins.hosts._forest import Round
+from screening_plugins.hosts._screener import Screener
 from screening_plugins.lightgbm import _format
 from screening_plugins.lightgbm._host import Host, evaluate_scores
 from screening_plugins.lightgbm._settings import LEAF_REFRESHING, Settings

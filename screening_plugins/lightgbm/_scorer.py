@@ -11,7 +11,7 @@ import lightgbm
 import numpy as np
 from scipy import sparse
 
-from screening_plugins.callbacks._rows import host_shaped
+from screening_plugins.hosts._rows import host_shaped
 from screening_plugins.lightgbm._host import verbosity
 from screening_plugins.lightgbm._settings import Settings
 

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import special
 
 from screening_plugins import losses
-from screening_plugins.callbacks._engine import Access, Obstacle
-from screening_plugins.callbacks._rows import BuiltInObjective
+from screening_plugins.hosts._engine import Access, Obstacle
+from screening_plugins.hosts._rows import BuiltInObjective
 from screening_plugins.native._common import count_threads
 
 # These replace each leaf by a quantile of its residuals once the tree is grown.

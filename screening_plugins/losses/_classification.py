@@ -16,7 +16,7 @@ from screening_plugins.losses._loss import (
 class Logistic(Loss):
     """Targets lie in [0, 1]. `parameter` is the sigmoid's slope."""
 
-    name, code = "logistic", 1
+    name, code, is_log_loss = "logistic", 1, True
     hosts = HostNames(
         xgboost=("binary:logistic", *NO_XGBOOST_PARAMETER),
         lightgbm=("binary sigmoid:1", None),
@@ -49,7 +49,7 @@ class Logistic(Loss):
 class Softmax(Loss):
     """Targets are class numbers below `n_outputs`."""
 
-    name, code = "softmax", 2
+    name, code, is_log_loss = "softmax", 2, True
     hosts = HostNames(
         xgboost=("multi:softprob", "softmax_multiclass_param", "num_class"),
         lightgbm=("multiclass num_class:{n_outputs}", None),

@@ -40,6 +40,8 @@ class Loss(ABC):
     code: ClassVar[int | None] = None  # selects the C and GPU copies; None evaluates the loss in NumPy
     # The most that one tree may move a margin. Newton's step has no bound where the hessian nears zero.
     max_step: ClassVar[float] = np.inf
+    is_log_loss: ClassVar[bool] = False  # its values are in nats, and a certain class has none
+    is_sum_over_rows: ClassVar[bool] = True  # so a row's copies are the same as one heavier row
     n_outputs: int = 1
     parameter: float = 1.0
     hessian_scale: float = 1.0

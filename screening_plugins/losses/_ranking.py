@@ -51,7 +51,7 @@ class LambdaRank(Loss):
     A grade's gain is 2^grade - 1. A query weighs as much as the mean of its rows.
     """
 
-    name = "lambdarank"
+    name, is_sum_over_rows = "lambdarank", False
     hosts = HostNames(
         xgboost=("rank:ndcg", "lambdarank_param", "lambdarank_pair_method"),
         lightgbm=("lambdarank", None),

@@ -12,7 +12,7 @@ from screening_plugins.native._common import pointer
 from screening_plugins.native._core import Queries, loss_struct
 
 if TYPE_CHECKING:
-    from screening_plugins.engines._c_bins import Binned
+    from screening_plugins.boosting.engines._c_bins import Binned
     from screening_plugins.losses import Loss
     from screening_plugins.trees._forest import Trees
 

@@ -16,8 +16,8 @@ from screening_plugins.native._core import rule_struct
 from screening_plugins.native._rows import Rows
 
 if TYPE_CHECKING:
-    from screening_plugins.engines._protocol import Job
-    from screening_plugins.tables._bins import Bins
+    from screening_plugins.boosting.engines._protocol import Job
+    from screening_plugins.data._bins import Bins
 
 _BATCH_SECONDS, _BATCH_ROUNDS, _BATCH_NODES = 0.2, 1024, 2**15
 _VALUE_TYPES = {

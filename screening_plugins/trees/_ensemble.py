@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from screening_plugins.data import Schema
+from screening_plugins.data._edges import narrowed
 from screening_plugins.losses import Loss, Stacked
-from screening_plugins.tables import Schema
-from screening_plugins.tables._edges import narrowed
 from screening_plugins.trees._traits import Traits
 
 MAX_NODES = 5_000_000

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins.tables._bins import Bins
+from screening_plugins.data._bins import Bins
 from screening_plugins.trees._tree import LEAF, Tree
 
 NO_SET = -1

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from screening_plugins.tables import Schema
-from screening_plugins.tables._schema import Category
+from screening_plugins.data import Schema
+from screening_plugins.data._schema import Category
 from screening_plugins.trees._ensemble import Codes, Ensemble, FlatNode
 
 MAX_SET_BYTES = 2**30

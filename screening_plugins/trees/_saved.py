@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins.common._files import checked_array, checked_value
-from screening_plugins.tables._bins import MAX_BINS, Bins
+from screening_plugins._files import checked_array, checked_value
+from screening_plugins.data._bins import MAX_BINS, Bins
 from screening_plugins.trees._forest import NO_SET, NODE_DTYPES, SET_BYTES, Forest, Trees, breadth_first_links
 from screening_plugins.trees._tree import LEAF
 

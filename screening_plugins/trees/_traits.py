@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from screening_plugins.common._files import checked_array, checked_value
-from screening_plugins.tables import Schema, Table
-from screening_plugins.tables._edges import float32_boundary
+from screening_plugins._files import checked_array, checked_value
+from screening_plugins.data import Schema, Table
+from screening_plugins.data._edges import float32_boundary
 
 LIGHTGBM_ZERO = float(np.float32(1e-35))  # LightGBM reads a number up to this size as 0
 

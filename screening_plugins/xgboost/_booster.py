@@ -5,7 +5,7 @@ from typing import Any
 
 import xgboost
 
-from screening_plugins.callbacks._fit import HISTORY_KEY, Fit
+from screening_plugins.hosts._fit import HISTORY_KEY, Fit
 from screening_plugins.xgboost._engine import Engine
 from screening_plugins.xgboost._host import METRIC_FORMAT, build_alone
 from screening_plugins.xgboost._run import Objective, Run

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from screening_plugins.callbacks._callback import PARAMETERS_AND_ATTRIBUTES, BaseScreeningCallback
-from screening_plugins.callbacks._fit import HISTORY_KEY
-from screening_plugins.screening._history import PilotReport
+from screening_plugins.hosts._callback import PARAMETERS_AND_ATTRIBUTES, BaseScreeningCallback
+from screening_plugins.hosts._fit import HISTORY_KEY
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams
+from screening_plugins.selection._report import PilotReport
 from screening_plugins.xgboost._booster import ScreenedBooster
 from screening_plugins.xgboost._host import boosters_of, with_boosters
 

@@ -12,10 +12,10 @@ import xgboost
 from scipy import sparse
 from xgboost import collective
 
-from screening_plugins.callbacks._cluster import Cluster
-from screening_plugins.callbacks._engine import PROBE_L2, Access, Data, Pilot, Sample
-from screening_plugins.callbacks._rows import BuiltInObjective, CustomObjective, Objective, TrainingRows
-from screening_plugins.callbacks._screener import Screener
+from screening_plugins.hosts._cluster import Cluster
+from screening_plugins.hosts._engine import PROBE_L2, Access, Data, Pilot, Sample
+from screening_plugins.hosts._rows import BuiltInObjective, CustomObjective, Objective, TrainingRows
+from screening_plugins.hosts._screener import Screener
 from screening_plugins.xgboost import _run
 from screening_plugins.xgboost._bins import CardBins
 from screening_plugins.xgboost._format import Model

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins.common._extras import require
-from screening_plugins.tables import Schema
-from screening_plugins.tables._edges import FLOAT32_MAX, narrowed
+from screening_plugins._extras import require
+from screening_plugins.data import Schema
+from screening_plugins.data._edges import FLOAT32_MAX, narrowed
 from screening_plugins.trees import _host_inputs
 from screening_plugins.trees._ensemble import Codes, Ensemble, FlatNode
 from screening_plugins.trees._host_inputs import ENCODE

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins.tables import Schema
+from screening_plugins.data import Schema
 from screening_plugins.trees import _host_inputs
 
 _INT64_CATEGORIES = 15

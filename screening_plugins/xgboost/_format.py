@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from screening_plugins.callbacks._forest import Decision
+from screening_plugins.hosts._forest import Decision
 from screening_plugins.xgboost._host import save
 from screening_plugins.xgboost._settings import Settings
 from screening_plugins.xgboost._trees import Fields, XGBoostForest, screened

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins.callbacks._forest import Round
-from screening_plugins.callbacks._rows import BuiltInObjective, Objective, TrainingRows
-from screening_plugins.callbacks._screener import Screener
-from screening_plugins.common._sampling import round_key
+from screening_plugins._sampling import round_key
+from screening_plugins.hosts._forest import Round
+from screening_plugins.hosts._rows import BuiltInObjective, Objective, TrainingRows
+from screening_plugins.hosts._screener import Screener
 from screening_plugins.xgboost._bins import CardBins
 from screening_plugins.xgboost._format import Model, saved_round
 from screening_plugins.xgboost._host import boost, configure, is_binned, lend, load, predict_margins

@@ -19,7 +19,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import xgboost
 
-from screening_plugins.callbacks._callback import release
+from screening_plugins.hosts._callback import release
 
 RELEASE = release(xgboost.__version__)
 REFITS_QUANTILE_LEAVES = RELEASE < (3, 4)  # replaces each leaf by a quantile of its rows' residuals

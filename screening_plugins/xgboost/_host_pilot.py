@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from screening_plugins.callbacks._cluster import Cluster
-from screening_plugins.callbacks._engine import Access, Data
-from screening_plugins.callbacks._forest import Round
-from screening_plugins.callbacks._rows import CustomObjective, HeldOut, Objective, host_shaped
-from screening_plugins.callbacks._screener import Screener
+from screening_plugins.hosts._cluster import Cluster
+from screening_plugins.hosts._engine import Access, Data
+from screening_plugins.hosts._forest import Round
+from screening_plugins.hosts._rows import CustomObjective, HeldOut, Objective, host_shaped
+from screening_plugins.hosts._screener import Screener
 from screening_plugins.xgboost._format import Model
 from screening_plugins.xgboost._host import lend
 from screening_plugins.xgboost._run import PlainRun, Run, Start, TreeRun

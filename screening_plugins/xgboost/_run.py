@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xgboost
 
-from screening_plugins.callbacks._forest import Round
-from screening_plugins.callbacks._rows import host_shaped
-from screening_plugins.callbacks._screener import Screener
+from screening_plugins.hosts._forest import Round
+from screening_plugins.hosts._rows import host_shaped
+from screening_plugins.hosts._screener import Screener
 from screening_plugins.xgboost._format import Model, Rounds
 from screening_plugins.xgboost._host import configure, copy_of, lend, load, predict_margins
 from screening_plugins.xgboost._settings import Settings

@@ -13,9 +13,9 @@ import numpy as np
 import xgboost
 
 from screening_plugins import losses
-from screening_plugins.callbacks._engine import Access, Obstacle
-from screening_plugins.callbacks._rows import BuiltInObjective
-from screening_plugins.callbacks._screener import refuse
+from screening_plugins.hosts._engine import Access, Obstacle
+from screening_plugins.hosts._rows import BuiltInObjective
+from screening_plugins.hosts._screener import refuse
 from screening_plugins.native._common import count_threads
 from screening_plugins.xgboost._host import BOUNDS_HESSIANS, REFITS_QUANTILE_LEAVES
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from screening_plugins.callbacks._forest import Decision, Forest
+from screening_plugins.hosts._forest import Decision, Forest
 from screening_plugins.trees._tree import LEAF
 from screening_plugins.xgboost._settings import Settings
 

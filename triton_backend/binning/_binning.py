@@ -7,9 +7,9 @@ import torch
 import triton
 import triton.language as tl
 
-from screening_plugins.engines._protocol import Dataset
-from screening_plugins.tables._bins import Bins
-from screening_plugins.tables._table import Table
+from screening_plugins.data._bins import Bins
+from screening_plugins.data._dataset import Dataset
+from screening_plugins.data._table import Table
 from triton_backend.runtime._launch import Launch, is_given, kernel
 from triton_backend.runtime._layout import N_BINS
 from triton_backend.runtime._transfer import as_matrix, is_in_place, row_blocks, to_device

@@ -4,7 +4,7 @@ import torch
 import triton
 import triton.language as tl
 
-from screening_plugins.tables._bins import HEAVY_PASSES
+from screening_plugins.data._bins import HEAVY_PASSES
 from triton_backend.runtime._launch import Launch, kernel
 from triton_backend.runtime._layout import N_BINS
 

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
-from screening_plugins.tables import _bins
-from screening_plugins.tables._bins import Bins
-from screening_plugins.tables._edges import place_edges
-from screening_plugins.tables._table import Table
+from screening_plugins.data import _bins
+from screening_plugins.data._bins import Bins
+from screening_plugins.data._edges import place_edges
+from screening_plugins.data._table import Table
 from triton_backend.binning._cuts import cut_sample
 from triton_backend.binning._extremes import scan_extremes
 from triton_backend.runtime._layout import N_BINS

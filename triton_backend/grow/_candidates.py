@@ -1,6 +1,6 @@
 """What the search and the choice of a split share: a node's histogram, and the order of its bins.
 
-engines/_numpy_splitting.py is the specification. A candidate is a position in that order, plus N_BINS if the
+_numpy_splitting.py is the specification. A candidate is a position in that order, plus N_BINS if the
 missing values go left.
 """
 

@@ -1,13 +1,13 @@
 """The split search, a program for each node and feature: subtraction, scan, gains and their maximum.
 
 At the root it also screens every candidate, for the acceptance rate. Gains repeat the operations of
-engines/_numpy_splitting.py in the same order, so they are equal to the last bit.
+boosting/engines/_numpy_splitting.py in the same order, so they are equal to the last bit.
 """
 
 import triton
 import triton.language as tl
 
-from screening_plugins.engines._protocol import PARENT_MARGIN
+from screening_plugins.boosting.engines._protocol import PARENT_MARGIN
 from triton_backend.grow import _candidates as candidates
 from triton_backend.grow._columns import is_sampled, shares_group
 from triton_backend.runtime import _layout as layout

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import triton
 
-from screening_plugins.callbacks._forest import Forest
+from screening_plugins.hosts._forest import Forest
 from screening_plugins.trees._tree import LEAF
 from triton_backend.hosts._kernels import BLOCK, host_walk_kernel
 from triton_backend.hosts._mailbox import Mailbox, upload

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 import triton
 
-from screening_plugins.callbacks._forest import Forest
-from screening_plugins.callbacks._rows import BuiltInObjective, TrainingRows
-from screening_plugins.common._sampling import cutoff, round_key
+from screening_plugins._sampling import cutoff, round_key
+from screening_plugins.hosts._forest import Forest
+from screening_plugins.hosts._rows import BuiltInObjective, TrainingRows
 from screening_plugins.losses import Softmax
 from screening_plugins.trees._tree import LEAF
 from triton_backend.hosts import _kernels

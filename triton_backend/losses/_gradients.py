@@ -7,7 +7,7 @@ units, and is repeated in the few rounds in which they change.
 import triton
 import triton.language as tl
 
-from screening_plugins.engines._protocol import MAX_GRADIENT
+from screening_plugins.boosting.engines._protocol import MAX_GRADIENT
 from triton_backend.losses._formulas import formula_of, residual_scale
 from triton_backend.losses._targets import LOSS_PARTS
 from triton_backend.runtime import _cells, _loads

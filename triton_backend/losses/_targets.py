@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from screening_plugins.engines._protocol import Dataset
+from screening_plugins.data._dataset import Dataset
 from screening_plugins.losses import Loss, Stacked
 from triton_backend.runtime._transfer import to_device
 

@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from screening_plugins.engines._protocol import MAX_GRADIENT, MIN_EXPONENT
+from screening_plugins.boosting.engines._protocol import MAX_GRADIENT, MIN_EXPONENT
 from triton_backend.runtime import _layout as layout
 from triton_backend.runtime._launch import Launch, await_previous, kernel
 from triton_backend.runtime._workspace import Workspace

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from screening_plugins.data._table import Table
+from screening_plugins.features._category_encoding import CategoryEncoding
+from screening_plugins.features._protocol import Column
 from screening_plugins.losses import Loss, Quantiles, Stacked
 from screening_plugins.losses._log_link import MAX_EXPONENT, LogLink
-from screening_plugins.tables._table import Table
-from screening_plugins.trees._level_scores import LevelScores
 from triton_backend.runtime._transfer import as_floats, as_tensor, category_codes, to_device
 
 
@@ -54,16 +55,18 @@ class DeviceMargins:
 
 
 def with_features(
-    table: Table, scores: Sequence[LevelScores], copies: Sequence[int], device: torch.device
+    table: Table, learned: Sequence[Column], copies: Sequence[int], device: torch.device
 ) -> Table:
-    """The table, its level scores, and the columns that a warm start gave a second set of bins."""
+    """The table, the learned columns, and those that a warm start gave a second set of bins."""
     columns = [
-        to_device(np.append(one.values, one.default), device)[category_codes(table, one.column, device)]
-        for one in scores
+        to_device(np.append(one.by_code, one.default), device)[category_codes(table, one.column, device)]
+        if isinstance(one, CategoryEncoding)
+        else one.values(table)
+        for one in learned
     ]
     for column in copies:
         is_coded = table.schema.is_categorical(column)
         values = category_codes(table, column, device) if is_coded else as_tensor(table.device)[:, column]
         columns.append(as_floats(values))
-    sources = [*(one.column for one in scores), *copies]
-    return table.with_columns([table.schema.names[column] for column in sources], columns)
+    names = [*(one.name(table.schema) for one in learned), *(table.schema.names[column] for column in copies)]
+    return table.with_columns(names, columns)

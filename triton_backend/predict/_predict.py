@@ -6,7 +6,7 @@ import torch
 import triton
 import triton.language as tl
 
-from screening_plugins.tables._table import Table
+from screening_plugins.data._table import Table
 from screening_plugins.trees._forest import Forest
 from triton_backend.binning._binning import bin_matrix, empty_words, upload_bins
 from triton_backend.predict._nodes import FEATURE_SHIFT, HAS_SET, MISSING_RIGHT, Nodes, upload_nodes

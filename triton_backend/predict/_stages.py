@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from screening_plugins.engines._protocol import Dataset
+from screening_plugins.data._dataset import Dataset
 from screening_plugins.losses import Loss
 from screening_plugins.trees._forest import Forest
 from triton_backend.binning._binning import bin_rows, empty_words

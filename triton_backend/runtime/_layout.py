@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import triton
 import triton.language as tl
 
-from screening_plugins.engines import _protocol
+from screening_plugins.boosting.engines import _protocol
 
 
 def numbered(n_names: int) -> Iterator[tl.constexpr]:

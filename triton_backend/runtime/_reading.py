@@ -1,4 +1,4 @@
-"""A table on the device, and its targets, labels and weights: the twins of the readers in `tables`.
+"""A table on the device, and its targets, labels and weights: the twins of the readers in `data`.
 
 They return tensors. Whatever is faulty or unusual goes through the host's reader, so errors are worded once.
 """
@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 import torch
-
-from screening_plugins import tables
 from screening_plugins.engines._protocol import Dataset
+
+from screening_plugins import data
+from screening_plugins.data._columns import as_levels, seen_categories
+from screening_plugins.data._reading import declared_columns, is_on_device
+from screening_plugins.data._targets import distinct_labels
 from screening_plugins.losses import Logistic, Loss, Softmax, SquaredError
 from screening_plugins.losses._log_link import LogLink
-from screening_plugins.tables._columns import as_levels, seen_categories
-from screening_plugins.tables._reading import declared_columns, is_on_device
-from screening_plugins.tables._targets import distinct_labels
 from triton_backend.runtime._card import explaining_memory
 from triton_backend.runtime._transfer import as_floats, as_matrix, as_tensor, to_device
 
@@ -28,9 +28,9 @@ class DeviceReader:
         self.device = device
 
     @explaining_memory()
-    def read_table(self, X: Any, *, weights: torch.Tensor | None, categorical: Any) -> tables.Table:
+    def read_table(self, X: Any, *, weights: torch.Tensor | None, categorical: Any) -> data.Table:
         """Of a categorical column, only the distinct values reach the host."""
-        table = tables.read_table(X)
+        table = data.read_table(X)
         for index in sorted(declared_columns(categorical, table.schema)):
             values = as_floats(as_matrix(table, self.device)[:, index])
             counted = ~values.isnan() if weights is None else ~values.isnan() & (weights > 0)
@@ -41,14 +41,14 @@ class DeviceReader:
     @explaining_memory()
     def read_targets(self, y: Any, n_rows: int) -> torch.Tensor:
         values = self._finite_vector(y, n_rows)
-        return (to_device(tables.read_targets(y, n_rows), self.device) if values is None else values).double()
+        return (to_device(data.read_targets(y, n_rows), self.device) if values is None else values).double()
 
     @explaining_memory()
     def read_weights(self, sample_weight: Any, n_rows: int) -> torch.Tensor | None:
         values = self._finite_vector(sample_weight, n_rows)
         if values is not None and (weights := values.double()).min() >= 0 and weights.any():
             return weights
-        checked = tables.read_weights(sample_weight, n_rows)
+        checked = data.read_weights(sample_weight, n_rows)
         return None if checked is None else to_device(checked, self.device)
 
     @explaining_memory()
@@ -60,13 +60,13 @@ class DeviceReader:
         counted = (
             None if weights is None else codes[weights > 0].bincount(minlength=len(distinct)).cpu().numpy()
         )
-        classes, positions = tables.read_labels(distinct, len(distinct), counted)
+        classes, positions = data.read_labels(distinct, len(distinct), counted)
         return classes, to_device(positions, self.device).double().index_select(0, codes)
 
     @explaining_memory()
     def encode_labels(self, y: Any, n_rows: int, classes: np.ndarray) -> torch.Tensor:
         distinct, codes = self._distinct(y, n_rows)
-        return to_device(tables.encode_labels(distinct, len(distinct), classes), self.device)[codes]
+        return to_device(data.encode_labels(distinct, len(distinct), classes), self.device)[codes]
 
     @explaining_memory()
     def weigh_classes(
@@ -80,7 +80,7 @@ class DeviceReader:
             if class_weight == "balanced"
             else np.ones(len(classes))
         )
-        weighted: Any = tables.weigh_classes(class_weight, classes, np.arange(len(classes)), totals)
+        weighted: Any = data.weigh_classes(class_weight, classes, np.arange(len(classes)), totals)
         by_row = to_device(weighted / totals, self.device)[codes.long()]
         return by_row if weights is None else by_row * weights
 

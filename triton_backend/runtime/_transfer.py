@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from screening_plugins.tables._table import Table
+from screening_plugins.data._table import Table
 
 _BLOCK_CELLS = 2**22  # a host table goes up in blocks, and never exists on the device as floats
 _MAX_STAGERS = 8  # threads that copy blocks to pinned memory; one fills a tenth of the bus

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 import triton
 
-from screening_plugins.common._sampling import cutoff
-from screening_plugins.engines._protocol import Dataset, Job
+from screening_plugins._sampling import cutoff
+from screening_plugins.boosting.engines._protocol import Job
+from screening_plugins.data._dataset import Dataset
 from screening_plugins.losses import Loss, Softmax
 from screening_plugins.screening import _rules
 from triton_backend.losses._targets import Targets, losses_of

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from screening_plugins.engines._protocol import Batch, divergence_error
+from screening_plugins.boosting.engines._protocol import Batch, divergence_error
 from screening_plugins.trees._forest import NO_SET, NODE_DTYPES, Trees
 from screening_plugins.trees._tree import LEAF
 from triton_backend.runtime import _layout as layout

@@ -1,4 +1,4 @@
-"""The extremes, cuts and binning kernels against tables/_bins.py."""
+"""The extremes, cuts and binning kernels against data/_bins.py."""
 
 import numpy as np
 import pytest
@@ -6,9 +6,9 @@ import torch
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from compat_tests.engines._problems import mixed_table
+from compat_tests.boosting.engines._problems import mixed_table
 from compat_tests.kernels._device import either, on_device, on_host
-from screening_plugins.tables import _bins, read_table
+from screening_plugins.data import _bins, read_table
 from triton_backend.binning import _binning, _edges
 from triton_backend.runtime import _transfer
 

@@ -1,4 +1,4 @@
-"""One tree, grown a kernel at a time beside engines/_numpy_grower.py."""
+"""One tree, grown a kernel at a time beside boosting/engines/_numpy_grower.py."""
 
 from collections import defaultdict
 from types import SimpleNamespace
@@ -9,15 +9,15 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
-from compat_tests.engines._problems import RULES, mixed_table, random_constraints, random_settings
+from compat_tests.boosting.engines._problems import RULES, mixed_table, random_constraints, random_settings
 from compat_tests.kernels._device import either, on_host
 from compat_tests.kernels._jobs import plan, workspace
-from screening_plugins.common._sampling import draw, in_bag, round_key
-from screening_plugins.engines._numpy_constraints import clamp_outputs
-from screening_plugins.engines._numpy_grower import Grower
-from screening_plugins.engines._protocol import Dataset
+from screening_plugins._sampling import draw, in_bag, round_key
+from screening_plugins.boosting.engines._numpy_constraints import clamp_outputs
+from screening_plugins.boosting.engines._numpy_grower import Grower
+from screening_plugins.data._bins import apply_bins
+from screening_plugins.data._dataset import Dataset
 from screening_plugins.screening import _rules
-from screening_plugins.tables._bins import apply_bins
 from triton_backend._session import plan_rounds
 from triton_backend.runtime import _layout as layout
 from triton_backend.runtime import _workspace

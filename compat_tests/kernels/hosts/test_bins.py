@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from compat_tests.callbacks._hosts import XGBoost, awkward_table, make_table
+from compat_tests.hosts._hosts import XGBoost, awkward_table, make_table
 from compat_tests.kernels._device import ON_CARD, either, on_host
 from screening_plugins import ScreeningParams
 
@@ -132,7 +132,7 @@ def test_copies_are_found_from_the_bins_of_a_matrix_too_large_to_read(host, card
 
 
 def test_trees_find_copies_in_a_matrix_with_a_base_margin(host, monkeypatch):
-    monkeypatch.setattr("screening_plugins.callbacks._copies.MOST_CELLS", 0)
+    monkeypatch.setattr("screening_plugins.hosts._copies.MOST_CELLS", 0)
     X, y = (np.concatenate([array] * 3) for array in make_table("regression"))
     losses = []
     for data in {}, {"offset": np.zeros(len(y))}:

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from compat_tests.callbacks._hosts import XGBoost, make_table
-from compat_tests.callbacks.test_rows import make_forest
+from compat_tests.hosts._hosts import XGBoost, make_table
+from compat_tests.hosts.test_rows import make_forest
 from compat_tests.kernels._device import either, needs_card, on_host
 from screening_plugins import losses
-from screening_plugins.callbacks._cluster import Cluster
-from screening_plugins.callbacks._rows import BuiltInObjective, TrainingRows
+from screening_plugins.hosts._cluster import Cluster
+from screening_plugins.hosts._rows import BuiltInObjective, TrainingRows
 
 
 @pytest.mark.parametrize("loss", [losses.Logistic(), losses.Softmax(n_outputs=2)], ids=lambda loss: loss.name)
@@ -56,8 +56,8 @@ def test_a_fit_equals_one_with_the_rows_in_main_memory(card, monkeypatch, task, 
     for place in None, card:
         monkeypatch.setattr("screening_plugins.xgboost._engine.Engine._card", place)
         monkeypatch.setattr("screening_plugins.xgboost._bins.MOST_FEATURES", most_features)
-        monkeypatch.setattr("screening_plugins.callbacks._defaults.RACE_TIME", 0)
-        monkeypatch.setattr("screening_plugins.callbacks._defaults.FEWEST_RACED", 4)
+        monkeypatch.setattr("screening_plugins.hosts._defaults.RACE_TIME", 0)
+        monkeypatch.setattr("screening_plugins.hosts._defaults.FEWEST_RACED", 4)
         fits.append(host.fit(X, y, None, either(3, 20), task))
     assert_allclose(*(host.margins(model, X) for model in fits), atol=1e-3)
     assert_allclose(*(host.callback.from_model(model).held_out_loss_ for model in fits), rtol=1e-4)

@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from compat_tests.kernels._device import either, on_host
 from compat_tests.kernels._jobs import LOSSES, plan, workspace
 from screening_plugins import losses
-from screening_plugins.common._sampling import in_bag
-from screening_plugins.engines._numpy_grower import round_to_units
-from screening_plugins.engines._protocol import Dataset
-from screening_plugins.tables import read_table
+from screening_plugins._sampling import in_bag
+from screening_plugins.boosting.engines._numpy_grower import round_to_units
+from screening_plugins.data import read_table
+from screening_plugins.data._dataset import Dataset
 from triton_backend._session import plan_rounds
 from triton_backend.losses._formulas import formula_of
 from triton_backend.runtime import _layout as layout

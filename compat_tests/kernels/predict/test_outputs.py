@@ -9,12 +9,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from compat_tests.kernels._device import on_device, on_host
 from screening_plugins import ScreeningBooster, ScreeningClassifier, ScreeningRegressor
-from screening_plugins.engines._numpy import NumpyEngine
-from screening_plugins.engines._protocol import Dataset, TreeSettings
+from screening_plugins.boosting._boosting import boost
+from screening_plugins.boosting.engines._numpy import NumpyEngine
+from screening_plugins.boosting.engines._protocol import TreeSettings
+from screening_plugins.data import read_like, read_table
+from screening_plugins.data._dataset import Dataset
+from screening_plugins.features._category_encoding import CategoryEncoding
+from screening_plugins.features._protocol import with_columns
 from screening_plugins.losses import SquaredError
-from screening_plugins.tables import read_like, read_table
-from screening_plugins.training._boosting import boost
-from screening_plugins.trees._level_scores import LevelScores, with_level_scores
 
 X = np.random.default_rng(0).normal(size=(60, 2))
 SMALL = {"params": "off", "n_estimators": 2, "max_depth": 2, "learning_rate": 1}
@@ -48,13 +50,13 @@ def test_text_labels_offsets_and_scores():
     assert model.score(on_device(X), on_device(offset)) == model.score(X, offset)
 
 
-def test_level_scores_follow_a_device_tables_categories(backend):
+def test_encodings_follow_a_device_tables_categories(backend):
     rng = np.random.default_rng(0)
     cells = np.column_stack([X[:, 0], rng.choice([-3, 0.5, 7, 8, 99, np.nan], 60)])
     host = read_table(cells, weights=(cells[:, 1] < 9) * 1.0, categorical=[1])
     table = read_like(on_device(cells), replace(host.schema, labels=None))
-    scores = [LevelScores(1, np.array([2.0, -1, np.nan, 5]), 0.5)]
-    wider = [with_level_scores(one, scores) for one in (host, table)]
+    scores = [CategoryEncoding(1, np.array([2.0, -1, np.nan, 5]), 0.5)]
+    wider = [with_columns(one, scores) for one in (host, table)]
     y = np.nan_to_num(wider[0].column(2))
     arguments = SquaredError(), TreeSettings(max_depth=2, min_category_rows=99, max_onehot=0), 1
     forest = boost(backend, Dataset(wider[1], y).take(np.arange(50)), *arguments).forest

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from screening_plugins.common._extras import require
+from screening_plugins._extras import require
 from screening_plugins.conjunctions._fitting._blocks import Blocks, is_dask
 from screening_plugins.conjunctions._fitting._rows import PER_ROW, Given, in_sample
 from screening_plugins.conjunctions._search._distributed import (

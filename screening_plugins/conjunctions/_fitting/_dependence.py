@@ -13,8 +13,8 @@ from screening_plugins.conjunctions._fitting._ridge import Ridge
 from screening_plugins.conjunctions._fitting._risk import Risk
 from screening_plugins.conjunctions._fitting._rows import Given, Problem, Rows, conform
 from screening_plugins.conjunctions._fitting._sums import Block, Objective
-from screening_plugins.tables._folds import draw_folds
-from screening_plugins.tables._units import Units
+from screening_plugins.data._splits import draw_folds
+from screening_plugins.data._units import Units
 
 _NO_ROWS = np.empty(0, np.intp)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from screening_plugins.common._files import checked_array
+from screening_plugins._files import checked_array
 from screening_plugins.conjunctions._fitting._rows import Problem, Rows
 from screening_plugins.conjunctions._fitting._sums import exact_step, on_grid
 from screening_plugins.conjunctions._rule import Term, rule_column

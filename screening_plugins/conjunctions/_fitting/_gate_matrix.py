@@ -11,7 +11,7 @@ import scipy.sparse
 from screening_plugins.conjunctions._fitting._gates import stored_entries
 from screening_plugins.conjunctions._matrix import CodedGates, SparseGates
 from screening_plugins.conjunctions._rule import MISSING, Condition
-from screening_plugins.tables import Table
+from screening_plugins.data import Table
 
 
 def gate_matrix(table: Table, conditions: Sequence[Condition], sparse: bool) -> CodedGates | SparseGates:

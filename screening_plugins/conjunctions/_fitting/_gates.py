@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from screening_plugins.common._sampling import in_bag
+from screening_plugins._sampling import in_bag
 from screening_plugins.conjunctions._fitting._rows import Problem, Rows
 from screening_plugins.conjunctions._fitting._thresholds import Values, spread_thresholds
 from screening_plugins.conjunctions._limits import MAX_GATES
@@ -26,7 +26,7 @@ from screening_plugins.conjunctions._rule import (
     level_condition,
     make_condition,
 )
-from screening_plugins.tables import Schema, Table
+from screening_plugins.data import Schema, Table
 
 MAX_BINS = 127  # twice as many categories, the rest and the missing must fit a byte
 _SAMPLED_ROWS = 2048

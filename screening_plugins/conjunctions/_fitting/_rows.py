@@ -8,14 +8,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from screening_plugins import tables
-from screening_plugins.common._sampling import in_bag
+from screening_plugins._sampling import in_bag
 from screening_plugins.conjunctions._fitting._blocks import Blocks, LocalBlock
+from screening_plugins.data import (
+    Schema,
+    Table,
+    count_rows,
+    encode_labels,
+    read_labels,
+    read_like,
+    read_offsets,
+    read_table,
+    read_targets,
+    read_weights,
+    weigh_classes,
+)
+from screening_plugins.data._columns import Levels, seen_categories
+from screening_plugins.data._targets import distinct_labels
 from screening_plugins.losses import LOSSES, Derivatives, Loss, SquaredError
 from screening_plugins.losses._custom import CustomLoss
-from screening_plugins.tables import Schema, Table
-from screening_plugins.tables._columns import Levels, seen_categories
-from screening_plugins.tables._targets import distinct_labels
 
 MAX_CLASSES = 1000
 MAX_GUESSED_CLASSES = 30
@@ -37,11 +48,11 @@ class Given:
 
     @cached_property
     def weights(self) -> np.ndarray | None:
-        return tables.read_weights(self.sample_weight, tables.count_rows(self.X))
+        return read_weights(self.sample_weight, count_rows(self.X))
 
     @cached_property
     def table(self) -> Table:
-        return tables.read_table(self.X, weights=self.weights, categorical=self.categorical)
+        return read_table(self.X, weights=self.weights, categorical=self.categorical)
 
     @property
     def counted(self) -> np.ndarray | slice:
@@ -168,7 +179,7 @@ def read_problem(
     rows = given.map(conform, schema, classes, n_outputs, each=firsts[:-1])
     if classes is not None and class_weight is not None:
         totals = rows.sum(_class_totals, len(classes))
-        weighted = tables.weigh_classes(class_weight, classes, np.arange(len(classes)), totals)
+        weighted = weigh_classes(class_weight, classes, np.arange(len(classes)), totals)
         rows = rows.map(_weigh_classes, weighted / totals)
     weight_unit = weight_unit or max(rows.gather(_largest_weight))
     return Problem(rows.map(_scale_weights, weight_unit), firsts[-1], schema, classes, n_outputs, weight_unit)
@@ -223,7 +234,7 @@ def _merge_labels(parts: list[_Description], task: str) -> np.ndarray | None:
     frequencies = np.concatenate([part.counts for part in parts if part.counts is not None])
     if task == "auto" and (_are_amounts(labels, task) or _are_counts(labels, frequencies)):
         return None
-    classes, _ = tables.read_labels(labels, len(labels))
+    classes, _ = read_labels(labels, len(labels))
     if len(classes) > MAX_CLASSES:
         raise ValueError(f"y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}.")
     return classes
@@ -241,15 +252,15 @@ def _merge_schemas(schemas: list[Schema]) -> Schema:
 
 
 def conform(given: Given, schema: Schema, classes: np.ndarray | None, n_outputs: int, first: int) -> Rows:
-    table = given.table if given.table.schema == schema else tables.read_like(given.X, schema)
+    table = given.table if given.table.schema == schema else read_like(given.X, schema)
     counted, n_rows = given.counted, table.n_rows
     if classes is None:
-        y = tables.read_targets(given.y, n_rows)[counted]
+        y = read_targets(given.y, n_rows)[counted]
     else:
         labels = np.asarray(given.y).reshape(n_rows)[counted]
-        y = tables.encode_labels(labels, len(labels), classes).astype(np.float64)
+        y = encode_labels(labels, len(labels), classes).astype(np.float64)
     weights = np.ones(n_rows) if given.weights is None else given.weights
-    offsets = tables.read_offsets(given.base_margin, n_rows, n_outputs, "base_margin")
+    offsets = read_offsets(given.base_margin, n_rows, n_outputs, "base_margin")
     if len(y) < n_rows:
         table, weights = table.take(counted), weights[counted]
         offsets = None if offsets is None else offsets[:, counted]

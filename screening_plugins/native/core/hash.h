@@ -1,4 +1,4 @@
-/* The C copy of common/_sampling.py. */
+/* The C copy of _sampling.py. */
 #ifndef SP_HASH_H
 #define SP_HASH_H
 #include <stdint.h>

@@ -6,7 +6,7 @@
 #include "core/api.h"
 #include "predict/api.h"
 
-/* ---- Binning: the copy of tables/_bins.py. `binned` holds one feature's rows after another's. ---- */
+/* ---- Binning: the copy of data/_bins.py. `binned` holds one feature's rows after another's. ---- */
 
 typedef struct {
     int32_t n_features;
@@ -31,7 +31,7 @@ void sp_bin_entries(const sp_bins *bins, int64_t n_entries, const int64_t *rows,
 
 /* ---- Rows ---- */
 
-/* The arrays of `Binned`, in engines/_c_bins.py. All but `dense` are NULL for a dense table. */
+/* The arrays of `Binned`, in boosting/engines/_c_bins.py. All but `dense` are NULL for a dense table. */
 typedef struct {
     const uint8_t *dense;
     const int32_t *places;
@@ -63,7 +63,7 @@ enum { SP_EVALUATION_ROWS = 2048 };
  * sum of losses after each round: n_blocks x (last - first). */
 void sp_evaluate(sp_pool *pool, const sp_rows *rows, const sp_trees *trees, int64_t first, int64_t last, double *sums);
 
-/* ---- Training: the copy of engines/_numpy_*.py. engines/_protocol.py explains the settings. ---- */
+/* ---- Training: the copy of engines/_numpy_*.py. boosting/engines/_protocol.py explains the settings. ---- */
 
 typedef struct {
     int32_t max_depth, oblivious, max_onehot, n_thresholds, columns_per_tree, columns_per_node, gradient_bits;

@@ -1,4 +1,4 @@
-/* The copy of `Candidates` in engines/_numpy_splitting.py. They are listed in the order that settles ties.
+/* The copy of `Candidates` in boosting/engines/_numpy_splitting.py. They are listed in the order that settles ties.
  * An empty bin only repeats the candidate before it, and may be skipped. */
 #include "trainer/candidates.h"
 

@@ -1,4 +1,4 @@
-/* Monotone and interaction constraints: the copy of engines/_numpy_constraints.py. */
+/* Monotone and interaction constraints: the copy of boosting/engines/_numpy_constraints.py. */
 #ifndef SP_CONSTRAINTS_H
 #define SP_CONSTRAINTS_H
 #include "trainer/state.h"

@@ -1,4 +1,4 @@
-/* The copy of engines/_numpy_grower.py. */
+/* The copy of boosting/engines/_numpy_grower.py. */
 #include "trainer/grower.h"
 
 #include <math.h>

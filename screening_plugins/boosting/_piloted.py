@@ -1,0 +1,156 @@
+"""A fit under `LearnedScreening`: race the candidates, choose a blend and its pruning, and refit that."""
+
+import math
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from screening_plugins.boosting._boosting import Fit, HeldOut, blend, make_job, prune, run_job
+from screening_plugins.boosting._defaults import Menu
+from screening_plugins.boosting._features import Features, Split
+from screening_plugins.boosting._pilots import EnginePilot, open_pilot
+from screening_plugins.boosting.engines._protocol import Engine, Job
+from screening_plugins.data._dataset import Dataset
+from screening_plugins.data._splits import Fold, draw_folds
+from screening_plugins.losses import Loss
+from screening_plugins.selection._defaults import TRAINER, Candidate
+from screening_plugins.selection._held_out import HeldOutRows, Pruning
+from screening_plugins.selection._racing import Race
+from screening_plugins.selection._report import PilotReport
+from screening_plugins.selection._scoring import Scorer
+from screening_plugins.selection._shortlist import sample_size, shortlist
+from screening_plugins.selection._trial import Trial
+from screening_plugins.trees._blending import blend_forests
+from screening_plugins.trees._pruning import pruned
+
+KEPT_SHARES = 0.5, 0.35, 0.25, 0.18, 0.125, 0.06  # of the splits
+
+
+@dataclass(frozen=True, kw_only=True)
+class PilotedFit:
+    engine: Engine
+    features: Features
+    loss: Loss
+    has_classes: bool
+    menu: Menu
+    max_rounds: int
+    bar: tqdm
+    validation: Dataset | None = None  # the user's own held-out rows, which take the place of folds
+    scorer: Scorer | None = None
+    deadline: float = math.inf  # on the clock of time.monotonic
+
+    def run(self) -> Fit:
+        folds, splits = self._split()
+        held_out = HeldOutRows([split.held_out[0] for split in splits], self.loss, self.scorer)
+        race = self._race(folds, splits, held_out, threshold_budget=self.menu.threshold_budget)
+        with closing(race):
+            trials = race.run(self._shortlist(folds, splits))
+        rounds = np.array([race.refit_rounds(trial) for trial in trials])
+        if not folds:
+            fit = self._refit(trials[0], rounds[0])
+            return fit._replace(pilot=PilotReport.of(trials, [fit.forest.n_rounds], [1.0]))
+
+        weights = held_out.choose_blend(_margins(trials), rounds.tolist(), self.max_rounds)
+        members = np.flatnonzero(weights)
+        pruning = _choose_pruning([trials[index] for index in members], weights[members], held_out)
+        is_capped = max(rounds[0], trials[0].best_rounds + 1) > self.max_rounds
+        self.bar.set_description("refit", refresh=False)
+        fits = [self._refit(trials[index], rounds[index]) for index in members]
+        rounds[:], rounds[members] = 0, [fit.forest.n_rounds for fit in fits]
+        figures = held_out.loss(pruning.margins), held_out.score(pruning.margins)
+        parts = zip(splits, held_out.by_fold(pruning.margins), strict=True)
+        return prune(blend(fits, weights[members]), pruning.kept_share, pruning.scales)._replace(
+            pilot=PilotReport.of(trials, rounds.tolist(), weights.tolist(), *figures),
+            held_out=[HeldOut(split.held_out[0], margins) for split, margins in parts],
+            cut_short=bool(is_capped),
+        )
+
+    def _split(self) -> tuple[list[Fold], list[Split]]:
+        if self.validation is not None:
+            whole = Fold(np.zeros(0, int), np.zeros(0, int), 1.0, 1.0, needs_refit=False)
+            return [whole], [self.features.whole._replace(held_out=[self.validation])]
+        data, seed = self.features.data.on_host(), self.menu.shared.seed
+        folds = draw_folds(
+            data.units, data.y, data.weights, classes=self.has_classes, seed=seed, enough=TRAINER.enough
+        )
+        return folds, [self.features.of_fold(fold) for fold in folds]
+
+    def _job(self, candidate: Candidate, split: Split) -> Job:
+        shape = self.menu.shapes[candidate.shape]
+        settings = replace(shape, subsample=candidate.subsample, **split.constraints._asdict())
+        return make_job(
+            self.engine, split.train, split.bins, self.loss, settings, candidate.threshold, split.held_out
+        )
+
+    def _race(
+        self, folds: list[Fold], splits: list[Split], held_out: HeldOutRows, **options: Any
+    ) -> Race[EnginePilot]:
+        split_of = dict(zip(map(id, folds), splits, strict=True))
+        n_held_out = sum(len(split.held_out[0].y) for split in splits)
+        return Race(
+            start_pilot=lambda candidate, fold: open_pilot(
+                self.engine, self._job(candidate, split_of[id(fold)])
+            ),
+            folds=folds,
+            learning_rate=self.menu.shared.learning_rate,
+            max_rounds=self.max_rounds,
+            bar=self.bar,
+            score=held_out.score if self.scorer else None,
+            # The log loss of separable classes falls for ever. One nat over all held-out rows is only chance.
+            least_gain=self.loss.is_log_loss / max(n_held_out, 1),
+            deadline=self.deadline,
+            **options,
+        )
+
+    def _shortlist(self, folds: list[Fold], splits: list[Split]) -> list[Candidate]:
+        """On a large table, only the candidates that do best on a sample are tried on all rows."""
+        candidates, n_finalists = self.menu.candidates, self.menu.n_finalists
+        if len(candidates) <= n_finalists or not folds:
+            return candidates
+        train, rng = splits[0].train, np.random.default_rng(self.menu.shared.seed)
+        rows = np.sort(rng.choice(len(train.y), sample_size(len(train.y)), replace=False))
+        held_out = HeldOutRows(splits[0].held_out, self.loss, self.scorer)
+        sample = splits[0]._replace(train=train.take(rows))
+        with closing(self._race(folds[:1], [sample], held_out, drops_losers=n_finalists > 1)) as race:
+            trials = race.run(candidates)
+        return shortlist(candidates[0], trials, n_finalists, held_out, lambda: _margins(trials))
+
+    def _refit(self, trial: Trial[EnginePilot], n_rounds: int) -> Fit:
+        """The first fold's pilot serves if it saw nearly all rows, or if time runs out."""
+        can_serve = trial.best_rounds > 0 and (self.validation is not None or self.features.are_stable)
+        if can_serve and not trial.folds[0].needs_refit:
+            return trial.pilots[0].fit(trial.best_rounds)
+        job = self._job(trial.candidate, self.features.whole)
+        fit = run_job(self.engine, job, min(int(n_rounds), self.max_rounds), self.bar, deadline=self.deadline)
+        if (
+            trial.folds and not trial.best_rounds
+        ):  # the constant that was scored, which a lone leaf would move
+            return fit._replace(forest=replace(fit.forest, trees=fit.forest.trees.scaled(0.0)))
+        is_short = fit.forest.n_rounds < trial.best_rounds
+        return trial.pilots[0].fit(trial.best_rounds) if can_serve and is_short else fit
+
+
+def _margins(trials: Sequence[Trial[EnginePilot]]) -> list[np.ndarray]:
+    """Each trial's held-out margins at its best round."""
+    return [
+        np.hstack([pilot.predict(pilot.forest(trial.best_rounds)) for pilot in trial.pilots])
+        for trial in trials
+    ]
+
+
+def _choose_pruning(
+    members: Sequence[Trial[EnginePilot]], weights: np.ndarray, held_out: HeldOutRows
+) -> Pruning:
+    by_member = [[pilot.forest(trial.best_rounds) for pilot in trial.pilots] for trial in members]
+    forests = [blend_forests(of_fold, weights) for of_fold in zip(*by_member, strict=True)]
+
+    def margins(forests: Sequence[Any]) -> np.ndarray:
+        return np.hstack([pilot.predict(one) for pilot, one in zip(members[0].pilots, forests, strict=True)])
+
+    smaller = map(margins, zip(*(pruned(forest, KEPT_SHARES) for forest in forests), strict=True))
+    start = margins([forest.head(0) for forest in forests])
+    return held_out.choose_pruning(start, margins(forests), zip(KEPT_SHARES, smaller, strict=True))

@@ -1,1 +1,0 @@
-"""Internal: saved files, optional imports and hashed random draws."""

@@ -1,0 +1,89 @@
+"""Rules as columns that the trainer's trees may split on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from screening_plugins.conjunctions._as_trees import conditions_of
+from screening_plugins.conjunctions._features import AMOUNT_LOSSES, ConjunctionFeatures
+from screening_plugins.conjunctions._rule import Condition, Term, rule_column
+from screening_plugins.data import Schema, Table
+from screening_plugins.data._dataset import Dataset
+from screening_plugins.features._protocol import Learned
+from screening_plugins.trees import _ensemble
+
+_TRENDS = {">": (1,), "<=": (-1,), "==": (1, -1)}
+
+
+@dataclass(frozen=True)
+class RuleColumn:
+    """1 where all of the conditions hold."""
+
+    kind: ClassVar[str] = "rule"
+    is_encoded: ClassVar[bool] = False
+
+    term: Term
+
+    @property
+    def sources(self) -> list[int]:
+        return [condition.column for condition in self.term]
+
+    @property
+    def trends(self) -> Iterator[tuple[int, int]]:
+        return ((one.column, trend) for one in self.term for trend in _TRENDS.get(one.operator, ()))
+
+    def name(self, schema: Schema) -> str:
+        return " and ".join(map(str, self.term))
+
+    def values(self, table: Table) -> np.ndarray:
+        return rule_column(self.term, table).view(np.uint8)
+
+    def conditions(self, schema: Schema, goes_right: Callable[..., Any]) -> tuple[_ensemble.Condition, ...]:
+        return conditions_of(self.term, schema)
+
+    def recoded(self, old: Schema, new: Schema) -> RuleColumn:
+        return self
+
+    def to_json(self) -> dict[str, Any]:
+        return {"conditions": [condition._to_json() for condition in self.term]}
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any], schema: Schema) -> RuleColumn:
+        if not content["conditions"]:
+            raise ValueError("a rule has no condition")
+        return cls(tuple(Condition._from_json(one, schema) for one in content["conditions"]))
+
+
+@dataclass(frozen=True)
+class RuleLearner:
+    """The rules of `fitted` suit a fold's held-out rows too well, so a fold selects as many of its own."""
+
+    is_stable: ClassVar[bool] = False
+
+    fitted: ConjunctionFeatures
+
+    def learn(self, data: Dataset) -> list[Learned]:
+        selector = self.fitted
+        if data.rows is not None:
+            selector = copy(selector).set_params(
+                validate_with=False, max_rules=len(selector.rules_), objective=selector._settled_objective()
+            )
+            selector.fit(data.own_table(), **fit_arguments(selector, data))
+        columns = [RuleColumn(tuple(rule.conditions)) for rule in selector.rules_]
+        return [Learned(column, column.values(data.table)) for column in columns]
+
+
+def fit_arguments(features: ConjunctionFeatures, data: Dataset) -> dict[str, Any]:
+    """All that `features.fit` takes beside X."""
+    y, margins = data.y, None if data.offsets is None else data.offsets.T
+    if features.objective == "log_loss":
+        y = y.astype(np.intp)
+    elif margins is not None and features.objective in AMOUNT_LOSSES:
+        margins = margins.mean(axis=1)  # of several quantiles
+    units = {"groups": data.units.groups, "time": data.units.periods}
+    return {"y": y, "sample_weight": data.weights, "base_margin": margins, **units}

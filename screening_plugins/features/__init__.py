@@ -1,0 +1,1 @@
+"""Internal: columns that are learned from the target."""

@@ -1,0 +1,107 @@
+"""Units and folds inside a host, which may have freed the raw rows, and may hold them on many workers."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from screening_plugins._sampling import cutoff, draw
+from screening_plugins.data._duplicates import refine
+from screening_plugins.data._splits import N_PARTS, Fold, draw_folds, row_mass
+from screening_plugins.data._units import Units
+from screening_plugins.hosts._cluster import own_rows
+from screening_plugins.hosts._copies import NEGLIGIBLE_TWINS, PROBE_LEAVES, find_copies
+from screening_plugins.hosts._engine import PROBE_L2, Data, Engine
+from screening_plugins.hosts._screener import refuse
+
+# A cluster with more rows than this does not gather their labels, and holds out this many by a hash.
+MOST_GATHERED, HASHED_HELD_OUT = 4_000_000, 400_000
+HASHING_PROBES, MOST_COPIES = 8, 100
+
+
+class Split(NamedTuple):
+    """Row numbers are this worker's own."""
+
+    folds: list[Fold]
+    owners: np.ndarray | None  # as in `Sample`; None if no row is a copy
+    n_rows: int  # on all workers, counting copies once
+
+
+def split_rows(engine: Engine, units: Units, enough: float) -> Split:
+    """`units` holds the user's groups and time. `enough` is as in `draw_folds`."""
+    data, cluster = engine.data, engine.cluster
+    own, n_rows = cluster.place(data.labels.shape[1])
+    if not (data.bin_counts > 1).any():
+        return Split([], None, n_rows)
+    if not cluster.can_gather or (cluster.n_workers > 1 and n_rows > MOST_GATHERED):
+        return Split([_hashed_fold(engine, own, n_rows)], None, n_rows)
+
+    labels = cluster.gather(data.labels).astype(float)
+    weights = cluster.gather(np.ones(own.stop - own.start) if data.weights is None else data.weights.clip(0))
+    owners, classes = None, _has_classes(data, labels)
+    if data.queries is not None:
+        queries = cluster.gather(data.queries + cluster.place(data.queries.max(initial=-1) + 1)[0].start)
+        units = _with_queries(units, queries.astype(np.intp))
+    elif classes or len(np.unique(labels[0])) < n_rows * (1 - NEGLIGIBLE_TWINS / 10):
+        mass = row_mass(labels[0].astype(np.intp) if classes else labels[0], weights, classes)
+        repeats, are_equal = find_copies(engine, own, units, labels, np.where(weights > 0, mass + 1e-9, 0))
+        units = units._replace(repeats=repeats)
+        if repeats is not None and are_equal:
+            copies = refine(repeats, labels)
+            _, first, numbers = np.unique(copies[own], return_index=True, return_inverse=True)
+            owners, n_rows = first[numbers], int(copies.max()) + 1
+
+    seed = engine.settings.seed % 2**32
+    folds = draw_folds(units, labels[0], weights.astype(float), classes=classes, seed=seed, enough=enough)
+    folds = [
+        fold._replace(train=own_rows(fold.train, own), held_out=own_rows(fold.held_out, own))
+        for fold in folds
+    ]
+    return Split(folds, owners, n_rows)
+
+
+def _has_classes(data: Data, labels: np.ndarray) -> bool:
+    numbers = np.arange(max(data.n_outputs, 2))
+    return data.queries is None and len(labels) == 1 and bool(np.isin(labels, numbers).all())
+
+
+def _with_queries(units: Units, queries: np.ndarray) -> Units:
+    same_query = queries[1:] == queries[:-1]
+    for name, codes in ("groups", units.groups), ("time", units.periods):
+        if codes is not None and (codes[1:] != codes[:-1])[same_query].any():
+            reason = "a query is held out whole"
+            raise refuse(f"{name} that varies within a query", reason, "Give its rows one value")
+    if units.codes is not None:
+        return units
+    if same_query.all():
+        reason = "it holds out whole queries to learn when to stop"
+        raise refuse("a single query", reason, "Give the training set its queries, as group or qid")
+    return Units(groups=queries)
+
+
+def _hashed_fold(engine: Engine, own: slice, n_rows: int) -> Fold:
+    """Equal rows get equal scores from the same trees, so a hash of those needs no exchange of rows."""
+    data, cluster = engine.data, engine.cluster
+    keys = np.arange(own.start, own.stop)
+    if data.queries is not None:
+        keys = own.start + data.queries
+    else:
+        hashes = _hash_rows(engine.start_probe(PROBE_LEAVES), data, own.start)
+        if cluster.place(len(np.unique(hashes)))[1] * MOST_COPIES > n_rows:  # or they are equal by chance
+            keys = hashes
+    share = min(1 / N_PARTS, HASHED_HELD_OUT / n_rows)
+    is_held = draw(engine.settings.seed % 2**32, keys) < cutoff(share)
+    if not cluster.can_gather and cluster.place(bool(is_held.all() or not is_held.any()))[1]:
+        reason = "each worker must hold some of its rows out"
+        raise refuse("a worker that has only a few rows or queries", reason, "Repartition the data evenly")
+    return Fold(np.flatnonzero(~is_held), np.flatnonzero(is_held), 1.0, 1 - share)
+
+
+def _hash_rows(grow: Callable[[np.ndarray], np.ndarray], data: Data, seed: int) -> np.ndarray:
+    generator = np.random.default_rng(seed)
+    hashes = np.zeros(data.labels.shape[1], np.uint32)
+    derivatives = np.ones((2, data.n_outputs, len(hashes)), np.float32)
+    for _ in range(HASHING_PROBES):
+        derivatives[0] = generator.normal(scale=PROBE_L2**0.5, size=derivatives[0].shape)
+        hashes = draw(hashes, grow(derivatives)[0].astype(np.float32).view(np.uint32))
+    return hashes

@@ -1,0 +1,71 @@
+"""The one table of defaults: a row for the trainer, and one for the hosts."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+
+class Candidate(NamedTuple):
+    """One set of settings that pilots try."""
+
+    threshold: float
+    subsample: float = 1.0
+    shape: str = ""  # the name of its other settings
+
+
+class Shape(NamedTuple):
+    threshold: float
+    settings: Mapping[str, Any]  # how it differs from the backend's own, where the user has not spoken
+
+
+class Defaults(NamedTuple):
+    shapes: Mapping[str, Shape]  # the likeliest to win comes first
+    enough: float  # folds are added until they hold out this effective sample size
+    large_table: int  # rows
+    bag: float
+    large_bag: float
+    large_threshold: float  # the highest on a large table, whose trees fit little noise
+    # The best candidate's threshold is raised until its pilots' rounds times the learning rate reach this.
+    threshold_budget: float
+    pilot_rate: float  # pilots take longer steps than the model, up to about this learning rate
+
+    def candidate(self, shape: str, n_leaves: int, n_rows: int, subsample: float | None = None) -> Candidate:
+        """`n_leaves` is the most that a tree can have, and `subsample` the user's."""
+        threshold, bag = self.shapes[shape].threshold, self.bag
+        if n_rows > self.large_table:
+            threshold, bag = min(threshold, self.large_threshold), self.large_bag
+        size = min(max(n_leaves, 8) / 32, 1)  # small trees fit little noise
+        return Candidate(threshold * size**1.5, subsample or bag, shape)
+
+    def stride(self, learning_rate: float) -> int:
+        """How many of the model's rounds one of a pilot's stands for.
+
+        The best number of rounds times the learning rate hardly depends on the rate.
+        """
+        return min(max(round(self.pilot_rate / max(learning_rate, 1e-9) - 0.25), 1), 5)
+
+
+TRAINER = Defaults(
+    shapes={
+        "deep": Shape(0.4, {"colsample_bynode": 0.3}),
+        "random": Shape(0.12, {"n_thresholds": 1}),
+        "oblivious": Shape(0.12, {"oblivious": True, "max_depth": 6, "n_thresholds": 4}),
+        "shallow": Shape(0.4, {"max_depth": 3}),
+    },
+    enough=1000,
+    large_table=40_000,
+    bag=0.7,
+    large_bag=0.7,
+    large_threshold=0.12,
+    threshold_budget=12.0,
+    pilot_rate=0.0,
+)
+HOSTS = Defaults(
+    shapes={"": Shape(0.15, {})},
+    enough=300,
+    large_table=50_000,
+    bag=0.7,
+    large_bag=1.0,
+    large_threshold=0.12,
+    threshold_budget=0.0,
+    pilot_rate=0.3,
+)

@@ -1,0 +1,173 @@
+"""The race among candidates, and when each one stops. It serves the trainer and the hosts.
+
+A pilot trains on one fold, with one candidate's settings, and is judged on the fold's held-out rows. All
+pilots advance by the same few rounds, as independent jobs. Between these stages, a candidate is stopped if it
+no longer improves, or cannot catch up. So the order and the speed of the jobs decide nothing.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Generic
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from screening_plugins.data._splits import Fold
+from screening_plugins.selection._defaults import Candidate
+from screening_plugins.selection._trial import Curve, P, Trial
+
+PATIENCE, FEWEST_PATIENCE, MOST_PATIENCE = 4.0, 10, 100  # rounds times the learning rate; rounds
+STAGES = 4  # in a patience
+SLACK = 2.0  # a candidate may yet gain this many times what the latter half of its rounds gained
+THRESHOLD_FACTOR, HIGHEST_THRESHOLD = 3.0, 10.0
+NOTHING_PASSES = 1e6  # a threshold
+UNPILOTED = 3.0  # rounds times the learning rate, on a table too small for a pilot
+TIE_BREAK = 1e-4  # the weight of the loss beside a score, which may be flat over many rounds
+
+
+@dataclass(kw_only=True)
+class Race(Generic[P]):
+    """Pilots that were cut off by `max_rounds` stay open for `extend`, until `close`."""
+
+    start_pilot: Callable[[Candidate, Fold], AbstractContextManager[P]]
+    folds: Sequence[Fold]
+    learning_rate: float  # the model's
+    max_rounds: int  # likewise
+    bar: tqdm
+    stride: int = 1
+    # Of all folds' held-out margins, end to end. Higher is better. Without it, the loss decides.
+    score: Callable[[np.ndarray], float] | None = None
+    threshold_budget: float = 0.0  # as in `Defaults`
+    least_gain: float = 0.0  # of the latter half of a pilot's rounds, for it to go on
+    deadline: float = math.inf  # on the clock of time.monotonic
+    drops_losers: bool = True  # which saves time, but may cost a candidate that finds an interaction late
+    run_jobs: Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]] = map
+    trials: list[Trial[P]] = field(default_factory=list, init=False)  # after `run`, the best first
+
+    @property
+    def _rate(self) -> float:
+        return max(self.learning_rate * self.stride, 1e-9)
+
+    @property
+    def patience(self) -> int:
+        return int(np.clip(PATIENCE / self._rate, FEWEST_PATIENCE, MOST_PATIENCE))
+
+    def run(self, candidates: Sequence[Candidate]) -> list[Trial[P]]:
+        if not self.folds:
+            self.trials = [Trial(candidates[0]._replace(threshold=0.0), [], 1)]
+            return self.trials
+        self._started = time.monotonic()
+        self._advance([self._enter(candidate) for candidate in candidates])
+        self._raise_threshold()
+        best = self.trials[0]
+        if not best.criterion.least() < best.criterion.initial:
+            self.close()
+            best.candidate = best.candidate._replace(threshold=NOTHING_PASSES, subsample=1.0)
+            best.best_rounds, best.has_stopped, self.trials = 0, True, [best]
+        return self.trials
+
+    def extend(self, max_rounds: int) -> None:
+        """Let the winner's pilots go on, under a higher limit."""
+        self.max_rounds, winner = max_rounds, self.trials[0]
+        while self._rounds_left(winner) > 0:
+            self._run_stage([winner])
+            winner.has_stopped = self._is_done(winner)
+
+    def close(self) -> None:
+        for trial in self.trials:
+            trial.resources.close()
+
+    def refit_rounds(self, trial: Trial[P]) -> int:
+        """It may exceed `max_rounds`."""
+        return trial.refit_rounds if self.folds else min(math.ceil(UNPILOTED / self._rate), self.max_rounds)
+
+    def _enter(self, candidate: Candidate) -> Trial[P]:
+        self.trials.append(Trial(candidate, self.folds, self.stride))
+        return self.trials[-1]
+
+    def _open(self, trial: Trial[P]) -> None:
+        for fold in self.folds:
+            trial.pilots.append(trial.resources.enter_context(self.start_pilot(trial.candidate, fold)))
+        trial.losses.initial = trial.pooled([pilot.initial_loss for pilot in trial.pilots]).item()
+        if self.score is not None:
+            trial.criterion = Curve(self._criterion(trial, trial.losses.initial))
+
+    def _advance(self, running: list[Trial[P]]) -> None:
+        while running:
+            # The best candidate's remaining rounds, and its refit, need most of the time.
+            if 3 * (time.monotonic() - self._started) > self.deadline - self._started:
+                running = [min(running, key=lambda trial: trial.criterion.least())]
+            self._run_stage(running)
+            for trial in running:
+                trial.has_stopped = self._is_done(trial) or self._is_hopeless(trial)
+                if trial.has_stopped:
+                    trial.resources.close()
+            running = [one for one in running if self._rounds_left(one) and time.monotonic() < self.deadline]
+        self.trials = sorted(
+            filter(lambda one: one.pilots, self.trials), key=lambda one: one.criterion.least()
+        )
+
+    def _raise_threshold(self) -> None:
+        """Short pilots mean a noisy table, where a higher threshold often pays and costs little to try."""
+        best, n_rounds = None, 0
+        while best is not self.trials[0]:
+            best = self.trials[0]
+            n_rounds, threshold = n_rounds + best.n_rounds, best.candidate.threshold
+            is_cheap = n_rounds * self._rate < self.threshold_budget and time.monotonic() < self.deadline
+            if is_cheap and 0 < threshold < HIGHEST_THRESHOLD:
+                self._advance([self._enter(best.candidate._replace(threshold=threshold * THRESHOLD_FACTOR))])
+
+    def _run_stage(self, trials: Sequence[Trial[P]]) -> None:
+        """The trials have all run the same number of rounds."""
+        done, size = trials[0].n_rounds, self.patience // STAGES
+        if self.score is not None or self.deadline < math.inf:  # these are looked at only between stages
+            size = min(size, 1 + done // 2)
+        size = min(size, self._rounds_left(trials[0]))
+        for trial in trials:
+            if not trial.pilots:
+                self._open(trial)
+        pilots = [pilot for trial in trials for pilot in trial.pilots]
+        results = iter(list(self.run_jobs(partial(_run, n_rounds=size), pilots)))
+        for trial in trials:
+            trial.losses.extend(
+                np.arange(done, done + size) + 1, trial.pooled([next(results) for _ in self.folds])
+            )
+            if self.score is not None:
+                trial.criterion.extend([done + size], [self._criterion(trial, trial.losses.values[-1])])
+            trial.best_rounds = trial.criterion.best_round
+        self.bar.update(size * len(trials))
+
+    def _criterion(self, trial: Trial[P], loss: float) -> float:
+        assert self.score is not None
+        score, start = (
+            self.score(np.hstack([pilot.margins() for pilot in trial.pilots])),
+            trial.losses.initial,
+        )
+        change = (loss - start) / (abs(loss) + abs(start) or 1)
+        return -score + TIE_BREAK * (abs(score) or 1) * np.nan_to_num(change)
+
+    def _rounds_left(self, trial: Trial[P]) -> int:
+        return 0 if trial.has_stopped else math.ceil(self.max_rounds / self.stride) - trial.n_rounds
+
+    def _is_done(self, trial: Trial[P]) -> bool:
+        """A score can stall while the loss still falls, and then improve again."""
+        waited = trial.n_rounds - max(trial.best_rounds, trial.losses.best_round)
+        has_levelled = trial.n_rounds >= 2 * self.patience and trial.losses.late_gain < self.least_gain
+        return has_levelled or waited > self.patience - self.patience // STAGES
+
+    def _is_hopeless(self, trial: Trial[P]) -> bool:
+        if not self.drops_losers or trial.n_rounds < 2 * self.patience:
+            return False
+        curve = trial.criterion
+        return curve.least() - SLACK * curve.late_gain > min(rival.criterion.least() for rival in self.trials)
+
+
+def _run(pilot: P, n_rounds: int) -> np.ndarray:
+    losses = pilot.run(n_rounds)
+    while len(losses) < n_rounds:
+        losses = np.append(losses, pilot.run(n_rounds - len(losses)))
+    return losses
