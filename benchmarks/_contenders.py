@@ -69,9 +69,9 @@ def trainer(**settings: Any) -> Contender:
 
 def _unscreened(train: Rows) -> Any:
     """The same pilots, blend, pruning and refit, at a threshold of zero."""
-    from screening_plugins.boosting._defaults import SHAPES
+    from screening_plugins.selection._defaults import TRAINER, Shape
 
-    with patch.dict(SHAPES, {name: (0.0, shape) for name, (_, shape) in SHAPES.items()}):
+    with patch.dict(TRAINER.shapes, {name: Shape(0.0, shape) for name, (_, shape) in TRAINER.shapes.items()}):
         return trainer().fit(train)
 
 

@@ -91,7 +91,7 @@ def test_a_custom_objective_predicts_after_loading_but_cannot_refit(tmp_path):
         (lambda text: "[1]", "not a screening-plugins file"),
         (lambda text: text.replace('"n_nodes":[', '"n_nodes":[1,'), "checksum"),
         (lambda text: text.replace("ScreeningRegressor", "ScreeningBooster"), "checksum"),
-        (lambda text: text.replace('"version":2', '"version":3'), "Upgrade"),
+        (lambda text: text.replace('"version":3', '"version":4'), "Upgrade"),
     ],
 )
 def test_a_damaged_file_says_so(saved, damage, message):

@@ -29,7 +29,7 @@ def scored_model(n_levels, **settings):
     )
 
     def with_scores(frame):
-        tables = [dict(zip(schema.categories[1], one.values, strict=True)) for one in scores]
+        tables = [dict(zip(schema.categories[1], one.by_code, strict=True)) for one in scores]
         columns = (
             [table.get(s, one.default) for s in frame["shop"]]
             for table, one in zip(tables, scores, strict=True)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import root_mean_squared_error
 
 from compat_tests.hosts._hosts import LightGBM, XGBoost, make_table, short_runs
-from screening_plugins.hosts import _defaults
+from screening_plugins.hosts import _plan
 from screening_plugins.xgboost._host import RELEASE
 
 pytestmark = short_runs
@@ -22,8 +22,8 @@ FRAME = pd.DataFrame(X, columns=list("abcd")).assign(
 
 @pytest.fixture(autouse=True)
 def one_short_pilot(monkeypatch):
-    for constant, value in ("ENOUGH", 0), ("RACE_TIME", 0), ("FEWEST_RACED", 12):
-        monkeypatch.setattr(_defaults, constant, value)
+    for constant, value in ("HOSTS", _plan.HOSTS._replace(enough=0)), ("HORIZON", 0), ("FEWEST_RACED", 12):
+        monkeypatch.setattr(_plan, constant, value)
 
 
 def nodes(model):

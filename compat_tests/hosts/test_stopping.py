@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 from compat_tests.hosts._hosts import LightGBM, XGBoost, make_table, short_runs
 from screening_plugins import ScreeningParams
-from screening_plugins.hosts import _copies, _defaults
+from screening_plugins.hosts import _copies, _plan
 
 LIMIT = 1000
 
@@ -206,8 +206,7 @@ def test_the_users_loop_sees_only_the_final_rounds(host):
 @short_runs
 @pytest.mark.parametrize("change_at", [3, None])
 def test_a_large_table_goes_on_from_its_pilots_trees(host, monkeypatch, change_at):
-    monkeypatch.setattr(_defaults, "LARGE_TABLE", 1000)
-    monkeypatch.setattr(_defaults, "ENOUGH", 0)
+    monkeypatch.setattr(_plan, "HOSTS", _plan.HOSTS._replace(large_table=1000, enough=0))
     (X, y), seen = make_table(n_rows=2000), []
 
     def objective(margins, _):

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from screening_plugins.engines._protocol import Dataset
 
 from screening_plugins import data
 from screening_plugins.data._columns import as_levels, seen_categories
+from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._reading import declared_columns, is_on_device
 from screening_plugins.data._targets import distinct_labels
 from screening_plugins.losses import Logistic, Loss, Softmax, SquaredError
