@@ -4,10 +4,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
+from screening_plugins.native._binding import ffi, lib
 
 from screening_plugins import ScreeningParams
 from screening_plugins._sampling import in_bag
-from screening_plugins.native import _core as native
+from screening_plugins.native._common import pointer, struct
 from screening_plugins.screening import _rules as rules
 from screening_plugins.trees._tree import LEAF, Tree
 
@@ -18,6 +19,16 @@ RULES = [
     rules.Rule.fixed(ScreeningParams(s_r=-3, standardize=False)),
     rules.Rule.welch(0.4, 500),
 ]
+
+
+def screen_in_c(rule, proposal, learning_rate):
+    tree, n_nodes = proposal.tree, len(proposal.tree)
+    grown = ffi.new("sp_proposal *", (n_nodes, *map(pointer, (tree.left, tree.right, *proposal[1:]))))
+    verdict = np.empty(n_nodes, bool), np.empty(n_nodes), np.empty(n_nodes)
+    results = ffi.new("sp_verdict *", tuple(map(pointer, verdict)))
+    scratch = np.empty(n_nodes * lib.SP_SCRATCH_PER_NODE)
+    lib.sp_screen(struct("sp_rule", rule), grown, learning_rate, results, pointer(scratch))
+    return verdict
 
 
 def random_tree(rng, n_splits):
@@ -91,7 +102,7 @@ def test_c_rule_matches_numpy(rule, change):
     for _ in range(20):
         proposal = random_proposal(rng, rng.integers(15))
         for one, other in zip(
-            native.screen(rule, proposal, 0.1), rules.screen(rule, proposal, 0.1), strict=True
+            screen_in_c(rule, proposal, 0.1), rules.screen(rule, proposal, 0.1), strict=True
         ):
             np.testing.assert_allclose(one, other, rtol=1e-9, atol=1e-12)
 
@@ -143,7 +154,7 @@ def test_c_sums_match_numpy():
     rng = np.random.default_rng(3)
     tree, sums = random_tree(rng, 9), rng.normal(size=(19, rules.N_SUMS))
     expected = tree.sum_up(sums)
-    native.sum_up(tree, sums)
+    lib.sp_sum_up(len(tree), pointer(tree.left), pointer(tree.right), pointer(sums))
     np.testing.assert_array_equal(sums, expected)
 
 

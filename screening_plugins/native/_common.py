@@ -1,4 +1,4 @@
-"""What every wrapper needs: checked pointers and a pool of threads."""
+"""What every wrapper needs: checked pointers, structs and a pool of threads."""
 
 import os
 from collections.abc import Iterator
@@ -13,6 +13,10 @@ from threadpoolctl import ThreadpoolController
 
 from screening_plugins.native._binding import ffi, lib
 
+# An object of a higher layer, such as a loss or some trees. This layer knows it only by the fields of its
+# struct in an api.h, which its attributes are named after.
+Record = Any
+
 _C_TYPES = {
     np.dtype(np.bool_): "uint8_t[]",
     np.dtype(np.float32): "float[]",
@@ -23,6 +27,12 @@ _C_TYPES = {
 def pointer(array: np.ndarray | None) -> Any:
     """Point at a C-contiguous array. The pointer has the array's type, so cffi refuses a wrong dtype."""
     return ffi.NULL if array is None else ffi.from_buffer(_C_TYPES[array.dtype], array)
+
+
+def struct(name: str, record: Record, **others: Any) -> Any:
+    """A struct of the record's attributes, and `others`. It does not keep the record's arrays alive."""
+    values = (others[key] if key in others else getattr(record, key) for key, _ in ffi.typeof(name).fields)
+    return ffi.new(f"{name} *", [pointer(one) if isinstance(one, np.ndarray) else one for one in values])
 
 
 @cache

@@ -1,20 +1,13 @@
 """Wrappers for the callbacks' share of a round. hosts/api.h describes each."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from screening_plugins.native._binding import ffi, lib
-from screening_plugins.native._common import pointer
-from screening_plugins.native._core import loss_struct, rule_struct
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from screening_plugins.losses import Loss
-    from screening_plugins.screening._rules import Rule
+from screening_plugins.native._common import Record, pointer, struct
+from screening_plugins.native._core import loss_struct
 
 
 class Struct:
@@ -29,9 +22,9 @@ def _count_nodes(forest: Struct) -> int:
     return forest.address.starts[forest.address.n_trees]
 
 
-def loss_array(losses: Sequence[Loss]) -> Any:
+def loss_array(losses: Sequence[Record]) -> Any:
     structs = list(map(loss_struct, losses))
-    return ffi.new("sp_loss[]", [struct[0] for struct in structs])
+    return ffi.new("sp_loss[]", [one[0] for one in structs])
 
 
 def loss_sums(losses: Any, margins: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -83,7 +76,7 @@ def leaf_sums(rows: Struct, forest: Struct, leaves: np.ndarray, n_threads: int) 
 
 
 def screen(
-    rule: Rule,
+    rule: Record,
     forest: Struct,
     sums: np.ndarray,
     learning_rate: float,
@@ -93,7 +86,7 @@ def screen(
     keep, step = np.empty(len(sums), bool), np.empty(len(sums))
     scratch = np.empty((len(sums), lib.SP_SCRATCH_PER_NODE + 2))
     buffers = map(pointer, (penalties, directions, scratch, keep, step))
-    lib.sp_host_screen(rule_struct(rule), forest.address, pointer(sums), learning_rate, *buffers)
+    lib.sp_host_screen(struct("sp_rule", rule), forest.address, pointer(sums), learning_rate, *buffers)
     return keep, step
 
 

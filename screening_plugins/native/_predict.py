@@ -1,16 +1,11 @@
 """The wrapper for the C predictor."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from screening_plugins.native._binding import ffi, lib
-from screening_plugins.native._common import pointer
-
-if TYPE_CHECKING:
-    from screening_plugins.trees._forest import Trees
+from screening_plugins.native._common import Record, pointer, struct
 
 NO_POOL = ffi.NULL  # the calling thread does all the work
 FEW_ROWS, BLOCK_ROWS = lib.SP_FEW_ROWS, lib.SP_BLOCK_ROWS
@@ -19,10 +14,9 @@ FEW_ROWS, BLOCK_ROWS = lib.SP_FEW_ROWS, lib.SP_BLOCK_ROWS
 class Predictor:
     """Some rounds of trees, laid out once for prediction. Many threads may use one at the same time."""
 
-    def __init__(self, trees: Trees, n_outputs: int, rounds: slice = slice(None)) -> None:
+    def __init__(self, trees: Record, n_outputs: int, rounds: slice = slice(None)) -> None:
         first, last, _ = rounds.indices(len(trees) // n_outputs)
-        arrays = [pointer(getattr(trees, name)) for name, _ in ffi.typeof("sp_trees").fields]
-        plan = lib.sp_plan_create(ffi.new("sp_trees *", arrays), n_outputs, first, last)
+        plan = lib.sp_plan_create(struct("sp_trees", trees), n_outputs, first, last)
         if plan == ffi.NULL:
             raise MemoryError("There is not enough memory to lay out this model's trees.")
         self._plan = ffi.gc(plan, lib.sp_plan_destroy)

@@ -1,27 +1,34 @@
 """The wrapper for a set of rows: their bins, their loss, and margins that follow a forest."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from screening_plugins.native._binding import ffi, lib
-from screening_plugins.native._common import pointer
+from screening_plugins.native._common import Record, pointer, struct
 from screening_plugins.native._core import Queries, loss_struct
 
-if TYPE_CHECKING:
-    from screening_plugins.boosting.engines._c_bins import Binned
-    from screening_plugins.losses import Loss
-    from screening_plugins.trees._forest import Trees
+
+class Binned(NamedTuple):
+    """A dense table has only the first field."""
+
+    dense: np.ndarray  # uint8 (n_dense_features, n_rows)
+    places: np.ndarray | None = None  # int32: each feature's row of `dense`, or -1 if it is in `codes`
+    zero_bins: np.ndarray | None = None  # uint8: each feature's bin of 0
+    codes: Any = None  # CSC of uint8 (n_rows, n_features): each bin XOR its feature's bin of 0
+
+    def take(self, rows: np.ndarray) -> "Binned":
+        """The rows ascend, and so each column's entries still do."""
+        codes = None if self.codes is None else self.codes[rows]
+        return self._replace(dense=self.dense.take(rows, axis=1), codes=codes)
 
 
 class Objective:
     """One loss over all outputs, or one for each. y has a column for each part, or is shared."""
 
     def __init__(
-        self, parts: Sequence[Loss], shares: Sequence[float], y: np.ndarray, weights: np.ndarray | None
+        self, parts: Sequence[Record], shares: Sequence[float], y: np.ndarray, weights: np.ndarray | None
     ) -> None:
         if y.shape[1:] not in ((), (len(parts),)):
             raise ValueError(f"y has {y.shape[1]} columns, but the loss is for {len(parts)}.")
@@ -61,11 +68,10 @@ class Rows:
         )
         self.struct = ffi.new("sp_rows *", self._fields)
 
-    def add(self, trees: Trees, rounds: slice, pool: Any) -> np.ndarray:
+    def add(self, trees: Record, rounds: slice, pool: Any) -> np.ndarray:
         """Add these rounds to the margins, and return the objective's weighted sum after each."""
         n_blocks = -(-self.margins.shape[1] // lib.SP_EVALUATION_ROWS)
         sums = np.empty((n_blocks, rounds.stop - rounds.start))
-        arrays = [pointer(getattr(trees, name)) for name, _ in ffi.typeof("sp_trees").fields]
-        forest = ffi.new("sp_trees *", arrays)
+        forest = struct("sp_trees", trees)
         lib.sp_evaluate(pool, self.struct, forest, rounds.start, rounds.stop, pointer(sums))
         return sums.cumsum(axis=0)[-1]  # unlike sum, this adds in one order for any number of rounds

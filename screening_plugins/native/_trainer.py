@@ -1,23 +1,16 @@
 """Wrappers for the C binner and trainer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from screening_plugins.native._binding import ffi, lib
-from screening_plugins.native._common import pointer
-from screening_plugins.native._core import rule_struct
+from screening_plugins.native._common import Record, pointer, struct
 from screening_plugins.native._rows import Rows
-
-if TYPE_CHECKING:
-    from screening_plugins.boosting.engines._protocol import Job
-    from screening_plugins.data._bins import Bins
 
 _BATCH_SECONDS, _BATCH_ROUNDS, _BATCH_NODES = 0.2, 1024, 2**15
 _VALUE_TYPES = {
@@ -34,11 +27,11 @@ _NODE = np.dtype(
 _FIGURES = np.dtype([(name, np.float64) for name, _ in ffi.typeof("sp_round_figures").fields])
 
 
-def _bins_struct(bins: Bins) -> Any:
-    return ffi.new("sp_bins *", (len(bins), *map(pointer, (bins.edges, bins.offsets, bins.categorical))))
+def _bins_struct(bins: Record) -> Any:
+    return struct("sp_bins", bins, n_features=len(bins))
 
 
-def _constraints(job: Job) -> tuple[Any, Any, int]:
+def _constraints(job: Record) -> tuple[Any, Any, int]:
     directions, groups = job.settings.directions(job.bins), job.settings.groups(len(job.bins))
     if groups is None:
         return pointer(directions), ffi.NULL, 0
@@ -55,7 +48,7 @@ def _first(view: np.ndarray, c_type: str) -> Any:
 class Binner:
     """Writes into `binned`, which is (n_features, n_rows), or some consecutive rows of such an array."""
 
-    def __init__(self, bins: Bins, pool: Any) -> None:
+    def __init__(self, bins: Record, pool: Any) -> None:
         self._bins, self._struct, self._pool = bins, _bins_struct(bins), pool
 
     def dense(self, values: np.ndarray, first_feature: int, binned: np.ndarray) -> None:
@@ -74,13 +67,13 @@ class Binner:
 class Trainer:
     """The arrays that C works on, and the structs that point at them."""
 
-    def __init__(self, job: Job, settings: Mapping[str, float], max_nodes: int, rows: Rows) -> None:
+    def __init__(self, job: Record, settings: Mapping[str, float], max_nodes: int, rows: Rows) -> None:
         self.derivatives = np.empty((2, *rows.margins.shape))
         self._n_outputs, n_rows = rows.margins.shape
         # Kept, since a struct does not keep alive what it points at.
         self._fields = (
             {name: settings[name] for name, _ in ffi.typeof("sp_tree_settings").fields},
-            *(_constraints(job), _bins_struct(job.bins), rule_struct(job.rule)),
+            *(_constraints(job), _bins_struct(job.bins), struct("sp_rule", job.rule)),
             *(rows.struct, rows.queries.struct if rows.queries else ffi.NULL),
             *(n_rows, self._n_outputs, max_nodes),
             *map(pointer, self.derivatives),

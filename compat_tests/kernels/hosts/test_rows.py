@@ -56,7 +56,6 @@ def test_a_fit_equals_one_with_the_rows_in_main_memory(card, monkeypatch, task, 
     for place in None, card:
         monkeypatch.setattr("screening_plugins.xgboost._engine.Engine._card", place)
         monkeypatch.setattr("screening_plugins.xgboost._bins.MOST_FEATURES", most_features)
-        monkeypatch.setattr("screening_plugins.hosts._defaults.RACE_TIME", 0)
         monkeypatch.setattr("screening_plugins.hosts._defaults.FEWEST_RACED", 4)
         fits.append(host.fit(X, y, None, either(3, 20), task))
     assert_allclose(*(host.margins(model, X) for model in fits), atol=1e-3)

@@ -1,32 +1,19 @@
 """A table's bins as C reads them. A sparse table stays sparse."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from screening_plugins.data._bins import Bins
 from screening_plugins.data._table import Table
+from screening_plugins.native._rows import Binned
 from screening_plugins.native._trainer import Binner
 
 # Python gets control back after about this much work, and so can take Ctrl-C.
 _CELLS_AT_ONCE, _ENTRIES_AT_ONCE = 2**22, 2**18
 _DENSE_SHARE = 1 / 16  # a sparse table's column is kept dense if more of its rows are outside the bin of zero
-
-
-class Binned(NamedTuple):
-    """A dense table has only the first field."""
-
-    dense: np.ndarray  # uint8 (n_dense_features, n_rows)
-    places: np.ndarray | None = None  # int32: each feature's row of `dense`, or -1 if it is in `codes`
-    zero_bins: np.ndarray | None = None  # uint8: each feature's bin of 0
-    codes: Any = None  # CSC of uint8 (n_rows, n_features): each bin XOR its feature's bin of 0
-
-    def take(self, rows: np.ndarray) -> "Binned":
-        """The rows ascend, and so each column's entries still do."""
-        codes = None if self.codes is None else self.codes[rows]
-        return self._replace(dense=self.dense.take(rows, axis=1), codes=codes)
 
 
 def steps(length: int, step: int) -> Iterator[slice]:
