@@ -10,7 +10,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from screening_plugins.data import read_like
 from screening_plugins.features._export_input import ExportInput
-from screening_plugins.losses import Quantiles
 from screening_plugins.trees._ensemble import Ensemble
 
 
@@ -24,7 +23,7 @@ class ExportMixin(ABC):
 
     def _exported(self, encoded: bool, unsorted: bool) -> Ensemble:
         model = self._ensemble(encoded=encoded)
-        if isinstance(model.loss, Quantiles) and model.loss.n_outputs > 1 and not unsorted:
+        if len(model.loss.levels) > 1 and not unsorted:
             raise ValueError(
                 "This model cannot be exported exactly: it sorts each row's quantiles so that they never "
                 "cross, and trees cannot. Export with unsorted=True, and sort each row of the host's output."

@@ -10,7 +10,7 @@ from screening_plugins.data._bins import Bins
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._table import Table
 from screening_plugins.features._protocol import Column
-from screening_plugins.losses import LambdaRank, Loss
+from screening_plugins.losses import Loss
 from screening_plugins.trees._forest import Forest
 from triton_backend._first_fit import compile_ahead
 from triton_backend._session import TritonSession
@@ -96,5 +96,5 @@ def _check_support(job: Job) -> None:
         raise ValueError(
             f"X has {len(job.bins):,} columns, and the limit on a GPU is {MAX_FEATURES:,}. Use device='cpu'."
         )
-    if isinstance(job.loss, LambdaRank):
+    if not job.loss.is_sum_over_rows:
         raise ValueError("Ranking does not run on a GPU. Use device='cpu'.")

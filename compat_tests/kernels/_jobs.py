@@ -26,7 +26,7 @@ LOSSES = {
     "quantile": (losses.Quantile(parameter=0.8, most_scale=0.6), np.copy),
     "quantiles": (losses.Quantiles.of([0.1, 0.6]), np.copy),
     "several_targets": (
-        losses.SeveralTargets(parts=(losses.PseudoHuber(parameter=2), losses.PseudoHuber()), shares=(0.2, 3)),
+        losses.SeveralTargets(stack=(losses.PseudoHuber(parameter=2), losses.PseudoHuber()), shares=(0.2, 3)),
         lambda y: np.column_stack([3 * y, y**2]),
     ),
 }

@@ -1,24 +1,14 @@
 """What a fit's trees split on: the user's columns, and those that each fold learns for itself."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
-from screening_plugins._progress import progress_bar
-from screening_plugins.boosting._boosting import make_job, run_job
-from screening_plugins.boosting.engines._protocol import Engine, TreeSettings
-from screening_plugins.data import Table
+from screening_plugins.boosting.engines._protocol import Engine
 from screening_plugins.data._bins import Bins
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._splits import Fold
 from screening_plugins.features._constraints import Constraints
 from screening_plugins.features._protocol import Column, Learner
-from screening_plugins.features._target_encoding import TargetEncoder
-from screening_plugins.losses import Loss
-
-ROUGH_ROUNDS, ROUGH_THRESHOLD = 30, 0.4
 
 
 class Split(NamedTuple):
@@ -62,22 +52,3 @@ class Features:
             self._constraints.with_columns(columns, own.n_columns),
             columns,
         )
-
-
-def target_encoder(
-    engine: Engine, table: Table, loss: Loss, settings: TreeSettings, columns: Sequence[int]
-) -> TargetEncoder:
-    """It encodes what is left after a few small trees, which cannot see `columns`."""
-    bins = engine.find_bins(table, settings.max_bins)
-    edges = [bins.edges_of(feature)[: 0 if feature in columns else None] for feature in range(len(bins))]
-    blind = Bins.from_edges(edges, bins.categorical.tolist())
-    rough = replace(settings, learning_rate=0.25, max_depth=4, subsample=1.0, oblivious=False, n_thresholds=0)
-
-    def gradients(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-        job = make_job(engine, data, blind, loss, rough, ROUGH_THRESHOLD)
-        forest, host = run_job(engine, job, ROUGH_ROUNDS, progress_bar(False)).forest, data.on_host()
-        return loss.gradients(
-            data.with_offsets(engine.predict(forest, data.own_table())), host.y, host.weights
-        )
-
-    return TargetEncoder(columns, gradients, settings.seed)

@@ -21,7 +21,7 @@ from screening_plugins.boosting.engines._c import CEngine
 from screening_plugins.data import Schema, Table
 from screening_plugins.data._dataset import host_table
 from screening_plugins.data._units import Units
-from screening_plugins.losses import Gamma, Loss, Poisson, Quantiles, SeveralTargets, Tweedie
+from screening_plugins.losses import Loss
 from screening_plugins.trees._forest import Forest
 from screening_plugins.trees._saved import forest_from_json, forest_to_json
 
@@ -41,14 +41,11 @@ class Centre(NamedTuple):
 
 def centres(margins: np.ndarray, loss: Loss) -> list[Centre]:
     """One for each target. Of several quantiles, the one nearest the median is the centre."""
-    if isinstance(loss, Quantiles):
-        middle = loss.inverse_link(margins)[np.argmin([abs(part.parameter - 0.5) for part in loss.parts])]
+    if loss.levels:
+        middle = loss.inverse_link(margins)[np.argmin(np.abs(np.array(loss.levels) - 0.5))]
         return [Centre(middle, middle, np.ones(len(middle)))]
-    part = loss.parts[0] if isinstance(loss, SeveralTargets) else loss
-    powers: dict[type, float] = {Poisson: 1, Gamma: 2, Tweedie: part.parameter}
-    variance_power = powers.get(type(part), 0)
     pairs = zip(margins, loss.inverse_link(margins), strict=True)
-    return [Centre(margin, value, value ** (variance_power / 2)) for margin, value in pairs]
+    return [Centre(margin, value, value ** (loss.variance_power / 2)) for margin, value in pairs]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,7 +197,7 @@ def _count_independent(scores: np.ndarray, weights: np.ndarray, codes: np.ndarra
 
 def _floor(least_target: float, loss: Loss) -> float:
     """Prices and counts have no negative values, under whatever loss they are fitted."""
-    if isinstance(loss.parts[0] if isinstance(loss, SeveralTargets) else loss, Gamma):
+    if loss.variance_power >= 2:  # y is never 0
         return least_target
     return 0.0 if least_target >= 0 else -math.inf
 

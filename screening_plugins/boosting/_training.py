@@ -18,14 +18,14 @@ from screening_plugins.boosting._defaults import (
     default_menu,
     default_settings,
 )
-from screening_plugins.boosting._features import Features, Split, target_encoder
+from screening_plugins.boosting._features import Features, Split
+from screening_plugins.boosting._many_levels import level_learners
 from screening_plugins.boosting._piloted import PilotedFit
 from screening_plugins.boosting.engines._protocol import MAX_OUTPUTS, Engine
 from screening_plugins.data._bins import check_width
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.features._constraints import Constraints
 from screening_plugins.features._protocol import Learner, with_columns
-from screening_plugins.features._target_encoding import columns_to_encode
 from screening_plugins.losses import Loss
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams
 from screening_plugins.selection._scoring import Scorer
@@ -101,10 +101,8 @@ class Training:
 
     def _features(self, train: Dataset, size: Size) -> Features:
         settings = default_settings({**self.given, **self.constraints._asdict()}, size, stops_itself=True)
-        # CatBoost's trees cannot hold a set of levels, and oblivious trees are the ones that export to it.
-        only_if_needed, learners = settings.oblivious or not self.is_learned, list(self.learners)
-        if columns := columns_to_encode(train.table.schema, settings.max_bins, only_if_needed=only_if_needed):
-            learners.append(target_encoder(self.engine, train.table, self.loss, settings, columns))
+        arguments = self.engine, train.table, self.loss, settings, self.deadline
+        learners = [*self.learners, *level_learners(*arguments, has_pilots=self.is_learned)]
         return Features(self.engine, train, learners, self.constraints, settings.max_bins)
 
     def _run_with_pilots(self, features: Features, scored: Sequence[Dataset], size: Size) -> Fit:

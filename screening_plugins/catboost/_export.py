@@ -28,7 +28,7 @@ def export(model: Ensemble) -> Any:
             "to_xgboost() or to_lightgbm()."
         )
     schema, n_outputs = model.schema, model.loss.n_outputs
-    if model.has_several_log_links:
+    if model.loss.is_stacked and model.loss.has_log_link:
         raise ValueError("CatBoost has no log link for several targets. Use to_xgboost().")
     _host_inputs.check_float32(model, "CatBoost", "Subtract a constant from those columns and refit.")
     _host_inputs.check_conversions(schema, "CatBoost", _host_inputs.untyped_columns(schema))
@@ -41,14 +41,8 @@ def export(model: Ensemble) -> Any:
         "oblivious_trees": [_tree(grid, splits, output, n_outputs) for output, grid in trees],
         "scale_and_bias": [1, [0.0] * n_outputs],
     }
-    kind = (
-        "Ranker"
-        if model.loss.name == "lambdarank"
-        else "Regressor"
-        if model.classes is None
-        else "Classifier"
-    )
-    return _load(document, f"CatBoost{kind}")
+    kind = "Regressor" if model.classes is None else "Classifier"
+    return _load(document, f"CatBoost{kind}" if model.loss.is_sum_over_rows else "CatBoostRanker")
 
 
 def _with_booleans_as_numbers(model: Ensemble) -> Ensemble:
@@ -156,7 +150,7 @@ def _tree(grid: Grid, splits: dict[Test, dict[str, Any]], output: int, n_outputs
 
 
 def _model_info(model: Ensemble, depth: int) -> dict[str, Any]:
-    name, parameter = model.loss.hosts.catboost if model.loss is model.output_loss else ("MultiRMSE", None)
+    name, parameter = ("MultiRMSE", None) if model.loss.is_stacked else model.loss.hosts.catboost
     settings = {parameter: str(model.loss.parameter)} if parameter else {}
     # The library reads the first spelling, and the Python classes choose their link by the second.
     flat = {"loss_function": f"{name}:{parameter}={model.loss.parameter}" if parameter else name}

@@ -89,15 +89,7 @@ class TreeJudge:
         }
         fit = boost(self._engine, data.take(train), loss, self._settings, _MAX_ROUNDS, **stopping)
         margins = self._engine.predict(fit.forest, held_out.own_table())
-        values = loss.values(margins if held_out.offsets is None else margins + held_out.offsets, held_out.y)
-        return self._above_least(values, held_out.y)
-
-    def _above_least(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """A gain is a share of the loss, so a perfect prediction must have none."""
-        loss = self._loss
-        if loss.name in ("poisson", "gamma", "tweedie"):
-            return values - loss.values(np.log(np.maximum(y, MIN_SHARE))[None], y)
-        return 2 * values if loss.name == "squared_error" else values
+        return loss.deviances(held_out.with_offsets(margins), held_out.y)
 
 
 def _commonest_columns(table: Table, rules: ConjunctionFeatures) -> Table:

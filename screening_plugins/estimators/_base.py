@@ -23,9 +23,8 @@ from screening_plugins.estimators._constraints import read_constraints
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._margins import read_offsets
 from screening_plugins.estimators._model import BoostedModel
-from screening_plugins.estimators._objectives import link_of
 from screening_plugins.features._constraints import Constraints
-from screening_plugins.losses import Loss, Softmax
+from screening_plugins.losses import Loss
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams, check_screening
 from screening_plugins.selection._scoring import Scorer
 
@@ -159,7 +158,7 @@ class ScreeningEstimator(BoostedModel):
         )
         if previous is None:
             fit = training.run()
-            fitted = Fitted.of(fit, table, link_of(task.loss), task.classes, conjunctions)
+            fitted = Fitted.of(fit, table, task.loss.built_in, task.classes, conjunctions)
         else:
             fitted, fit = _continuing.go_on(previous, training, self.n_jobs)
         fitted = self._completed(_continuing.with_origin(fitted, training, self.n_jobs), training, fit)
@@ -191,7 +190,7 @@ class ScreeningEstimator(BoostedModel):
                 "scoring decides when the pilots stop, so it needs the default params, and no "
                 "early_stopping_rounds, which watches the loss. For rows of your own, pass X_val and y_val."
             )
-        return Scorer(scoring, link_of(task.loss), task.classes, task.class_weight)
+        return Scorer(scoring, task.loss.built_in, task.classes, task.class_weight)
 
     def _check_units_without_pilots(self, rows: Rows) -> None:
         if (rows.groups is not None and not self._needs_groups) or rows.time is not None:
@@ -203,7 +202,7 @@ class ScreeningEstimator(BoostedModel):
 
     def _constraints(self, schema: Schema, loss: Loss) -> Constraints:
         constraints = read_constraints(self.monotonic_cst, self.interaction_cst, schema)
-        if constraints.monotone and isinstance(link_of(loss), Softmax):
+        if constraints.monotone and loss.built_in.couples_outputs:
             raise ValueError(
                 "monotonic_cst needs two classes: the probabilities of more cannot all rise together."
             )

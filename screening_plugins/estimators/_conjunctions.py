@@ -10,8 +10,8 @@ from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.conjunctions._columns import fit_arguments
 from screening_plugins.conjunctions._features import AMOUNT_LOSSES
 from screening_plugins.data._dataset import Dataset
-from screening_plugins.estimators._objectives import CustomLoss, link_of
 from screening_plugins.losses import Loss
+from screening_plugins.losses._custom import CustomLoss
 
 
 def fit_conjunctions(
@@ -31,7 +31,7 @@ def fit_conjunctions(
             "device='cuda' the trees are still grown on the GPU."
         )
     schema, features = train.table.schema, clone(template)
-    is_classification = link_of(loss).is_log_loss
+    is_classification = loss.built_in.is_log_loss
     if features.objective == "auto":
         # A loss with no curvature, such as a quantile's, gives a rule no Newton score.
         for_amounts: Any = loss.name if loss.name in AMOUNT_LOSSES else "squared_error"

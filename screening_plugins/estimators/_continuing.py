@@ -22,10 +22,9 @@ from screening_plugins.data._splits import FEWEST_UNITS
 from screening_plugins.data._targets import on_host
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._margins import margins_of, margins_with_offsets
-from screening_plugins.estimators._objectives import link_of
 from screening_plugins.features._category_encoding import new_codes
 from screening_plugins.features._constraints import Constraints
-from screening_plugins.losses import Loss, PseudoHuber, Stacked
+from screening_plugins.losses import Loss
 from screening_plugins.trees._traits import Traits
 
 FEW_SEEN = 0.02  # a share of the rows that is too small to mislead the pilots
@@ -55,7 +54,7 @@ def check_task(previous: Fitted, loss: Loss, classes: np.ndarray | None) -> None
             f"warm_start needs rows of exactly the earlier classes, {previous.classes.tolist()[:20]}, but y "
             f"has {classes.tolist()[:20]}. {_WAY_OUT}"
         )
-    if _meaning(link_of(loss)) != _meaning(previous.link):
+    if loss.built_in.meaning != previous.link.meaning:
         raise ValueError(
             f"warm_start needs the loss, the quantiles and the targets of the earlier fit. {_WAY_OUT}"
         )
@@ -140,7 +139,7 @@ def go_on(previous: Fitted, training: Training, n_jobs: int | None) -> tuple[Fit
 
 def _record(fit: Fit, previous: Fitted, training: Training) -> Fitted:
     return Fitted.of(
-        fit, training.train.table, link_of(training.loss), previous.classes, previous.conjunctions
+        fit, training.train.table, training.loss.built_in, previous.classes, previous.conjunctions
     )
 
 
@@ -211,14 +210,6 @@ def _recoded(fitted: Fitted, schema: Schema) -> Fitted:
         edges[:] = codes[fitted.originals[feature]][edges.astype(np.intp)]
     columns = tuple(column.recoded(fitted.schema, schema) for column in fitted.columns)
     return replace(fitted, schema=schema, forest=replace(fitted.forest, bins=bins), columns=columns)
-
-
-def _meaning(loss: Loss) -> list[tuple]:
-    """What the margins predict. Pseudo-Huber's parameter follows the spread of each fit's y."""
-    parts = loss.parts if isinstance(loss, Stacked) else [loss]
-    return [
-        (loss.name, part.name, None if isinstance(part, PseudoHuber) else part.parameter) for part in parts
-    ]
 
 
 def _checksum(constraints: Constraints) -> int:

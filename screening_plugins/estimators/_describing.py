@@ -13,7 +13,6 @@ from screening_plugins.data._bins import bin_column
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.features._category_encoding import CategoryEncoding, levels_apart
 from screening_plugins.features._export_input import ExportInput
-from screening_plugins.losses import SeveralTargets
 from screening_plugins.trees._ensemble import Condition, Ensemble, Node
 from screening_plugins.trees._tree import LEAF
 
@@ -26,7 +25,7 @@ def importances(fitted: Fitted) -> np.ndarray:
     moved = sum(
         trees.hessian[side] * (trees.value[side] - trees.value[splits]) ** 2 for side in (left, left + 1)
     )
-    if isinstance(fitted.link, SeveralTargets):  # each counts alike, whatever its unit
+    if fitted.link.n_targets > 1:  # each counts alike, whatever its unit
         target = (np.searchsorted(trees.offsets, splits, "right") - 1) % fitted.link.n_outputs
         totals = np.bincount(target, moved)
         moved = moved / np.where(totals > 0, totals, 1)[target]

@@ -19,7 +19,7 @@ from screening_plugins.conjunctions._rule import Rule
 from screening_plugins.data import Schema, Table, classes_from_json, classes_to_json
 from screening_plugins.features._category_encoding import CategoryEncoding
 from screening_plugins.features._protocol import Column, with_columns
-from screening_plugins.losses import Loss, Stacked, loss_from_dict, loss_to_dict
+from screening_plugins.losses import Loss, loss_from_dict, loss_to_dict
 from screening_plugins.selection._report import PilotReport, RoundRecord
 from screening_plugins.trees._forest import Forest
 from screening_plugins.trees._saved import forest_from_json, forest_to_json
@@ -153,13 +153,10 @@ class Fitted:
 
     def _check_outputs(self) -> None:
         n_classes = 0 if self.classes is None else len(self.classes)
-        needed = {"logistic": 2, "softmax": max(n_classes, 3)}.get(self.link.name, 0)
-        n_outputs = (
-            len(self.link.parts) if isinstance(self.link, Stacked) else n_classes if n_classes > 2 else 1
-        )
-        if n_classes != needed or self.forest.n_outputs != n_outputs:
+        n_outputs = n_classes if n_classes > 2 else len(self.link.parts)
+        if n_classes != self.link.n_classes or self.forest.n_outputs != n_outputs:
             raise ValueError("its loss, classes and outputs do not match")
-        if self.link.name == "logistic" and self.link.parameter != 1:
+        if self.link.is_log_loss and self.link.parameter != 1:
             raise ValueError("its logistic link is not the standard one")
 
 

@@ -11,7 +11,7 @@ from screening_plugins.boosting.engines import _c_predict
 from screening_plugins.data import Table, _targets
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.estimators._fitted import Fitted
-from screening_plugins.losses import Loss, Quantiles
+from screening_plugins.losses import Loss
 
 
 def margins_of(fitted: Fitted, table: Table, n_jobs: int | None, n_rounds: int | None = None) -> np.ndarray:
@@ -28,7 +28,7 @@ def margins_with_offsets(fitted: Fitted, data: Dataset, n_jobs: int | None) -> n
 
 def read_offsets(offset: Any, n_rows: int, loss: Loss) -> np.ndarray | None:
     """Shaped like the margins. The levels of one target share one offset."""
-    offsets = _targets.read_offsets(offset, n_rows, 1 if isinstance(loss, Quantiles) else loss.n_outputs)
+    offsets = _targets.read_offsets(offset, n_rows, 1 if loss.levels else loss.n_outputs)
     if offsets is None or len(offsets) == loss.n_outputs:
         return offsets
     return offsets.repeat(loss.n_outputs, axis=0)

@@ -20,7 +20,6 @@ from screening_plugins.losses import (
     SeveralTargets,
     Softmax,
     SquaredError,
-    Stacked,
 )
 from screening_plugins.losses._custom import CustomLoss
 
@@ -67,17 +66,10 @@ def for_targets(loss: Loss, y: np.ndarray, weights: np.ndarray | None, *, scale:
     y, weights = on_host(y, "y"), None if weights is None else on_host(weights, "sample_weight")
     if y.ndim == 1:
         return loss.scaled_to(y, weights)
-    if isinstance(loss, Quantiles):
+    if loss.levels:
         raise ValueError("Several targets take one quantile, not a list. Fit a model for each target.")
     if weights is not None:
         y, weights = y[weights > 0], weights[weights > 0]
     for column in y.T:
         loss.check_training_targets(column)
     return SeveralTargets.of([for_targets(loss, column, weights, scale=scale) for column in y.T], y, weights)
-
-
-def link_of(loss: Loss) -> Loss:
-    """What a fitted model keeps of its loss, which is never the user's code."""
-    if isinstance(loss, Stacked):
-        return replace(loss, parts=tuple(map(link_of, loss.parts)))
-    return loss.link if isinstance(loss, CustomLoss) else loss

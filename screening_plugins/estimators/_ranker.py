@@ -113,7 +113,7 @@ class ScreeningRanker(ScreeningEstimator):
         return _graded(rows, n_rows, task.loss)
 
     def _adopt(self, fitted: Fitted) -> None:
-        if not isinstance(fitted.link, LambdaRank):
+        if fitted.link.is_sum_over_rows:
             raise ValueError("a ranker's loss is lambdarank")
         super()._adopt(fitted)
 

@@ -29,7 +29,6 @@ from screening_plugins.estimators._docstrings import documented
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._margins import margins_of, margins_with_offsets
 from screening_plugins.estimators._objectives import Objective, for_targets, regression_loss
-from screening_plugins.losses import Quantiles, SeveralTargets
 from screening_plugins.losses._outputs import predictions
 
 MOSTLY_SEEN = 0.5  # an evaluation set with this share of training rows calibrates nothing
@@ -110,11 +109,11 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
         """R². For a list of quantiles, the mean share of a constant's pinball loss that they remove."""
         y, weights = (to_numpy(one) if is_on_device(one) else one for one in (y, sample_weight))
         predicted, link = self._predictions(self._margins(X, offset)), self._fitted.link
-        if not isinstance(link, Quantiles):
+        if not link.levels:
             return float(r2_score(y, predicted, sample_weight=weights))
         scores = [
-            d2_pinball_score(y, column, sample_weight=weights, alpha=part.parameter)
-            for part, column in zip(link.parts, predicted.T, strict=True)
+            d2_pinball_score(y, column, sample_weight=weights, alpha=level)
+            for level, column in zip(link.levels, predicted.T, strict=True)
         ]
         return float(np.mean(scores))
 
@@ -144,7 +143,7 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
             intervals.predict(table, centre, coverage, self.n_jobs)
             for intervals, centre in zip(fitted.intervals, targets, strict=True)
         ]
-        return np.stack(bounds, axis=1) if isinstance(fitted.link, SeveralTargets) else bounds[0]
+        return np.stack(bounds, axis=1) if len(bounds) > 1 else bounds[0]
 
     def _completed(self, fitted: Fitted, training: Training, fit: Fit) -> Fitted:
         held_out, train = fit.held_out, training.train.on_host()
@@ -178,9 +177,8 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
     def _read_targets(self, rows: Rows, n_rows: int, task: Task) -> tuple[np.ndarray, np.ndarray | None]:
         y, weights = self._read_columns(rows, n_rows)
         if y.shape[1:] != task.y.shape[1:]:
-            expected = task.loss.n_outputs if isinstance(task.loss, SeveralTargets) else 1
             raise ValueError(
-                f"y has shape {tuple(y.shape)}, but the training rows have {expected} target(s)."
+                f"y has shape {tuple(y.shape)}, but the training rows have {task.loss.n_targets} target(s)."
             )
         task.loss.check_targets(counted(y, weights))
         return y, weights
@@ -196,9 +194,6 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
     def _adopt(self, fitted: Fitted) -> None:
         if fitted.classes is not None:
             raise ValueError("a regressor has no classes")
-        if len(fitted.intervals) not in (
-            0,
-            fitted.link.n_outputs if isinstance(fitted.link, SeveralTargets) else 1,
-        ):
+        if len(fitted.intervals) not in (0, fitted.link.n_targets):
             raise ValueError("its intervals do not fit its targets")
         super()._adopt(fitted)

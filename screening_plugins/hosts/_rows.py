@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from screening_plugins.hosts._cluster import Cluster
 from screening_plugins.hosts._forest import Forest
-from screening_plugins.losses import Loss, SquaredError, Stacked
+from screening_plugins.losses import Loss
 from screening_plugins.native import _hosts
 
 MOST_NEWTON_STEPS = 10
@@ -25,7 +25,7 @@ class BuiltInObjective(NamedTuple):
     @property
     def losses(self) -> tuple[Loss, ...]:
         """One for each target."""
-        return self.loss.parts if isinstance(self.loss, Stacked) else (self.loss,) * len(self.y)
+        return self.loss.parts * (len(self.y) // len(self.loss.parts))
 
     @property
     def full_weights(self) -> np.ndarray:
@@ -184,8 +184,8 @@ class TrainingRows:
 
     @property
     def has_unit_hessians(self) -> bool:
-        loss, _, weights = self._objective if isinstance(self._objective, BuiltInObjective) else (None,) * 3
-        return isinstance(loss, SquaredError) and weights is None
+        own = self._objective
+        return isinstance(own, BuiltInObjective) and own.loss.has_unit_hessians and own.weights is None
 
     def copy_margins(self) -> Any:
         return self.margins.copy()

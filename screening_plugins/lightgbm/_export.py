@@ -28,7 +28,7 @@ _SCALED_ROWS = 10**9  # fits LightGBM's 32-bit counts
 
 def export(model: Ensemble) -> Any:
     lightgbm, schema, n_outputs = require("lightgbm"), model.schema, model.loss.n_outputs
-    codes, loss, flat_trees = _host_inputs.host_codes(schema), model.output_loss, model.flat_trees()
+    codes, loss, flat_trees = _host_inputs.host_codes(schema), model.loss.parts[0], model.flat_trees()
     _check(model, flat_trees)
     # LightGBM has several outputs only for classes, or with no objective and so no link.
     objective = "custom" if loss.n_outputs < n_outputs else loss.hosts.lightgbm[0].format(n_outputs=n_outputs)
@@ -65,7 +65,7 @@ def export(model: Ensemble) -> Any:
 
 def _check(model: Ensemble, trees: list[list[FlatNode]]) -> None:
     schema, refuse = model.schema, _host_inputs.refuse_columns
-    if model.has_several_log_links:
+    if model.loss.is_stacked and model.loss.has_log_link:
         raise ValueError(
             "This model cannot be exported exactly: LightGBM has no log link for several targets. Use "
             "to_xgboost(), or fit a model for each target."

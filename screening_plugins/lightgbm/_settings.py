@@ -118,11 +118,9 @@ class Settings(dict[str, str]):
 
     def margins_of(self, predictions: np.ndarray) -> np.ndarray:
         """Undo the link of a known loss."""
-        if isinstance(loss := self.loss, losses.Logistic):
-            return special.logit(predictions.clip(1e-15, 1 - 1e-15)) / loss.parameter
-        if isinstance(loss, losses.SquaredError | losses.Quantile):
-            return self._rooted(predictions)
-        return predictions if loss is None else np.log(predictions.clip(1e-300))
+        if (loss := self.loss) is None:
+            return predictions
+        return self._rooted(predictions) if loss.predicts_margins else loss.margins_of(predictions)
 
     def _rooted(self, values: np.ndarray) -> np.ndarray:
         return np.sign(values) * np.sqrt(np.abs(values)) if self["reg_sqrt"] == "1" else values
@@ -136,7 +134,7 @@ class Settings(dict[str, str]):
             if (class_weights != 1).any():
                 by_class = np.where(y, class_weights[:, 1:], class_weights[:, :1])
                 weights = by_class if weights is None else by_class * weights
-        elif isinstance(loss, losses.SquaredError | losses.Quantile):
+        elif loss.predicts_margins:
             y = self._rooted(y)
         return BuiltInObjective(loss, y, weights)
 
@@ -144,7 +142,7 @@ class Settings(dict[str, str]):
         """What LightGBM starts from. It ignores class weights, and does not centre softmax's."""
         loss, targets, _ = self.built_in_objective(labels, weights)
         scores = np.concatenate([loss.base_score(y.astype(float), weights) for y in targets])
-        return special.log_softmax(scores) if isinstance(loss, losses.Softmax) else scores
+        return special.log_softmax(scores) if loss.couples_outputs else scores
 
     def _class_weights(self, is_positive: np.ndarray) -> np.ndarray:
         counts = np.bincount(is_positive, minlength=2)

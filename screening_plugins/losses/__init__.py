@@ -46,7 +46,7 @@ _STACKED = {loss.name: loss for loss in (Quantiles, SeveralTargets)}
 
 def loss_to_dict(loss: Loss) -> dict[str, Any]:
     """What a saved model keeps of its loss."""
-    if isinstance(loss, Stacked):
+    if loss.is_stacked:
         return {"name": loss.name, "parts": list(map(loss_to_dict, loss.parts)), "shares": list(loss.shares)}
     return {"name": loss.name, "parameter": loss.parameter}
 
@@ -57,4 +57,4 @@ def loss_from_dict(content: Mapping[str, Any], n_outputs: int) -> Loss:
     parts = tuple(LOSSES[part["name"]](parameter=float(part["parameter"])) for part in content["parts"])
     if not len(parts) == len(content["shares"]) == n_outputs:
         raise ValueError("The model is damaged: its loss does not fit its outputs.")
-    return _STACKED[content["name"]](parts=parts, shares=tuple(map(float, content["shares"])))
+    return _STACKED[content["name"]](stack=parts, shares=tuple(map(float, content["shares"])))

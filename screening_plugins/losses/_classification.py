@@ -22,7 +22,11 @@ class Logistic(Loss):
         lightgbm=("binary sigmoid:1", None),
         catboost=("Logloss", None),
     )
-    max_step = 1.0
+    max_step, starts_from_mean = 1.0, True
+
+    @property
+    def n_classes(self) -> int:
+        return 2
 
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
         logits = self.parameter * margins[0]
@@ -37,13 +41,15 @@ class Logistic(Loss):
     def inverse_link(self, margins: np.ndarray) -> np.ndarray:
         return special.expit(self.parameter * margins)
 
+    def margins_of(self, predictions: np.ndarray) -> np.ndarray:
+        return special.logit(predictions.clip(MIN_SHARE, 1 - MIN_SHARE)) / self.parameter
+
     def check_targets(self, y: np.ndarray) -> None:
         if y.min() < 0 or y.max() > 1:
             raise ValueError(f"The logistic loss needs y in [0, 1], but y spans {y.min()} to {y.max()}.")
 
     def _constant(self, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        share = np.clip(super()._constant(y, weights), MIN_SHARE, 1 - MIN_SHARE)
-        return special.logit(share) / self.parameter
+        return self.margins_of(super()._constant(y, weights))
 
 
 class Softmax(Loss):
@@ -55,7 +61,11 @@ class Softmax(Loss):
         lightgbm=("multiclass num_class:{n_outputs}", None),
         catboost=("MultiClass", None),
     )
-    max_step = 1.0
+    max_step, couples_outputs = 1.0, True
+
+    @property
+    def n_classes(self) -> int:
+        return self.n_outputs
 
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
         return special.logsumexp(margins, axis=0) - margins[y.astype(np.intp), np.arange(len(y))]
@@ -69,6 +79,9 @@ class Softmax(Loss):
 
     def inverse_link(self, margins: np.ndarray) -> np.ndarray:
         return special.softmax(margins, axis=0)
+
+    def margins_of(self, predictions: np.ndarray) -> np.ndarray:
+        return np.log(predictions.clip(np.finfo(float).tiny))
 
     def check_targets(self, y: np.ndarray) -> None:
         if not np.isin(y, np.arange(self.n_outputs)).all():

@@ -21,6 +21,10 @@ class CustomLoss(Loss):
     link: Loss
     origin: tuple[float, ...] = (0.0,)  # margins whose loss counts as 0, if the function gives no losses
 
+    @property
+    def built_in(self) -> Loss:
+        return self.link
+
     def scaled_to(self, y: np.ndarray, weights: np.ndarray | None) -> Self:
         return replace(self, origin=tuple(self.base_score(y, weights)))
 

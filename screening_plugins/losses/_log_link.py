@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from screening_plugins.losses._loss import NO_XGBOOST_PARAMETER, Derivatives, HostNames, Loss
+from screening_plugins.losses._loss import MIN_SHARE, NO_XGBOOST_PARAMETER, Derivatives, HostNames, Loss
 
 MAX_EXPONENT = 700.0  # exp of this is still finite
 
@@ -14,7 +14,13 @@ def _exp(exponent: np.ndarray) -> np.ndarray:
 
 
 class LogLink(Loss):
-    max_step = 1.0
+    max_step, has_log_link, starts_from_mean = 1.0, True, True
+
+    def deviances(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return self.values(margins, y) - self.values(np.log(np.maximum(y, MIN_SHARE))[None], y)
+
+    def margins_of(self, predictions: np.ndarray) -> np.ndarray:
+        return np.log(predictions.clip(np.finfo(float).tiny))
 
     def inverse_link(self, margins: np.ndarray) -> np.ndarray:
         return _exp(margins)
@@ -40,6 +46,10 @@ class Poisson(LogLink):
         catboost=("Poisson", None),
     )
 
+    @property
+    def variance_power(self) -> float:
+        return 1.0
+
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
         return _exp(margins[0]) - y * margins[0]
 
@@ -59,6 +69,10 @@ class Gamma(LogLink):
     hosts = HostNames(
         xgboost=("reg:gamma", *NO_XGBOOST_PARAMETER), lightgbm=("gamma", None), catboost=("Poisson", None)
     )
+
+    @property
+    def variance_power(self) -> float:
+        return 2.0
 
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
         return y * _exp(-margins[0]) + margins[0]
@@ -90,6 +104,10 @@ class Tweedie(LogLink):
     def __post_init__(self) -> None:
         if not 1 <= self.parameter < 2:
             raise ValueError(f"The Tweedie variance power must lie in [1, 2), got {self.parameter}.")
+
+    @property
+    def variance_power(self) -> float:
+        return self.parameter
 
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
         low, high = 1 - self.parameter, 2 - self.parameter

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -42,11 +42,55 @@ class Loss(ABC):
     max_step: ClassVar[float] = np.inf
     is_log_loss: ClassVar[bool] = False  # its values are in nats, and a certain class has none
     is_sum_over_rows: ClassVar[bool] = True  # so a row's copies are the same as one heavier row
+    has_log_link: ClassVar[bool] = False
+    has_curvature: ClassVar[bool] = True  # or else its hessians are stand-ins
+    has_unit_hessians: ClassVar[bool] = False
+    starts_from_mean: ClassVar[bool] = False  # its best constant depends on y's mean alone
+    couples_outputs: ClassVar[bool] = False  # only the differences between its margins matter
+    is_stacked: ClassVar[bool] = False  # each of its `parts` predicts a column
+    shares = cast(tuple[float, ...], (1.0,))  # what each of its `parts` counts for
     n_outputs: int = 1
     parameter: float = 1.0
     hessian_scale: float = 1.0
     bounded: bool = False
     most_scale: float = np.inf  # a bound on `residual_scale`
+
+    @property
+    def parts(self) -> tuple["Loss", ...]:
+        """One for each output, or one for all. They are of one class."""
+        return (self,)
+
+    @property
+    def n_targets(self) -> int:
+        return 1
+
+    @property
+    def n_classes(self) -> int:
+        return 0
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """If the outputs are quantiles of one target, which are sorted in each prediction."""
+        return ()
+
+    @property
+    def variance_power(self) -> float:
+        """The variance that it expects of y grows as this power of the prediction."""
+        return 0.0
+
+    @property
+    def predicts_margins(self) -> bool:
+        return not (self.has_log_link or self.is_log_loss)
+
+    @property
+    def built_in(self) -> "Loss":
+        """What a fitted model keeps of it, which is never the user's code."""
+        return self
+
+    @property
+    def meaning(self) -> tuple[object, ...]:
+        """Equal for two losses if their margins predict the same thing."""
+        return self.name, self.parameter
 
     @abstractmethod
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -55,6 +99,10 @@ class Loss(ABC):
     @abstractmethod
     def derivatives(self, margins: np.ndarray, y: np.ndarray) -> Derivatives:
         """The first and second derivatives of `values`, shaped like the margins."""
+
+    def deviances(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """`values` as people report them, with 0 for an exact prediction."""
+        return self.values(margins, y)
 
     def bounded_hessians(self, gradients: np.ndarray, hessians: np.ndarray) -> np.ndarray:
         """What XGBoost uses from 3.5 in place of the second derivatives, so that no leaf's step is wild."""
@@ -73,6 +121,10 @@ class Loss(ABC):
 
     def inverse_link(self, margins: np.ndarray) -> np.ndarray:
         return margins
+
+    def margins_of(self, predictions: np.ndarray) -> np.ndarray:
+        """The link function."""
+        return predictions
 
     def check_targets(self, y: np.ndarray) -> None:  # noqa: B027 (most losses take any finite target)
         """Raise ValueError for targets outside the loss's domain."""

@@ -4,12 +4,11 @@ import numpy as np
 from scipy import special
 
 from screening_plugins.losses._loss import Loss
-from screening_plugins.losses._stacked import Stacked
 
 
 def predictions(margins: np.ndarray, link: Loss) -> np.ndarray:
     """Several targets, or several quantiles, get a column each."""
-    return link.inverse_link(margins).T if isinstance(link, Stacked) else link.inverse_link(margins)[0]
+    return link.inverse_link(margins).T if link.is_stacked else link.inverse_link(margins)[0]
 
 
 def decisions(margins: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ class Quantile(Loss):
     Its two slopes are those that leave the level unbiased under an even density.
     """
 
-    name, code = "quantile", 7
+    name, code, has_curvature = "quantile", 7, False
     hosts = HostNames(
         xgboost=("reg:quantileerror", "quantile_loss_param", "quantile_alpha"),
         lightgbm=("quantile", "alpha"),

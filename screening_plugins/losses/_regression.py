@@ -10,6 +10,7 @@ from screening_plugins.losses._loss import NO_XGBOOST_PARAMETER, Derivatives, Ho
 
 class SquaredError(Loss):
     name, code = "squared_error", 0
+    has_unit_hessians = starts_from_mean = True
     hosts = HostNames(
         xgboost=("reg:squarederror", *NO_XGBOOST_PARAMETER),
         lightgbm=("regression", None),
@@ -18,6 +19,9 @@ class SquaredError(Loss):
 
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
         return (margins[0] - y) ** 2 / 2
+
+    def deviances(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return (margins[0] - y) ** 2
 
     def derivatives(self, margins: np.ndarray, y: np.ndarray) -> Derivatives:
         return margins - y, np.ones_like(margins)
@@ -37,6 +41,10 @@ class PseudoHuber(Loss):
     def __post_init__(self) -> None:
         if not 0 < self.parameter < np.inf:
             raise ValueError(f"The pseudo-Huber slope must be positive and finite, got {self.parameter}.")
+
+    @property
+    def meaning(self) -> tuple[object, ...]:
+        return (self.name,)  # the parameter follows the spread of each fit's y
 
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
         return self.parameter**2 * (np.hypot(1, (margins[0] - y) / self.parameter) - 1)

@@ -17,13 +17,30 @@ class Stacked(Loss):
     The parts are of one class and have one output. y is (n_rows,) if they share it, or (n_rows, n_outputs).
     """
 
-    parts: tuple[Loss, ...]
+    is_stacked = True
+    stack: tuple[Loss, ...]
     shares: tuple[float, ...]
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "n_outputs", len(self.parts))
-        for name in ("code", "max_step"):
+        for name in ("code", "max_step", "has_log_link", "has_curvature"):
             object.__setattr__(self, name, getattr(self.parts[0], name))
+
+    @property
+    def parts(self) -> tuple[Loss, ...]:
+        return self.stack
+
+    @property
+    def variance_power(self) -> float:
+        return self.parts[0].variance_power
+
+    @property
+    def built_in(self) -> Self:
+        return replace(self, stack=tuple(part.built_in for part in self.parts))
+
+    @property
+    def meaning(self) -> tuple[object, ...]:
+        return self.name, *(part.meaning for part in self.parts)
 
     def _with_targets(self, y: np.ndarray) -> Iterator[tuple[int, Loss, np.ndarray]]:
         return ((k, part, y if y.ndim == 1 else y[:, k]) for k, part in enumerate(self.parts))
@@ -71,6 +88,10 @@ class Stacked(Loss):
 class SeveralTargets(Stacked):
     name = "several_targets"
 
+    @property
+    def n_targets(self) -> int:
+        return self.n_outputs
+
     @classmethod
     def of(cls, parts: Sequence[Loss], y: np.ndarray, weights: np.ndarray | None = None) -> Self:
         """One part for each column of y. Every target counts alike, whatever its unit."""
@@ -79,7 +100,7 @@ class SeveralTargets(Stacked):
             constant = np.full((1, len(own)), part.base_score(own, weights))
             spread = part.spread(constant, own, weights)
             shares.append(1 / (len(parts) * spread) if spread > np.finfo(float).tiny else 0.0)
-        return cls(parts=tuple(parts), shares=tuple(shares))
+        return cls(stack=tuple(parts), shares=tuple(shares))
 
 
 class Quantiles(Stacked):
@@ -87,15 +108,19 @@ class Quantiles(Stacked):
 
     name = "quantiles"
 
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return tuple(part.parameter for part in self.parts)
+
     @classmethod
     def of(cls, levels: Sequence[float]) -> Self:
         parts = tuple(Quantile(parameter=float(level)) for level in levels)
         if not parts or np.any(np.diff(levels) <= 0):
             raise ValueError(f"The quantile levels must ascend, with none repeated, got {list(levels)}.")
-        return cls(parts=parts, shares=(1 / len(parts),) * len(parts))
+        return cls(stack=parts, shares=(1 / len(parts),) * len(parts))
 
     def scaled_to(self, y: np.ndarray, weights: np.ndarray | None) -> Self:
-        return replace(self, parts=tuple(part.scaled_to(y, weights) for part in self.parts))
+        return replace(self, stack=tuple(part.scaled_to(y, weights) for part in self.parts))
 
     def inverse_link(self, margins: np.ndarray) -> np.ndarray:
         return np.sort(margins, axis=0)

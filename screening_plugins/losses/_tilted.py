@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from screening_plugins.losses import LOSSES, Derivatives, Loss, Softmax
+from screening_plugins.losses import LOSSES, Derivatives, Loss
 
 # Hosts hold gradients, and squares of their sums, in float32; exp(30) leaves room for both.
 MAX_TILT = 30.0
@@ -103,6 +103,6 @@ class TiltedFunction(TiltedRisk):
 
 def class_probabilities(loss: Loss, log_odds: np.ndarray) -> np.ndarray:
     """One row a sample and one column a class, from margins shaped (n_outputs, n_rows)."""
-    if not isinstance(loss, Softmax):
+    if not loss.couples_outputs:
         log_odds = np.vstack([-log_odds, log_odds])
     return loss.inverse_link(log_odds).T

@@ -12,7 +12,7 @@ import numpy as np
 
 from screening_plugins.data import Schema
 from screening_plugins.data._edges import narrowed
-from screening_plugins.losses import Loss, Stacked
+from screening_plugins.losses import Loss
 from screening_plugins.trees._traits import Traits
 
 MAX_NODES = 5_000_000
@@ -82,15 +82,6 @@ class Ensemble:
     classes: np.ndarray | None = None
     oblivious: bool = False  # each level of each tree has one set of conditions
     is_init_model: bool = False  # a host must be able to go on from it, with the training frame's own codes
-
-    @property
-    def output_loss(self) -> Loss:
-        """The loss, or with several targets or levels the first one's. They all share its link."""
-        return self.loss.parts[0] if isinstance(self.loss, Stacked) else self.loss
-
-    @property
-    def has_several_log_links(self) -> bool:
-        return isinstance(self.loss, Stacked) and self.output_loss.name in ("poisson", "gamma", "tweedie")
 
     def flat_trees(self) -> list[list[FlatNode]]:
         """Each tree breadth first, with the base margin inside the first round.

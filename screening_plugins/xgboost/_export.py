@@ -96,7 +96,7 @@ def _check_values(trees: list[list[FlatNode]], base_margin: np.ndarray) -> None:
 
 
 def _objective(model: Ensemble) -> dict[str, Any]:
-    loss, n_outputs = model.output_loss, model.loss.n_outputs
+    loss, n_outputs = model.loss.parts[0], model.loss.n_outputs
     name, group, parameter = loss.hosts.xgboost
     # The score that means a margin of zero. That of softmax is itself a margin.
     base_score = 0.0 if loss.n_outputs > 1 else loss.inverse_link(np.zeros((1, 1))).item()

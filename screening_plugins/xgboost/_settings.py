@@ -144,7 +144,7 @@ class Settings:
             weights = np.where(labels == 1, np.float32(positive_weight), 1) * (
                 1 if weights is None else weights
             )
-        if isinstance(loss, losses.Stacked):
+        if loss.is_stacked:
             labels = np.broadcast_to(labels, (loss.n_outputs, labels.shape[1]))
         return BuiltInObjective(loss, labels, weights)
 
@@ -195,5 +195,5 @@ class Settings:
                 )
                 if all(0 < level < 1 for level in levels):
                     parts = tuple(losses.Quantile(parameter=level) for level in levels)
-                    return losses.Quantiles(parts=parts, shares=(1 / len(parts),) * len(parts))
+                    return losses.Quantiles(stack=parts, shares=(1 / len(parts),) * len(parts))
         return None

@@ -10,7 +10,6 @@ import triton
 from screening_plugins._sampling import cutoff, round_key
 from screening_plugins.hosts._forest import Forest
 from screening_plugins.hosts._rows import BuiltInObjective, TrainingRows
-from screening_plugins.losses import Softmax
 from screening_plugins.trees._tree import LEAF
 from triton_backend.hosts import _kernels
 from triton_backend.hosts._mailbox import Mailbox, upload
@@ -127,7 +126,7 @@ class CardRows(TrainingRows):
             return []
         self._are_derivatives_current, loss = True, self._objective.loss
         arrays = self.margins, *self._inputs, self._derivatives, self._peaks.zero_(), self._loss_parts[0]
-        arguments = *arrays, self._n_rows, formula_of(loss), isinstance(loss, Softmax)
+        arguments = *arrays, self._n_rows, formula_of(loss), loss.couples_outputs
         return [self._over_rows(_kernels.host_gradients_kernel, self._n_outputs, *arguments)]
 
 

@@ -4,7 +4,6 @@ import torch
 import triton
 import triton.language as tl
 
-from screening_plugins.losses import Softmax
 from triton_backend.losses._formulas import formula_of, log_sum_exp
 from triton_backend.losses._targets import Targets
 from triton_backend.runtime._launch import Launch, await_previous, is_given, kernel
@@ -56,6 +55,6 @@ def evaluate_loss(
     n_slots, n_losses, n_parts = totals.shape
     arrays = margins, targets.y, targets.weights, targets.constants, n_started, totals
     sizes = margins.stride(0), targets.y.stride(0), *margins.shape, n_slots, n_parts
-    constants = formula_of(targets.loss), isinstance(targets.loss, Softmax), _BLOCK
+    constants = formula_of(targets.loss), targets.loss.couples_outputs, _BLOCK
     n_programs = min(triton.cdiv(margins.shape[1], _BLOCK), n_parts)
     return Launch(evaluate_kernel, (n_programs, n_losses, 1), (*arrays, *sizes, *constants), 8)

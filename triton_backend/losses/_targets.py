@@ -6,15 +6,10 @@ import numpy as np
 import torch
 
 from screening_plugins.data._dataset import Dataset
-from screening_plugins.losses import Loss, Stacked
+from screening_plugins.losses import Loss
 from triton_backend.runtime._transfer import to_device
 
 LOSS_PARTS = 256  # a total loss is left in this many parts
-
-
-def losses_of(loss: Loss) -> tuple[Loss, ...]:
-    """One for each output, or one for all."""
-    return loss.parts if isinstance(loss, Stacked) else (loss,)
 
 
 class Targets:
@@ -24,7 +19,7 @@ class Targets:
         self.weights = y.new_empty(0) if data.weights is None else to_device(data.weights, device)
         self.total_weight = len(y) if data.weights is None else float(self.weights.sum())
         constants = [
-            (one.parameter, one.scale_factor / self.total_weight, one.most_scale) for one in losses_of(loss)
+            (one.parameter, one.scale_factor / self.total_weight, one.most_scale) for one in loss.parts
         ]
         self.constants = to_device(np.array(constants, np.float64), device).expand(loss.n_outputs, -1)
 
@@ -37,9 +32,8 @@ class Targets:
 
     def empty_totals(self, n_slots: int) -> torch.Tensor:
         """For `evaluate_loss` to fill, a slot a round."""
-        n_losses = len(losses_of(self.loss))
+        n_losses = len(self.loss.parts)
         return self.y.new_zeros(n_slots, n_losses, max(LOSS_PARTS // n_losses, 1))
 
     def mean_losses(self, totals: np.ndarray) -> np.ndarray:
-        shares = self.loss.shares if isinstance(self.loss, Stacked) else (1.0,)
-        return totals.sum(axis=2) @ shares / self.total_weight
+        return totals.sum(axis=2) @ self.loss.shares / self.total_weight

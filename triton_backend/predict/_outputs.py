@@ -9,8 +9,8 @@ import torch
 from screening_plugins.data._table import Table
 from screening_plugins.features._category_encoding import CategoryEncoding
 from screening_plugins.features._protocol import Column
-from screening_plugins.losses import Loss, Quantiles, Stacked
-from screening_plugins.losses._log_link import MAX_EXPONENT, LogLink
+from screening_plugins.losses import Loss
+from screening_plugins.losses._log_link import MAX_EXPONENT
 from triton_backend.runtime._transfer import as_floats, as_tensor, category_codes, to_device
 
 
@@ -24,10 +24,10 @@ class DeviceMargins:
         return self._by_row(self.margins)
 
     def predictions(self, link: Loss) -> Any:
-        if isinstance(link, Quantiles):
+        if link.levels:
             return self._give(self.margins.sort(0).values.T)
         values = self.margins
-        if isinstance(link.parts[0] if isinstance(link, Stacked) else link, LogLink):
+        if link.has_log_link:
             values = values.clamp(-MAX_EXPONENT, MAX_EXPONENT).exp()
         return self._by_row(values)
 

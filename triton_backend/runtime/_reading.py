@@ -14,8 +14,7 @@ from screening_plugins.data._columns import as_levels, seen_categories
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._reading import declared_columns, is_on_device
 from screening_plugins.data._targets import distinct_labels
-from screening_plugins.losses import Logistic, Loss, Softmax, SquaredError
-from screening_plugins.losses._log_link import LogLink
+from screening_plugins.losses import Loss
 from triton_backend.runtime._card import explaining_memory
 from triton_backend.runtime._transfer import as_floats, as_matrix, as_tensor, to_device
 
@@ -135,9 +134,9 @@ def find_base_margin(train: Dataset, loss: Loss) -> np.ndarray:
     y: Any = train.y
     weights: Any = train.weights
     if torch.is_tensor(y) and train.offsets is None:
-        if isinstance(loss, Softmax):
+        if loss.couples_outputs:
             return loss.base_score(np.arange(loss.n_outputs), _class_totals(y, weights, loss.n_outputs))
-        if isinstance(loss, SquaredError | Logistic | LogLink):
+        if loss.starts_from_mean:
             mean = y.mean() if weights is None else (y * weights).sum() / weights.sum()
             return loss.base_score(np.array([float(mean)]))
     return loss.base_score(*on_host(train)[1:4])

@@ -12,9 +12,9 @@ import triton
 from screening_plugins._sampling import cutoff
 from screening_plugins.boosting.engines._protocol import Job
 from screening_plugins.data._dataset import Dataset
-from screening_plugins.losses import Loss, Softmax
+from screening_plugins.losses import Loss
 from screening_plugins.screening import _rules
-from triton_backend.losses._targets import Targets, losses_of
+from triton_backend.losses._targets import Targets
 from triton_backend.runtime import _layout as layout
 from triton_backend.runtime._transfer import to_device
 
@@ -112,9 +112,9 @@ class Workspace:
         growth.trees[:, 0, layout.N_STARTED.value] = job.first_round
 
         self.margins = start_margins(job.base_margin, datasets, capacity, self.device)
-        self.normalizers = self._zeros(capacity) if isinstance(job.loss, Softmax) else None
+        self.normalizers = self._zeros(capacity) if job.loss.couples_outputs else None
         self.given = self._zeros(n_outputs, 2, capacity) if job.loss.code is None else None
-        self.has_scale = losses_of(job.loss)[0].scale_factor != 0  # which follows the training loss
+        self.has_scale = job.loss.parts[0].scale_factor != 0  # which follows the training loss
         self.train_totals = self.targets[0].empty_totals(1)
         self.outputs = self._zeros(n_outputs, n_places)
         n_summed = 0 if job.rule.kind == _rules.LITERAL else n_outputs
@@ -186,7 +186,7 @@ def _list_settings(job: Job) -> np.ndarray:
     values = (
         vars(job.settings)
         | vars(job.rule)
-        | vars(losses_of(job.loss)[0])
+        | vars(job.loss.parts[0])
         | {
             "columns_per_tree": per_tree,
             "columns_per_node": per_node,

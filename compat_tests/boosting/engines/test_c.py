@@ -81,7 +81,7 @@ def test_c_grows_the_specifications_trees(seed):
         (losses.Quantile(parameter=0.8, most_scale=0.6), np.copy),
         (losses.Quantiles.of([0.1, 0.7]), np.copy),
         (
-            losses.SeveralTargets(parts=(losses.Poisson(), losses.Poisson()), shares=(1, 0.1)),
+            losses.SeveralTargets(stack=(losses.Poisson(), losses.Poisson()), shares=(1, 0.1)),
             lambda y: np.column_stack([np.abs(y), y**2]),
         ),
         (

@@ -16,7 +16,6 @@ import numpy as np
 from screening_plugins.conjunctions._fitting._risk import Point, Risk
 from screening_plugins.conjunctions._fitting._sums import Block, Probe, exact_step, on_grid
 from screening_plugins.conjunctions._rule import Term
-from screening_plugins.losses import Logistic, Softmax
 
 # Once a fit is exact, what the ridge leaves is no signal. Noise is at least this share of the largest effect.
 _LEAST_NOISE = 1e-3
@@ -48,7 +47,7 @@ def measure_noise(risk: Risk, point: Point) -> Noise:
     squares, hessians, weighted = risk.blocks.sum(_sum_moments, point.probe, steps)
     dispersion = np.divide(squares, hessians, out=np.zeros_like(squares), where=hessians > 0)
     least = _LEAST_NOISE * np.abs(point.model.coefficients[:, 1:]).max(initial=0)
-    if isinstance(risk.objective.loss, Logistic | Softmax) and risk.objective.temperature is None:
+    if risk.objective.loss.is_log_loss and risk.objective.temperature is None:
         least = 1.0  # a class's variance is its hessian
     dispersion = np.maximum(dispersion, (least * risk.row_weight) ** 2)[:, None]
     correlation = max(risk.blocks.gather(_correlation, point.probe, dispersion)) if has_units else 0.0

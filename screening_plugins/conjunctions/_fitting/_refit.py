@@ -7,7 +7,6 @@ import numpy as np
 from screening_plugins.conjunctions._fitting._ridge import Ridge
 from screening_plugins.conjunctions._fitting._risk import Point, Risk
 from screening_plugins.conjunctions._fitting._sums import Model
-from screening_plugins.losses import Softmax
 
 # Newton decrements, in units of one row's dispersion, at which a refit stops: between passes, and at the end.
 ROUGH, FINE = 1e-2, 1e-6
@@ -58,7 +57,7 @@ def refit(risk: Risk, point: Point, ridge: Ridge, tolerance: float) -> Point:
         if n_outputs == 1 or step % 8 == 0:
             inverses = ridge.inverse_hessians(risk, point)
         direction = -_solve(inverses, history, slope)
-        if isinstance(risk.objective.loss, Softmax):
+        if risk.objective.loss.couples_outputs:
             # Adding the same to every class changes only the ridge, which is least when they sum to zero.
             direction -= direction.mean(axis=0)
         following = _line_search(risk, point, direction, slope, penalties)
