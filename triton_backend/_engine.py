@@ -1,7 +1,8 @@
 """The engine that `device="cuda"` selects."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +36,10 @@ class TritonEngine:
         if not INTERPRETED:
             start_compilers()
         self.reader, self._binner = _reading.DeviceReader(self.device), Binner(self.device)
+
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """Sessions have streams of their own, and run ahead, so one thread keeps them all busy."""
+        return [function(item) for item in items]
 
     def prepare(self, table: Table, loss: Loss) -> None:
         with working_on(self.device):

@@ -11,7 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 LAYERS = [
     {"native"},
-    {"_extras", "_files", "_progress", "_sampling"},
+    {"_extras", "_files", "_progress", "_sampling", "_threads"},
     {"losses"},
     {"data"},
     {"trees"},

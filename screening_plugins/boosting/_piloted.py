@@ -1,7 +1,7 @@
 """A fit under `LearnedScreening`: race the candidates, choose a blend and its pruning, and refit that."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -59,7 +59,7 @@ class PilotedFit:
         pruning = _choose_pruning([trials[index] for index in members], weights[members], held_out)
         is_capped = max(rounds[0], trials[0].best_rounds + 1) > self.max_rounds
         self.bar.set_description("refit", refresh=False)
-        fits = [self._refit(trials[index], rounds[index]) for index in members]
+        fits = self._map(lambda index: self._refit(trials[index], rounds[index]), members.tolist())
         rounds[:], rounds[members] = 0, [fit.forest.n_rounds for fit in fits]
         figures = held_out.loss(pruning.margins), held_out.score(pruning.margins)
         parts = zip(splits, held_out.by_fold(pruning.margins), strict=True)
@@ -69,6 +69,11 @@ class PilotedFit:
             cut_short=bool(is_capped),
         )
 
+    def _map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """The user's own loss need not be safe in threads."""
+        is_users = any(part.built_in is not part for part in self.loss.parts)
+        return list(map(function, items)) if is_users else self.engine.map(function, items)
+
     def _split(self) -> tuple[list[Fold], list[Split]]:
         if self.validation is not None:
             whole = Fold(np.zeros(0, int), np.zeros(0, int), 1.0, 1.0, needs_refit=False)
@@ -77,7 +82,7 @@ class PilotedFit:
         folds = draw_folds(
             data.units, data.y, data.weights, classes=self.has_classes, seed=seed, enough=TRAINER.enough
         )
-        return folds, [self.features.of_fold(fold) for fold in folds]
+        return folds, self._map(self.features.of_fold, folds)
 
     def _job(self, candidate: Candidate, split: Split) -> Job:
         shape = self.menu.shapes[candidate.shape]
@@ -103,6 +108,7 @@ class PilotedFit:
             # The log loss of separable classes falls for ever. One nat over all held-out rows is only chance.
             least_gain=self.loss.is_log_loss / max(n_held_out, 1),
             deadline=self.deadline,
+            run_jobs=self._map,
             **options,
         )
 

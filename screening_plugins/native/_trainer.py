@@ -1,9 +1,7 @@
 """Wrappers for the C binner and trainer."""
 
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Mapping
+from concurrent.futures import CancelledError
 from typing import Any
 
 import numpy as np
@@ -65,9 +63,11 @@ class Binner:
 
 
 class Trainer:
-    """The arrays that C works on, and the structs that point at them."""
+    """The arrays that C works on, and the structs that point at them. It needs `pool` to run."""
 
-    def __init__(self, job: Record, settings: Mapping[str, float], max_nodes: int, rows: Rows) -> None:
+    def __init__(
+        self, job: Record, settings: Mapping[str, float], max_nodes: int, rows: Rows, pool: Any
+    ) -> None:
         self.derivatives = np.empty((2, *rows.margins.shape))
         self._n_outputs, n_rows = rows.margins.shape
         # Kept, since a struct does not keep alive what it points at.
@@ -79,48 +79,32 @@ class Trainer:
             *map(pointer, self.derivatives),
         )
         self._job = ffi.new("sp_training_job *", self._fields)
-        self._nodes = np.empty(_BATCH_NODES + self._n_outputs * max_nodes, _NODE)
-
-    @contextmanager
-    def running(self, pool: Any, *, in_own_thread: bool) -> Iterator[None]:
-        """Slow rounds run in a thread of their own, so that this one can take Ctrl-C and cancel them."""
-        self._handle = lib.sp_trainer_create(self._job, pool)
+        self._round_nodes = self._n_outputs * max_nodes
+        self._handle = ffi.gc(lib.sp_trainer_create(self._job, pool), lib.sp_trainer_destroy)
         if self._handle == ffi.NULL:
             raise MemoryError("There is not enough memory to train on this table at this depth.")
-        self._runner = ThreadPoolExecutor(1) if in_own_thread else None
-        try:
-            yield
-        finally:
-            lib.sp_trainer_cancel(self._handle)
-            if self._runner:
-                _join(self._runner)
-            lib.sp_trainer_destroy(self._handle)
+
+    def cancel(self) -> None:
+        """From any thread."""
+        lib.sp_trainer_cancel(self._handle)
 
     def run(self, n_rounds: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return some rounds' node records, which the next call overwrites, tree offsets and figures."""
+        """Return some rounds' node records, tree offsets and figures."""
         n_rounds = min(n_rounds, _BATCH_ROUNDS)
+        nodes = np.empty(min(_BATCH_NODES + self._round_nodes, n_rounds * self._round_nodes), _NODE)
         offsets, figures = np.empty(n_rounds * self._n_outputs + 1, np.int64), np.empty(n_rounds, _FIGURES)
-        # Kept on self: after Ctrl-C, C may still be writing to them.
-        self._room = (
-            ffi.from_buffer("sp_tree_node[]", self._nodes),
+        room = (
+            ffi.from_buffer("sp_tree_node[]", nodes),
             pointer(offsets),
             ffi.from_buffer("sp_round_figures[]", figures),
         )
-        batch = ffi.new("sp_tree_batch *", (n_rounds, 0, len(self._nodes), *self._room))
-        run = partial(lib.sp_trainer_run, self._handle, batch, _BATCH_SECONDS)
-        status = self._runner.submit(run).result() if self._runner else run()
+        batch = ffi.new("sp_tree_batch *", (n_rounds, 0, len(nodes), *room))
+        status = lib.sp_trainer_run(self._handle, batch, _BATCH_SECONDS)
         if status == lib.SP_TRAINER_NO_MEMORY:
             raise MemoryError("There is not enough memory for the histograms. Use fewer bins or columns.")
         if status == lib.SP_TRAINER_DIVERGED:
             raise FloatingPointError
+        if status == lib.SP_TRAINER_CANCELLED:
+            raise CancelledError
         offsets = offsets[: batch.n_rounds * self._n_outputs + 1]
-        return self._nodes[: offsets[-1]], offsets, figures[: batch.n_rounds]
-
-
-def _join(runner: ThreadPoolExecutor) -> None:
-    """Wait out a second Ctrl-C too, as C's memory is about to be freed."""
-    while True:
-        try:
-            return runner.shutdown()
-        except KeyboardInterrupt:
-            continue
+        return nodes[: offsets[-1]], offsets, figures[: batch.n_rounds]

@@ -123,23 +123,30 @@ class Race(Generic[P]):
 
     def _run_stage(self, trials: Sequence[Trial[P]]) -> None:
         """The trials have all run the same number of rounds."""
-        done, size = trials[0].n_rounds, self.patience // STAGES
-        if self.score is not None or self.deadline < math.inf:  # these are looked at only between stages
+        done, stage = trials[0].n_rounds, self.patience // STAGES
+        size = stage - done % stage
+        if self.score is not None or not done:  # a score, and the clock, are read between stages
             size = min(size, 1 + done // 2)
         size = min(size, self._rounds_left(trials[0]))
         for trial in trials:
             if not trial.pilots:
                 self._open(trial)
         pilots = [pilot for trial in trials for pilot in trial.pilots]
-        results = iter(list(self.run_jobs(partial(_run, n_rounds=size), pilots)))
+        results = iter(list(self.run_jobs(partial(self._run, n_rounds=size), pilots)))
         for trial in trials:
-            trial.losses.extend(
-                np.arange(done, done + size) + 1, trial.pooled([next(results) for _ in self.folds])
-            )
+            by_fold = [next(results) for _ in self.folds]
+            rounds = done + 1 + np.arange(min(map(len, by_fold)))
+            trial.losses.extend(rounds, trial.pooled([losses[: len(rounds)] for losses in by_fold]))
             if self.score is not None:
-                trial.criterion.extend([done + size], [self._criterion(trial, trial.losses.values[-1])])
+                trial.criterion.extend(rounds[-1:], [self._criterion(trial, trial.losses.values[-1])])
             trial.best_rounds = trial.criterion.best_round
         self.bar.update(size * len(trials))
+
+    def _run(self, pilot: P, n_rounds: int) -> np.ndarray:
+        losses = pilot.run(n_rounds)
+        while len(losses) < n_rounds and time.monotonic() < self.deadline:
+            losses = np.append(losses, pilot.run(n_rounds - len(losses)))
+        return losses
 
     def _criterion(self, trial: Trial[P], loss: float) -> float:
         assert self.score is not None
@@ -164,10 +171,3 @@ class Race(Generic[P]):
             return False
         curve = trial.criterion
         return curve.least() - SLACK * curve.late_gain > min(rival.criterion.least() for rival in self.trials)
-
-
-def _run(pilot: P, n_rounds: int) -> np.ndarray:
-    losses = pilot.run(n_rounds)
-    while len(losses) < n_rounds:
-        losses = np.append(losses, pilot.run(n_rounds - len(losses)))
-    return losses

@@ -122,6 +122,15 @@ def kept_fraction(history: Sequence[RoundRecord]) -> float:
     return sum(record["kept"] for record in history) / max(sum(record["proposed"] for record in history), 1)
 
 
+def warn_constant() -> None:
+    warnings.warn(
+        "No tree did better than a constant on the held-out rows, so this fit learned nothing from X. Check "
+        "the columns, y, and any groups or time.",
+        ConvergenceWarning,
+        stacklevel=3,
+    )
+
+
 def warn_round_limit(n_rounds: int, setting: str) -> None:
     """Say that the pilots asked for more rounds, naming the setting that allows more rounds."""
     warnings.warn(

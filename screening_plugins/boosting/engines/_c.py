@@ -1,11 +1,17 @@
 """The default engine: binning, whole rounds and prediction in threaded C."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import math
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from threading import Lock
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
+from screening_plugins._threads import Threads, results
 from screening_plugins.boosting.engines import _c_predict
 from screening_plugins.boosting.engines._c_bins import Binned, bin_table, steps
 from screening_plugins.boosting.engines._protocol import (
@@ -30,8 +36,8 @@ from screening_plugins.trees._forest import NO_SET, NODE_DTYPES, Forest, Trees
 # Python gets control back after this many rows have gone down a tree, and so can take Ctrl-C.
 _WALKS_AT_ONCE = 2**24
 _CELLS_OF_A_SLOW_ROUND = 2**22
-# With less than this for each, more threads only get in each other's way.
-_CELLS_PER_THREAD, _ROWS_PER_THREAD = 2**14, 2**12
+# The cost of sharing a tree grows with the threads, so n of them need n squared times this much.
+_CELLS_PER_THREAD, _ROWS_PER_THREAD = 2**13, 2**12
 
 
 def _c_settings(job: Job) -> dict[str, float]:
@@ -93,30 +99,63 @@ class _Evaluation:
 
 
 class CSession:
-    def __init__(self, job: Job, binned: Sequence[Binned], pool: Any) -> None:
+    """Its state is the margins and the round, so it can change its number of threads between batches."""
+
+    def __init__(self, job: Job, binned: Sequence[Binned], n_threads: Callable[[], int]) -> None:
         """`binned` holds the training rows, and then each evaluation set."""
-        self.job, self.pool = job, pool
-        self.rows = _rows(job.train, binned[0], job.base_margin, job.loss)
-        self.trainer = Trainer(job, _c_settings(job), _max_nodes(job), self.rows)
-        self.evaluations = [
+        self._job, self._allowed_threads, self._n_threads = job, n_threads, 0
+        self._rows = _rows(job.train, binned[0], job.base_margin, job.loss)
+        self._evaluations = [
             _Evaluation(data, cells, job.base_margin, job.loss)
             for data, cells in zip(job.evaluations, binned[1:], strict=True)
         ]
+        table, self._resources, self._trainer = job.train.table, ExitStack(), list[Trainer]()
+        row_cells = len(job.bins) if table.sparse is None else 1 + table.sparse.nnz // table.n_rows
+        self._cells = len(job.train.y) * row_cells * job.loss.n_outputs
 
     def run(self, n_rounds: int) -> Batch:
-        job, trainer = self.job, self.trainer
-        if not (self.rows.objective or self.rows.queries):
-            derivatives = job.loss.gradients(self.rows.margins, job.train.y, job.train.weights)
+        job, trainer = self._job, self._ready_trainer()
+        if not (self._rows.objective or self._rows.queries):
+            derivatives = job.loss.gradients(self._rows.margins, job.train.y, job.train.weights)
             trainer.derivatives[0], trainer.derivatives[1] = derivatives
             n_rounds = 1
         try:
-            nodes, offsets, figures = trainer.run(n_rounds)
+            if self._cells < _CELLS_OF_A_SLOW_ROUND:
+                nodes, offsets, figures = trainer.run(n_rounds)
+            else:  # in a thread of its own, so that this one can take Ctrl-C
+                with ThreadPoolExecutor(1) as runner:
+                    ((nodes, offsets, figures),) = results(
+                        [runner.submit(trainer.run, n_rounds)], [], self.cancel
+                    )
         except FloatingPointError:
             raise divergence_error() from None
-        trees = _as_trees(nodes, offsets)
+        self._job, trees = job._replace(first_round=job.first_round + len(figures)), _as_trees(nodes, offsets)
         columns = {name: figures[name] for name in figures.dtype.fields or ()}
-        losses = np.reshape([one.add(trees, self.pool) for one in self.evaluations], (-1, len(figures)))
+        losses = np.reshape([one.add(trees, self._pool) for one in self._evaluations], (-1, len(figures)))
         return Batch(trees, **columns, losses=losses.T)
+
+    def cancel(self) -> None:
+        for trainer in self._trainer[:]:
+            trainer.cancel()
+
+    def close(self) -> None:
+        self._trainer.clear()
+        self._resources.close()
+
+    def _ready_trainer(self) -> Trainer:
+        n_threads = min(self._allowed_threads(), max(math.isqrt(self._cells // _CELLS_PER_THREAD), 1))
+        if not self._n_threads <= n_threads < 2 * self._n_threads:
+            self.close()
+            self._n_threads, self._pool = n_threads, self._resources.enter_context(thread_pool(n_threads))
+            job = self._job
+            self._trainer.append(Trainer(job, _c_settings(job), _max_nodes(job), self._rows, self._pool))
+        return self._trainer[0]
+
+
+@dataclass(frozen=True, eq=False)
+class _SharedBins:
+    sources: tuple[Any, ...]  # kept alive, since their identities are its key
+    binned: Binned
 
 
 class CEngine:
@@ -124,33 +163,54 @@ class CEngine:
     find_bins = staticmethod(find_bins)
 
     def __init__(self, n_jobs: int | None = None) -> None:
-        self.n_threads = count_threads(n_jobs)
-        self._latest: tuple[Bins, Table, Binned] | None = None
-
-    def _binned(self, bins: Bins, data: Dataset, pool: Any) -> Binned:
-        if self._latest is None or self._latest[0] is not bins or self._latest[1] is not data.table:
-            self._latest = bins, data.table, bin_table(bins, data.table, pool)
-        return self._latest[2] if data.rows is None else self._latest[2].take(data.rows)
+        self.n_threads, self._is_cancelled = count_threads(n_jobs), False
+        self._threads, self._sessions, self._lock = Threads(self.n_threads), set[CSession](), Lock()
+        # Open sessions on the same rows share their bins. Those of the latest table with folds outlive them.
+        self._shared = WeakValueDictionary[tuple[int, ...], _SharedBins]()
 
     def prepare(self, table: Table, loss: Loss) -> None:
         pass
 
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        return self._threads.map(function, items, self._cancel)
+
     @contextmanager
     def start(self, job: Job) -> Iterator[CSession]:
-        table = job.train.table
-        row_cells = len(job.bins) if table.sparse is None else 1 + table.sparse.nnz // table.n_rows
-        cells = len(job.train.y) * row_cells * job.loss.n_outputs
-        with thread_pool(min(self.n_threads, 1 + cells // _CELLS_PER_THREAD)) as pool:
-            session = CSession(
-                job, [self._binned(job.bins, data, pool) for data in (job.train, *job.evaluations)], pool
-            )
-            with session.trainer.running(pool, in_own_thread=cells > _CELLS_OF_A_SLOW_ROUND):
-                yield session
+        with self._lock:
+            shared = [self._binned(job.bins, data.table, data.rows) for data in (job.train, *job.evaluations)]
+        session = CSession(job, [one.binned for one in shared], self._share)
+        self._sessions.add(session)
+        try:
+            yield session
+        finally:
+            self._sessions.remove(session)
+            session.close()
 
     def evaluate(self, forest: Forest, data: Dataset, loss: Loss) -> np.ndarray:
-        with thread_pool(min(self.n_threads, 1 + len(data.y) // _ROWS_PER_THREAD)) as pool:
+        with thread_pool(min(self._share(), 1 + len(data.y) // _ROWS_PER_THREAD)) as pool:
             binned = bin_table(forest.bins, data.own_table(), pool)
             return _Evaluation(data, binned, forest.base_margin, loss).add(forest.trees, pool)
 
     def predict(self, forest: Forest, table: Table) -> np.ndarray:
-        return _c_predict.predict(forest, table, self.n_threads)
+        return _c_predict.predict(forest, table, self._share())
+
+    def _binned(self, bins: Bins, table: Table, rows: np.ndarray | None) -> _SharedBins:
+        if (found := self._shared.get(key := (id(bins), id(table), id(rows)))) is None:
+            if rows is None:
+                with thread_pool(min(self._share(), 1 + table.n_rows // _ROWS_PER_THREAD)) as pool:
+                    binned = bin_table(bins, table, pool)
+            else:
+                self._latest = self._binned(bins, table, None)
+                binned = self._latest.binned.take(rows)
+            found = self._shared[key] = _SharedBins((bins, table, rows), binned)
+        return found
+
+    def _share(self) -> int:
+        if self._is_cancelled:
+            raise CancelledError
+        return self._threads.share
+
+    def _cancel(self) -> None:
+        self._is_cancelled = True
+        for session in self._sessions.copy():
+            session.cancel()

@@ -1,6 +1,8 @@
 """The plain engine. It is slow, and it is the specification that the others are tested against."""
 
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 
@@ -60,6 +62,9 @@ class NumpySession:
 class NumpyEngine:
     find_base_margin = staticmethod(find_base_margin)
     find_bins = staticmethod(find_bins)
+
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        return [function(item) for item in items]
 
     def prepare(self, table: Table, loss: Loss) -> None:
         pass

@@ -1,11 +1,11 @@
 """What an engine does: it grows and screens trees at a given threshold, and never decides to stop."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -146,6 +146,9 @@ class Engine(Protocol):
 
     def prepare(self, table: Table, loss: Loss) -> None:
         """A fit is about to start. What it will need may be made ready meanwhile."""
+
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """Run jobs that use this engine and share no other state, side by side if that pays."""
 
     def find_bins(self, table: Table, max_bins: int) -> Bins: ...
 

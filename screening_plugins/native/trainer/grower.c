@@ -54,13 +54,17 @@ bool sp_grower_init(grower *tree, training_rows *data, sp_pool *pool, workspace 
     return (tree->derivatives = sp_scattered_alloc((size_t)n_rows * sizeof *tree->derivatives));
 }
 
-void sp_grower_free(grower *tree) {
-    if (!tree->data) return;
+void sp_free_histograms(grower *tree) {
     while (tree->free_histograms) {
         cell *histogram = tree->free_histograms;
         memcpy(&tree->free_histograms, histogram, sizeof histogram);
         sp_aligned_free(histogram);
     }
+}
+
+void sp_grower_free(grower *tree) {
+    if (!tree->data) return;
+    sp_free_histograms(tree);
     for (int lock = 0; lock < N_LOCKS; lock++) sp_lock_destroy(tree->locks + lock);
 #define FREE(name, length) free(tree->name);
     GROWER_ARRAYS(FREE)

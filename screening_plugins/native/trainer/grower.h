@@ -10,6 +10,7 @@ typedef struct {
 
 /* `tree` starts as zeros, and must be freed whether or not this succeeds. */
 bool sp_grower_init(grower *tree, training_rows *data, sp_pool *pool, workspace *workspaces, int n_growers);
+void sp_free_histograms(grower *tree);
 void sp_grower_free(grower *tree);
 
 /* Grows the tree of `tree->output`, and adds it to the margins. `largest` bounds the gradients and hessians. */

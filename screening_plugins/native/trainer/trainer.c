@@ -13,7 +13,7 @@ enum { STRIPE_ROWS = 1 << 15, MIN_STRIPE_ROWS = 1024, SMALL_TABLE_CELLS = 1 << 2
 struct sp_trainer {
     training_rows data;
     sp_pool *pool;
-    int n_growers;
+    int n_threads, n_growers;
     grower *growers;
     workspace *workspaces;
     tree_figures *figures;
@@ -86,7 +86,7 @@ sp_trainer *sp_trainer_create(const sp_training_job *job, sp_pool *pool) {
     const bool small = (int64_t)job->n_rows * job->bins->n_features < SMALL_TABLE_CELLS;
     const bool by_output = job->n_outputs >= 4 * n_threads || (small && job->n_outputs > 1);
     trainer->pool = pool, trainer->data.job = job, trainer->n_growers = by_output ? n_threads : 1;
-    trainer->round = job->settings.first_round;
+    trainer->n_threads = n_threads, trainer->round = job->settings.first_round;
     cut_stripes(&trainer->data, by_output ? 1 : n_threads);
     trainer->data.layout = (tiling){.job = job, .status = &trainer->data.status};
     return trainer;
@@ -100,8 +100,9 @@ static void set_up(sp_trainer *trainer) {
 }
 
 void sp_trainer_destroy(sp_trainer *trainer) {
+    if (!trainer) return;
     for (int k = 0; trainer->growers && k < trainer->n_growers; k++) sp_grower_free(trainer->growers + k);
-    for (int thread = 0; trainer->workspaces && thread < sp_pool_size(trainer->pool); thread++)
+    for (int thread = 0; trainer->workspaces && thread < trainer->n_threads; thread++)
         free_workspace(trainer->workspaces + thread);
     free(trainer->growers), sp_aligned_free(trainer->workspaces), free(trainer->figures);
     sp_derivatives_free(&trainer->derivatives);
@@ -185,5 +186,7 @@ int sp_trainer_run(sp_trainer *trainer, sp_tree_batch *batch, double seconds) {
         run_round(trainer, batch);
         if (sp_seconds() > deadline) break;
     }
+    /* Many trainers may be open, and only those that run need histograms. */
+    for (int k = 0; trainer->growers && k < trainer->n_growers; k++) sp_free_histograms(trainer->growers + k);
     return trainer->data.status;
 }

@@ -1,0 +1,53 @@
+"""Independent jobs, side by side."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from typing import TypeVar
+
+T, R = TypeVar("T"), TypeVar("R")
+
+
+class Threads:
+    """A fit's threads. A job that finds fewer jobs than threads may use the spare ones for itself."""
+
+    def __init__(self, n_threads: int) -> None:
+        self.n_threads, self._futures = n_threads, list[Future]()
+        self._executor, self._n_jobs = ThreadPoolExecutor(n_threads), 0
+
+    @property
+    def share(self) -> int:
+        """How many threads each unfinished job may use just now."""
+        n_unfinished = self._n_jobs - sum(future.done() for future in self._futures)
+        return max(self.n_threads // max(n_unfinished, 1), 1)
+
+    def map(
+        self, function: Callable[[T], R], items: Iterable[T], cancel: Callable[[], object] = lambda: None
+    ) -> list[R]:
+        """Put the longest jobs first. A job's own jobs run in turn.
+
+        `cancel` makes the running jobs end soon, after Ctrl-C or an error in one of them.
+        """
+        items = list(items)
+        if self._n_jobs or min(self.n_threads, len(items)) < 2:
+            return [function(item) for item in items]
+        self._n_jobs = len(items)
+        try:
+            return results((self._executor.submit(function, item) for item in items), self._futures, cancel)
+        finally:
+            self._n_jobs, self._futures = 0, []
+
+
+def results(jobs: Iterable[Future[R]], started: list[Future[R]], cancel: Callable[[], object]) -> list[R]:
+    """No job outlives this call, even after a second Ctrl-C, as the memory that it uses may then be freed."""
+    try:
+        started.extend(jobs)
+        return [future.result() for future in started]
+    except BaseException:
+        running = [future for future in started if not future.cancel()]
+        while True:
+            with suppress(KeyboardInterrupt):
+                cancel()
+                wait(running)
+                break
+        raise
