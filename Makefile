@@ -20,7 +20,7 @@ OTHER := $(VENV)-other
 # uv compiles no bytecode, so without a cache every new process would compile pandas and SciPy again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo environments test test-hosts test-versions test-spark test-gpu test-sanitized test-packaging lint format docs pins clean
+.PHONY: demo environments test test-hosts test-versions test-spark test-sql test-gpu test-sanitized test-packaging lint format docs pins clean
 
 demo: $(VENV)/.package
 	$(BIN)/screening-plugins compare $(ARGS)
@@ -40,6 +40,11 @@ test-versions: $(OTHER)/.tests $(VENV)/.package
 
 test-spark: $(VENV)/.spark
 	$(ONE_THREAD) JAVA_HOME="$(CURDIR)/build/java/lib/jvm" $(BIN)/python -m pytest -q -m spark compat_tests/spark $(ARGS)
+
+# Needs Debian's postgresql and mariadb-server. The tests start their own servers, on Unix sockets.
+test-sql: $(VENV)/.tests
+	$(INSTALL) --group servers
+	$(ONE_THREAD) $(BIN)/python -m pytest -q -m servers $(ARGS)
 
 # An interpreter that has torch already is used as it is, with no network. Otherwise the target makes an
 # environment of its own, since it needs the CUDA builds of torch and XGBoost.
@@ -73,7 +78,7 @@ docs: $(VENV)/.package
 
 pins: $(VENV)/.uv
 	echo xgboost-cpu | $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --upgrade \
-		pyproject.toml - --extra all --group test --group recipes --group lint --group spark --output-file $(PINS)
+		pyproject.toml - --extra all --group test --group recipes --group lint --group spark --group servers --output-file $(PINS)
 
 clean:
 	rm -rf $(VENV) $(VENV)-* build dist *.egg-info screening_plugins/native/*.so

@@ -1,14 +1,11 @@
-"""The table of rules, the plot, the rules that fired, and SQL."""
+"""The table of rules, the plot, and the rules that fired."""
 
-import duckdb
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 
 from compat_tests.conjunctions._tables import mixed_table
 from screening_plugins import RuleClassifier, RuleRegressor
-from screening_plugins.conjunctions import Rule
 
 
 def test_figures_are_those_of_pandas():
@@ -59,64 +56,3 @@ def test_the_plot_shows_names_as_text():
         rule.coefficient[1] for rule in model.rules_
     ]
     assert any(r"$\nonsense$" in label.get_text() for label in figure.axes[0].get_yticklabels())
-
-
-def awkward_table(n_rows, cities):
-    random = np.random.default_rng(n_rows)
-    return pd.DataFrame(
-        {
-            'a "b"; --': np.where(
-                random.random(n_rows) < 0.2, np.nan, random.normal(size=n_rows).round(1)
-            ).astype("f4"),
-            "select": random.choice(np.array([*cities, None], object), n_rows),
-            "n": random.integers(4, size=n_rows),
-            "flag": random.random(n_rows) < 0.5,
-            "when": pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(400, size=n_rows), "D"),
-        }
-    )
-
-
-def in_duckdb(expression, X):
-
-    expressions = [expression] if isinstance(expression, str) else expression
-    # Unlike pandas, polars hands NaN over as NaN.
-    connection = duckdb.connect().register("rows", pl.from_pandas(X, nan_to_null=False))
-    return np.array(connection.execute(f"SELECT {', '.join(expressions)} FROM rows").fetchall()).squeeze()
-
-
-CITIES = ["O'Hare", "x'); DROP TABLE rows; --", "back\\slash", "Oslo", "Lima"]
-
-
-@pytest.mark.parametrize("labels", [None, [False, True], ["it's", "no", "yes"]])
-def test_sql_predicts_what_the_model_does(labels):
-    X, later = awkward_table(800, CITIES), awkward_table(300, [*CITIES, "unseen"])
-    y = (
-        2.0 * (X.iloc[:, 0] > 0.3)
-        + 2 * X["select"].isin(CITIES[:2])
-        + (X.n == 1) * X.flag
-        + (X.when > "2024-07-01")
-    )
-    model = (RuleClassifier if labels else RuleRegressor)(8, 2)
-    model.fit(X, np.array(labels)[np.digitize(y, [2, 4][: len(labels) - 1])] if labels else y)
-    assert in_duckdb(model.to_sql(), later).tolist() == model.predict(later).tolist()
-    for method in ("decision_function", "predict_proba") if labels else ():
-        assert in_duckdb(model.to_sql(method), later) == pytest.approx(getattr(model, method)(later))
-
-
-def test_sql_has_every_kind_of_gate():
-    X, later = awkward_table(100, CITIES), awkward_table(300, [*CITIES, "unseen"])
-    model = RuleRegressor(0, max_bins=4).fit(X, X.n)
-    weights = np.random.default_rng(0).normal(size=len(model.gates_))
-    model.rules_ = [
-        Rule((gate,), weight, 0.5, False) for gate, weight in zip(model.gates_, weights, strict=True)
-    ]
-    assert in_duckdb(model.to_sql(), later).tolist() == model.predict(later).tolist()
-
-
-def test_sql_refuses_what_it_cannot_say():
-    X = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 2)), columns=["a", "A"])
-    model = RuleRegressor(1).fit(X, X.A)
-    with pytest.raises(ValueError, match="only by case"):
-        model.to_sql()
-    with pytest.raises(ValueError, match="predict_proba"):
-        model.to_sql("predict_proba")

@@ -34,6 +34,7 @@ from screening_plugins.conjunctions._limits import SAMPLED_ROWS
 from screening_plugins.conjunctions._rule import rule_column
 from screening_plugins.conjunctions._sql import model_sql
 from screening_plugins.features._export_input import ExportInput
+from screening_plugins.features._sql import SqlWriter
 from screening_plugins.losses._tilted import class_probabilities, log_odds_factor
 from screening_plugins.trees._ensemble import Ensemble
 from screening_plugins.trees._traits import Traits
@@ -193,13 +194,14 @@ class _RuleModel(ExportMixin, ConjunctionModel):
     def _remarks(self) -> list[str]:
         return [] if self.stop_ is None else [str(self.stop_)]
 
-    def to_sql(self, method: str = "predict") -> Any:
-        """The model as a SQL expression over the training table's columns, in DuckDB's dialect.
+    def to_sql(self, method: str = "predict", *, dialect: str = "duckdb") -> Any:
+        """The model as a SQL expression over the training table's columns.
 
         Parameters
         ----------
         method : {"predict", "decision_function", "predict_proba"}, default="predict"
             The method whose result the expression gives.
+        dialect : {"duckdb", "sqlite", "postgres", "mysql", "mariadb"}, default="duckdb"
 
         Returns
         -------
@@ -209,9 +211,8 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         check_is_fitted(self)
         if method not in ("predict", "decision_function", "predict_proba") or not hasattr(self, method):
             raise ValueError(f"method must be one by which {type(self).__name__} predicts, not {method!r}.")
-        return model_sql(
-            self.rules_, np.atleast_1d(self.intercept_), self._fitted.schema, self._fitted.classes, method
-        )
+        sql = SqlWriter(self._fitted.schema, dialect)
+        return model_sql(self.rules_, np.atleast_1d(self.intercept_), self._fitted.classes, method, sql)
 
     def _to_json(self) -> dict[str, Any]:
         figures = {"radius": self.radius_, "gap": self.gap_, "n_passes": self.n_passes_}

@@ -1,96 +1,59 @@
-"""A rule model as a SQL expression."""
+"""Conditions and rule models as SQL expressions."""
 
 from __future__ import annotations
 
-import math
-from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from screening_plugins.conjunctions._rule import MISSING, Condition, Rule
-from screening_plugins.data import Schema
+from screening_plugins.features._sql import SqlWriter
 
-_LEAST_EXPONENT = -700  # some databases raise an error where exp would underflow
+_MAX_EXPONENT = 300  # some databases raise an error where exp would overflow or underflow
 
 
 def model_sql(
-    rules: Sequence[Rule], intercepts: np.ndarray, schema: Schema, classes: np.ndarray | None, method: str
+    rules: Sequence[Rule], intercepts: np.ndarray, classes: np.ndarray | None, method: str, sql: SqlWriter
 ) -> str | list[str]:
-    _check_names(rules, schema)
-    tests = [" AND ".join(_test(condition, schema) for condition in rule.conditions) for rule in rules]
-    coefficients = np.reshape([rule.coefficient for rule in rules], (len(rules), len(intercepts)))
-    margins = [
-        _margin(intercept, tests, own) for intercept, own in zip(intercepts, coefficients.T, strict=True)
-    ]
+    tests = [term_sql(rule.conditions, sql) for rule in rules]
+
+    def margin(coefficients: np.ndarray) -> str:
+        constant, *values = map(sql.literal, coefficients.tolist())
+        cases = (f"\n  + CASE WHEN {a} THEN {b} ELSE 0 END" for a, b in zip(tests, values, strict=True))
+        return f"({sql.double(constant)}{''.join(cases)})"
+
+    def power(coefficients: np.ndarray) -> str:
+        exponent = margin(coefficients)
+        if np.abs(coefficients).sum() > _MAX_EXPONENT:
+            for _ in range(2):
+                exponent = "-" + sql.greatest([exponent, f"-{_MAX_EXPONENT}"])
+        return f"EXP({exponent})" if coefficients.any() else "1"
+
+    outputs = np.vstack([intercepts, *(rule.coefficient for rule in rules)]).T
     if classes is None or method == "decision_function":
-        return margins[0] if len(margins) == 1 else margins
-    margins = ["0", *margins] if len(margins) == 1 else margins
-    largest = f"GREATEST({', '.join(margins)})"
+        return margin(outputs[0]) if len(outputs) == 1 else list(map(margin, outputs))
     if method == "predict_proba":
-        powers = [f"EXP(GREATEST({margin} - {largest}, {_LEAST_EXPONENT}))" for margin in margins]
-        return [f"({power} / ({' + '.join(powers)}))" for power in powers]
-    labels = list(map(_literal, classes.tolist()))
+        outputs = np.vstack([0 * outputs, outputs]) if len(outputs) == 1 else outputs
+        return [f"(1e0 / ({' + '.join(map(power, outputs - own))}))" for own in outputs]
+    labels, margins = list(map(sql.literal, classes.tolist())), list(map(margin, outputs))
     if len(labels) == 2:
-        return f"CASE WHEN {margins[1]} > 0 THEN {labels[1]} ELSE {labels[0]} END"
-    branches = (f"\nWHEN {margin} THEN {label}" for margin, label in zip(margins, labels, strict=True))
-    return f"CASE {largest}{''.join(branches)} END"
+        return f"CASE WHEN {margins[0]} > 0 THEN {labels[1]} ELSE {labels[0]} END"
+    branches = (f"\nWHEN {own} THEN {label}" for own, label in zip(margins, labels, strict=True))
+    return f"CASE {sql.greatest(margins)}{''.join(branches)} END"
 
 
-def _margin(intercept: float, tests: list[str], coefficients: np.ndarray) -> str:
-    pairs = zip(tests, coefficients.tolist(), strict=True)
-    cases = (f"\n  + CASE WHEN {test} THEN {_number(value)} ELSE 0 END" for test, value in pairs)
-    return f"(CAST({_number(intercept)} AS FLOAT8){''.join(cases)})"
+def term_sql(conditions: Sequence[Condition], sql: SqlWriter) -> str:
+    """True where all the conditions hold, and false or null elsewhere."""
+    return " AND ".join(_test(condition, sql) for condition in conditions)
 
 
-def _test(condition: Condition, schema: Schema) -> str:
-    """True where the condition holds, and false or null elsewhere."""
-    column, name = condition.column, _quoted(_label(schema, condition.column), '"')
-    if schema.is_categorical(column):
-        levels = schema.categories[column] if condition.value is None else condition._levels
-        if any(isinstance(level, str) for level in schema.categories[column]):
-            name, levels = f"CAST({name} AS VARCHAR)", tuple(map(str, levels))
-        test = f"{name} IN ({', '.join(map(_literal, levels))})"
+def _test(condition: Condition, sql: SqlWriter) -> str:
+    column, operator, value = condition.column, condition.operator, condition.value
+    if sql.schema.is_categorical(column):
+        test = sql.is_in(column, sql.schema.categories[column] if value is None else condition._levels)
         # An unseen category counts as missing.
-        return f"({test}) IS NOT TRUE" if condition._excludes or condition.operator == MISSING else test
-    number = f"EXTRACT(EPOCH FROM {name})" if column in schema.times else name
-    # In SQL, NaN is larger than every number.
-    number = f"NULLIF(CAST({number} AS FLOAT8), 'NaN')"
-    if condition.value is None:
-        return f"{number} IS {'' if condition.operator == MISSING else 'NOT '}NULL"
-    return f"{number} {condition.operator.replace('==', '=')} {_number(condition.value)}"
-
-
-def _label(schema: Schema, column: int) -> str:
-    return schema.names[column] if schema.labels is None else str(schema.labels[column])
-
-
-def _check_names(rules: Sequence[Rule], schema: Schema) -> None:
-    counts = Counter(str(label).lower() for label in schema.labels or ())
-    for name in (_label(schema, condition.column) for rule in rules for condition in rule.conditions):
-        if not name or counts[name.lower()] > 1:
-            raise ValueError(
-                f"SQL cannot name the column {name!r}, which is empty or differs from another only by case. "
-                "Rename it and fit again."
-            )
-
-
-def _literal(value: Any) -> str:
-    if isinstance(value, str):
-        return _quoted(value, "'")
-    return _number(value) if isinstance(value, float) else str(value).upper()
-
-
-def _number(value: float) -> str:
-    """With an exponent, since a plain decimal would not be read as a double."""
-    text = repr(float(value))
-    if math.isinf(value):
-        return f"CAST('{text}inity' AS FLOAT8)"
-    return text if "e" in text else f"{text.removesuffix('.0')}e0"
-
-
-def _quoted(text: str, mark: str) -> str:
-    if "\0" in text:
-        raise ValueError(f"SQL cannot hold {text!r}, which has a null character.")
-    return mark + text.replace(mark, 2 * mark) + mark
+        return f"({test}) IS NOT TRUE" if condition._excludes or operator == MISSING else test
+    number = sql.number(column, may_be_boolean=value is None or condition._style == "flag")
+    if value is None:
+        return f"{number} IS {'' if operator == MISSING else 'NOT '}NULL"
+    return f"{number} {operator.replace('==', '=')} {sql.literal(float(value))}"
