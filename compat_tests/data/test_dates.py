@@ -8,7 +8,9 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from screening_plugins.compare._dates import read_dates
 from screening_plugins.data import Schema, read_like, read_table
+from screening_plugins.data._units import Units
 
 MOMENTS = pd.Timestamp("1998") + pd.to_timedelta(np.random.default_rng(0).integers(0, 3e14, 300), "us")
 
@@ -33,6 +35,7 @@ def seconds(moments):
         ),
         *("%d/%m/%Y", "%m/%d/%Y %I:%M %p", "%d.%m.%Y", "%m/%d/%y", "%d-%b-%y", "%d%b%Y", "%B %d, %Y"),
         *("%a, %d %b %Y %H:%M:%S -0800", "%Y-%m-%d %H:%M:%S UTC", "%Y-%m", "%b %Y"),
+        *("%m/%Y", "%b-%y", "%d.%m.%y", "%m-%d-%y", "%Y%m%dT%H%M%S", "%G-W%V-%u"),
     ],
 )
 def test_text_gives_the_seconds_that_pandas_parses(style):
@@ -46,6 +49,31 @@ def test_text_gives_the_seconds_that_pandas_parses(style):
         assert_array_equal(
             read_like(pl.DataFrame({"when": [text[row]]}), schema).column(0), table.column(0)[row]
         )
+
+
+@pytest.mark.parametrize(
+    ("texts", "days"),
+    [
+        (["2024Q1", "2023-Q4", "Q2 2024"], ["2024-01-01", "2023-10-01", "2024-04-01"]),
+        (["3rd March 2024", "21st Jan 2024", "April 2nd, 2024"], ["2024-03-03", "2024-01-21", "2024-04-02"]),
+        (["2024-W05", "2023-W52", "2025-W01"], ["2024-01-29", "2023-12-25", "2024-12-30"]),
+        (["01/03/2024", "13/02/2024", "02/04/2024"], ["2024-03-01", "2024-02-13", "2024-04-02"]),
+    ],
+)
+def test_a_column_the_time_argument_and_the_command_read_alike(texts, days):
+    assert_array_equal(seconds(texts), seconds(pd.to_datetime(days)))
+    assert Units.read(3, time=texts).periods.tolist() == [1, 0, 2]
+    assert read_dates(pd.Series(texts), None).tolist() == pd.to_datetime(days, utc=True).tolist()
+
+
+def test_a_model_that_took_quarters_for_categories_still_does():
+    schema = Schema(1, ("when",), {0: ("2024Q1", "2024Q2")})
+    assert read_like(frame(["2024Q2", "2024Q3"]), schema).column(0).tolist() == [1, -1]
+
+
+def test_a_short_year_that_may_come_first_is_not_guessed():
+    with pytest.raises(ValueError, match="day or the month"):
+        read_table(frame(MOMENTS.strftime("%y-%m-%d")))
 
 
 def test_text_and_datetimes_stand_in_for_each_other():

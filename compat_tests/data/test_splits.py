@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from screening_plugins.data._splits import draw_folds
+from screening_plugins.data._splits import cross_fitting_parts, draw_folds, is_held_out
 from screening_plugins.data._units import Units
 
 
@@ -23,7 +23,7 @@ def test_no_unit_lies_on_both_sides_and_no_future_trains(seed):
         assert time is None or time[fold.train].max() < time[fold.held_out].min()
 
 
-def test_thin_evidence_takes_more_folds():
+def test_a_small_effective_sample_takes_more_folds():
     rng = np.random.default_rng(0)
     y = rng.normal(size=20_000)
     assert len(draw_folds(Units(), y)) == 1
@@ -43,8 +43,29 @@ def test_a_large_table_holds_out_little_and_needs_a_refit_only_under_time():
     (shuffled,), (timed,) = (
         draw_folds(units, y, classes=True) for units in (Units(), Units(periods=np.arange(len(y))))
     )
-    assert len(shuffled.held_out) == pytest.approx(20_000, abs=1) == len(timed.held_out)
+    assert len(shuffled.held_out) == pytest.approx(20_000, abs=3 * 20_000**0.5)
+    assert len(timed.held_out) == pytest.approx(20_000, abs=1)
     assert (shuffled.needs_refit, timed.needs_refit, timed.held_out[-1]) == (False, True, len(y) - 1)
+
+
+@pytest.mark.parametrize("sizes", [(40, 1960), (1960, 40), (20, 1960, 20), (400, 1200, 400)])
+def test_a_short_period_leaves_no_side_nearly_empty(sizes):
+    periods, y = np.repeat(np.arange(len(sizes)), sizes), np.random.default_rng(0).normal(size=2000)
+    units = Units(periods=periods, repeats=np.arange(2000) // 2)
+    folds = draw_folds(units, y)
+    assert len(folds[0].train) > 1400 and len(folds[0].held_out) > 300
+    for fold in folds:
+        assert len(fold.train) > 700 and periods[fold.train].max() <= periods[fold.held_out].min()
+        assert not set(fold.train // 2) & set(fold.held_out // 2)
+    assert np.bincount(cross_fitting_parts(units, 2000, 0)).max() <= 1200
+
+
+def test_a_hashed_fold_depends_on_keys_and_seed_alone():
+    keys = np.arange(10_000) // 2
+    whole = is_held_out(keys, 0.2, -1)
+    assert whole.tolist() == np.concatenate([is_held_out(one, 0.2, -1) for one in np.split(keys, 4)]).tolist()
+    assert whole.mean() == pytest.approx(0.2, abs=0.02) and (whole[::2] == whole[1::2]).all()
+    assert (whole & is_held_out(keys, 0.2, 0)).mean() == pytest.approx(0.04, abs=0.01)
 
 
 def test_a_tiny_table_has_no_folds_unless_it_has_groups():

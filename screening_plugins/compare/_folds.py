@@ -1,23 +1,19 @@
 """The folds that every contender is tested on. Groups, periods and copies of a row are never cut in two."""
 
-import warnings
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.model_selection import KFold, StratifiedKFold
+
+from screening_plugins.data._splits import N_PARTS, Sides, sides
 
 from ._errors import InputError
 from ._metrics import METRICS, Metric
 from ._sample import Sample
 
-PARTS_OF_ONE_FOLD = 5  # A single fold tests on one of so many parts.
 TESTED_SHARE_OF_TIME = 0.5
 BLOCKS_OF_TIME = 8  # Errors of neighbouring periods go together, so a fold has only so many independent ones.
 FEWEST_ROWS_OF_A_FIT = 8
-
-Sides = tuple[np.ndarray, np.ndarray]  # masks of the rows that train and that test
 
 
 class Fold(NamedTuple):
@@ -28,12 +24,12 @@ class Fold(NamedTuple):
 
     def samples(self, sample: Sample) -> tuple[Sample, Sample]:
         """Classes are numbered anew, since the hosts refuse a gap where the training rows lack one."""
-        sides = sample.take(self.train), sample.take(self.test)
+        both = sample.take(self.train), sample.take(self.test)
         if sample.n_classes:
-            seen = np.unique(sides[0].y)
-            train, test = (replace(side, y=seen.searchsorted(side.y), n_classes=len(seen)) for side in sides)
+            seen = np.unique(both[0].y)
+            train, test = (replace(side, y=seen.searchsorted(side.y), n_classes=len(seen)) for side in both)
             return train, test
-        return sides
+        return both
 
 
 def default_folds(n_rows: int) -> int:
@@ -41,47 +37,22 @@ def default_folds(n_rows: int) -> int:
     return 5 if n_rows <= 10_000 else 3 if n_rows <= 100_000 else 1
 
 
-def _shuffled(sample: Sample, codes: np.ndarray | None, n_folds: int, seed: int) -> Iterator[Sides]:
-    codes = np.arange(len(sample)) if codes is None else codes
-    _, first, unit = np.unique(codes, return_index=True, return_inverse=True)
-    n_parts, labels = n_folds if n_folds > 1 else min(PARTS_OF_ONE_FOLD, max(len(first), 2)), sample.y[first]
-    if len(first) < n_parts:
+def _sides(sample: Sample, n_folds: int, seed: int) -> list[Sides]:
+    units = sample.units
+    n_units = len(sample) if units.codes is None else len(np.unique(units.codes))
+    n_parts = n_folds if n_folds > 1 else min(N_PARTS, max(n_units, 2))
+    if n_units < n_parts and (sample.time is None or sample.groups is not None):
         kind = "different rows" if sample.groups is None else "groups"
-        raise InputError(f"{n_parts} folds need as many {kind}, and there are {len(first)}. Lower --folds.")
-    stratify = sample.n_classes and np.bincount(labels).max() >= n_parts
-    splitter = (StratifiedKFold if stratify else KFold)(n_parts, shuffle=True, random_state=seed)
-    with warnings.catch_warnings(action="ignore"):  # A class may be absent from a test fold.
-        parts = [test for _, test in splitter.split(labels, labels)]
-    for part in parts[:n_folds]:
-        tests = np.isin(unit, part)
-        yield ~tests, tests
-
-
-def _forward(time: np.ndarray, n_folds: int) -> Iterator[Sides]:
-    """Consecutive windows of about equally many rows, each tested after training on all that came before."""
-    periods, sizes = np.unique(time, return_counts=True)
-    if len(periods) < 3:
-        raise InputError(
-            f"The time column has {len(periods)} values. It takes three: to train, to stop and to test."
-        )
-    tested = TESTED_SHARE_OF_TIME if n_folds > 1 else 1 / PARTS_OF_ONE_FOLD
-    before = (np.cumsum(sizes) - sizes)[2:] / len(time)
-    cuts = np.linspace(1 - tested, 1, n_folds, endpoint=False)
-    starts = np.unique([periods[2 + np.abs(before - cut).argmin()] for cut in cuts])
-    for start, end in zip(starts, [*starts[1:], np.inf], strict=True):
-        yield time < start, (time >= start) & (time < end)
-
-
-def _sides(sample: Sample, n_folds: int, seed: int) -> Iterator[Sides]:
-    if sample.time is None:
-        yield from _shuffled(sample, sample.units.codes, n_folds, seed)
-    elif sample.groups is None:
-        yield from _forward(sample.time, n_folds)
-    else:  # other groups, at a later time
-        windows = list(_forward(sample.time, n_folds))
-        for index, (trains, tests) in enumerate(_shuffled(sample, sample.groups, n_folds, seed)):
-            early, _ = windows[index * len(windows) // n_folds]
-            yield trains & early, tests & ~early
+        raise InputError(f"{n_parts} folds need as many {kind}, and there are {n_units}. Lower --folds.")
+    if sample.time is not None:
+        if len(periods := np.unique(sample.time)) < 3:
+            raise InputError(
+                f"The time column has {len(periods)} values. It takes three: to train, to stop and to test."
+            )
+        units = units._replace(periods=np.maximum(sample.time, periods[1]))  # so the first two always train
+    tested = TESTED_SHARE_OF_TIME if n_folds > 1 else 1 / N_PARTS
+    cuts = np.linspace(1 - tested, 1, n_folds, endpoint=False).tolist()
+    return [*sides(units, sample.y, n_parts, cuts, seed)][n_folds - 1 :: -1]
 
 
 def _clusters(sample: Sample, test: np.ndarray) -> np.ndarray:

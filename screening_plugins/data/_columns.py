@@ -218,8 +218,8 @@ def as_numbers(raw: RawColumn, schema: Schema, column: int) -> np.ndarray:
     if isinstance(raw, Levels):
         text = [value for value in raw.values if isinstance(value, str)]
         if text and expected_time:
-            seconds = _dates.seconds(raw.values, expected_time, schema.day_first.get(column), name)
-            return np.append(seconds, np.nan)[raw.codes]
+            style = _dates.DateStyle(expected_time, schema.day_first.get(column))
+            return np.append(_dates.seconds(raw.values, style, name), np.nan)[raw.codes]
         if text:
             raise ValueError(
                 f"Column {name!r} was numeric at fit time, but now holds text, such as {text[0]!r}."

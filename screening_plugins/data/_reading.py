@@ -22,6 +22,7 @@ from screening_plugins.data._table import Table, exact_float_type
 _NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
 # A frame's library takes microseconds to hand out a column, which counts if the rows are few.
 _FEW_ROWS, _ROWS_WORTH_A_COPY = 32, 2048
+_FEW_VALUES = 32  # so few can serve as categories, if it is unclear what else they are
 _PLAIN_NUMBERS = {float, int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQfd")}
 _PLAIN_VALUES = {str, type(None), *_PLAIN_NUMBERS}
 
@@ -80,8 +81,8 @@ def read_table(X: Any, *, weights: np.ndarray | None = None, categorical: Any = 
     for index, name in enumerate(schema.names):
         raw = source.column(index, name)
         is_text = isinstance(raw, _columns.Levels) and not raw.declared and index not in declared
-        if is_text and (dates := _dates.detect(_columns.as_levels(raw).values, name)):
-            schema.times[index], day_first = dates
+        if is_text and (style := _date_style(_columns.as_levels(raw), name)):
+            schema.times[index], day_first, _ = style
             schema.rendered.add(index)
             if day_first is not None:
                 schema.day_first[index] = day_first
@@ -137,11 +138,24 @@ def record_features(estimator: Any, schema: Schema) -> None:
         vars(estimator).pop("feature_names_in_", None)
 
 
+def _date_style(levels: _columns.Levels, name: str) -> _dates.DateStyle | None:
+    style = _dates.detect(levels.values)
+    if style is None or (len(levels.values) <= _FEW_VALUES and (style.unclear or style.kind == "duration")):
+        return None
+    if style.unclear:
+        raise ValueError(
+            f"Column {name!r} holds dates as text, such as {style.unclear!r}, which do not show whether the "
+            "day or the month comes first. Convert it to datetimes, or list it among the categorical "
+            "features."
+        )
+    return style
+
+
 def _warn_about_numbers_as_text(levels: _columns.Levels, name: str) -> None:
     """One blank cell is enough to make a library read a column of amounts as text."""
     values = levels.values[:: len(levels.values) // 1000 + 1]
     n_numbers = sum(bool(_NUMBER.fullmatch(str(value))) for value in values)
-    if n_numbers > max(_dates.FEW_VALUES, 0.9 * len(values)):
+    if n_numbers > max(_FEW_VALUES, 0.9 * len(values)):
         warnings.warn(
             f"Column {name!r} holds text, so its {len(levels.values):,} values are taken as unordered "
             "categories, though they look like numbers. Convert it to numbers, or list it among the "

@@ -1,27 +1,23 @@
-"""Folds of whole units: as many as it takes to hold out enough evidence."""
+"""The one splitter. It never cuts a group or a set of copies, and never trains on a held-out row's future."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from screening_plugins._sampling import cutoff, draw
 from screening_plugins.data._units import Units
 
 N_PARTS = 5  # a fold holds out one of these, or less of a large table
-ENOUGH, AMPLE = (
-    1000,
-    20_000,
-)  # held-out evidence: add folds below the first, and hold out less above the second
+# Effective sample sizes of the held-out rows: add folds below the first, and hold out less above the second.
+ENOUGH, AMPLE = 1000, 20_000
 MAX_PILOT_ROWS = 500_000  # over all folds, unless the first alone has more
 FEWEST_UNITS = 15
-TIME_CUTS = (
-    0.8,
-    0.65,
-    0.5,
-)  # each fold trains on the rows up to this share, and holds out those to the cut before
+TIME_CUTS = 0.65, 0.5  # after the latest rows, folds hold out the windows that start at these shares
 NEGLIGIBLE_SHARE = 0.05
+LEAST_TRAINED = 1 / 3  # of a fold's rows; a pilot on fewer says little about a model of them all
 
-_Sides = tuple[np.ndarray, np.ndarray]  # which rows train, and which are held out
+Sides = tuple[np.ndarray, np.ndarray]  # masks of the rows that train, and of those that are held out
 
 
 class Fold(NamedTuple):
@@ -41,10 +37,10 @@ def draw_folds(
     seed: int = 0,
     enough: float = ENOUGH,
 ) -> list[Fold]:
-    """One to five folds; or none if the table is too small, and has neither groups nor time.
+    """Up to five folds, until the held-out rows have an effective sample size of `enough`.
 
-    `y` has a number for each row, which with `classes` counts from 0. Rows of weight 0 are in no fold.
-    Evidence is an effective number of units, which uneven weights, rare classes and heavy tails all lower.
+    Uneven weights, rare classes and heavy tails all lower that. A tiny table without groups or time gets no
+    folds. `y` has a number for each row, which with `classes` counts from 0. Rows of weight 0 are in no fold.
     """
     y = y if y.ndim == 1 else y[:, 0]  # the first of several targets, or a ranker's grades
     if weights is not None and not weights.all():
@@ -61,19 +57,19 @@ def draw_folds(
     if n_units < FEWEST_UNITS and not is_structured:
         return []
 
-    share = min(1 / N_PARTS, AMPLE / _evidence(mass, codes))
-    folds, evidence = [], 0.0
-    for trains, is_held in _sides(units, y, share, np.random.default_rng(seed)):
+    share = min(1 / N_PARTS, AMPLE / effective_size(mass, codes))
+    folds, held_out_size = [], 0.0
+    for trains, is_held in _pilot_sides(units, y, share, seed):
         train, held_out = np.flatnonzero(trains), np.flatnonzero(is_held)
-        if classes:  # a class that the pilot never saw has a loss that no round can mend
+        if classes:  # no round can help a class that is absent from the training rows
             held_out = held_out[np.bincount(y[train], minlength=y.max() + 1)[y[held_out]] > 0]
-        if not len(train) or not len(held_out):
+        if not len(held_out) or len(train) < LEAST_TRAINED * (len(train) + len(held_out)):
             continue
         weight = float(len(held_out) if weights is None else weights[held_out].sum())
         needs_refit = len(train) < (1 - NEGLIGIBLE_SHARE) * len(y) or units.periods is not None
         folds.append(Fold(train, held_out, weight, len(train) / len(y), needs_refit))
-        evidence += _evidence(mass[held_out], None if codes is None else codes[held_out])
-        if evidence >= enough or (len(folds) + 1) * len(y) > MAX_PILOT_ROWS:
+        held_out_size += effective_size(mass[held_out], None if codes is None else codes[held_out])
+        if held_out_size >= enough or (len(folds) + 1) * len(y) > MAX_PILOT_ROWS:
             break
     if not folds and is_structured:
         raise ValueError(
@@ -105,56 +101,87 @@ def row_mass(y: np.ndarray, weights: np.ndarray | None, classes: bool) -> np.nda
     return mass / mass.max() if mass.any() else np.ones(len(y))
 
 
-def _evidence(mass: np.ndarray, codes: np.ndarray | None) -> float:
+def effective_size(mass: np.ndarray, codes: np.ndarray | None) -> float:
     """Kish's effective sample size."""
     by_unit = mass if codes is None else np.bincount(codes, mass)
     return float(by_unit.sum() ** 2 / (by_unit @ by_unit or 1))
 
 
-def _sides(units: Units, y: np.ndarray, share: float, rng: np.random.Generator) -> Iterator[_Sides]:
+def is_held_out(keys: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """A fold by each row's key alone, which is the same however the rows are divided among workers."""
+    return _draw(keys, seed) < np.int64(cutoff(share))
+
+
+def cross_fitting_parts(units: Units, n_rows: int, seed: int) -> np.ndarray:
+    """Each row's part, of `N_PARTS`, whatever its label: whole units, or under `time` alone, stretches."""
+    if units.groups is None and units.periods is not None:
+        periods = _divisible_periods(units, np.zeros(n_rows), seed)
+        return (_shares_before(periods) * N_PARTS).astype(np.intp)[periods]
+    return draw(draw(seed % 2**32, 2), np.arange(n_rows) if units.codes is None else units.codes) % N_PARTS
+
+
+def sides(units: Units, y: np.ndarray, n_parts: int, cuts: Sequence[float], seed: int) -> Iterator[Sides]:
+    """Each of `n_parts` in turn; under time, the `windows` at `cuts`; under both, later rows of each part."""
     if units.periods is None:
-        for is_held in _parts(units.codes, y, share, rng):
-            yield ~is_held, is_held
+        parts = _deal(units.codes, y, n_parts, seed)
+        yield from ((parts != part, parts == part) for part in range(n_parts))
     elif units.groups is None:
-        yield from _windows(units.periods, share)
+        yield from windows(units.periods, cuts)
     else:
-        early, late = next(_windows(units.periods, 1 / N_PARTS))
-        for is_held in _parts(units.groups, y, 1 / N_PARTS, rng):
-            yield early & ~is_held, late & is_held
+        parts, early = _deal(units.groups, y, n_parts, seed), [one for one, _ in windows(units.periods, cuts)]
+        for part in range(n_parts):
+            is_early = early[part * len(early) // n_parts]
+            yield is_early & (parts != part), ~is_early & (parts == part)
 
 
-def _parts(
-    codes: np.ndarray | None, y: np.ndarray, share: float, rng: np.random.Generator
-) -> Iterator[np.ndarray]:
-    """Disjoint sets of units. They are dealt out in order of their mean label, which stratifies them."""
+def windows(periods: np.ndarray, cuts: Sequence[float]) -> Iterator[Sides]:
+    """Consecutive windows of time, the latest first, each held out from all the rows before it.
+
+    Each starts with the period that is nearest to one of `cuts`, which are shares of the rows.
+    """
+    starts, end = np.flatnonzero(np.bincount(periods))[1:], periods.max() + 1
+    before = _shares_before(periods)[starts]
+    for start in sorted({starts[np.abs(before - cut).argmin()] for cut in cuts}, reverse=True):
+        yield periods < start, (periods >= start) & (periods < end)
+        end = start
+
+
+def _pilot_sides(units: Units, y: np.ndarray, share: float, seed: int) -> Iterator[Sides]:
+    if units.periods is not None:
+        units = units._replace(periods=_divisible_periods(units, y, seed))
+    elif share < 1 / N_PARTS:
+        is_held = is_held_out(np.arange(len(y)) if units.codes is None else units.codes, share, seed)
+        return iter([(~is_held, is_held)])
+    cuts = (1 - share, *TIME_CUTS) if units.groups is None else (1 - 1 / N_PARTS,)
+    return sides(units, y, N_PARTS, cuts, seed)
+
+
+def _divisible_periods(units: Units, y: np.ndarray, seed: int) -> np.ndarray:
+    """If every cut leaves too few rows on one side, the period in the way counts as several, at random."""
+    assert units.periods is not None
+    periods, before = units.periods, _shares_before(units.periods)
+    if np.any((before >= LEAST_TRAINED) & (before <= 1 - NEGLIGIBLE_SHARE)):
+        return periods
+    is_long = periods == np.bincount(periods).argmax()
+    return periods * N_PARTS + is_long * _deal(units.repeats, y, N_PARTS, seed)
+
+
+def _shares_before(periods: np.ndarray) -> np.ndarray:
+    sizes = np.bincount(periods)
+    return (np.cumsum(sizes) - sizes) / len(periods)
+
+
+def _deal(codes: np.ndarray | None, y: np.ndarray, n_parts: int, seed: int) -> np.ndarray:
+    """Each row's part. Units are dealt out in order of their mean label, which stratifies them."""
     if codes is not None:
         codes = np.unique(codes, return_inverse=True)[1]
-    n_units = len(y) if codes is None else int(codes.max()) + 1
-    if share < 1 / N_PARTS:
-        part = np.ones(n_units, np.int8)
-        part[rng.choice(n_units, int(share * n_units), replace=False)] = 0
-        yield (part if codes is None else part[codes]) == 0
-        return
-    labels = y if codes is None else np.bincount(codes, y) / np.bincount(codes)
-    shuffled = rng.permutation(n_units)
-    hands = rng.permuted(np.tile(np.arange(N_PARTS, dtype=np.int8), (-(-n_units // N_PARTS), 1)), axis=1)
-    part = np.empty(n_units, np.int8)
-    part[shuffled[np.argsort(labels[shuffled], kind="stable")]] = hands.ravel()[:n_units]
-    by_row = part if codes is None else part[codes]
-    sizes = np.bincount(by_row, minlength=N_PARTS)
-    # A part that one huge group fills would leave its pilot little to train on.
-    for index in np.flatnonzero(sizes <= len(y) / 2):
-        yield by_row == index
+        return _deal(None, np.bincount(codes, y) / np.bincount(codes), n_parts, seed)[codes]
+    order = np.lexsort((_draw(np.arange(len(y)), seed), y))
+    places = np.arange(len(y), 2 * len(y) + -len(y) % n_parts).reshape(-1, n_parts)
+    parts = np.empty(len(y), np.intp)
+    parts[order] = _draw(places, seed).argsort(axis=1).ravel()[: len(y)]
+    return parts
 
 
-def _windows(periods: np.ndarray, share: float) -> Iterator[_Sides]:
-    """The latest rows, and then earlier windows, each after the rows that train. Cuts lie between periods."""
-    sizes = np.bincount(periods)
-    present = np.flatnonzero(sizes)
-    before = (np.cumsum(sizes) - sizes)[present[1:]] / len(periods)
-    end, previous = periods.max() + 1, None
-    for cut in (1 - share, *TIME_CUTS[1:]):
-        start = present[1 + np.abs(before - cut).argmin()]
-        if start != previous:
-            yield periods < start, (periods >= start) & (periods < end)
-            end = previous = start
+def _draw(keys: np.ndarray, seed: int) -> np.ndarray:
+    return draw(draw(seed % 2**32, 3), keys)

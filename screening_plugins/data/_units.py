@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import datetime
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from screening_plugins.data import _columns
+from screening_plugins.data import _columns, _dates
 from screening_plugins.data._duplicates import find_repeats, refine
 from screening_plugins.data._table import Table
 from screening_plugins.data._targets import on_host
@@ -80,22 +79,25 @@ def _period_codes(time: Any, n_rows: int) -> np.ndarray:
     try:
         distinct, codes = np.unique(values, return_inverse=True)
         if isinstance(distinct[0], str):
-            return np.unique([_moment(text) for text in distinct], return_inverse=True)[1][codes]
+            return np.unique(_moments(distinct.tolist()), return_inverse=True)[1][codes]
     except TypeError as error:
         raise TypeError(f"time must hold values that can be put in order: {error}.") from None
     return codes
 
 
-def _moment(text: str) -> Any:
-    """Only ISO 8601 is read, as 03/04/2024 is March in some countries and April in others."""
-    padded = f"{text}-01-01"[:10] if len(text) in (4, 7) else text  # a year, or a month
-    try:
-        return datetime.datetime.fromisoformat(padded)
-    except ValueError:
+def _moments(texts: list[str]) -> np.ndarray:
+    """Numbers in the order of time, for distinct texts that are sorted."""
+    if all(text.isdecimal() and len(text) == len(texts[0]) for text in texts):  # such as years, or 20240331
+        return np.arange(len(texts))
+    # Beside longer dates, a year is its first day.
+    texts = [f"{text}-01" if len(text) == 4 and text.isdecimal() else text for text in texts]
+    seconds = (_dates.detect(texts) or _dates.DateStyle("datetime")).seconds(texts)
+    if np.isnan(seconds).any():
         raise ValueError(
-            f"time holds text such as {str(text)!r}, whose order is not certain. Give datetimes, numbers, or "
-            "ISO dates such as '2024-03-31'."
-        ) from None
+            f"time holds text such as {texts[np.isnan(seconds).argmax()]!r}, whose order is not certain. "
+            "Give datetimes, numbers, or ISO dates such as '2024-03-31'."
+        )
+    return seconds
 
 
 def _values(given: Any, n_rows: int, name: str) -> np.ndarray:

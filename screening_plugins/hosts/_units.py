@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from screening_plugins._sampling import cutoff, draw
+from screening_plugins._sampling import draw
 from screening_plugins.data._duplicates import refine
-from screening_plugins.data._splits import N_PARTS, Fold, draw_folds, row_mass
+from screening_plugins.data._splits import N_PARTS, Fold, draw_folds, is_held_out, row_mass
 from screening_plugins.data._units import Units
 from screening_plugins.hosts._cluster import own_rows
 from screening_plugins.hosts._copies import NEGLIGIBLE_TWINS, PROBE_LEAVES, find_copies
@@ -51,7 +51,7 @@ def split_rows(engine: Engine, units: Units, enough: float) -> Split:
             _, first, numbers = np.unique(copies[own], return_index=True, return_inverse=True)
             owners, n_rows = first[numbers], int(copies.max()) + 1
 
-    seed = engine.settings.seed % 2**32
+    seed = engine.settings.seed
     folds = draw_folds(units, labels[0], weights.astype(float), classes=classes, seed=seed, enough=enough)
     folds = [
         fold._replace(train=own_rows(fold.train, own), held_out=own_rows(fold.held_out, own))
@@ -90,7 +90,7 @@ def _hashed_fold(engine: Engine, own: slice, n_rows: int) -> Fold:
         if cluster.place(len(np.unique(hashes)))[1] * MOST_COPIES > n_rows:  # or they are equal by chance
             keys = hashes
     share = min(1 / N_PARTS, HASHED_HELD_OUT / n_rows)
-    is_held = draw(engine.settings.seed % 2**32, keys) < cutoff(share)
+    is_held = is_held_out(keys, share, engine.settings.seed)
     if not cluster.can_gather and cluster.place(bool(is_held.all() or not is_held.any()))[1]:
         reason = "each worker must hold some of its rows out"
         raise refuse("a worker that has only a few rows or queries", reason, "Repartition the data evenly")
