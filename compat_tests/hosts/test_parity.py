@@ -20,7 +20,7 @@ from compat_tests.hosts._hosts import (
 )
 from screening_plugins import LearnedScreening, ScreeningParams
 from screening_plugins.hosts import _plan
-from screening_plugins.hosts._forest import Forest
+from screening_plugins.hosts._forest import RoundTrees
 from screening_plugins.selection._defaults import Candidate
 
 pytestmark = short_runs
@@ -51,7 +51,7 @@ def rewriting(request, host, monkeypatch):
     if request.param == "forced rewriting":
         if "sampling" in request.node.name and host.name == "xgboost" and host.library.__version__ < "3.4":
             pytest.skip("on XGBoost 3.2, reloading a model takes one draw from the sampler")
-        monkeypatch.setattr(Forest, "is_unchanged_by", lambda *_: calls.append(1))
+        monkeypatch.setattr(RoundTrees, "is_unchanged_by", lambda *_: calls.append(1))
     yield
     assert bool(calls) == (request.param == "forced rewriting")
 

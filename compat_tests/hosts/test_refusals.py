@@ -109,7 +109,8 @@ def test_a_newer_host_must_pass_the_self_test(host, monkeypatch):
     monkeypatch.setattr(host.callback, "_passed_self_test", False)
     with monkeypatch.context() as changed_host:
         # A host whose loop no longer calls the stand-in's update would train without screening.
-        stand_in = f"screening_plugins.{host.name}._booster.ScreenedBooster"
+        kind = "XG" if host.name == "xgboost" else "LGBM"
+        stand_in = f"screening_plugins.{host.name}._booster.Screened{kind}Booster"
         changed_host.setattr(f"{stand_in}.update", host.library.Booster.update)
         with pytest.raises(RuntimeError, match=rf"self-test on {host.name} 99.*pip install"):
             host.callback()

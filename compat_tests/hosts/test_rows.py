@@ -10,7 +10,7 @@ from compat_tests.hosts._hosts import RULES
 from screening_plugins import ScreeningParams, losses
 from screening_plugins._sampling import in_bag
 from screening_plugins.hosts._cluster import Cluster
-from screening_plugins.hosts._forest import Forest
+from screening_plugins.hosts._forest import RoundTrees
 from screening_plugins.hosts._rows import BuiltInObjective, TrainingRows
 from screening_plugins.native import _hosts
 from screening_plugins.screening import _rules
@@ -28,7 +28,7 @@ def make_forest(n_outputs, leaf_steps):
         steps += [np.zeros(len(values) - 1), values]
         starts.append(starts[-1] + len(nodes))
     gain = np.random.default_rng(0).exponential(20, starts[-1])
-    return Forest(n_outputs, starts, np.hstack(children).astype(np.int32), gain, np.concatenate(steps))
+    return RoundTrees(n_outputs, starts, np.hstack(children).astype(np.int32), gain, np.concatenate(steps))
 
 
 @pytest.mark.parametrize("n_rows", [1, 257, 140_001])

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from screening_plugins.data._units import Units
-from screening_plugins.hosts._fit import Fit, decode
-from screening_plugins.hosts._screener import refuse
+from screening_plugins.hosts._fit import ScreenedFit, decode
+from screening_plugins.hosts._settings import refuse
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams, check_screening
 from screening_plugins.selection._report import (
     PilotRecord,
@@ -139,7 +139,7 @@ class BaseScreeningCallback(ABC):
 
     def _start(
         self, folds: Sequence[tuple[int, Units]], max_rounds: int | None, already_screened: bool
-    ) -> list[Fit]:
+    ) -> list[ScreenedFit]:
         """Forget the last run, and make a fit for each fold: its rounds so far, and its rows' units."""
         if already_screened:
             raise refuse("a second ScreeningCallback", "a tree is screened once", "Pass only one")
@@ -147,12 +147,12 @@ class BaseScreeningCallback(ABC):
         self.history_, self._reports = history, reports
         params = check_screening(self.params)
         return [
-            Fit(params, units, history, reports, fold, first_round, max_rounds)
+            ScreenedFit(params, units, history, reports, fold, first_round, max_rounds)
             for fold, (first_round, units) in enumerate(folds)
         ]
 
     @staticmethod
-    def _warn_if_cut_short(fits: Sequence[Fit]) -> None:
+    def _warn_if_cut_short(fits: Sequence[ScreenedFit]) -> None:
         if n_rounds := max((fit.n_rounds for fit in fits if fit.is_cut_short), default=0):
             warn_round_limit(n_rounds, "num_boost_round (n_estimators)")
 
@@ -201,7 +201,7 @@ class BaseScreeningCallback(ABC):
     @staticmethod
     @abstractmethod
     def _stored_history(model: Any) -> str | None:
-        """What `Fit.encode` left in a model."""
+        """What `ScreenedFit.encode` left in a model."""
 
     @abstractmethod
     def _fit_sample(self, X: np.ndarray, y: np.ndarray, n_rounds: int) -> tuple[np.ndarray, list[Any], int]:

@@ -1,67 +1,19 @@
 """What the shared code asks of a host. XGBoost and LightGBM each implement these."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from enum import IntEnum
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy import sparse
 
-if TYPE_CHECKING:
-    from scipy import sparse
-
-    from screening_plugins.hosts._cluster import Cluster
-    from screening_plugins.hosts._forest import Round
-    from screening_plugins.hosts._screener import Screener
+from screening_plugins.hosts._cluster import Cluster
+from screening_plugins.hosts._forest import Round
+from screening_plugins.hosts._screener import Screener
+from screening_plugins.hosts._settings import HostSettings
+from screening_plugins.screening._params import LearnedScreening, ScreeningParams
 
 PROBE_L2 = 2.0**20  # so heavy a penalty favours even splits, which tell the most rows apart
-
-
-class Access(IntEnum):
-    """How much of a round the callback can take over."""
-
-    NONE = 0  # the host's trees must stay as they are
-    TREES = 1  # the host computes the gradients, and its trees are screened by their recorded gains
-    ROWS = 2  # the callback computes the gradients, and the host only grows trees on them
-
-
-class Obstacle(NamedTuple):
-    """A setting that limits the callback's access."""
-
-    access: Access  # what it leaves
-    setting: str
-    reason: str
-    way_out: str
-    spares: str = ""  # "fixed" or "learned", if that kind of rule goes on in spite of it
-
-
-class Settings(Protocol):
-    """A host's parameters at one moment. Two are equal if no parameter differs."""
-
-    @property
-    def learning_rate(self) -> float: ...
-
-    @property
-    def seed(self) -> int: ...
-
-    @property
-    def subsample(self) -> float: ...
-
-    @property
-    def depth_and_leaves(self) -> tuple[int, int]:
-        """The limits on a tree. One that is not positive is no limit."""
-
-    @property
-    def max_delta_step(self) -> float:
-        """The largest value of a leaf, before the learning rate; or infinity."""
-
-    @property
-    def plain_l2(self) -> float | None:
-        """The L2 penalty, if nothing else shapes a leaf's value."""
-
-    def obstacles(self, custom_objective: bool) -> list[Obstacle]: ...
 
 
 class Data(NamedTuple):
@@ -74,7 +26,7 @@ class Data(NamedTuple):
     bin_counts: np.ndarray  # for each feature; at most 1 if it cannot be split
 
 
-class Sample(NamedTuple):
+class Recipe(NamedTuple):
     """The rows that a run trains on."""
 
     # For each row, the row that carries its weight: itself, its first copy, or -1 if it is left out.
@@ -82,7 +34,7 @@ class Sample(NamedTuple):
     subsample: float = 1.0  # the bag, unless the user sets one
 
 
-class Run(Protocol):
+class HostRun(Protocol):
     """The rounds of the user's model.
 
     Under `Access.ROWS` it can also `append` a pilot's round, `skip_to` that pilot's margins, and `shift` each
@@ -92,7 +44,7 @@ class Run(Protocol):
     def grow(self) -> Round: ...
 
 
-class Pilot(Protocol):
+class HostPilot(Protocol):
     """Rounds on a booster that the user never sees. Under `Access.ROWS` it also has its `rows`."""
 
     def grow(self) -> Round: ...
@@ -105,7 +57,7 @@ class Engine(Protocol):
     """A user's booster and training set, before the first round."""
 
     @property
-    def settings(self) -> Settings: ...
+    def settings(self) -> HostSettings: ...
 
     @property
     def data(self) -> Data: ...
@@ -123,9 +75,9 @@ class Engine(Protocol):
     def quietly(self) -> AbstractContextManager[object]:
         """Inside this, the host logs nothing."""
 
-    def start_run(self, screener: Screener, sample: Sample) -> Run: ...
+    def start_run(self, screener: Screener, recipe: Recipe) -> HostRun: ...
 
-    def start_pilot(self, screener: Screener, sample: Sample, held_out: np.ndarray) -> Pilot: ...
+    def start_pilot(self, screener: Screener, recipe: Recipe, held_out: np.ndarray) -> HostPilot: ...
 
     def read_cells(self, rows: np.ndarray, most_cells: int) -> sparse.csr_array | None:
         """These rows' values, or their bins; or None if that takes reading more than `most_cells`."""
@@ -135,3 +87,11 @@ class Engine(Protocol):
 
         It takes float32 gradients and hessians, together of shape (2, n_outputs, n_rows).
         """
+
+
+def new_screener(
+    params: ScreeningParams | LearnedScreening, engine: Engine, threshold: float = 0.0, stride: int = 1
+) -> Screener:
+    return Screener(
+        params, engine.settings, engine.custom_objective, engine.data.bin_counts, threshold, stride
+    )

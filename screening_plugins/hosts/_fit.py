@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from screening_plugins.data._units import Units
-from screening_plugins.hosts._engine import Engine, Sample, Settings
+from screening_plugins.hosts._engine import Engine, Recipe, new_screener
 from screening_plugins.hosts._forest import Round
 from screening_plugins.hosts._plan import Plan
-from screening_plugins.hosts._screener import Screener, refuse
+from screening_plugins.hosts._settings import HostSettings, refuse
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams
 from screening_plugins.selection._report import PilotReport, RoundRecord, round_record
 
 HISTORY_KEY = "screening_history"
 
 
-class Fit:
+class ScreenedFit:
     """It fills in a history and a list of reports, which the folds of a cross-validation share."""
 
     def __init__(
@@ -41,18 +41,18 @@ class Fit:
         return self._plan is not None and not self.finished
 
     def start(self, engine: Engine) -> Any:
-        """Run the pilots, if the rule has any, and return the engine's run of the user's model."""
+        """HostRun the pilots, if the rule has any, and return the engine's run of the user's model."""
         if isinstance(self.params, ScreeningParams):
-            self._screener, sample = Screener(self.params, engine), Sample()
+            self._screener, recipe = new_screener(self.params, engine), Recipe()
         else:
             self._check_units(engine)
             self._plan = Plan(engine, self._units, self._max_rounds)
-            self._screener, sample = self._plan.final_run()
+            self._screener, recipe = self._plan.final_run()
             self._is_replaying = self._plan.replayed is not None
-        self._run: Any = engine.start_run(self._screener, sample)
+        self._run: Any = engine.start_run(self._screener, recipe)
         return self._run
 
-    def grow(self, settings: Settings) -> None:
+    def grow(self, settings: HostSettings) -> None:
         """Add a round to the user's model."""
         plan, rule = self._plan, self._screener.rule
         grown = self._run.grow() if plan is None else self._follow(plan, settings)
@@ -66,7 +66,7 @@ class Fit:
         elif plan and not grown.proposed:
             self.finished = True
 
-    def _follow(self, plan: Plan, settings: Settings) -> Round:
+    def _follow(self, plan: Plan, settings: HostSettings) -> Round:
         first_rate = plan.settings.learning_rate
         self._progress += settings.learning_rate / first_rate if first_rate > 0 else 1
         plan.look_beyond(self._progress)
@@ -108,7 +108,7 @@ class Fit:
 
 
 def decode(text: str) -> tuple[ScreeningParams | None, list[Any], PilotReport]:
-    """What `Fit.encode` wrote. Release 0.1.0 wrote no report."""
+    """What `ScreenedFit.encode` wrote. Release 0.1.0 wrote no report."""
     rule, fields, records, *reports = json.loads(text)
     report = PilotReport()
     for loss, curve, *pilots in reports:

@@ -15,7 +15,7 @@ class Decision(NamedTuple):
     step: np.ndarray  # what each node adds to a margin after screening
 
 
-class Forest:
+class RoundTrees:
     """`leaves` is always (n_trees, n_rows): the node that a row fell in, counted from its tree's root."""
 
     # Where the host's settings call for them, each has an entry for each node.
@@ -76,8 +76,8 @@ class Round(NamedTuple):
 
     proposed: int
     kept: int
-    screened: tuple[Forest, Decision] | None = None  # None if the host keeps the trees itself
+    screened: tuple[RoundTrees, Decision] | None = None  # None if the host keeps the trees itself
 
     @classmethod
-    def of(cls, forest: Forest, decision: Decision) -> "Round":
+    def of(cls, forest: RoundTrees, decision: Decision) -> "Round":
         return cls(forest.n_splits, int(np.count_nonzero(decision.keep)), (forest, decision))

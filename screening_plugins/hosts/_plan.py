@@ -10,9 +10,10 @@ import numpy as np
 from screening_plugins._progress import progress_bar
 from screening_plugins.data._splits import Fold
 from screening_plugins.data._units import Units
-from screening_plugins.hosts._engine import Access, Engine, Pilot, Sample, Settings
+from screening_plugins.hosts._engine import Engine, HostPilot, Recipe, new_screener
 from screening_plugins.hosts._forest import Round
-from screening_plugins.hosts._screener import Screener, choose_access, divergence
+from screening_plugins.hosts._screener import Screener, divergence
+from screening_plugins.hosts._settings import Access, HostSettings, choose_access
 from screening_plugins.hosts._units import split_rows
 from screening_plugins.screening._params import LearnedScreening
 from screening_plugins.selection._defaults import HOSTS, Candidate
@@ -29,13 +30,13 @@ HORIZON, FEWEST_RACED, MOST_RACED = 30.0, 100, 1000
 class RecordedPilot:
     """A host's pilot as the race wants it."""
 
-    def __init__(self, pilot: Pilot, keeps_trees: bool) -> None:
+    def __init__(self, pilot: HostPilot, keeps_trees: bool) -> None:
         self.pilot: Any = pilot
         self.initial_loss = self._least = pilot.held_out_loss()
         # The rounds so far, and the training rows' margins after the best of them.
         self.rounds: list[Round] | None = [] if keeps_trees else None
         self.n_best, self.best_margins = 0, None
-        self.widenings: list[np.ndarray] = []  # after each round; see `HeldOut`
+        self.widenings: list[np.ndarray] = []  # after each round; see `HeldOutLoss`
 
     def run(self, n_rounds: int) -> np.ndarray:
         grown, loss = self.pilot.grow(), self.pilot.held_out_loss()
@@ -55,7 +56,7 @@ class RecordedPilot:
         return self.pilot.held_out_margins()
 
 
-def _candidates(access: Access, settings: Settings, n_rows: int, unit_size: float) -> list[Candidate]:
+def _candidates(access: Access, settings: HostSettings, n_rows: int, unit_size: float) -> list[Candidate]:
     """The rule takes rows as independent. Noise that a unit's rows share scores `unit_size` times as high."""
     depth, leaves = settings.depth_and_leaves
     n_leaves = min(2 ** min(depth, 5) if depth > 0 else 32, leaves if leaves > 0 else 32)
@@ -123,10 +124,10 @@ class Plan:
         mean = np.average(shifts, axis=0, weights=[fold.weight for fold in self._folds])
         return mean if mean.any() else None
 
-    def final_run(self) -> tuple[Screener, Sample]:
+    def final_run(self) -> tuple[Screener, Recipe]:
         candidate = self._trials[0].candidate
-        screener = Screener(LearnedScreening(), self._engine, candidate.threshold)
-        return screener, Sample(self._owners, candidate.subsample)
+        screener = new_screener(LearnedScreening(), self._engine, candidate.threshold)
+        return screener, Recipe(self._owners, candidate.subsample)
 
     def look_beyond(self, n_rounds: float) -> None:
         """Let the winner's pilots go on, until they have stopped or call for more than `n_rounds`."""
@@ -152,11 +153,11 @@ class Plan:
         loss = best.loss if is_complete or not reached else float(best.losses.values[reached - 1])
         return PilotReport.of(self._trials, [n_rounds], [1.0], loss, -loss)
 
-    def _start_pilot(self, candidate: Candidate, fold: Fold) -> Pilot:
+    def _start_pilot(self, candidate: Candidate, fold: Fold) -> HostPilot:
         owners = np.full(self._engine.data.labels.shape[1], -1)
         owners[fold.train] = fold.train if self._owners is None else self._owners[fold.train]
-        screener = Screener(LearnedScreening(), self._engine, candidate.threshold, self._stride)
-        return self._engine.start_pilot(screener, Sample(owners, candidate.subsample), fold.held_out)
+        screener = new_screener(LearnedScreening(), self._engine, candidate.threshold, self._stride)
+        return self._engine.start_pilot(screener, Recipe(owners, candidate.subsample), fold.held_out)
 
     @contextmanager
     def _open_pilot(self, candidate: Candidate, fold: Fold) -> Iterator[RecordedPilot]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from screening_plugins.hosts._cluster import Cluster
-from screening_plugins.hosts._forest import Forest
+from screening_plugins.hosts._forest import RoundTrees
 from screening_plugins.losses import Loss
 from screening_plugins.native import _hosts
 
@@ -69,7 +69,7 @@ class CustomObjective(NamedTuple):
 Objective = BuiltInObjective | CustomObjective
 
 
-class HeldOut:
+class HeldOutLoss:
     """The mean loss of some of the rows, over all workers.
 
     A custom objective gives only its gradients. They are integrated along the margins' path, by the trapezoid
@@ -127,7 +127,7 @@ class HeldOut:
 
 
 class TrainingRows:
-    """The screened margins, and each round's gradients and bag. `owners` is as in `Sample`."""
+    """The screened margins, and each round's gradients and bag. `owners` is as in `Recipe`."""
 
     def __init__(
         self,
@@ -140,7 +140,9 @@ class TrainingRows:
         held_out: np.ndarray | None = None,
     ) -> None:
         self.n_threads, self.cluster, n_rows = n_threads, cluster, margins.shape[1]
-        self._held_out = None if held_out is None else HeldOut(objective, held_out, sample_weights, cluster)
+        self._held_out = (
+            None if held_out is None else HeldOutLoss(objective, held_out, sample_weights, cluster)
+        )
         self._held_out_gradients: np.ndarray | None = None
         trains = np.ones(n_rows, bool) if sample_weights is None else sample_weights > 0
         self._owners = owners
@@ -207,8 +209,8 @@ class TrainingRows:
         """A copy of a host's scores or leaves, in the memory that holds the rows."""
         return values.copy()
 
-    def find_leaves(self, forest: Forest, before: Any, after: Any, scale: float = 1) -> Any:
-        """`Forest.find_leaves`, for scores from `copy_in`."""
+    def find_leaves(self, forest: RoundTrees, before: Any, after: Any, scale: float = 1) -> Any:
+        """`RoundTrees.find_leaves`, for scores from `copy_in`."""
         return forest.find_leaves(before, after, self.n_threads, scale)
 
     def draw_bag(self, seed: int, round_index: int, rate: float, scale: float = 1) -> Any:
@@ -216,11 +218,11 @@ class TrainingRows:
         self._update_derivatives()
         return _hosts.draw_bag(self._struct, seed, round_index, rate, scale, self.n_threads)
 
-    def leaf_sums(self, forest: Forest, leaves: np.ndarray) -> np.ndarray:
+    def leaf_sums(self, forest: RoundTrees, leaves: np.ndarray) -> np.ndarray:
         """The proposals' sums at their leaves, over all workers: one exchange, however many the trees."""
         return self.cluster.total(_hosts.leaf_sums(self._struct, forest.struct, leaves, self.n_threads))
 
-    def add(self, forest: Forest, leaves: np.ndarray, step: np.ndarray) -> None:
+    def add(self, forest: RoundTrees, leaves: np.ndarray, step: np.ndarray) -> None:
         forest.add_to(self.margins, leaves, step, self.n_threads)
         self._are_derivatives_current = False
 

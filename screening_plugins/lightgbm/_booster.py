@@ -8,15 +8,15 @@ from typing import Any
 
 import lightgbm
 
-from screening_plugins.hosts._fit import Fit
-from screening_plugins.lightgbm._engine import Engine, count_bins
+from screening_plugins.hosts._fit import ScreenedFit
+from screening_plugins.lightgbm._engine import LightGBMEngine, count_bins
 from screening_plugins.lightgbm._host import Host, evaluate_scores, resume_training, swap_handles, verbosity
-from screening_plugins.lightgbm._run import Run
-from screening_plugins.lightgbm._settings import Settings
+from screening_plugins.lightgbm._run import LightGBMRun
+from screening_plugins.lightgbm._settings import LightGBMSettings
 
 
 def _of_screened_model(name: str) -> Callable[..., Any]:
-    def method(self: "ScreenedBooster", *arguments: Any, **options: Any) -> Any:
+    def method(self: "ScreenedLGBMBooster", *arguments: Any, **options: Any) -> Any:
         return getattr(self.plain(), name)(*arguments, **options)
 
     return method
@@ -66,19 +66,19 @@ class StoppedBooster(lightgbm.Booster):
     rollback_one_iter = _refused("rollback_one_iter", "on screened trees", "Pass num_iteration to predict")
 
 
-class ScreenedBooster(lightgbm.Booster):
+class ScreenedLGBMBooster(lightgbm.Booster):
     """Trains and evaluates through a run. Whoever reads the model sees the screened one."""
 
-    fit: Fit
+    fit: ScreenedFit
     best_round: tuple[int, list[Any]] | None  # on the first validation metric, with that round's results
     in_cv: bool
     stops_early: bool  # whether the user has asked for the host's early stopping
-    _run: Run  # from the first round on: only then does the host show a custom objective
-    _settings: Settings
+    _run: LightGBMRun  # from the first round on: only then does the host show a custom objective
+    _settings: LightGBMSettings
     _plain: lightgbm.Booster | None
 
     @classmethod
-    def take_over(cls, booster: Any, fit: Fit, in_cv: bool, stops_early: bool) -> None:
+    def take_over(cls, booster: Any, fit: ScreenedFit, in_cv: bool, stops_early: bool) -> None:
         booster.__class__ = cls
         vars(booster).update(fit=fit, in_cv=in_cv, best_round=None, stops_early=stops_early, _plain=None)
 
@@ -94,7 +94,7 @@ class ScreenedBooster(lightgbm.Booster):
         may_train_on = not self.in_cv
         grower = lightgbm.Booster(model_str=run.model_text(fit.encode()))
         swap_handles(self, grower)
-        for name in ScreenedBooster.__annotations__:
+        for name in ScreenedLGBMBooster.__annotations__:
             delattr(self, name)
         self.__class__ = lightgbm.Booster  # type: ignore[assignment]
 
@@ -122,9 +122,9 @@ class ScreenedBooster(lightgbm.Booster):
 
     def update(self, train_set: Any = None, fobj: Any = None) -> bool:
         if not self.fit.n_rounds:
-            self._settings = Settings(Host(self).text(n_rounds=1))
+            self._settings = LightGBMSettings(Host(self).text(n_rounds=1))
             try:
-                self._run = self.fit.start(Engine(self, self._settings, fobj))
+                self._run = self.fit.start(LightGBMEngine(self, self._settings, fobj))
             except ValueError:
                 # A Dask worker's thread would otherwise keep the refused fit's connections.
                 self.free_network()

@@ -8,7 +8,7 @@ from lightgbm.callback import CallbackEnv, EarlyStopException
 
 from screening_plugins.data._units import Units
 from screening_plugins.hosts._callback import PARAMETERS_AND_ATTRIBUTES, BaseScreeningCallback
-from screening_plugins.lightgbm._booster import ScreenedBooster
+from screening_plugins.lightgbm._booster import ScreenedLGBMBooster
 from screening_plugins.lightgbm._format import read_history
 from screening_plugins.lightgbm._loop import LoopMember, loop_stops_early
 
@@ -36,9 +36,9 @@ class ScreeningCallback(LoopMember, BaseScreeningCallback):
         elif env.iteration == env.begin_iteration:
             folds = [(booster.current_iteration(), self._units_of(booster, in_cv)) for booster in boosters]
             max_rounds = env.end_iteration - env.begin_iteration
-            fits = self._start(folds, max_rounds, isinstance(boosters[0], ScreenedBooster))
+            fits = self._start(folds, max_rounds, isinstance(boosters[0], ScreenedLGBMBooster))
             for booster, fit in zip(boosters, fits, strict=True):
-                ScreenedBooster.take_over(booster, fit, in_cv, loop_stops_early())
+                ScreenedLGBMBooster.take_over(booster, fit, in_cv, loop_stops_early())
 
     def _units_of(self, booster: lightgbm.Booster, in_cv: bool) -> Units:
         """A fold of `lightgbm.cv` knows its rows."""
@@ -49,7 +49,7 @@ class ScreeningCallback(LoopMember, BaseScreeningCallback):
             raise ValueError("In lightgbm.cv, groups and time must have a value for each row of train_set.")
         return self._units.take(np.asarray(part.used_indices))
 
-    def _after_round(self, env: CallbackEnv, boosters: list[ScreenedBooster], in_cv: bool) -> None:
+    def _after_round(self, env: CallbackEnv, boosters: list[ScreenedLGBMBooster], in_cv: bool) -> None:
         fits, first, results = (
             [booster.fit for booster in boosters],
             boosters[0],

@@ -11,21 +11,22 @@ import numpy as np
 from scipy import sparse
 
 from screening_plugins.hosts._cluster import Cluster
-from screening_plugins.hosts._engine import PROBE_L2, Access, Data, Pilot, Sample
+from screening_plugins.hosts._engine import PROBE_L2, Data, HostPilot, Recipe
 from screening_plugins.hosts._rows import CustomObjective, Objective, TrainingRows
 from screening_plugins.hosts._screener import Screener
+from screening_plugins.hosts._settings import Access
 from screening_plugins.lightgbm import _run
-from screening_plugins.lightgbm._gradient_run import GradientRun, Grower
+from screening_plugins.lightgbm._gradient_run import LightGBMGradientRun, LightGBMGrower
 from screening_plugins.lightgbm._host import Host, Network, new_booster, read_bins, subset, verbosity
-from screening_plugins.lightgbm._host_pilot import HostPilot
-from screening_plugins.lightgbm._settings import Settings
+from screening_plugins.lightgbm._host_pilot import LightGBMPilot
+from screening_plugins.lightgbm._settings import LightGBMSettings
 
 UNCONSTRAINED = {"min_data_in_leaf": 1, "min_data_per_group": 1, "cat_smooth": 0.1, "lambda_l2": PROBE_L2}
 
 
-class Engine:
+class LightGBMEngine:
     def __init__(
-        self, booster: lightgbm.Booster, settings: Settings, objective: _run.Objective | None
+        self, booster: lightgbm.Booster, settings: LightGBMSettings, objective: _run.Objective | None
     ) -> None:
         self._booster, self.settings, self._function = booster, settings, objective
         self._params, self._train_set = dict(booster.params), booster.train_set
@@ -45,22 +46,22 @@ class Engine:
         n_outputs = self._booster.num_model_per_iteration()
         return Data(np.asarray(labels)[None], weights, queries, n_outputs, count_bins(dataset))
 
-    def start_run(self, screener: Screener, sample: Sample) -> _run.Run:
+    def start_run(self, screener: Screener, recipe: Recipe) -> _run.LightGBMRun:
         # With nothing to split on there is nothing to screen, and LightGBM fails on any change of parameters.
         if screener.access == Access.ROWS and self.data.bin_counts.any():
             with self.quietly():
-                grower = self._grower(screener, sample, _run.datasets(self._booster))
-            return GradientRun(self._booster, self.settings, screener, grower, self._bias(screener))
-        run = _run.PlainRun if screener.access == Access.NONE else _run.TreeRun
+                grower = self._grower(screener, recipe, _run.datasets(self._booster))
+            return LightGBMGradientRun(self._booster, self.settings, screener, grower, self._bias(screener))
+        run = _run.LightGBMPlainRun if screener.access == Access.NONE else _run.LightGBMTreeRun
         return run(self._booster, self.settings, screener, self._function)
 
-    def start_pilot(self, screener: Screener, sample: Sample, held_out: np.ndarray) -> Pilot:
+    def start_pilot(self, screener: Screener, recipe: Recipe, held_out: np.ndarray) -> HostPilot:
         if screener.access == Access.ROWS:
-            return self._grower(screener, sample, [self._train_set], held_out)
-        assert sample.owners is not None
+            return self._grower(screener, recipe, [self._train_set], held_out)
+        assert recipe.owners is not None
         objective = self._objective if self.custom_objective or self.settings.loss is not None else None
-        rows = np.flatnonzero(sample.owners >= 0), held_out
-        return HostPilot(self._params, self._train_set, self, screener, objective, *rows)
+        rows = np.flatnonzero(recipe.owners >= 0), held_out
+        return LightGBMPilot(self._params, self._train_set, self, screener, objective, *rows)
 
     def read_cells(self, rows: np.ndarray, most_cells: int) -> sparse.csr_array | None:
         if len(rows) * len(self.data.bin_counts) > most_cells:
@@ -83,16 +84,16 @@ class Engine:
     def _grower(
         self,
         screener: Screener,
-        sample: Sample,
+        recipe: Recipe,
         datasets: list[lightgbm.Dataset],
         held_out: np.ndarray | None = None,
-    ) -> Grower:
+    ) -> LightGBMGrower:
         data, settings, bias = self.data, self.settings, self._bias(screener)
         margins = self._margins if bias is None else self._margins + bias[:, None]
         rows = TrainingRows(
-            margins, self._objective, data.weights, settings.n_threads, self.cluster, sample.owners, held_out
+            margins, self._objective, data.weights, settings.n_threads, self.cluster, recipe.owners, held_out
         )
-        return Grower(self._params, settings, datasets, data.bin_counts, rows, screener, sample)
+        return LightGBMGrower(self._params, settings, datasets, data.bin_counts, rows, screener, recipe)
 
     @cached_property
     def _objective(self) -> Objective:

@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from screening_plugins.hosts._fit import HISTORY_KEY
-from screening_plugins.hosts._forest import Decision, Forest
+from screening_plugins.hosts._forest import Decision, RoundTrees
 from screening_plugins.trees._tree import LEAF
 
 T = TypeVar("T")
@@ -84,7 +84,7 @@ def _numbers(lists: Iterable[list[str]]) -> np.ndarray:
     return np.fromiter(map(float, chain(*lists)), float)
 
 
-class LightGBMForest(Forest):
+class LightGBMForest(RoundTrees):
     def __init__(self, texts: Sequence[str]) -> None:
         self._trees = trees = list(map(_Tree, texts))
         starts = list(accumulate((len(tree.left) for tree in trees), initial=0))

@@ -9,38 +9,38 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from screening_plugins.hosts._engine import Sample
-from screening_plugins.hosts._forest import Forest, Round
+from screening_plugins.hosts._engine import Recipe
+from screening_plugins.hosts._forest import Round, RoundTrees
 from screening_plugins.hosts._rows import TrainingRows
 from screening_plugins.hosts._screener import Screener, divergence
+from screening_plugins.lightgbm._evaluator import Evaluator
 from screening_plugins.lightgbm._format import LightGBMForest
 from screening_plugins.lightgbm._host import Host, new_booster
-from screening_plugins.lightgbm._run import Run, datasets, new_forest
-from screening_plugins.lightgbm._scorer import Scorer
-from screening_plugins.lightgbm._settings import Settings
+from screening_plugins.lightgbm._run import LightGBMRun, datasets, new_forest
+from screening_plugins.lightgbm._settings import LightGBMSettings
 
 # Outside the bag hessians are zero, and the host fails on a side whose sum is only rounding error.
 LEAST_HESSIAN = 1e-10  # for each row
 
 
-class Grower:
+class LightGBMGrower:
     """Grows and screens rounds for a pilot or for the user's model, and keeps none of them."""
 
     def __init__(
         self,
         params: dict[str, Any],
-        settings: Settings,
+        settings: LightGBMSettings,
         datasets: list[lightgbm.Dataset],
         bin_counts: np.ndarray,
         rows: TrainingRows,
         screener: Screener,
-        sample: Sample,
+        recipe: Recipe,
     ) -> None:
         self.rows, self._screener, self._bin_counts = rows, screener, bin_counts
-        self._own_subsample = sample.subsample if settings.subsample == 1 else 1.0
+        self._own_subsample = recipe.subsample if settings.subsample == 1 else 1.0
         self._owner_share = 1.0
-        if sample.owners is not None:
-            self._owner_share = np.mean((sample.owners == np.arange(len(sample.owners)))[sample.owners >= 0])
+        if recipe.owners is not None:
+            self._owner_share = np.mean((recipe.owners == np.arange(len(recipe.owners)))[recipe.owners >= 0])
         changes = self._take_up(settings) | {"objective": "none", "metric": "None"}
         self._booster = new_booster(params, datasets[0], **changes)
         for dataset in datasets[1:]:
@@ -51,10 +51,10 @@ class Grower:
         self.scores = self._host.read_scores(self._shapes)
         self.other_leaves: list[np.ndarray] = []  # of the validation sets' rows, in the last round
 
-    def follow(self, settings: Settings, params: dict[str, Any]) -> None:
+    def follow(self, settings: LightGBMSettings, params: dict[str, Any]) -> None:
         self._host.set_parameters(**params | self._take_up(settings))
 
-    def _take_up(self, settings: Settings) -> dict[str, Any]:
+    def _take_up(self, settings: LightGBMSettings) -> dict[str, Any]:
         """Return the parameters that the booster must have in place of the user's."""
         self._settings, learns = settings, self._screener.learns
         self._screener.follow(settings, self.rows.safe_step)
@@ -96,7 +96,7 @@ class Grower:
     def held_out_loss(self) -> float:
         return self.rows.held_out_loss()
 
-    def _read_leaves(self, forest: Forest) -> list[np.ndarray] | None:
+    def _read_leaves(self, forest: RoundTrees) -> list[np.ndarray] | None:
         """The leaves of each dataset's rows, if the changes in their scores tell."""
         scores, found = self._host.read_scores(self._shapes), []
         for before, after in zip(self.scores, scores, strict=True):
@@ -111,14 +111,14 @@ class Grower:
         largest = max(np.abs(values).max() for values in (forest.step, *self.scores))
         # Far above rounding, and above the 1e-35 under which LightGBM takes a leaf's value for zero.
         labels = np.arange(len(forest.step)) * max(largest * 2.0**-40, 1e-30)
-        labelled = Forest(forest.n_outputs, forest.starts, forest.children, forest.gain, labels)
+        labelled = RoundTrees(forest.n_outputs, forest.starts, forest.children, forest.gain, labels)
         self._host.retract_round(forest.at_leaves(forest.step - labels))
         if (leaves := self._read_leaves(labelled)) is None:
             raise divergence()
         return leaves
 
 
-class GradientRun(Run):
+class LightGBMGradientRun(LightGBMRun):
     """The user's booster stays untrained, and only takes changes of parameters. `bias` starts the model."""
 
     _train_shift: np.ndarray | None = None  # in the model, but not in the margins that it was grown on
@@ -126,17 +126,17 @@ class GradientRun(Run):
     def __init__(
         self,
         booster: lightgbm.Booster,
-        settings: Settings,
+        settings: LightGBMSettings,
         screener: Screener,
-        grower: Grower,
+        grower: LightGBMGrower,
         bias: np.ndarray | None,
     ) -> None:
         super().__init__(booster, settings, screener)
-        self._grower, self._bias, self._datasets, self._scorer = (
+        self._grower, self._bias, self._datasets, self._evaluator = (
             grower,
             bias,
             datasets(booster),
-            Scorer(settings),
+            Evaluator(settings),
         )
         self._other_margins = [
             scores + (0 if bias is None else bias[:, None]) for scores in grower.scores[1:]
@@ -166,13 +166,13 @@ class GradientRun(Run):
         self._grower.round_index += n_rounds
         self._grower.rows.set_margins(margins)
 
-    def follow(self, params: dict[str, Any]) -> Settings:
-        self._settings = Settings(self._host.text(n_rounds=1))
+    def follow(self, params: dict[str, Any]) -> LightGBMSettings:
+        self._settings = LightGBMSettings(self._host.text(n_rounds=1))
         self._grower.follow(self._settings, params)
         return self._settings
 
     def evaluate(self, index: int, name: str, feval: Any) -> list[Any]:
-        return self._scorer.evaluate(self._datasets[index], name, self.margins()[index], feval)
+        return self._evaluator.evaluate(self._datasets[index], name, self.margins()[index], feval)
 
     def margins(self) -> list[np.ndarray]:
         own = self._grower.rows.margins

@@ -6,15 +6,16 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from screening_plugins.hosts._engine import Access, Engine
+from screening_plugins.hosts._engine import Engine
 from screening_plugins.hosts._forest import Round
-from screening_plugins.hosts._rows import CustomObjective, HeldOut, Objective, host_shaped
+from screening_plugins.hosts._rows import CustomObjective, HeldOutLoss, Objective, host_shaped
 from screening_plugins.hosts._screener import Screener
+from screening_plugins.hosts._settings import Access
 from screening_plugins.lightgbm._host import Host, new_booster, subset
-from screening_plugins.lightgbm._run import PlainRun, TreeRun
+from screening_plugins.lightgbm._run import LightGBMPlainRun, LightGBMTreeRun
 
 
-class HostPilot:
+class LightGBMPilot:
     """`objective` is None where only the host knows the loss. Its default metric then stands in."""
 
     def __init__(
@@ -35,7 +36,9 @@ class HostPilot:
         booster = new_booster(params, subset(dataset, train), metric=metric)
         booster.add_valid(subset(dataset, held_out), "held out")
         self._host, self._shapes = Host(booster), [(data.n_outputs, len(rows)) for rows in (train, held_out)]
-        self._judge = None if objective is None else HeldOut(objective, held_out, data.weights, self._cluster)
+        self._judge = (
+            None if objective is None else HeldOutLoss(objective, held_out, data.weights, self._cluster)
+        )
 
         on_subset = None
         if isinstance(objective, CustomObjective):
@@ -46,7 +49,7 @@ class HostPilot:
                 margins[:, train] = scores.T
                 return tuple(map(host_shaped, objective.derivatives(margins)[..., train]))
 
-        run = TreeRun if screener.access == Access.TREES else PlainRun
+        run = LightGBMTreeRun if screener.access == Access.TREES else LightGBMPlainRun
         self._run = run(booster, settings, screener, on_subset)
 
     def grow(self) -> Round:

@@ -16,15 +16,15 @@ from screening_plugins.hosts._forest import Round
 from screening_plugins.hosts._screener import Screener
 from screening_plugins.lightgbm import _format
 from screening_plugins.lightgbm._host import Host, evaluate_scores
-from screening_plugins.lightgbm._settings import LEAF_REFRESHING, Settings
+from screening_plugins.lightgbm._settings import LEAF_REFRESHING, LightGBMSettings
 
 Objective = Callable[..., tuple[Any, Any]]
 
 
-class Run(ABC):
+class LightGBMRun(ABC):
     """The user's model, in the making."""
 
-    def __init__(self, booster: lightgbm.Booster, settings: Settings, screener: Screener) -> None:
+    def __init__(self, booster: lightgbm.Booster, settings: LightGBMSettings, screener: Screener) -> None:
         self._host, self._settings, self._screener = Host(booster), settings, screener
         self._template = self._host.text()
         self._trees = _format.tree_texts(self._template)
@@ -42,7 +42,7 @@ class Run(ABC):
         """The model's margins on each dataset. No round may follow."""
 
     @abstractmethod
-    def follow(self, params: dict[str, Any]) -> Settings:
+    def follow(self, params: dict[str, Any]) -> LightGBMSettings:
         """Take up the `reset_parameter` that the user's booster has just had."""
 
     def count_trees(self) -> int:
@@ -67,11 +67,15 @@ def new_forest(host: Host, n_rounds_before: int, n_outputs: int, all_digits: boo
     return forest
 
 
-class PlainRun(Run):
+class LightGBMPlainRun(LightGBMRun):
     """The host's own rounds, as it would grow them without a callback."""
 
     def __init__(
-        self, booster: lightgbm.Booster, settings: Settings, screener: Screener, objective: Objective | None
+        self,
+        booster: lightgbm.Booster,
+        settings: LightGBMSettings,
+        screener: Screener,
+        objective: Objective | None,
     ) -> None:
         super().__init__(booster, settings, screener)
         self._booster, self._objective = booster, objective
@@ -91,8 +95,8 @@ class PlainRun(Run):
             [(self._n_outputs, data.num_data()) for data in datasets(self._booster)]
         )
 
-    def follow(self, params: dict[str, Any]) -> Settings:
-        self._settings = Settings(self._host.text(n_rounds=1))
+    def follow(self, params: dict[str, Any]) -> LightGBMSettings:
+        self._settings = LightGBMSettings(self._host.text(n_rounds=1))
         self._screener.follow(self._settings)
         return self._settings
 
@@ -103,13 +107,13 @@ class PlainRun(Run):
         return _format.write_model(self._template, _format.tree_texts(self._host.text()), history)
 
 
-class TreeRun(PlainRun):
+class LightGBMTreeRun(LightGBMPlainRun):
     """The host keeps its objective and samplers, so at a threshold of zero this is the plain host."""
 
     _UNREACHABLE_FREQUENCY = 10**9
     _has_retracted = False
 
-    count_trees, model_text = Run.count_trees, Run.model_text
+    count_trees, model_text = LightGBMRun.count_trees, LightGBMRun.model_text
 
     def grow(self) -> Round:
         host, settings = self._host, self._settings
@@ -133,7 +137,7 @@ class TreeRun(PlainRun):
             self._has_retracted = True
         return Round.of(forest, decision)
 
-    def follow(self, params: dict[str, Any]) -> Settings:
+    def follow(self, params: dict[str, Any]) -> LightGBMSettings:
         earlier, settings = self._settings, super().follow(params)
         if settings.bagging_freq >= self._UNREACHABLE_FREQUENCY:
             settings.bagging_freq, settings.seed = earlier.bagging_freq, earlier.seed

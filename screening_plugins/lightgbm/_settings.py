@@ -10,8 +10,8 @@ import numpy as np
 from scipy import special
 
 from screening_plugins import losses
-from screening_plugins.hosts._engine import Access, Obstacle
 from screening_plugins.hosts._rows import BuiltInObjective
+from screening_plugins.hosts._settings import Access, Obstacle
 from screening_plugins.native._common import count_threads
 
 # These replace each leaf by a quantile of its residuals once the tree is grown.
@@ -59,7 +59,7 @@ SCORING = (
 )
 
 
-class Settings(dict[str, str]):
+class LightGBMSettings(dict[str, str]):
     def __init__(self, model_text: str) -> None:
         section = model_text[model_text.rindex("\nparameters:\n") :]
         super().__init__(re.findall(r"^\[(\w+): (.*)\]$", section, re.MULTILINE))

@@ -1,4 +1,4 @@
-"""The training matrix's bins, copied to the card once, so that each round's leaves can be found there.
+"""The training matrix's bins, copied to the GPU once, so that each round's leaves can be found there.
 
 XGBoost gives out neither its bins nor its running scores in device memory. But a tree that splits one feature
 at all of its cuts predicts each row's bin.
@@ -14,7 +14,7 @@ import xgboost
 from scipy import sparse
 
 from screening_plugins.trees._tree import LEAF
-from screening_plugins.xgboost._format import Model, saved_tree
+from screening_plugins.xgboost._format import SavedModel, saved_tree
 from screening_plugins.xgboost._host import is_binned, lend, load, predict_margins
 from screening_plugins.xgboost._run import Start
 from screening_plugins.xgboost._settings import SQUARED_ERROR
@@ -25,24 +25,24 @@ MOST_FEATURES, MOST_BINS = 128, 1024
 EXACT_INTEGERS = 2**24  # float32 has all of those from minus this to this
 
 
-class CardBins:
+class GPUBins:
     """`values` has each feature's bins' lowest values, and NaN for bin 0, which is that of missing values."""
 
     def __init__(self, values: np.ndarray, bins: Any) -> None:
         self._values, self._bins = values, bins
 
     @classmethod
-    def read(cls, start: Start, model: Model, card: Any) -> "CardBins | None":
-        """None if they are too many to be worth copying, or to fit on the card."""
+    def read(cls, start: Start, model: SavedModel, gpu: Any) -> "GPUBins | None":
+        """None if they are too many to be worth copying, or to fit on the GPU."""
         matrix, shape = start.matrix, (start.matrix.num_col(), start.matrix.num_row())
         if shape[0] > MOST_FEATURES or (values := _lowest_values(matrix)) is None:
             return None
-        # To predict a matrix that is not binned, the host moves its raw values to the card.
+        # To predict a matrix that is not binned, the host moves its raw values to the GPU.
         raw_bytes = 0 if is_binned(matrix) else 8 * (matrix.num_nonmissing() + matrix.num_row())
-        if not card.has_room_for(2 * math.prod(shape) + raw_bytes):
+        if not gpu.has_room_for(2 * math.prod(shape) + raw_bytes):
             return None
         numbers = _predict_bins(start, model, values)
-        return cls(values, card.keep_bins(numbers, values.shape[1], -EXACT_INTEGERS, shape))
+        return cls(values, gpu.keep_bins(numbers, values.shape[1], -EXACT_INTEGERS, shape))
 
     def find_leaves(self, forest: XGBoostForest) -> Any:
         """None if a threshold lies inside a bin, as when `max_bin` or the device has changed."""
@@ -76,7 +76,7 @@ def _lowest_values(matrix: xgboost.DMatrix) -> np.ndarray | None:
     return values
 
 
-def _predict_bins(start: Start, model: Model, values: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
+def _predict_bins(start: Start, model: SavedModel, values: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
     """Float32 margins, and their number of digits. Those are the next features' bins, the lowest first."""
     booster, matrix, n_outputs = start.booster.copy(), start.matrix, model.n_outputs
     model, config = model.for_growing(SQUARED_ERROR), start.settings.for_given_gradients(1)

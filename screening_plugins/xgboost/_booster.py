@@ -5,20 +5,20 @@ from typing import Any
 
 import xgboost
 
-from screening_plugins.hosts._fit import HISTORY_KEY, Fit
-from screening_plugins.xgboost._engine import Engine
+from screening_plugins.hosts._fit import HISTORY_KEY, ScreenedFit
+from screening_plugins.xgboost._engine import XGBoostEngine
 from screening_plugins.xgboost._host import METRIC_FORMAT, build_alone
-from screening_plugins.xgboost._run import Objective, Run
-from screening_plugins.xgboost._settings import Settings
+from screening_plugins.xgboost._run import Objective, XGBoostRun
+from screening_plugins.xgboost._settings import XGBoostSettings
 
 
-class ScreenedBooster(xgboost.Booster):
+class ScreenedXGBooster(xgboost.Booster):
     """Trains and evaluates through a run. Every other method sees the screened model, through `handle`."""
 
-    _run: Run  # from the first round on: only then does the host show the training set and the objective
+    _run: XGBoostRun  # from the first round on, when the host first shows the training set and objective
 
-    def __init__(self, booster: xgboost.Booster, fit: Fit) -> None:
-        self.fit, self._untrained, self._settings = fit, booster, Settings(booster)
+    def __init__(self, booster: xgboost.Booster, fit: ScreenedFit) -> None:
+        self.fit, self._untrained, self._settings = fit, booster, XGBoostSettings(booster)
         self._attributes: dict[str, Any] = booster.attributes()
         self._plain: xgboost.Booster | None = None
 
@@ -45,7 +45,7 @@ class ScreenedBooster(xgboost.Booster):
 
     def update(self, dtrain: xgboost.DMatrix, iteration: int, fobj: Objective | None = None) -> None:
         if not self.fit.n_rounds:
-            self._run = self.fit.start(Engine(self._untrained, self._settings, dtrain, fobj))
+            self._run = self.fit.start(XGBoostEngine(self._untrained, self._settings, dtrain, fobj))
         # In cross-validation, a fold that has stopped waits for the others.
         if not self.fit.finished:
             self._plain = None
@@ -80,7 +80,7 @@ class ScreenedBooster(xgboost.Booster):
         if not isinstance(params, str):
             params = list(params.items() if isinstance(params, dict) else params)
         self._untrained.set_param(params, value)
-        settings, self._plain = Settings(self._untrained), None
+        settings, self._plain = XGBoostSettings(self._untrained), None
         if settings != self._settings and self.fit.n_rounds:
             self._run.follow(settings, params, value)
         self._settings = settings

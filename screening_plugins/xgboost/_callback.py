@@ -11,7 +11,7 @@ from screening_plugins.hosts._callback import PARAMETERS_AND_ATTRIBUTES, BaseScr
 from screening_plugins.hosts._fit import HISTORY_KEY
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams
 from screening_plugins.selection._report import PilotReport
-from screening_plugins.xgboost._booster import ScreenedBooster
+from screening_plugins.xgboost._booster import ScreenedXGBooster
 from screening_plugins.xgboost._host import boosters_of, with_boosters
 
 
@@ -45,8 +45,8 @@ class ScreeningCallback(BaseScreeningCallback, xgboost.callback.TrainingCallback
         """XGBoost's hook: put a stand-in that screens in place of each booster."""
         boosters = boosters_of(model)
         folds = [(booster.num_boosted_rounds(), self._units) for booster in boosters]
-        fits = self._start(folds, None, isinstance(boosters[0], ScreenedBooster))
-        return with_boosters(model, list(map(ScreenedBooster, boosters, fits)))
+        fits = self._start(folds, None, isinstance(boosters[0], ScreenedXGBooster))
+        return with_boosters(model, list(map(ScreenedXGBooster, boosters, fits)))
 
     def before_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
         """XGBoost's hook. Stopping here, and not after a round, lets every callback see the last one."""
@@ -56,7 +56,7 @@ class ScreeningCallback(BaseScreeningCallback, xgboost.callback.TrainingCallback
         """XGBoost's hook: hand back plain boosters."""
         boosters = boosters_of(model)
         # Early stopping with save_best has already cut a plain booster out of the stand-in.
-        if not isinstance(boosters[0], ScreenedBooster):
+        if not isinstance(boosters[0], ScreenedXGBooster):
             return model
         # Unless early stopping has seen the best round go by, it is the round limit that ended the run.
         if model.attr("best_iteration") in (None, str(model.num_boosted_rounds() - 1)):

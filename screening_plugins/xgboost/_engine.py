@@ -13,18 +13,19 @@ from scipy import sparse
 from xgboost import collective
 
 from screening_plugins.hosts._cluster import Cluster
-from screening_plugins.hosts._engine import PROBE_L2, Access, Data, Pilot, Sample
+from screening_plugins.hosts._engine import PROBE_L2, Data, HostPilot, Recipe
 from screening_plugins.hosts._rows import BuiltInObjective, CustomObjective, Objective, TrainingRows
 from screening_plugins.hosts._screener import Screener
+from screening_plugins.hosts._settings import Access
 from screening_plugins.xgboost import _run
-from screening_plugins.xgboost._bins import CardBins
-from screening_plugins.xgboost._format import Model
-from screening_plugins.xgboost._gradient_run import GradientRun, Grower
+from screening_plugins.xgboost._bins import GPUBins
+from screening_plugins.xgboost._format import SavedModel
+from screening_plugins.xgboost._gradient_run import XGBoostGradientRun, XGBoostGrower
 from screening_plugins.xgboost._host import boost, configure, copy_of, lend, load, predict_margins
-from screening_plugins.xgboost._host_pilot import HostPilot
-from screening_plugins.xgboost._settings import Settings
+from screening_plugins.xgboost._host_pilot import XGBoostPilot
+from screening_plugins.xgboost._settings import XGBoostSettings
 
-FEWEST_MARGINS_ON_CARD = 100_000  # fewer do not repay loading torch
+FEWEST_MARGINS_ON_GPU = 100_000  # fewer do not repay loading torch
 
 
 def _flat(margins: np.ndarray, _: xgboost.DMatrix) -> tuple[np.ndarray, np.ndarray]:
@@ -42,13 +43,13 @@ class Collective(Cluster):
         return collective.allreduce(values, collective.Op.SUM).reshape(values.shape)
 
 
-class Engine:
+class XGBoostEngine:
     can_replay = True
 
     def __init__(
         self,
         booster: xgboost.Booster,
-        settings: Settings,
+        settings: XGBoostSettings,
         matrix: xgboost.DMatrix,
         objective: _run.Objective | None,
     ) -> None:
@@ -63,7 +64,7 @@ class Engine:
     @cached_property
     def data(self) -> Data:
         matrix, n_rows = self._start.matrix, self._start.matrix.num_row()
-        n_outputs = Settings(self._rehearsed).n_outputs
+        n_outputs = XGBoostSettings(self._rehearsed).n_outputs
         with lend(matrix):
             weights, bounds = np.array(matrix.get_weight()), matrix.get_uint_info("group_ptr")
         # Survival has only bounds, and a custom objective may need no labels.
@@ -77,20 +78,22 @@ class Engine:
         row_weights = weights if len(weights) == n_rows > 0 else None
         return Data(labels.reshape(n_rows, n_targets).T, row_weights, queries, n_outputs, self._count_bins())
 
-    def start_run(self, screener: Screener, sample: Sample) -> _run.Run:
+    def start_run(self, screener: Screener, recipe: Recipe) -> _run.XGBoostRun:
         if screener.access < Access.ROWS:
-            return (_run.TreeRun if screener.access == Access.TREES else _run.PlainRun)(self._start, screener)
-        grower, bias = self._grower(screener, sample), self._intercept if screener.learns else None
-        return GradientRun(self._start, screener, self._model, grower, bias, self._objective_under)
+            return (_run.XGBoostTreeRun if screener.access == Access.TREES else _run.XGBoostPlainRun)(
+                self._start, screener
+            )
+        grower, bias = self._grower(screener, recipe), self._intercept if screener.learns else None
+        return XGBoostGradientRun(self._start, screener, self._model, grower, bias, self._objective_under)
 
-    def start_pilot(self, screener: Screener, sample: Sample, held_out: np.ndarray) -> Pilot:
+    def start_pilot(self, screener: Screener, recipe: Recipe, held_out: np.ndarray) -> HostPilot:
         if screener.access == Access.ROWS:
-            return self._grower(screener, sample, held_out)
-        assert sample.owners is not None
+            return self._grower(screener, recipe, held_out)
+        assert recipe.owners is not None
         is_known = self.custom_objective or self.settings.loss is not None
         objective = self._objective_under(self.settings) if is_known else None
-        return HostPilot(
-            self._start, screener, self.data, objective, self.cluster, sample.owners >= 0, held_out
+        return XGBoostPilot(
+            self._start, screener, self.data, objective, self.cluster, recipe.owners >= 0, held_out
         )
 
     def read_cells(self, rows: np.ndarray, most_cells: int) -> sparse.csr_array | None:
@@ -100,7 +103,7 @@ class Engine:
         if matrix.num_nonmissing() <= most_cells:
             return matrix.get_data()[rows]
         are_few = len(rows) * matrix.num_col() <= most_cells
-        bins = self._card_bins if are_few and not self.settings.obstacles(self.custom_objective) else None
+        bins = self._gpu_bins if are_few and not self.settings.obstacles(self.custom_objective) else None
         return None if bins is None else bins.read_cells(rows)
 
     def start_probe(self, n_leaves: int) -> Callable[[np.ndarray], np.ndarray]:
@@ -126,28 +129,30 @@ class Engine:
 
         return grow
 
-    def _grower(self, screener: Screener, sample: Sample, held_out: np.ndarray | None = None) -> Grower:
+    def _grower(
+        self, screener: Screener, recipe: Recipe, held_out: np.ndarray | None = None
+    ) -> XGBoostGrower:
         margins, bias = self._margins, self._intercept if screener.learns else None
         objective = self._objective_under(self.settings)
-        rows = (TrainingRows if self._card is None else self._card.keep_rows)(
+        rows = (TrainingRows if self._gpu is None else self._gpu.keep_rows)(
             margins if bias is None else margins + bias[:, None],
             objective,
             self.data.weights,
             self.settings.n_threads,
             self.cluster,
-            sample.owners,
+            recipe.owners,
             held_out,
         )
-        return Grower(self._start, self._model, rows, self._card_bins, screener, sample.subsample)
+        return XGBoostGrower(self._start, self._model, rows, self._gpu_bins, screener, recipe.subsample)
 
     @cached_property
-    def _card(self) -> Any:
-        """Where the rows stay, if the host grows on a card and the GPU extra can serve the loss."""
-        device = Settings(self._rehearsed).general["device"]  # the host falls back to the CPU
+    def _gpu(self) -> Any:
+        """Where the rows stay, if the host grows on a GPU and the GPU extra can serve the loss."""
+        device = XGBoostSettings(self._rehearsed).general["device"]  # the host falls back to the CPU
         if (
             not device.startswith("cuda")
             or self.custom_objective
-            or self._margins.size < FEWEST_MARGINS_ON_CARD
+            or self._margins.size < FEWEST_MARGINS_ON_GPU
         ):
             return None
         objective = self._objective_under(self.settings)
@@ -159,14 +164,14 @@ class Engine:
         return Card.find(device)
 
     @cached_property
-    def _card_bins(self) -> CardBins | None:
+    def _gpu_bins(self) -> GPUBins | None:
         """Not on a cluster, whose workers must all load as many models."""
         has_fixed_bins = self.settings.uses_bins and not self.settings.sketches
-        if self._card is None or self.cluster.n_workers > 1 or not has_fixed_bins:
+        if self._gpu is None or self.cluster.n_workers > 1 or not has_fixed_bins:
             return None
-        return CardBins.read(self._start, self._model, self._card)
+        return GPUBins.read(self._start, self._model, self._gpu)
 
-    def _objective_under(self, settings: Settings) -> Objective:
+    def _objective_under(self, settings: XGBoostSettings) -> Objective:
         if self._start.objective is None:
             return settings.built_in_objective(self.data.labels, self.data.weights)
         return CustomObjective(partial(_run.call_objective, self._start.objective, self._start.matrix))
@@ -180,14 +185,14 @@ class Engine:
         return booster
 
     @cached_property
-    def _model(self) -> Model:
-        return Model(self._rehearsed)
+    def _model(self) -> SavedModel:
+        return SavedModel(self._rehearsed)
 
     @cached_property
     def _margins(self) -> np.ndarray:
         """Before the first round: from the base score or base margin, and any earlier rounds."""
         booster, _, matrix, _ = self._start
-        earlier = self._model.write(Model(booster).rounds() if booster.num_boosted_rounds() else [])
+        earlier = self._model.write(SavedModel(booster).rounds() if booster.num_boosted_rounds() else [])
         with lend(matrix):
             margins = predict_margins(load(booster.copy(), earlier, self.settings.text, None), matrix)
         return np.array(margins.reshape(matrix.num_row(), self.data.n_outputs).T, np.float32, order="C")

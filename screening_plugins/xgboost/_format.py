@@ -10,7 +10,7 @@ import xgboost
 
 from screening_plugins.hosts._forest import Decision
 from screening_plugins.xgboost._host import save
-from screening_plugins.xgboost._settings import Settings
+from screening_plugins.xgboost._settings import XGBoostSettings
 from screening_plugins.xgboost._trees import Fields, XGBoostForest, screened
 from screening_plugins.xgboost._ubjson import Encoded, decode, encode
 
@@ -57,7 +57,7 @@ class Rounds:
         self._waiting.clear()
 
 
-class Model:
+class SavedModel:
     """A booster's saved model, from which others with different trees can be written."""
 
     def __init__(self, booster: xgboost.Booster) -> None:
@@ -79,7 +79,9 @@ class Model:
     def _ensemble(self) -> dict[str, Any]:
         return self._learner["gradient_booster"]["model"]
 
-    def last_round(self, booster: xgboost.Booster, settings: Settings, scale: float = 1) -> XGBoostForest:
+    def last_round(
+        self, booster: xgboost.Booster, settings: XGBoostSettings, scale: float = 1
+    ) -> XGBoostForest:
         """The newest trees of a booster like this model's."""
         data, trees, stop = save(booster), [], None
         for _ in range(self.n_outputs * int(self._ensemble["gbtree_model_param"]["num_parallel_tree"])):
@@ -92,7 +94,7 @@ class Model:
         trees = list(zip(self._ensemble["tree_info"], map(saved_tree, self._ensemble["trees"]), strict=True))
         return [trees[start:stop] for start, stop in pairwise(self._ensemble["iteration_indptr"])]
 
-    def for_growing(self, objective: dict[str, Any]) -> "Model":
+    def for_growing(self, objective: dict[str, Any]) -> "SavedModel":
         """This model with no link and a base score of zero. Names would only slow down saving it."""
         model = copy.deepcopy(self)
         model._learner.update(objective=objective, feature_names=[], feature_types=[])

@@ -10,11 +10,11 @@ from screening_plugins._sampling import round_key
 from screening_plugins.hosts._forest import Round
 from screening_plugins.hosts._rows import BuiltInObjective, Objective, TrainingRows
 from screening_plugins.hosts._screener import Screener
-from screening_plugins.xgboost._bins import CardBins
-from screening_plugins.xgboost._format import Model, saved_round
+from screening_plugins.xgboost._bins import GPUBins
+from screening_plugins.xgboost._format import SavedModel, saved_round
 from screening_plugins.xgboost._host import boost, configure, is_binned, lend, load, predict_margins
 from screening_plugins.xgboost._run import ScreenedRun, Start
-from screening_plugins.xgboost._settings import Settings
+from screening_plugins.xgboost._settings import XGBoostSettings
 from screening_plugins.xgboost._trees import XGBoostForest
 
 # XGBoost makes no split that gains under 1e-6, and keeps gains in single precision.
@@ -25,15 +25,15 @@ PAIRS_TOLD_APART = 2**16
 MAX_HELD_TREES = 16
 
 
-class Grower:
+class XGBoostGrower:
     """Grows and screens rounds for a pilot or for the user's model, and keeps none of them."""
 
     def __init__(
         self,
         start: Start,
-        model: Model,
+        model: SavedModel,
         rows: TrainingRows,
-        bins: CardBins | None,
+        bins: GPUBins | None,
         screener: Screener,
         subsample: float,
     ) -> None:
@@ -49,7 +49,7 @@ class Grower:
         self._empty_model = model.for_growing(start.settings.grower_objective).write([])
         self.follow(start.settings)
 
-    def follow(self, settings: Settings) -> None:
+    def follow(self, settings: XGBoostSettings) -> None:
         self._settings, self._config = settings, settings.for_given_gradients(self._scale)
         self._screener.follow(settings, self.rows.safe_step)
         self._scores: Any = None  # the booster's own, unscreened
@@ -109,22 +109,22 @@ class Grower:
         return np.array(nodes.reshape(matrix.num_row(), forest.n_trees).T, np.int32, order="C")
 
 
-class GradientRun(ScreenedRun):
+class XGBoostGradientRun(ScreenedRun):
     """`bias` goes into the first trees. `objective_under` gives the objective after a change of settings."""
 
     def __init__(
         self,
         start: Start,
         screener: Screener,
-        model: Model,
-        grower: Grower,
+        model: SavedModel,
+        grower: XGBoostGrower,
         bias: np.ndarray | None,
-        objective_under: Callable[[Settings], Objective],
+        objective_under: Callable[[XGBoostSettings], Objective],
     ) -> None:
         super().__init__(start, screener)
         self._model, self._grower, self._bias, self._objective_under = model, grower, bias, objective_under
 
-    def follow(self, settings: Settings, *arguments: Any) -> None:
+    def follow(self, settings: XGBoostSettings, *arguments: Any) -> None:
         changes_objective = settings.objective_parameters != self._settings.objective_parameters
         super().follow(settings, *arguments)
         if changes_objective and isinstance(objective := self._objective_under(settings), BuiltInObjective):

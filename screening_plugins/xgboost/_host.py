@@ -115,8 +115,8 @@ def save(booster: xgboost.Booster) -> bytes:
 def boost(booster: xgboost.Booster, matrix: xgboost.DMatrix, iteration: int, derivatives: Any) -> None:
     """Grow a round from float32 gradients and hessians, together of shape (2, n_outputs, n_rows).
 
-    They are a C-ordered array, or a tensor on the booster's card that no kernel is still writing. On a
-    card, 3.4 fails if the matrix has a base margin and the booster has not yet predicted it.
+    They are a C-ordered array, or a tensor on the booster's GPU that no kernel is still writing. On a
+    GPU, 3.4 fails if the matrix has a base margin and the booster has not yet predicted it.
     """
     first = derivatives.ctypes.data if isinstance(derivatives, np.ndarray) else derivatives.data_ptr()
     _, n_outputs, n_rows = derivatives.shape

@@ -7,16 +7,17 @@ import numpy as np
 import xgboost
 
 from screening_plugins.hosts._cluster import Cluster
-from screening_plugins.hosts._engine import Access, Data
+from screening_plugins.hosts._engine import Data
 from screening_plugins.hosts._forest import Round
-from screening_plugins.hosts._rows import CustomObjective, HeldOut, Objective, host_shaped
+from screening_plugins.hosts._rows import CustomObjective, HeldOutLoss, Objective, host_shaped
 from screening_plugins.hosts._screener import Screener
-from screening_plugins.xgboost._format import Model
+from screening_plugins.hosts._settings import Access
+from screening_plugins.xgboost._format import SavedModel
 from screening_plugins.xgboost._host import lend
-from screening_plugins.xgboost._run import PlainRun, Run, Start, TreeRun
+from screening_plugins.xgboost._run import Start, XGBoostPlainRun, XGBoostRun, XGBoostTreeRun
 
 
-class HostPilot:
+class XGBoostPilot:
     """`objective` is None where only the host knows the loss."""
 
     def __init__(
@@ -40,13 +41,15 @@ class HostPilot:
             start = start._replace(objective=masked)
         else:
             self._weights = _by_query(trains * (1.0 if data.weights is None else data.weights), data.queries)
-        self._run: Run = (
-            TreeRun(start, screener) if screener.access == Access.TREES else PlainRun(start, screener, False)
+        self._run: XGBoostRun = (
+            XGBoostTreeRun(start, screener)
+            if screener.access == Access.TREES
+            else XGBoostPlainRun(start, screener, False)
         )
         self._judge = (
             DefaultMetric(start, data, held_out)
             if objective is None
-            else HeldOut(objective, held_out, data.weights, cluster)
+            else HeldOutLoss(objective, held_out, data.weights, cluster)
         )
 
     def grow(self) -> Round:
@@ -81,7 +84,7 @@ class DefaultMetric:
         self._booster = xgboost.Booster(parameters, [self._matrix])
         # Without trees, a booster's predictions follow the base margin.
         self._booster.update(self._matrix, 0)
-        self._booster.load_model(Model(self._booster).write([]))
+        self._booster.load_model(SavedModel(self._booster).write([]))
         self._booster.set_param(parameters)
 
     def loss(self, margins: np.ndarray, gradients: None = None) -> float:

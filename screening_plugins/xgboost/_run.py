@@ -16,9 +16,9 @@ import xgboost
 from screening_plugins.hosts._forest import Round
 from screening_plugins.hosts._rows import host_shaped
 from screening_plugins.hosts._screener import Screener
-from screening_plugins.xgboost._format import Model, Rounds
+from screening_plugins.xgboost._format import Rounds, SavedModel
 from screening_plugins.xgboost._host import configure, copy_of, lend, load, predict_margins
-from screening_plugins.xgboost._settings import Settings
+from screening_plugins.xgboost._settings import XGBoostSettings
 
 Objective = Callable[..., tuple[Any, Any]]
 
@@ -27,12 +27,12 @@ class Start(NamedTuple):
     """What a run starts from. It leaves the booster as it is."""
 
     booster: xgboost.Booster
-    settings: Settings
+    settings: XGBoostSettings
     matrix: xgboost.DMatrix
     objective: Objective | None
 
 
-class Run(ABC):
+class XGBoostRun(ABC):
     def __init__(self, start: Start, screener: Screener) -> None:
         _, self._settings, self._matrix, self._objective = start
         self._screener, self._host = screener, copy_of(start.booster, start.settings.named_updater)
@@ -53,14 +53,14 @@ class Run(ABC):
     def evaluator(self, matrix: xgboost.DMatrix) -> AbstractContextManager[xgboost.Booster]:
         """A booster that predicts as the model so far on this matrix."""
 
-    def follow(self, settings: Settings, *arguments: Any) -> None:
+    def follow(self, settings: XGBoostSettings, *arguments: Any) -> None:
         """Take up the settings that `set_param(*arguments)` has led to."""
         self._screener.follow(settings)
         self._settings = settings
         self._host.set_param(*arguments)
 
 
-class PlainRun(Run):
+class XGBoostPlainRun(XGBoostRun):
     """The host's own rounds, as it would grow them without a callback."""
 
     def __init__(self, start: Start, screener: Screener, counts_splits: bool = True) -> None:
@@ -88,18 +88,20 @@ class PlainRun(Run):
         yield self._host
 
 
-class ScreenedRun(Run):
-    _model: Model  # from the first round on: only then has the host found its base score and categories
+class ScreenedRun(XGBoostRun):
+    _model: SavedModel  # from the first round on: only then has the host found its base score and categories
 
     def __init__(self, start: Start, screener: Screener) -> None:
         super().__init__(start, screener)
         self._evaluator = start.booster.copy()
         self._loaded_rounds: tuple[int, int] | None = None  # those in the evaluator
-        self._rounds = Rounds(Model(start.booster).rounds() if start.booster.num_boosted_rounds() else [])
+        self._rounds = Rounds(
+            SavedModel(start.booster).rounds() if start.booster.num_boosted_rounds() else []
+        )
         # For each matrix: its margins, and the number of rounds that they include.
         self._margins: dict[xgboost.DMatrix, tuple[np.ndarray, int]] = {}
 
-    def follow(self, settings: Settings, *arguments: Any) -> None:
+    def follow(self, settings: XGBoostSettings, *arguments: Any) -> None:
         super().follow(settings, *arguments)
         self._loaded_rounds = None
 
@@ -132,7 +134,7 @@ def call_objective(objective: Objective, matrix: xgboost.DMatrix, margins: np.nd
     return objective(np.array(margins, np.float32, order="C"), matrix)
 
 
-class TreeRun(ScreenedRun):
+class XGBoostTreeRun(ScreenedRun):
     """The host keeps its objective and samplers, and until the first edit its trees too.
 
     So at a threshold of zero this is the plain host, down to its random draws.
@@ -156,7 +158,7 @@ class TreeRun(ScreenedRun):
         # Saving takes time for each tree held, so a host that holds them all gives up a slice.
         newest = host if self._has_edited else host[len(self._rounds)]
         if not self._n_grown:
-            self._model = Model(host)
+            self._model = SavedModel(host)
         self._n_grown += 1
         forest = self._model.last_round(newest, settings)
         if settings.refits_leaves and objective is None:

@@ -13,9 +13,8 @@ import numpy as np
 import xgboost
 
 from screening_plugins import losses
-from screening_plugins.hosts._engine import Access, Obstacle
 from screening_plugins.hosts._rows import BuiltInObjective
-from screening_plugins.hosts._screener import refuse
+from screening_plugins.hosts._settings import Access, Obstacle, refuse
 from screening_plugins.native._common import count_threads
 from screening_plugins.xgboost._host import BOUNDS_HESSIANS, REFITS_QUANTILE_LEAVES
 
@@ -26,7 +25,7 @@ SQUARED_ERROR: dict[str, Any] = {"name": "reg:squarederror", "reg_loss_param": {
 PSEUDO_HUBER: dict[str, Any] = {"name": "reg:pseudohubererror", "pseudo_huber_param": {"huber_slope": "1"}}
 
 
-class Settings:
+class XGBoostSettings:
     """Making one refuses what no rule can work with."""
 
     def __init__(self, booster: xgboost.Booster) -> None:

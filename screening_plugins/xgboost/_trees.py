@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from screening_plugins.hosts._forest import Decision, Forest
+from screening_plugins.hosts._forest import Decision, RoundTrees
 from screening_plugins.trees._tree import LEAF
-from screening_plugins.xgboost._settings import Settings
+from screening_plugins.xgboost._settings import XGBoostSettings
 
 NO_PARENT = 2**31 - 1
 Fields = dict[str, Any]
@@ -65,10 +65,10 @@ def new_tree(
     }
 
 
-class XGBoostForest(Forest):
+class XGBoostForest(RoundTrees):
     """In true units, if the trees were grown on gradients times `scale`."""
 
-    def __init__(self, trees: list[Fields], n_outputs: int, settings: Settings, scale: float) -> None:
+    def __init__(self, trees: list[Fields], n_outputs: int, settings: XGBoostSettings, scale: float) -> None:
         # The exact method leaves in place the nodes that it has pruned.
         if any(tree["tree_param"]["num_deleted"] != "0" for tree in trees):
             trees = _pruned(trees, _column(trees, "left_children") != LEAF, {})

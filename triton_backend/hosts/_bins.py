@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import triton
 
-from screening_plugins.hosts._forest import Forest
+from screening_plugins.hosts._forest import RoundTrees
 from screening_plugins.trees._tree import LEAF
 from triton_backend.hosts._kernels import BLOCK, host_walk_kernel
 from triton_backend.hosts._mailbox import Mailbox, upload
@@ -38,7 +38,7 @@ class DeviceBins:
     def take(self, rows: np.ndarray) -> np.ndarray:
         return self._bins[:, upload(rows, self._bins.device)].T.contiguous().cpu().numpy()
 
-    def walk(self, forest: Forest, features: np.ndarray, sets: np.ndarray) -> torch.Tensor:
+    def walk(self, forest: RoundTrees, features: np.ndarray, sets: np.ndarray) -> torch.Tensor:
         """The leaves. `features` has an entry a node, and `sets` a row a split: the bins that go right."""
         n_rows, words = self._bins.shape[1], np.packbits(sets, axis=1, bitorder="little").view(np.int32)
         set_numbers = np.cumsum(forest.children[0] != LEAF) - 1

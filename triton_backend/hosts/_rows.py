@@ -8,7 +8,7 @@ import torch
 import triton
 
 from screening_plugins._sampling import cutoff, round_key
-from screening_plugins.hosts._forest import Forest
+from screening_plugins.hosts._forest import RoundTrees
 from screening_plugins.hosts._rows import BuiltInObjective, TrainingRows
 from screening_plugins.trees._tree import LEAF
 from triton_backend.hosts import _kernels
@@ -77,7 +77,9 @@ class CardRows(TrainingRows):
         self._run(*self._derivative_passes(), bag, wait=True)  # XGBoost works in a stream of its own
         return self._bagged
 
-    def find_leaves(self, forest: Forest, before: Any, after: Any, scale: float = 1) -> torch.Tensor | None:
+    def find_leaves(
+        self, forest: RoundTrees, before: Any, after: Any, scale: float = 1
+    ) -> torch.Tensor | None:
         if forest.n_trees != forest.n_outputs or (tables := _search_tables(forest, scale)) is None:
             return None
         leaves = self.margins.new_empty(self.margins.shape, dtype=torch.int32)
@@ -88,7 +90,7 @@ class CardRows(TrainingRows):
         )
         return None if in_doubt.item() else leaves
 
-    def leaf_sums(self, forest: Forest, leaves: Any) -> np.ndarray:
+    def leaf_sums(self, forest: RoundTrees, leaves: Any) -> np.ndarray:
         sizes = [stop - start for start, stop in pairwise(forest.starts)]
         n_nodes, units = len(sizes) * max(sizes), 2 ** (62 - max(self._n_rows.bit_length(), 10))
         n_copies = min(2 ** (MOST_CELLS // (8 * n_nodes) | 1).bit_length() // 2, _kernels.MOST_COPIES)
@@ -106,7 +108,7 @@ class CardRows(TrainingRows):
         by_tree = zip(values.reshape(len(sizes), -1, 6), sizes, strict=True)
         return self.cluster.total(np.concatenate([sums[:size] for sums, size in by_tree]))
 
-    def add(self, forest: Forest, leaves: Any, step: np.ndarray) -> None:
+    def add(self, forest: RoundTrees, leaves: Any, step: np.ndarray) -> None:
         arrays = leaves, self._steps.send(forest.starts[:-1], step), self.margins
         sizes, self._are_derivatives_current = (self._n_rows, forest.n_trees // forest.n_outputs), False
         steps = self._over_rows(_kernels.host_steps_kernel, self._n_outputs, *arrays, *sizes)
@@ -130,7 +132,7 @@ class CardRows(TrainingRows):
         return [self._over_rows(_kernels.host_gradients_kernel, self._n_outputs, *arguments)]
 
 
-def _search_tables(forest: Forest, scale: float) -> np.ndarray | None:
+def _search_tables(forest: RoundTrees, scale: float) -> np.ndarray | None:
     """What `host_leaves_kernel` reads, with the limits of native/hosts/leaves.c; or None if two steps tie."""
     n_leaves = (max(np.diff(forest.starts)) + 1) // 2
     tables = np.full((forest.n_trees, 4, max(triton.next_power_of_2(int(n_leaves)), 2)), np.inf)

@@ -19,9 +19,9 @@ def host():
 @pytest.fixture
 def rounds(host, card, monkeypatch):
     """For each round that is grown, whether the bins named its leaves. If they did, those are checked."""
-    from screening_plugins.xgboost._gradient_run import Grower
+    from screening_plugins.xgboost._gradient_run import XGBoostGrower
 
-    named, grow = [], Grower.grow
+    named, grow = [], XGBoostGrower.grow
 
     def checked(grower):
         grown = grow(grower)
@@ -31,8 +31,8 @@ def rounds(host, card, monkeypatch):
             assert_array_equal(on_host(leaves), grower._walked_leaves(grown.screened[0]))
         return grown
 
-    monkeypatch.setattr("screening_plugins.xgboost._engine.Engine._card", card)
-    monkeypatch.setattr(Grower, "grow", checked)
+    monkeypatch.setattr("screening_plugins.xgboost._engine.XGBoostEngine._gpu", card)
+    monkeypatch.setattr(XGBoostGrower, "grow", checked)
     return named
 
 
@@ -66,10 +66,12 @@ def test_a_split_on_being_missing_is_followed(host, rounds):
 
 
 def test_other_bins_in_mid_fit_are_noticed(host, rounds, monkeypatch):
-    from screening_plugins.xgboost._gradient_run import Grower
+    from screening_plugins.xgboost._gradient_run import XGBoostGrower
 
-    walks, walk = [], Grower._walked_leaves
-    monkeypatch.setattr(Grower, "_walked_leaves", lambda *arguments: walks.append(1) or walk(*arguments))
+    walks, walk = [], XGBoostGrower._walked_leaves
+    monkeypatch.setattr(
+        XGBoostGrower, "_walked_leaves", lambda *arguments: walks.append(1) or walk(*arguments)
+    )
     X, y = make_table("regression")
     rebin = host.each_round(lambda model, _: model.set_param("max_bin", 200))
     host.train(host.params(max_bin=7), host.dataset(X, y), 6, [host.callback(RULE), rebin])
@@ -106,7 +108,7 @@ def test_going_on_with_categories_in_another_order_equals_the_fit_in_main_memory
     start, fits = host.fit(X, y, False, 2), []
     X["few"] = X["few"].cat.reorder_categories(list("zxy"))
     for place in None, card:
-        monkeypatch.setattr("screening_plugins.xgboost._engine.Engine._card", place)
+        monkeypatch.setattr("screening_plugins.xgboost._engine.XGBoostEngine._gpu", place)
         model = host.train(
             host.params(max_depth=4), host.dataset(X, y), 4, [host.callback(RULE)], start=start
         )
@@ -115,14 +117,14 @@ def test_going_on_with_categories_in_another_order_equals_the_fit_in_main_memory
 
 
 def test_copies_are_found_from_the_bins_of_a_matrix_too_large_to_read(host, card, monkeypatch):
-    from screening_plugins.xgboost._engine import Engine, Settings
+    from screening_plugins.xgboost._engine import XGBoostEngine, XGBoostSettings
 
-    monkeypatch.setattr(Engine, "_card", card)
+    monkeypatch.setattr(XGBoostEngine, "_gpu", card)
     X, y = make_table("regression")
     X[100:150], X[::10, 1], rows = X[:50], np.nan, np.r_[:50, 100:200]
     data = host.dataset(X, y)
     booster = host.library.Booster(host.params(), [data])
-    engine = Engine(booster, Settings(booster), data, None)
+    engine = XGBoostEngine(booster, XGBoostSettings(booster), data, None)
     assert engine.data.labels.size == len(y)
     cells = engine.read_cells(rows, X[rows].size).toarray()
     assert_array_equal(cells[:50], cells[50:100])

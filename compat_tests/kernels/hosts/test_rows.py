@@ -54,7 +54,7 @@ def test_a_fit_equals_one_with_the_rows_in_main_memory(card, monkeypatch, task, 
     host, (X, y) = XGBoost(), make_table(task, either(3000, 60_000))
     fits = []
     for place in None, card:
-        monkeypatch.setattr("screening_plugins.xgboost._engine.Engine._card", place)
+        monkeypatch.setattr("screening_plugins.xgboost._engine.XGBoostEngine._gpu", place)
         monkeypatch.setattr("screening_plugins.xgboost._bins.MOST_FEATURES", most_features)
         monkeypatch.setattr("screening_plugins.hosts._defaults.FEWEST_RACED", 4)
         fits.append(host.fit(X, y, None, either(3, 20), task))

@@ -13,11 +13,11 @@ from scipy import sparse
 
 from screening_plugins.hosts._rows import host_shaped
 from screening_plugins.lightgbm._host import verbosity
-from screening_plugins.lightgbm._settings import Settings
+from screening_plugins.lightgbm._settings import LightGBMSettings
 
 
-class Scorer:
-    def __init__(self, settings: Settings) -> None:
+class Evaluator:
+    def __init__(self, settings: LightGBMSettings) -> None:
         self._parameters = settings.scoring | {"verbosity": "-1"}
         self._verbosity = settings["verbosity"]
         self._placeholder = self._featureless(np.ones(2), group=[2])
