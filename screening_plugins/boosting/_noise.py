@@ -26,7 +26,7 @@ SETTINGS = TreeSettings(
 THRESHOLD, MOST_ROUNDS = 0.2, 60
 FEWEST_ROWS = 100
 STANDARD_ERRORS = 2.0  # by which the forest must beat a constant size
-ENOUGH = 2500  # held-out evidence, as `draw_folds` counts it
+ENOUGH = 2500  # the effective sample size of the held-out rows
 # An error counts as at least this share of the mean error, and as at most this quantile of the errors.
 SMALLEST_ERROR, LARGEST_ERROR = 0.02, 0.99
 

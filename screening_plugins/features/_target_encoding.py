@@ -11,15 +11,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from screening_plugins._sampling import draw
 from screening_plugins.data import Schema
 from screening_plugins.data._dataset import Dataset
-from screening_plugins.data._units import Units
+from screening_plugins.data._splits import N_PARTS, cross_fitting_parts
 from screening_plugins.features._category_encoding import CategoryEncoding
 from screening_plugins.features._protocol import Learned
 
 MANY_LEVELS = 32
-N_PARTS, N_SWEEPS, MOST_OUTPUTS = 5, 3, 8
+N_SWEEPS, MOST_OUTPUTS = 3, 8
 MOST_PRIOR_ROWS = 1000.0
 
 
@@ -55,7 +54,7 @@ class TargetEncoder:
         ]
         by_level = [*_effects(codes, sizes, gradients, hessians), *enumerate(counts)]
         columns = [values[all_codes[index]].astype(np.float32) for index, values in by_level]
-        parts = _parts(data.units, len(rows), self.seed)
+        parts = cross_fitting_parts(data.units, len(rows), self.seed)
         for part in range(N_PARTS):
             inside, others = rows[parts == part], np.flatnonzero(parts != part)
             effects = _effects(
@@ -106,11 +105,3 @@ def _shrunk_steps(levels: np.ndarray, size: int, gradients: np.ndarray, hessians
         noise = (squares.sum() - spread * weight_squares.sum()) / weight.sum()
         prior = np.clip(noise / spread, mean_hessian / MOST_PRIOR_ROWS, prior)
     return np.append(0.0, -total / (weight + prior))
-
-
-def _parts(units: Units, n_rows: int, seed: int) -> np.ndarray:
-    """Whole units; under `time` alone, stretches of time."""
-    if units.groups is None and units.periods is not None:
-        sizes = np.bincount(units.periods)
-        return ((np.cumsum(sizes) - sizes) * N_PARTS // n_rows)[units.periods]
-    return draw(draw(seed, 2), np.arange(n_rows) if units.codes is None else units.codes) % N_PARTS

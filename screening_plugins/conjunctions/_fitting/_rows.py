@@ -24,13 +24,13 @@ from screening_plugins.data import (
     weigh_classes,
 )
 from screening_plugins.data._columns import Levels, seen_categories
+from screening_plugins.data._splits import N_PARTS, is_held_out
 from screening_plugins.data._targets import distinct_labels
 from screening_plugins.losses import LOSSES, Derivatives, Loss, SquaredError
 from screening_plugins.losses._custom import CustomLoss
 
 MAX_CLASSES = 1000
 MAX_GUESSED_CLASSES = 30
-_HELD_OUT_SHARE = 0.2
 PER_ROW = ("y", "sample_weight", "base_margin", "groups", "time")
 
 
@@ -90,7 +90,7 @@ class Rows:
         """Which rows are in each part that an objective can be over."""
         pilot, held_out = np.zeros((2, len(self.y)), bool)
         if self.fold is None:
-            held_out = in_bag(0, 1, self.index, _HELD_OUT_SHARE)
+            held_out = is_held_out(self.index, 1 / N_PARTS, seed=0)
             pilot = ~held_out
         else:
             pilot[self.fold[0]], held_out[self.fold[1]] = True, True
