@@ -15,7 +15,7 @@ from screening_plugins.catboost import _levels
 from screening_plugins.catboost._levels import Grid, Test
 from screening_plugins.data import Schema
 from screening_plugins.trees import _host_inputs
-from screening_plugins.trees._ensemble import Condition, Ensemble, Node
+from screening_plugins.trees._ensemble import Condition, Ensemble, Nodes
 
 MAX_LEAF_VALUES = 20_000_000
 _LEAST_COVER = 1e-10  # CatBoost's SHAP skips a branch of next to no weight, and then does not add up
@@ -66,8 +66,9 @@ def _with_booleans_as_numbers(model: Ensemble) -> Ensemble:
 def _grids(model: Ensemble) -> list[tuple[int, Grid]]:
     """CatBoost's trees, each with the output that it adds to."""
     grids, n_values, n_outputs = [], 0, model.loss.n_outputs
-    for index, tree in enumerate(model.trees or [Node(0.0, 1.0)]):
-        grid = _levels.to_grid(tree)
+    trees = model.trees if len(model.trees.test) else Nodes.of_zeros(1)
+    for index, nodes in enumerate(trees.slices()):
+        grid = _levels.to_grid(trees, nodes)
         n_values += _levels.count_leaves(grid) * n_outputs
         if n_values > MAX_LEAF_VALUES:
             raise ValueError(

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from screening_plugins.data._edges import FLOAT32_MAX, narrowed
-from screening_plugins.trees._ensemble import Condition, Node
+from screening_plugins.trees._ensemble import Condition, Nodes
 
 MAX_DEPTH = 16
 
@@ -32,10 +32,6 @@ class Grid(NamedTuple):
     covers: np.ndarray
 
 
-def levels_of(tree: Node) -> list[tuple[Condition, ...]]:
-    return [tree.conditions, *levels_of(tree.children[0])] if tree.children else []
-
-
 def _tests(condition: Condition) -> list[Test]:
     """A positive condition's own test, and then one for missing values if the first misplaces them."""
     if condition.codes is not None:
@@ -48,8 +44,9 @@ def _positive(condition: Condition) -> Condition:
     return condition if condition.is_positive else condition.negated()
 
 
-def to_grid(tree: Node) -> Grid:
-    levels = levels_of(tree)
+def to_grid(trees: Nodes, nodes: slice) -> Grid:
+    n_leaves = (nodes.stop - nodes.start + 1) // 2
+    levels = [trees.tests[trees.test[nodes][2**depth - 1]] for depth in range(n_leaves.bit_length() - 1)]
     needs = {c: _tests(_positive(c)) for level in levels for c in level}
     tests = list(dict.fromkeys(test for needed in needs.values() for test in needed))
     if len(tests) > MAX_DEPTH:
@@ -60,8 +57,7 @@ def to_grid(tree: Node) -> Grid:
         )
     shape = (2,) * len(tests)
     answers = dict(zip(tests, np.indices(shape, np.uint8).astype(bool), strict=True))
-    leaf, leaves = np.zeros(shape, np.intp), [tree]
-    likelihood = np.ones(shape)
+    leaf, likelihood = np.zeros(shape, np.intp), np.ones(shape)
     for level in levels:
         holds = np.ones(shape, bool)
         for condition in level:
@@ -72,10 +68,10 @@ def to_grid(tree: Node) -> Grid:
                 answer = np.where(missing, _positive(condition).if_missing, answer)
                 likelihood[missing] *= 1e-6
             holds &= answer == condition.is_positive
-        leaf, leaves = 2 * leaf + holds, [child for node in leaves for child in node.children]
+        leaf = 2 * leaf + holds
     # Missing rows were not counted apart, so a leaf's cover goes to its cells of present values, if any.
-    totals = np.bincount(leaf.ravel(), likelihood.ravel(), len(leaves))
-    values, covers = np.array([(node.value, node.cover) for node in leaves]).T
+    totals = np.bincount(leaf.ravel(), likelihood.ravel(), n_leaves)
+    values, covers = trees.value[nodes][-n_leaves:], trees.cover[nodes][-n_leaves:]
     return Grid(tests, values[leaf], covers[leaf] * likelihood / totals[leaf])
 
 

@@ -11,24 +11,27 @@ import numpy as np
 from screening_plugins.conjunctions import _rule
 from screening_plugins.conjunctions._rule import Rule
 from screening_plugins.data import Schema
-from screening_plugins.trees._ensemble import Condition, Node
+from screening_plugins.trees._ensemble import Condition, Nodes
+from screening_plugins.trees._tree import LEAF
 
 
 def conditions_of(term: Sequence[_rule.Condition], schema: Schema) -> tuple[Condition, ...]:
     return tuple(test for condition in term for test in _translate(condition, schema))
 
 
-def rule_trees(rules: Sequence[Rule], schema: Schema) -> list[Node]:
+def rule_trees(rules: Sequence[Rule], schema: Schema) -> Nodes:
     """One round a rule, and in it one small tree an output. Covers are shares of the training weight."""
-    trees = []
-    for rule in rules:
-        conditions = conditions_of(rule.conditions, schema)
-        for coefficient in np.atleast_1d(rule.coefficient).tolist():
-            leaves = Node(0.0, 1.0 - rule.support), Node(coefficient, rule.support)
-            gain = coefficient**2 * rule.support * (1 - rule.support)
-            split = Node(coefficient * rule.support, 1.0, conditions, leaves, gain)
-            trees.append(split if coefficient else Node(0.0, 1.0))
-    return trees
+    nodes, offsets = [], [0]  # each node's test, value, cover and gain
+    for index, rule in enumerate(rules):
+        for value in np.atleast_1d(rule.coefficient).tolist():
+            share = rule.support
+            split = index, value * share, 1.0, value**2 * share * (1 - share)
+            leaves = (LEAF, 0.0, 1.0 - share, 0.0), (LEAF, value, share, 0.0)
+            nodes += [split, *leaves] if value else [(LEAF, 0.0, 1.0, 0.0)]
+            offsets.append(len(nodes))
+    test, *figures = np.reshape(nodes, (-1, 4)).T
+    tests = [conditions_of(rule.conditions, schema) for rule in rules]
+    return Nodes(tests, np.array(offsets), test.astype(np.intp), *figures)
 
 
 def rule_thresholds(rules: Sequence[Rule]) -> list[tuple[int, Any]]:

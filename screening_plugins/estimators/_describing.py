@@ -13,7 +13,8 @@ from screening_plugins.data._bins import bin_column
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.features._category_encoding import CategoryEncoding, levels_apart
 from screening_plugins.features._export_input import ExportInput
-from screening_plugins.trees._ensemble import Condition, Ensemble, Node
+from screening_plugins.trees._ensemble import Condition, Ensemble, Nodes
+from screening_plugins.trees._forest import SET_BYTES
 from screening_plugins.trees._tree import LEAF
 
 
@@ -74,43 +75,37 @@ def export_input(fitted: Fitted) -> ExportInput:
 
 
 def to_ensemble(fitted: Fitted, encoded: bool) -> Ensemble:
-    forest, trees, n_columns = fitted.forest, fitted.forest.trees, fitted.schema.n_columns
-    arrays = trees.left, trees.feature, trees.missing_left, trees.value, trees.count, trees.gain
-    rows = list(zip(*(array.tolist() for array in (*arrays, forest.thresholds())), strict=True))
-
-    originals = fitted.originals.tolist()
+    forest, trees, schema = fitted.forest, fitted.forest.trees, fitted.schema
+    originals, thresholds, n_columns = fitted.originals.tolist(), forest.thresholds(), schema.n_columns
     inputs = [feature for feature, one in enumerate(fitted.columns, n_columns) if encoded and one.is_encoded]
     input_of = {feature: place for place, feature in enumerate(inputs, n_columns)}
 
     @cache
-    def conditions_of(binned: int, bins_going_left: bytes) -> Sequence[Condition]:
-        """Splits that test the same levels share one set, which may hold many thousands."""
+    def bins_of_levels(binned: int) -> np.ndarray:
+        codes = np.arange(len(schema.categories[originals[binned]]))
+        return bin_column(forest.bins, binned, np.append(codes, -1))
 
-        def goes_right(values: np.ndarray) -> np.ndarray:
-            return ~np.frombuffer(bins_going_left, bool)[bin_column(forest.bins, binned, values)]
-
-        if (column := originals[binned]) >= n_columns:
-            return fitted.columns[column - n_columns].conditions(fitted.schema, goes_right)
-        return (
-            levels_apart(column, goes_right(np.append(np.arange(len(fitted.schema.categories[column])), -1))),
-        )
-
-    def build(root: int, place: int) -> Node:
-        conditions: tuple[Condition, ...]
-        left, binned, missing_left, value, count, gain, threshold = rows[root + place]
+    def test_of(node: int) -> Sequence[Condition]:
+        binned, threshold = int(trees.feature[node]), float(thresholds[node])
         feature = originals[binned]
-        if left == LEAF:
-            return Node(value, count)
         if not math.isnan(threshold) and (feature < n_columns or feature in input_of):
-            conditions = (Condition(input_of.get(feature, feature), not missing_left, threshold),)
-        else:
-            conditions = tuple(conditions_of(binned, trees.bins_going_left(root + place).tobytes()))
-            # Training rows were encoded out of fold, so a split may part none of the final values.
-            if len(conditions) == 1 and conditions[0].codes is not None and not conditions[0].codes:
-                return build(root, left + conditions[0].if_missing)
-        return Node(value, count, conditions, (build(root, left), build(root, left + 1)), gain)
+            return [Condition(input_of.get(feature, feature), not trees.missing_left[node], threshold)]
+        goes_right = ~trees.bins_going_left(node)
+        if feature < n_columns:
+            return [levels_apart(feature, goes_right[bins_of_levels(binned)])]
+        column = fitted.columns[feature - n_columns]
+        return column.conditions(schema, lambda values: goes_right[bin_column(forest.bins, binned, values)])
 
-    roots = [build(root, 0) for root in trees.offsets[:-1].tolist()]
+    # Splits that are alike share one test, whose set of levels may hold many thousands.
+    splits, test = np.flatnonzero(trees.left != LEAF), np.full(len(trees.left), LEAF)
+    sets = np.unique(
+        np.ascontiguousarray(trees.category_sets).view(f"V{SET_BYTES}")[:, 0], return_inverse=True
+    )[1]
+    parts = trees.feature, trees.split_bin, trees.missing_left, np.append(sets + 1, 0)[trees.category_set]
+    keys = np.ravel_multi_index(parts, (len(originals), 256, 2, len(sets) + 1))[splits]
+    _, examples, test[splits] = np.unique(keys, return_index=True, return_inverse=True)
+    tests = [tuple(test_of(node)) for node in splits[examples].tolist()]
+    nodes = Nodes(tests, trees.offsets, test, trees.value, trees.count, trees.gain)
     return Ensemble(
-        fitted.schema, fitted.traits, fitted.link, forest.base_margin, roots, fitted.classes, forest.oblivious
+        schema, fitted.traits, fitted.link, forest.base_margin, nodes, fitted.classes, forest.oblivious
     )

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable
-from functools import cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -16,9 +14,10 @@ from screening_plugins.data import Schema
 from screening_plugins.data._edges import FLOAT32_MAX
 from screening_plugins.losses import Loss
 from screening_plugins.trees import _host_inputs
-from screening_plugins.trees._ensemble import Codes, Ensemble, FlatNode
+from screening_plugins.trees._ensemble import Ensemble, Nodes
 from screening_plugins.trees._host_inputs import ENCODE
 from screening_plugins.trees._traits import LIGHTGBM_ZERO
+from screening_plugins.trees._tree import LEAF
 
 # Bits of a split's decision_type.
 _CATEGORICAL, _DEFAULT_LEFT, _NAN_IS_MISSING = 1, 2, 8
@@ -28,8 +27,9 @@ _SCALED_ROWS = 10**9  # fits LightGBM's 32-bit counts
 
 def export(model: Ensemble) -> Any:
     lightgbm, schema, n_outputs = require("lightgbm"), model.schema, model.loss.n_outputs
-    codes, loss, flat_trees = _host_inputs.host_codes(schema), model.loss.parts[0], model.flat_trees()
-    _check(model, flat_trees)
+    codes, loss = _host_inputs.host_codes(schema), model.loss.parts[0]
+    _check(model)
+    trees = _trees(model.flat_trees(), codes)
     # LightGBM has several outputs only for classes, or with no objective and so no link.
     objective = "custom" if loss.n_outputs < n_outputs else loss.hosts.lightgbm[0].format(n_outputs=n_outputs)
     header = {
@@ -44,12 +44,8 @@ def export(model: Ensemble) -> Any:
             ":".join(map(str, [-1, *codes[column]])) if column in codes else "[-1e308:1e308]"
             for column in range(schema.n_columns)
         ],
+        "tree_sizes": map(len, trees),
     }
-    bitset = cache(lambda column, members: _bitset(codes[column].take(members)))
-    _host_inputs.check_set_bytes(
-        sum(len(bitset(*one)[1]) for one in _host_inputs.level_sets(flat_trees)), "LightGBM"
-    )
-    trees = [f"Tree={index}\n{_lines(_tree(nodes, bitset))}\n" for index, nodes in enumerate(flat_trees)]
     # LightGBM recodes a pandas frame's categorical columns, in order, to these lists.
     in_order = list(_host_inputs.host_categories(schema).values())
     categories = json.dumps(None if _host_inputs.values_are_codes(schema) else in_order)
@@ -63,7 +59,7 @@ def export(model: Ensemble) -> Any:
     return booster
 
 
-def _check(model: Ensemble, trees: list[list[FlatNode]]) -> None:
+def _check(model: Ensemble) -> None:
     schema, refuse = model.schema, _host_inputs.refuse_columns
     if model.loss.is_stacked and model.loss.has_log_link:
         raise ValueError(
@@ -76,7 +72,7 @@ def _check(model: Ensemble, trees: list[list[FlatNode]]) -> None:
         "LightGBM reads a matrix of integers as float32, which cannot tell apart some values of {columns} "
         f"that the model does. {ENCODE}",
     )
-    conditions = (node.condition for nodes in trees for node in nodes if node.condition)
+    conditions = model.trees.conditions()
     refuse(
         schema,
         {c.column for c in conditions if abs(c.threshold) <= LIGHTGBM_ZERO} & set(model.traits.blurred),
@@ -130,51 +126,74 @@ def _bitset(members: np.ndarray) -> tuple[int, str]:
     return len(words), " ".join(map(str, words))
 
 
-def _counts(nodes: list[FlatNode]) -> list[int]:
-    """LightGBM's SHAP needs whole, positive covers that add up. If ours are not whole, all are scaled."""
-    whole = all(abs(node.cover - max(round(node.cover), 1)) < 1e-3 for node in nodes)
-    scale = 1 if whole or not nodes[0].cover else _SCALED_ROWS / nodes[0].cover
-    counts = [max(round(node.cover * scale), 1) for node in nodes]
-    for place, node in reversed(list(enumerate(nodes))):
-        if node.condition:
-            counts[place] = counts[node.no] + counts[node.no + 1]
+def _counts(trees: Nodes) -> np.ndarray:
+    """LightGBM's SHAP needs whole, positive covers that add up. If a tree's are not whole, all are scaled."""
+    roots, cover = trees.offsets[:-1], trees.cover
+    whole = np.maximum.reduceat(abs(cover - np.maximum(cover.round(), 1)), roots) < 1e-3
+    scale = np.where(whole, 1, _SCALED_ROWS / np.maximum(cover[roots], 1))
+    counts = np.maximum((cover * trees.by_node(scale)).round(), 1).astype(np.int64)
+    splits = np.flatnonzero(trees.test != LEAF)
+    left = trees.left()[splits]
+    while np.any((sums := counts[left] + counts[left + 1]) != counts[splits]):
+        counts[splits] = sums
     return counts
 
 
-def _tree(nodes: list[FlatNode], bitset: Callable[[int, Codes], tuple[int, str]]) -> dict[str, Any]:
-    splits = {place: node.condition for place, node in enumerate(nodes) if node.condition}
-    leaves = [place for place in range(len(nodes)) if place not in splits]
-    # Splits and leaves are numbered apart; a child that is a leaf is the complement of its number.
-    number = {place: rank for rank, place in enumerate(splits)} | {p: ~rank for rank, p in enumerate(leaves)}
-    thresholds, decisions, left, right = [], [], [], []
-    bitsets: list[tuple[int, str]] = []
-    for place, condition in splits.items():
-        no, yes = number[nodes[place].no], number[nodes[place].no + 1]
-        if condition.codes is None:
-            thresholds.append(condition.threshold)
-            decisions.append(_NAN_IS_MISSING | (0 if condition.if_missing else _DEFAULT_LEFT))
-        else:
-            thresholds.append(len(bitsets))
-            decisions.append(_NAN_IS_MISSING | _CATEGORICAL)
-            bitsets.append(bitset(condition.column, condition.codes))
-        left.append(no if condition.codes is None else yes)
-        right.append(yes if condition.codes is None else no)
-    fields: dict[str, Any] = {
-        "num_leaves": [len(leaves)],
-        "num_cat": [len(bitsets)],
-        "split_feature": [condition.column for condition in splits.values()],
-        "split_gain": [min(nodes[place].gain, FLOAT32_MAX) for place in splits],
+def _words(values: np.ndarray, style: str = "%r") -> np.ndarray:
+    """Each distinct value is printed once."""
+    distinct, positions = np.unique(values, return_inverse=True)
+    return np.array([style % value for value in distinct.tolist()], object)[positions]
+
+
+def _trees(trees: Nodes, codes: dict[int, np.ndarray]) -> list[str]:
+    conditions, is_split = trees.conditions(), trees.test != LEAF
+    bitsets = [(0, "") if c.codes is None else _bitset(codes[c.column].take(c.codes)) for c in conditions]
+    _host_inputs.check_set_bytes(trees.total([len(words) for _, words in bitsets]), "LightGBM")
+    test, left = trees.test[is_split], trees.left()[is_split]
+    has_set = np.array([c.codes is not None for c in conditions], bool)[test]
+    # A tree's splits and leaves are numbered apart; a child that is a leaf is the complement of its number.
+    n_splits, n_leaves = (np.append(0, np.cumsum(kind)) for kind in (is_split, ~is_split))
+    roots = trees.by_node(trees.offsets[:-1])
+    number = np.where(is_split, n_splits[:-1] - n_splits[roots], ~(n_leaves[:-1] - n_leaves[roots]))
+    n_sets = np.append(0, np.cumsum(has_set))
+    thresholds = _words(np.array([c.threshold for c in conditions]))[test]
+    thresholds[has_set] = _words((n_sets[:-1] - n_sets[n_splits[roots[is_split]]])[has_set])
+    directions = np.array([0 if c.if_missing else _DEFAULT_LEFT for c in conditions], int)[test]
+    counts, covers = _words(_counts(trees)), _words(trees.cover.astype(np.float32), "%.7g")
+    # As in LightGBM's own files, only leaves and thresholds have all their digits.
+    of_splits = {
+        "split_feature": _words(np.array([c.column for c in conditions]))[test],
+        "split_gain": _words(np.minimum(trees.gain[is_split], FLOAT32_MAX), "%g"),
         "threshold": thresholds,
-        "decision_type": decisions,
-        "left_child": left,
-        "right_child": right,
+        "decision_type": _words(_NAN_IS_MISSING | np.where(has_set, _CATEGORICAL, directions)),
+        "left_child": _words(number[left + has_set]),  # the members of a set go left
+        "right_child": _words(number[left + ~has_set]),
+        "internal_value": _words(trees.value[is_split], "%g"),
+        "internal_weight": covers[is_split],
+        "internal_count": counts[is_split],
     }
-    counts = _counts(nodes)
-    for kind, places in (("leaf", leaves), ("internal", splits)):
-        fields[f"{kind}_value"] = [nodes[place].value for place in places]
-        fields[f"{kind}_weight"] = [nodes[place].cover for place in places]
-        fields[f"{kind}_count"] = [counts[place] for place in places]
-    if bitsets:
-        lengths, fields["cat_threshold"] = zip(*bitsets, strict=True)
-        fields["cat_boundaries"] = accumulate(lengths, initial=0)
-    return fields | {"is_linear": [0], "shrinkage": [1]}
+    of_leaves = {
+        "leaf_value": _words(trees.value[~is_split]),
+        "leaf_weight": covers[~is_split],
+        "leaf_count": counts[~is_split],
+    }
+    lines = []  # for each field, its line in each tree
+    for fields, before in (of_splits, n_splits), (of_leaves, n_leaves):
+        bounds = list(pairwise(before[trees.offsets].tolist()))
+        for name, words in ((name, words.tolist()) for name, words in fields.items()):
+            lines.append([f"{name}={' '.join(words[start:stop])}\n" for start, stop in bounds])
+    used = [bitsets[index] for index in test[has_set].tolist()]
+    sets = (used[start:stop] for start, stop in pairwise(n_sets[n_splits[trees.offsets]].tolist()))
+    sizes = np.diff(n_leaves[trees.offsets]).tolist()
+    return [
+        f"Tree={index}\nnum_leaves={size}\n{_set_lines(own)}{''.join(body)}is_linear=0\nshrinkage=1\n\n"
+        for index, (size, own, *body) in enumerate(zip(sizes, sets, *lines, strict=True))
+    ]
+
+
+def _set_lines(bitsets: list[tuple[int, str]]) -> str:
+    if not bitsets:
+        return "num_cat=0\n"
+    lengths, words = zip(*bitsets, strict=True)
+    boundaries = accumulate(lengths, initial=0)
+    return _lines({"num_cat": [len(words)], "cat_boundaries": boundaries, "cat_threshold": words})

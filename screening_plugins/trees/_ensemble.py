@@ -6,6 +6,7 @@ import math
 from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,9 @@ import numpy as np
 from screening_plugins.data import Schema
 from screening_plugins.data._edges import narrowed
 from screening_plugins.losses import Loss
+from screening_plugins.trees._forest import breadth_first_links
 from screening_plugins.trees._traits import Traits
+from screening_plugins.trees._tree import LEAF
 
 MAX_NODES = 5_000_000
 _TRACE = 1e-9
@@ -50,24 +53,37 @@ class Condition(NamedTuple):
         return self._replace(if_missing=not self.if_missing, above=not self.above or self.codes is not None)
 
 
-class Node(NamedTuple):
-    """A leaf, or a split that sends a row to `yes` if all its conditions hold."""
+class Nodes(NamedTuple):
+    """Trees laid end to end, each breadth first. A split sends a row right if all of its test holds."""
 
-    value: float
-    cover: float  # training rows, by which the hosts' SHAP weighs the branches
-    conditions: tuple[Condition, ...] = ()
-    children: tuple[Node, ...] = ()  # (no, yes)
-    gain: float = 0.0
+    tests: Sequence[tuple[Condition, ...]]  # few, since splits share them
+    offsets: np.ndarray  # tree t has the nodes offsets[t] to offsets[t + 1]
+    test: np.ndarray  # a position in `tests`, or LEAF
+    value: np.ndarray
+    cover: np.ndarray  # training rows, by which TreeSHAP weighs the branches
+    gain: np.ndarray
 
+    @classmethod
+    def of_zeros(cls, n_trees: int) -> Nodes:
+        zeros = np.zeros(n_trees)
+        return cls([], np.arange(n_trees + 1), np.full(n_trees, LEAF), zeros, zeros + 1, zeros)
 
-class FlatNode(NamedTuple):
-    """A node with at most one condition, a positive one. Its children are `no` and `no + 1`."""
+    def slices(self) -> list[slice]:
+        return list(starmap(slice, pairwise(self.offsets.tolist())))
 
-    value: float
-    cover: float
-    gain: float
-    condition: Condition | None = None
-    no: int = -1
+    def by_node(self, by_tree: np.ndarray) -> np.ndarray:
+        return np.repeat(by_tree, np.diff(self.offsets))
+
+    def left(self) -> np.ndarray:
+        """Each split's left child, counted over all trees. The right one follows it."""
+        return breadth_first_links(self.test != LEAF, self.offsets) + self.by_node(self.offsets[:-1])
+
+    def conditions(self) -> list[Condition]:
+        return [condition for test in self.tests for condition in test]
+
+    def total(self, by_test: Sequence[int]) -> int:
+        """The sum over all splits."""
+        return int(np.take(by_test, self.test[self.test != LEAF]).sum())
 
 
 @dataclass(frozen=True)
@@ -78,28 +94,20 @@ class Ensemble:
     traits: Traits
     loss: Loss
     base_margin: np.ndarray
-    trees: Sequence[Node]
+    trees: Nodes
     classes: np.ndarray | None = None
     oblivious: bool = False  # each level of each tree has one set of conditions
     is_init_model: bool = False  # a host must be able to go on from it, with the training frame's own codes
 
-    def flat_trees(self) -> list[list[FlatNode]]:
-        """Each tree breadth first, with the base margin inside the first round.
+    def flat_trees(self) -> Nodes:
+        """At least one round, in which each test is one positive condition and the first has the base margin.
 
         Both XGBoost and LightGBM replace their own constant when given offsets, so it cannot be kept there.
         """
-        n_outputs = self.loss.n_outputs
-        trees = self.trees or [Node(0.0, 1.0)] * n_outputs
-        if sum(map(_flat_size, trees)) > MAX_NODES + sum(map(_size, trees)):
-            raise ValueError(
-                "This model cannot be exported exactly: a host needs a copy of a subtree for each condition "
-                f"of a conjunction above it, which would add over {MAX_NODES:,} nodes. Lower max_depth, or "
-                "fit on the output of ConjunctionFeatures and export that model."
-            )
-        return [
-            _flatten(tree, float(self.base_margin[index]) if index < n_outputs else 0.0)
-            for index, tree in enumerate(trees)
-        ]
+        trees = _flattened(self.trees if len(self.trees.test) else Nodes.of_zeros(len(self.base_margin)))
+        for nodes, constant in zip(trees.slices(), self.base_margin, strict=False):
+            trees.value[nodes] += constant
+        return trees
 
     def with_missing_as_zero(self) -> Ensemble:
         return self.rewritten(lambda c: c._replace(if_missing=(c.threshold < 0) == c.above))
@@ -116,41 +124,54 @@ class Ensemble:
         return self.rewritten(lowered) if self.traits.single else self
 
     def rewritten(self, change: Callable[[Condition], Condition]) -> Ensemble:
-        def rewrite(node: Node) -> Node:
-            conditions = tuple(map(change, node.conditions))
-            return node._replace(conditions=conditions, children=tuple(map(rewrite, node.children)))
-
-        return replace(self, trees=[rewrite(tree) for tree in self.trees])
+        tests = [tuple(map(change, test)) for test in self.trees.tests]
+        return replace(self, trees=self.trees._replace(tests=tests))
 
 
-def _size(node: Node) -> int:
-    return 1 + sum(map(_size, node.children))
+def _flattened(trees: Nodes) -> Nodes:
+    """A conjunction becomes a chain of splits, each with a copy of the subtree for the rows that fail.
 
+    All trees are walked at once, a level at a time.
+    """
+    conditions, left = trees.conditions(), trees.left()
+    ends = np.cumsum([0, *map(len, trees.tests)])
+    first = np.where(trees.test == LEAF, LEAF, ends[trees.test])  # each node's first condition
+    is_positive = np.array([condition.is_positive for condition in conditions], bool)
+    # Training rows were encoded out of fold, so a split may part none of the final values.
+    is_constant = np.array([*(one.codes is not None and not one.codes for one in conditions), False])
+    if_missing = np.array([condition.if_missing for condition in conditions], bool)
 
-def _flat_size(node: Node) -> int:
-    if not node.children:
-        return 1
-    no, yes = node.children
-    return len(node.conditions) * (1 + _flat_size(no)) + _flat_size(yes)
+    def onward(node: np.ndarray, at: np.ndarray, holds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The node and the condition that follow these answers."""
+        stays = holds & (at + 1 < ends[trees.test[node] + 1])
+        child = np.where(stays, node, left[node] + holds)
+        return child, np.where(stays, at + 1, first[child])
 
-
-def _flatten(root: Node, bias: float) -> list[FlatNode]:
-    # Each entry is a node, how many of its conditions have been passed, and the cover that got this far.
-    flat, queue = [], [(root, 0, root.cover)]
-    for node, passed, cover in queue:  # grows as it is read
-        if not node.children:
-            flat.append(FlatNode(node.value + bias, cover, 0.0))
-            continue
-        condition, degree, (no, yes) = node.conditions[passed], len(node.conditions), node.children
+    node = trees.offsets[:-1].copy()
+    tree, at, cover = np.arange(len(node)), first[node], trees.cover[node].astype(float)
+    levels, room = [], len(trees.test) + MAX_NODES
+    while len(node):
+        while (idle := is_constant[at]).any():
+            node[idle], at[idle] = onward(node[idle], at[idle], if_missing[at[idle]])
+        if (room := room - len(node)) < 0:
+            raise ValueError(
+                "This model cannot be exported exactly: a host needs a copy of a subtree for each condition "
+                f"of a conjunction above it, which would add over {MAX_NODES:,} nodes. Lower max_depth, or "
+                "fit on the output of ConjunctionFeatures and export that model."
+            )
+        is_split, gain = at != LEAF, np.zeros(len(node))
+        levels.append((tree, at, trees.value[node], cover, gain))
+        tree, node, at, cover = tree[is_split], node[is_split], at[is_split], cover[is_split]
+        degree, whole = np.diff(ends)[trees.test[node]], np.maximum(trees.cover[node], _TRACE)
+        gain[is_split] = trees.gain[node] / degree * cover / whole
         # Hosts divide by covers, so an empty branch of an oblivious tree gets a trace of its parent's.
-        share = min(max(yes.cover / node.cover, _TRACE), 1 - _TRACE) if node.cover else 0.5
+        share = np.clip(trees.cover[left[node] + 1] / whole, _TRACE, 1 - _TRACE)
         # Only a whole conjunction's rows were counted, so each condition is taken to pass an equal share.
-        passing = cover * share ** (1 / degree)
-        onward = (yes, 0, passing) if passed + 1 == degree else (node, passed + 1, passing)
-        branches = [(no, 0, cover - passing), onward]
-        if not condition.is_positive:
-            condition, branches = condition.negated(), branches[::-1]
-        gain = node.gain / degree * cover / node.cover if node.cover else 0.0
-        flat.append(FlatNode(node.value + bias, cover, gain, condition, len(queue)))
-        queue += branches
-    return flat
+        passing = (cover * share ** (1 / degree)).repeat(2)
+        holds = np.column_stack([~is_positive[at], is_positive[at]]).ravel()
+        tree, cover = tree.repeat(2), np.where(holds, passing, cover.repeat(2) - passing)
+        node, at = onward(node.repeat(2), at.repeat(2), holds)
+    tree, *columns = map(np.concatenate, zip(*levels, strict=True))
+    order = np.argsort(tree, kind="stable")
+    tests = [(one if one.is_positive else one.negated(),) for one in conditions]
+    return Nodes(tests, np.cumsum([0, *np.bincount(tree)]), *(column[order] for column in columns))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
 from screening_plugins.data import Schema
 from screening_plugins.data._schema import Category
-from screening_plugins.trees._ensemble import Codes, Ensemble, FlatNode
+from screening_plugins.trees._ensemble import Ensemble
 
 MAX_SET_BYTES = 2**30
 _MAX_CODE = 2**24 - 1  # hosts pass codes through float32
@@ -106,12 +106,6 @@ def check_float32(model: Ensemble, host: str, way_out: str) -> None:
         f"{host} reads inputs as float32, which cannot tell apart some values of {{columns}} that the model "
         f"does. {way_out}",
     )
-
-
-def level_sets(trees: Sequence[Sequence[FlatNode]]) -> Iterator[tuple[int, Codes]]:
-    """The column and the codes of each categorical split."""
-    conditions = (node.condition for nodes in trees for node in nodes if node.condition)
-    return ((condition.column, condition.codes) for condition in conditions if condition.codes is not None)
 
 
 def check_set_bytes(n_bytes: int, host: str) -> None:

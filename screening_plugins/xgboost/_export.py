@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,8 +12,10 @@ from screening_plugins._extras import require
 from screening_plugins.data import Schema
 from screening_plugins.data._edges import FLOAT32_MAX, narrowed
 from screening_plugins.trees import _host_inputs
-from screening_plugins.trees._ensemble import Codes, Ensemble, FlatNode
+from screening_plugins.trees._ensemble import Ensemble, Nodes
+from screening_plugins.trees._forest import breadth_first_links
 from screening_plugins.trees._host_inputs import ENCODE
+from screening_plugins.trees._tree import LEAF
 from screening_plugins.xgboost._export_categories import category_table
 from screening_plugins.xgboost._trees import new_tree
 from screening_plugins.xgboost._ubjson import encode
@@ -30,16 +30,13 @@ def export(model: Ensemble) -> Any:
     trees, codes, n_outputs = model.flat_trees(), _host_inputs.host_codes(schema), model.loss.n_outputs
     _check_values(trees, model.base_margin)
     version = [int(part) for part in xgboost.__version__.split(".")[:2]]
-    members = cache(lambda column, some: np.sort(codes[column].take(some)).astype(">i4"))
-    sets = (members(*one) for one in _host_inputs.level_sets(trees))
-    # A set is kept twice: as a list in the file, and as bits in memory.
-    _host_inputs.check_set_bytes(sum(one.nbytes + int(one[-1]) // 8 for one in sets if len(one)), "XGBoost")
+    n_trees = len(trees.offsets) - 1
     forest = {
         "cats": category_table(schema, version, guarded=not model.is_init_model),
-        "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(trees))},
-        "iteration_indptr": list(range(0, len(trees) + 1, n_outputs)),
-        "tree_info": [index % n_outputs for index in range(len(trees))],
-        "trees": [_tree(index, nodes, members, schema.n_columns) for index, nodes in enumerate(trees)],
+        "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(n_trees)},
+        "iteration_indptr": list(range(0, n_trees + 1, n_outputs)),
+        "tree_info": [index % n_outputs for index in range(n_trees)],
+        "trees": _trees(trees, codes, schema.n_columns),
     }
     learner = {
         "attributes": {},
@@ -80,14 +77,15 @@ def _checked(model: Ensemble) -> Ensemble:
     return model.with_missing_as_zero() if model.traits.sparse else model
 
 
-def _check_values(trees: list[list[FlatNode]], base_margin: np.ndarray) -> None:
-    if max(abs(node.value) for nodes in trees for node in nodes) > FLOAT32_MAX:
+def _check_values(trees: Nodes, base_margin: np.ndarray) -> None:
+    if np.abs(trees.value).max() > FLOAT32_MAX:
         raise ValueError(
             "This model's outputs are beyond XGBoost's float32. Use to_lightgbm(), or rescale y."
         )
-    spreads = np.reshape(
-        [np.ptp([node.value for node in nodes]) for nodes in trees], (-1, len(base_margin))
-    ).sum(axis=0)
+    highest, lowest = (
+        extreme.reduceat(trees.value, trees.offsets[:-1]) for extreme in (np.maximum, np.minimum)
+    )
+    spreads = np.reshape(highest - lowest, (-1, len(base_margin))).sum(axis=0)
     if np.any((spreads > 0) & (spreads * _RESOLUTION < np.spacing(np.abs(base_margin).astype(np.float32)))):
         raise ValueError(
             "This model cannot be exported exactly: XGBoost adds outputs in float32, which loses the effects "
@@ -128,26 +126,28 @@ def _features(schema: Schema) -> dict[str, list[str]]:
     }
 
 
-def _tree(
-    index: int, nodes: list[FlatNode], members: Callable[[int, Codes], np.ndarray], n_columns: int
-) -> dict[str, Any]:
-    values = [float(node.value) for node in nodes]
-    cuts, columns, default_left = list(values), [0] * len(nodes), [0] * len(nodes)
-    sets: dict[int, np.ndarray] = {}
-    for place, node in enumerate(nodes):
-        if (condition := node.condition) is None:
-            continue
-        columns[place], default_left[place] = condition.column, int(not condition.if_missing)
-        if condition.codes is None:
-            # XGBoost goes left on x < cut, and we on x <= threshold.
-            cuts[place] = float(np.nextafter(narrowed(condition.threshold), np.float32(np.inf)))
-        else:
-            sets[place] = members(condition.column, condition.codes)
-    gains, covers = (
-        [min(node.gain, FLOAT32_MAX) for node in nodes],
-        [max(node.cover, 1e-30) for node in nodes],
+def _trees(trees: Nodes, codes: dict[int, np.ndarray], n_columns: int) -> list[dict[str, Any]]:
+    conditions, test = trees.conditions(), trees.test
+    members = [
+        np.sort(codes[c.column].take(c.codes)) if c.codes else np.zeros(0, np.int32) for c in conditions
+    ]
+    # A set is kept twice: as a list in the file, and as bits in memory.
+    _host_inputs.check_set_bytes(
+        trees.total([one.nbytes + int(one[-1]) // 8 if len(one) else 0 for one in members]), "XGBoost"
     )
-    left = [node.no for node in nodes]
-    return {"id": index} | new_tree(
-        left, columns, cuts, default_left, n_columns, sets, (values, gains, covers)
-    )
+    # The last row is a leaf's.
+    described = [(c.column, not c.if_missing, c.codes is not None, c.threshold) for c in conditions]
+    columns, default_left, has_set, thresholds = np.array([*described, (0, 0, 0, 0)], float)[test].T
+    # XGBoost goes left on x < cut, and we on x <= threshold.
+    cuts = np.where(test == LEAF, trees.value, np.nextafter(narrowed(thresholds), np.float32(np.inf)))
+    left = breadth_first_links(test != LEAF, trees.offsets)
+    gains, covers = np.minimum(trees.gain, FLOAT32_MAX), np.maximum(trees.cover, 1e-30)
+
+    def tree(nodes: slice) -> dict[str, Any]:
+        sets = {place: members[test[nodes.start + place]] for place in has_set[nodes].nonzero()[0].tolist()}
+        statistics = trees.value[nodes], gains[nodes], covers[nodes]
+        return new_tree(
+            left[nodes], columns[nodes], cuts[nodes], default_left[nodes], n_columns, sets, statistics
+        )
+
+    return [{"id": index} | tree(nodes) for index, nodes in enumerate(trees.slices())]
