@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from screening_plugins.conjunctions import _rule
 from screening_plugins.conjunctions._rule import Rule
 from screening_plugins.data import Schema
+from screening_plugins.data._edges import float32_boundary
 from screening_plugins.trees._ensemble import Condition, Nodes
 from screening_plugins.trees._tree import LEAF
 
@@ -35,19 +35,31 @@ def rule_trees(rules: Sequence[Rule], schema: Schema) -> Nodes:
 
 
 def rule_thresholds(rules: Sequence[Rule]) -> list[tuple[int, Any]]:
-    return [(c.column, [c.value]) for rule in rules for c in rule.conditions if c.operator in ("<=", ">")]
+    conditions = [condition for rule in rules for condition in rule.conditions]
+    whole = (one for one in conditions if one.operator == "==" and type(one.value) is int)
+    return [
+        *((one.column, [one.value]) for one in conditions if one.operator in ("<=", ">")),
+        *((one.column, _around(one.value)) for one in whole),  # a category's codes are never blurred
+    ]
+
+
+def _around(value: float) -> list[float]:
+    """Thresholds on both sides of a whole number, which stay there when a host rounds them to float32."""
+    return [float(float32_boundary(np.nextafter(np.float32(value), -np.inf))), float(value)]
 
 
 def _translate(condition: _rule.Condition, schema: Schema) -> list[Condition]:
     column, operator, value = condition.column, condition.operator, condition.value
-    wants_missing = operator == _rule.MISSING
+    if_missing = condition.holds_if_missing
     if schema.is_categorical(column):
-        categories = schema.categories[column]
-        codes = range(len(categories)) if value is None else map(categories.index, condition._levels)
-        return [Condition(column, wants_missing or condition._excludes, codes=tuple(codes))]
+        codes = schema.codes(column)
+        named = {codes[level] for level in (codes if value is None else condition._levels)}
+        if value is not None and if_missing != condition._excludes:
+            named = set(codes.values()) - named
+        return [Condition(column, if_missing, codes=tuple(sorted(named)))]
     if value is None:
-        return [Condition(column, wants_missing, above=wants_missing)]
+        return [Condition(column, if_missing, above=if_missing)]
     if operator == "==":
-        below = math.nextafter(value, -math.inf)
-        return [Condition(column, False, below), Condition(column, False, float(value), above=False)]
-    return [Condition(column, False, value, above=operator == ">")]
+        below, top = _around(value)
+        return [Condition(column, if_missing, below), Condition(column, if_missing, top, False)]
+    return [Condition(column, if_missing, value, above=operator == ">")]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -31,7 +32,7 @@ from screening_plugins.conjunctions._fitting._rows import Given, Rows, choose_lo
 from screening_plugins.conjunctions._fitting._stepwise import fit_stepwise
 from screening_plugins.conjunctions._fitting._sums import Model
 from screening_plugins.conjunctions._limits import SAMPLED_ROWS
-from screening_plugins.conjunctions._rule import rule_column
+from screening_plugins.conjunctions._rule import Condition, Term, rule_column
 from screening_plugins.conjunctions._sql import model_sql
 from screening_plugins.features._export_input import ExportInput
 from screening_plugins.features._sql import SqlWriter
@@ -106,7 +107,9 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         if solution.pilot_terms:
             held_out = measure_figures(prepared.problem, terms, "held out")
             held_out = held_out.only([term in solution.pilot_terms for term in terms])
-        fitted = self._summarise(prepared, solution, held_out)
+        fitted = replace(
+            self._summarise(prepared, solution, held_out), majorities=_majorities(prepared, terms)
+        )
         self._traits = Traits.merge(prepared.problem.rows.gather(_observe, rule_thresholds(fitted.rules())))
         return self._adopt(fitted)
 
@@ -232,6 +235,12 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         model.n_passes_ = checked_value(content["n_passes"], "n_passes", int)
         model._traits = Traits.from_json(content["traits"], model._fitted.schema)
         return model
+
+
+def _majorities(prepared: Prepared, terms: Sequence[Term]) -> dict[Condition, bool]:
+    conditions = [one for term in terms for one in term if one.column in prepared.gates.complete_columns]
+    n_rows, *counts = measure_figures(prepared.problem, [(), *zip(conditions)]).rows.tolist()
+    return {condition: 2 * count > n_rows for condition, count in zip(conditions, counts, strict=True)}
 
 
 def _observe(rows: Rows, thresholds: list[tuple[int, Any]]) -> Traits:

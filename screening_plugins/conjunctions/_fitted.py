@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,8 @@ class Fitted:
     figures: Figures | None
     held_out: Figures | None
     stop: Stop | None
+    # For the conditions on columns that had no gap, what most rows answered. A later gap answers the same.
+    majorities: dict[Condition, bool] = field(default_factory=dict)
 
     @property
     def coefficients(self) -> np.ndarray:
@@ -45,14 +47,12 @@ class Fitted:
         return self.model.coefficients * (1 if self.classes is None else log_odds_factor(self.temperature))
 
     def rules(self) -> list[Rule]:
-        figures = zip(
-            self.coefficients.T.tolist(), self.supports.tolist(), self.certified.tolist(), strict=True
-        )
-        return [
-            Rule(term, coefficients[0] if len(coefficients) == 1 else tuple(coefficients), support, certified)
-            for term, (coefficients, support, certified) in zip(self.model.terms, figures, strict=True)
-            if term
+        terms = [
+            tuple(replace(one, _majority=self.majorities.get(one)) for one in term)
+            for term in self.model.terms
         ]
+        effects = [own[0] if len(own) == 1 else tuple(own) for own in self.coefficients.T.tolist()]
+        return list(map(Rule, terms, effects, self.supports.tolist(), self.certified.tolist()))[1:]
 
     def to_json(self) -> dict[str, Any]:
         models = [self.model, *(search.model for search in self.passes)]
@@ -82,6 +82,7 @@ class Fitted:
             "figures": self.figures and self.figures._asdict(),
             "held_out": self.held_out and self.held_out._asdict(),
             "stop": self.stop and self.stop._to_json(),
+            "majorities": [self.majorities.get(condition) for condition in listed],
         }
 
     @classmethod
@@ -112,7 +113,10 @@ class Fitted:
             )
             for entry in checked_value(content["passes"], "passes", list)
         ]
-        n_terms = len(model.terms)
+        n_terms, majorities = (
+            len(model.terms),
+            zip(gates + others, content.get("majorities", ()), strict=False),
+        )
         figures, held_out = (
             None if content[name] is None else Figures.from_json(content[name], n_terms)
             for name in ("figures", "held_out")
@@ -131,6 +135,7 @@ class Fitted:
             figures,
             held_out,
             None if content["stop"] is None else Stop._from_json(content["stop"]),
+            {one: checked_value(most, "a majority", bool) for one, most in majorities if most is not None},
         )
 
 

@@ -17,6 +17,7 @@ from screening_plugins.data._schema import Category
 MISSING, PRESENT = "is missing", "is present"
 # In the order in which a column's gates are listed.
 _OPERATORS = (">", "<=", "==", "in", "!=", "not in", MISSING, PRESENT)
+_COMPARISONS = {"<=": np.less_equal, ">": np.greater, "==": np.equal}
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,11 @@ class Condition:
     name : str
         The column's name.
     operator : {"<=", ">", "==", "!=", "in", "not in", "is missing", "is present"}
-        A missing number fails `<=`, `>` and `==`. A missing or unseen category differs from every category.
     value : float, category, tuple of categories or None
         The number (in seconds, for times), the category, or for "in" and "not in" the categories.
+    holds_if_missing : bool
+        The answer for a missing value or an unseen category. It is true for "!=", "not in" and "is missing";
+        but in a rule model's rule, on a column that had no gap in training, it is the answer of most rows.
     """
 
     column: int
@@ -40,6 +43,7 @@ class Condition:
     operator: str
     value: Any = None
     _style: str = field(default="plain", repr=False)  # or "flag", "datetime", "duration"
+    _majority: bool | None = field(default=None, repr=False, compare=False)
 
     def __str__(self) -> str:
         name = self.name if self.name.isidentifier() else f"`{self.name}`"
@@ -52,6 +56,10 @@ class Condition:
         return f"{name} {self.operator} {_threshold_text(float(self.value), self._style)}"
 
     @property
+    def holds_if_missing(self) -> bool:
+        return (self._excludes or self.operator == MISSING) if self._majority is None else self._majority
+
+    @property
     def _levels(self) -> tuple[Category, ...]:
         """The categories that a test of a categorical column names."""
         return self.value if isinstance(self.value, tuple) else (self.value,)
@@ -62,15 +70,18 @@ class Condition:
 
     def _holds(self, values: np.ndarray, schema: Schema) -> np.ndarray:
         """Test values as `Table.column` gives them."""
+        is_categorical = schema.is_categorical(self.column)
         if self.value is None:
-            missing = values < 0 if schema.is_categorical(self.column) else np.isnan(values)
-            return missing if self.operator == MISSING else ~missing
-        if schema.is_categorical(self.column):
-            codes = list(map(schema.categories[self.column].index, self._levels))
-            return np.isin(values, codes, invert=self._excludes)
-        # A Python float would be rounded to the column's float32.
-        compare = {"<=": np.less_equal, ">": np.greater, "==": np.equal}[self.operator]
-        return compare(values, np.float64(self.value))
+            holds = np.full(len(values), self.operator == PRESENT)
+        elif is_categorical:
+            codes = [schema.codes(self.column)[level] for level in self._levels]
+            holds = (values == codes[0] if len(codes) == 1 else np.isin(values, codes)) != self._excludes
+        else:
+            # A Python float would be rounded to the column's float32.
+            holds = _COMPARISONS[self.operator](values, np.float64(self.value))
+        if self.holds_if_missing != self._excludes or self.value is None:
+            holds[values < 0 if is_categorical else np.isnan(values)] = self.holds_if_missing
+        return holds
 
     def _to_json(self) -> list[Any]:
         return [self.column, self.operator, self.value, self._style == "flag"]

@@ -50,10 +50,15 @@ def term_sql(conditions: Sequence[Condition], sql: SqlWriter) -> str:
 def _test(condition: Condition, sql: SqlWriter) -> str:
     column, operator, value = condition.column, condition.operator, condition.value
     if sql.schema.is_categorical(column):
-        test = sql.is_in(column, sql.schema.categories[column] if value is None else condition._levels)
-        # An unseen category counts as missing.
-        return f"({test}) IS NOT TRUE" if condition._excludes or operator == MISSING else test
+        # An unseen category counts as missing, so the test names those that get the other answer.
+        levels = categories = sql.schema.categories[column]
+        if value is not None:
+            names_own = condition.holds_if_missing == condition._excludes
+            levels = tuple(level for level in categories if (level in condition._levels) == names_own)
+        test = sql.is_in(column, levels)
+        return f"({test}) IS NOT TRUE" if condition.holds_if_missing else test
     number = sql.number(column, may_be_boolean=value is None or condition._style == "flag")
     if value is None:
         return f"{number} IS {'' if operator == MISSING else 'NOT '}NULL"
-    return f"{number} {operator.replace('==', '=')} {sql.literal(float(value))}"
+    test = f"{number} {operator.replace('==', '=')} {sql.literal(float(value))}"
+    return f"({test}) IS NOT FALSE" if condition.holds_if_missing else test

@@ -31,7 +31,7 @@ from screening_plugins.data import Schema, Table
 MAX_BINS = 127  # twice as many categories, the rest and the missing must fit a byte
 _SAMPLED_ROWS = 2048
 _FEW_VALUES = 256
-_MIN_CATEGORIES = 32
+_FEW_CATEGORIES = 32
 _OPPOSITES = {"<=": ">", ">": "<=", "!=": "==", "not in": "in", PRESENT: MISSING}
 # A table with more columns, and at most this share of non-zero cells, is treated as a sparse one.
 _WIDE_COLUMNS, _SPARSE_SHARE = 40, 0.15
@@ -211,14 +211,19 @@ def _category_gates(
     if len(codes) < 2:
         return []
     counts = np.diff(census.at_most, prepend=0)
-    frequent = np.sort(np.argsort(-counts, kind="stable")[: max(2 * n_bins, _MIN_CATEGORIES)])
-    if len(frequent) < len(codes):
-        # In a column of identifiers, such gates would only let a rule shed or pick a single row.
+    frequent = np.arange(len(codes))
+    if len(codes) > max(2 * n_bins, _FEW_CATEGORIES):
+        frequent = np.sort(np.argsort(-counts, kind="stable")[: max(n_bins, _FEW_CATEGORIES)])
+        # In a column of identifiers, such gates would only let a rule pick a single row.
         frequent = frequent[counts[frequent] > 1]
+    tests = [("==", code) for code in codes[frequent]]
     # With two categories and nothing missing, each is the other's negation.
-    operators = ("==",) if sparse or len(codes) + missing == 2 else ("==", "!=")
-    categories = [schema.categories[column][int(code)] for code in codes[frequent]]
-    return [make_condition(schema, column, operator, value) for operator in operators for value in categories]
+    if not sparse and len(codes) + missing > 2:
+        # Among many, leaving out a rare one changes little, and would multiply the cost of a search.
+        least = census.present / _FEW_CATEGORIES if len(codes) > _FEW_CATEGORIES else 0
+        tests += [("!=", code) for code in codes[frequent[counts[frequent] >= least]]]
+    categories = schema.categories[column]
+    return [make_condition(schema, column, operator, categories[int(code)]) for operator, code in tests]
 
 
 def _threshold_gates(

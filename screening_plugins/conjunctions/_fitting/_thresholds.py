@@ -32,6 +32,7 @@ class Values(NamedTuple):
             return None
         value = float(self.known[index])
         is_alone = self.following[index - 1] == value <= high < self.following[index]
+        is_alone &= np.float32(self.known[index - 1]) < value
         return int(value) if is_alone and value.is_integer() and abs(value) < 2**24 else None
 
 
