@@ -163,10 +163,10 @@ def test_a_class_that_appears_late_stops_no_contender(tmp_path):
 
 
 def test_a_large_table_is_sampled_only_if_it_is_too_slow(tmp_path, monkeypatch, capsys):
-    def slow_on_many_rows(sample, settings):
+    def slow_on_many_rows(sample, options):
         if len(sample) > 200:
             raise OutOfTime
-        return lightgbm(sample, settings)
+        return lightgbm(sample, options)
 
     monkeypatch.setattr(_schedule, "SMALLEST_SAMPLE", 100)
     monkeypatch.setattr(_command, "CONTENDERS", [Entry("quick", lightgbm), Entry("slow", slow_on_many_rows)])
@@ -177,7 +177,7 @@ def test_a_large_table_is_sampled_only_if_it_is_too_slow(tmp_path, monkeypatch, 
 
 
 def raising(error):
-    def contender(sample, settings):
+    def contender(sample, options):
         raise error
 
     return contender
@@ -204,8 +204,8 @@ def test_a_failure_or_ctrl_c_keeps_the_finished_results(
 
 @pytest.mark.parametrize("on_ctrl_c", [signal.default_int_handler, signal.SIG_IGN])
 def test_a_contender_that_would_pass_the_time_limit_is_stopped_and_named(on_ctrl_c, monkeypatch, capsys):
-    def endless(sample, settings):
-        return catboost(sample, settings).updated(n_estimators=100_000, learning_rate=0.01)
+    def endless(sample, options):
+        return catboost(sample, options).updated(n_estimators=100_000, learning_rate=0.01)
 
     monkeypatch.setattr(_command, "CONTENDERS", [Entry("catboost forever", endless)])
     before = signal.signal(signal.SIGINT, on_ctrl_c)

@@ -46,12 +46,14 @@ def test_a_metric_is_scikit_learns_and_a_rows_influence_is_its_derivative(name, 
         )
 
 
-def result(name, losses, seconds=1.0, rival=None):
+def result(name, losses, seconds=1.0, rival=None, leaves=100):
     """Of a loss for each row, with a fold in each row of `losses`."""
     entry = CONSTANT if name == "Constant" else Entry(name, lightgbm, name.startswith("ours"), rival)
     means = losses.mean(axis=1)
     influences = list((losses - means[:, None]) / losses.size)
-    return Result(entry, list(means), [seconds] * len(means), [1 / len(means)] * len(means), influences)
+    n_folds, clusters = len(means), [np.arange(losses.shape[1])] * len(means)
+    times, shares = [seconds] * n_folds, [1 / n_folds] * n_folds
+    return Result(entry, list(means), times, shares, influences, clusters, leaves=[leaves])
 
 
 BASE, JITTER = 1 + np.random.default_rng(0).random((2, 5, 100))
@@ -66,35 +68,50 @@ def verdict(*results):
     ("change", "outcome", "headline"),
     [
         (-0.1, "gain", "Use ours."),
-        (-0.01, "tie", "Use ours, though host may be as good."),
-        (0.01, "tie", "Use host, though ours may be as good."),
+        (-0.01, "tie", "A tie between ours and host. Use host, the quickest."),
+        (0.01, "tie", "A tie between host and ours. Use host, the quickest."),
         (0.1, "loss", "Use host."),
     ],
 )
 def test_only_a_paired_difference_beyond_the_noise_decides(change, outcome, headline):
     weak = result("weak host", 1.5 * BASE), result("ours, weak", 1.6 * BASE)
-    said = verdict(*weak, result("host", BASE), result("ours", BASE + JITTER + change))
+    said = verdict(*weak, result("host", BASE), result("ours", BASE + JITTER + change, 5))
     assert (said["outcome"], said["headline"]) == (outcome, headline)
 
 
-def test_the_verdict_gives_margin_noise_time_and_a_quicker_choice():
+@pytest.mark.parametrize(("first", "second"), [("ours", "host"), ("host", "ours")])
+@pytest.mark.parametrize(
+    ("seconds", "leaves", "second_is_used"),
+    [(0.1, 900, True), (9, 10, False), (1.5, 10, True), (0.7, 900, False)],
+)
+def test_a_tie_goes_to_the_quicker_or_simpler_model_whoever_made_it(
+    first, second, seconds, leaves, second_is_used
+):
+    said = verdict(result(first, BASE), result(second, BASE + JITTER + 0.01, seconds, leaves=leaves))
+    assert said["use"] == (second if second_is_used else first)
+    assert said["headline"].startswith("A tie") and said["outcome"] == "tie"
+
+
+def test_the_verdict_sets_the_best_against_the_one_to_use_and_against_the_other_side():
     said = verdict(
         result("host", BASE, 30, None),
         result("ours", 0.9 * BASE, 12),
         result("ours, quick", 0.9 * BASE + JITTER + 0.001, 0.5, "host"),
     )
     assert list(said["points"].values()) == [
-        "ours has 10.0% lower RMSE than host, the best without this package.",
-        "That is beyond the noise (±0.2%).",
-        "A fit takes 12 s, against 30 s.",
+        "ours has 0.07% lower RMSE than ours, quick, the one to use.",
+        "That is within the noise (±1.8%).",
+        "A fit takes 12 s, against 0.5 s.",
     ]
-    assert "ours, quick is within the noise, and takes 0.5 s" in said["details"][1]
+    assert said["details"][1] == (
+        "ours against host: RMSE 10.0% lower, beyond the noise (±0.2%); 12 s against 30 s."
+    )
     assert said["details"][2].startswith("ours, quick against host: RMSE 9.9% lower, beyond the noise")
 
 
 def test_an_erratic_model_is_not_offered_as_the_quick_choice():
     erratic = result("erratic", BASE + 20 * JITTER + 0.1, 0.01)
-    assert len(verdict(result("ours", BASE), result("host", BASE + 0.05), erratic)["details"]) == 1
+    assert verdict(result("ours", BASE), result("host", BASE + 0.05), erratic)["headline"] == "Use ours."
 
 
 def test_an_addition_that_changes_nothing_is_no_rival_to_its_host():
@@ -112,6 +129,13 @@ def test_with_one_fold_the_noise_is_the_paired_t_interval():
     one, other = BASE[:1], BASE[:1] + JITTER[:1]
     low, high = stats.ttest_rel(one[0], other[0]).confidence_interval()
     assert difference(result("a", one), result("b", other)).noise == pytest.approx((high - low) / 2)
+
+
+def test_copies_of_a_row_count_once_in_the_noise():
+    once = [result("a", BASE[:1]), result("b", BASE[:1] + JITTER[:1])]
+    thrice = [result("a", BASE[:1].repeat(3, 1)), result("b", (BASE[:1] + JITTER[:1]).repeat(3, 1))]
+    thrice[0].clusters = [np.arange(100).repeat(3)]
+    assert difference(*thrice).noise == pytest.approx(difference(*once).noise)
 
 
 def test_a_model_that_varies_from_fold_to_fold_is_noisy_though_its_rows_agree():

@@ -20,10 +20,10 @@ from ._cautions import find_cautions
 from ._contenders import CONTENDERS, TUNED, Entry
 from ._errors import InputError
 from ._folds import default_folds, make_folds
-from ._hosts import Settings
+from ._hosts import FitOptions
 from ._metrics import choose_metric
 from ._problem import Problem, read_problem
-from ._results import Trial
+from ._results import Contest
 from ._sample import Sample
 from ._schedule import run_contenders
 from ._source import DEFAULT_MAX_ROWS, Source
@@ -107,12 +107,17 @@ def compare(
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    settings = Settings(threads or min(count_threads(None), cpu_count(only_physical_cores=True)))
+    n_threads = threads or min(count_threads(None), cpu_count(only_physical_cores=True))
 
-    def make_trial(sample: Sample) -> Trial:
+    def make_contest(sample: Sample) -> Contest:
         n_folds = folds or (DEMO_FOLDS if table is None else default_folds(len(sample)))
         chosen = choose_metric(metric, sample.task)
-        return Trial(sample, make_folds(sample, n_folds, seed, chosen, problem.notes), chosen, settings)
+        return Contest(
+            sample,
+            make_folds(sample, n_folds, seed, chosen, problem.notes),
+            chosen,
+            FitOptions(n_threads, metric=chosen),
+        )
 
     try:
         entries = _choose(only or [], skip or [], tuned)
@@ -136,15 +141,15 @@ def compare(
         )
         problem = read_problem(source)
         entries = _suitable(entries, problem)
-        trial, cautions = make_trial(problem.sample), find_cautions(problem)
-        print_problem(console, problem, trial, cautions)
-        trial, results = run_contenders(entries, trial, make_trial, minutes)
+        contest, cautions = make_contest(problem.sample), find_cautions(problem)
+        print_problem(console, problem, contest, cautions)
+        contest, results = run_contenders(entries, contest, make_contest, minutes)
     except (ValueError, ModuleNotFoundError) as error:
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(2) from error
     interrupted = len(results) < len(entries)
     run = {"seed": seed, "minutes": minutes, "interrupted": interrupted, "cautions": cautions}
-    summary = summarize(problem, trial, results, run, explain=bool(report or json_path) and not interrupted)
+    summary = summarize(problem, contest, results, run, explain=bool(report or json_path) and not interrupted)
     print_summary(console, summary)
     if summary["contenders"]:
         _write_outputs(console, summary, json_path, report)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ._hosts import (
     Contender,
-    Settings,
+    FitOptions,
     bagged_and_refitted,
     catboost,
     early_stopped,
@@ -21,25 +21,26 @@ from ._sample import Sample
 from ._tuning import tuned_lightgbm
 
 
-def constant(sample: Sample, settings: Settings) -> Recipe:
+def constant(sample: Sample, options: FitOptions) -> Recipe:
     return Recipe(estimator("sklearn.dummy.Dummy", sample), fit_keywords=weights_of(sample))
 
 
-def trainer(sample: Sample, settings: Settings) -> Recipe:
-    model = estimator("screening_plugins.Screening", sample, n_jobs=settings.threads, progress=False)
+def trainer(sample: Sample, options: FitOptions) -> Recipe:
+    model = estimator("screening_plugins.Screening", sample, n_jobs=options.threads, progress=False)
     recipe = Recipe(model, fit_keywords=weights_of(sample) | units_of(sample))
+    recipe = recipe.updated(**options.stopping_on("scoring", "sklearn", sample))
     return recipe.updated(loss="poisson") if sample.counts else recipe
 
 
-def rule_model(sample: Sample, settings: Settings) -> Recipe:
-    model = estimator("screening_plugins.Rule", sample, n_jobs=settings.threads)
+def rule_model(sample: Sample, options: FitOptions) -> Recipe:
+    model = estimator("screening_plugins.Rule", sample, n_jobs=options.threads)
     return Recipe(model, fit_keywords=weights_of(sample) | units_of(sample))
 
 
-def catboost_with_conjunctions(sample: Sample, settings: Settings) -> Recipe:
-    plain = catboost(sample, settings)
+def catboost_with_conjunctions(sample: Sample, options: FitOptions) -> Recipe:
+    plain = catboost(sample, options)
     objective = "log_loss" if sample.n_classes else "poisson" if sample.counts else "squared_error"
-    features = Call("screening_plugins.ConjunctionFeatures", objective=objective, n_jobs=settings.threads)
+    features = Call("screening_plugins.ConjunctionFeatures", objective=objective, n_jobs=options.threads)
     steps = {features: weights_of(sample) | units_of(sample), plain.estimator: weights_of(sample)}
     keywords = {
         f"{step.name.lower()}__{name}": value for step in steps for name, value in steps[step].items()

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ._inspect import count_rounds
+from ._metrics import Metric
 from ._recipe import X_VALID, Y_VALID, Call, Name, Recipe
 from ._sample import Sample
 
@@ -20,9 +21,16 @@ VALID_WEIGHTS = Name("valid.weights")
 
 
 @dataclass(frozen=True)
-class Settings:
+class FitOptions:
     threads: int = 1
     depth: int = 6
+    metric: Metric | None = None  # to stop on; by default, the training loss
+
+    def stopping_on(self, keyword: str, library: str, sample: Sample) -> dict[str, str]:
+        name = self.metric and self.metric.name_in(library, sample.task)
+        if name == "AUC" and sample.weights is not None:  # CatBoost's alone would ignore them
+            name += ":use_weights=true"
+        return {keyword: name} if name else {}
 
 
 # The hosts refuse some characters in column names, so they are given positions instead.
@@ -55,9 +63,9 @@ def _validation(sample: Sample, weights_keyword: str) -> dict[str, Any]:
     return {"eval_set": [(X_VALID, Y_VALID)], **weights}
 
 
-def xgboost(sample: Sample, settings: Settings) -> Recipe:
+def xgboost(sample: Sample, options: FitOptions) -> Recipe:
     recipe = Recipe(
-        estimator("xgboost.XGB", sample, enable_categorical=True, n_jobs=settings.threads),
+        estimator("xgboost.XGB", sample, enable_categorical=True, n_jobs=options.threads),
         number_columns,
         fit_keywords={"verbose": False, **weights_of(sample)},
         validation_keywords=_validation(sample, "sample_weight_eval_set"),
@@ -65,9 +73,9 @@ def xgboost(sample: Sample, settings: Settings) -> Recipe:
     return recipe.updated(objective="count:poisson") if sample.counts else recipe
 
 
-def lightgbm(sample: Sample, settings: Settings) -> Recipe:
+def lightgbm(sample: Sample, options: FitOptions) -> Recipe:
     recipe = Recipe(
-        estimator("lightgbm.LGBM", sample, verbose=-1, n_jobs=settings.threads),
+        estimator("lightgbm.LGBM", sample, verbose=-1, n_jobs=options.threads),
         number_columns,
         fit_keywords=weights_of(sample),
         validation_keywords=_validation(sample, "eval_sample_weight"),
@@ -75,12 +83,12 @@ def lightgbm(sample: Sample, settings: Settings) -> Recipe:
     return recipe.updated(objective="poisson") if sample.counts else recipe
 
 
-def catboost(sample: Sample, settings: Settings) -> Recipe:
+def catboost(sample: Sample, options: FitOptions) -> Recipe:
     quiet = {"verbose": 0, "allow_writing_files": False}
     categories = {"cat_features": sample.categorical} if sample.categorical else {}
     weights = {} if sample.weights is None else {"weight": VALID_WEIGHTS}
     recipe = Recipe(
-        estimator("catboost.CatBoost", sample, thread_count=settings.threads, **quiet, **categories),
+        estimator("catboost.CatBoost", sample, thread_count=options.threads, **quiet, **categories),
         name_missing_categories if categories else None,
         fit_keywords=weights_of(sample),
         validation_keywords={"eval_set": Call("catboost.Pool", X_VALID, Y_VALID, **weights, **categories)},
@@ -88,41 +96,43 @@ def catboost(sample: Sample, settings: Settings) -> Recipe:
     return recipe.updated(loss_function="Poisson") if sample.counts else recipe
 
 
-Contender = Callable[[Sample, Settings], Recipe]
+Contender = Callable[[Sample, FitOptions], Recipe]
 
 
-def with_many_rounds(host: Contender, sample: Sample, settings: Settings) -> Recipe:
+def with_many_rounds(host: Contender, sample: Sample, options: FitOptions) -> Recipe:
     """The parameters that early stopping and screening share, so that only the way to stop differs."""
-    recipe = host(sample, settings).updated(
-        n_estimators=ROUND_LIMIT, learning_rate=LEARNING_RATE, max_depth=settings.depth
+    recipe = host(sample, options).updated(
+        n_estimators=ROUND_LIMIT, learning_rate=LEARNING_RATE, max_depth=options.depth
     )
-    return recipe.updated(num_leaves=min(2**settings.depth, MOST_LEAVES)) if host is lightgbm else recipe
+    return recipe.updated(num_leaves=min(2**options.depth, MOST_LEAVES)) if host is lightgbm else recipe
 
 
-def stopping_early(recipe: Recipe) -> Recipe:
-    return replace(recipe.updated(early_stopping_rounds=PATIENCE), validated=True)
+def stopping_early(recipe: Recipe, sample: Sample, options: FitOptions) -> Recipe:
+    library = recipe.estimator.module
+    metric = options.stopping_on("metric" if library == "lightgbm" else "eval_metric", library, sample)
+    return replace(recipe.updated(early_stopping_rounds=PATIENCE, **metric), validated=True)
 
 
 def early_stopped(host: Contender) -> Contender:
-    return lambda sample, settings: stopping_early(with_many_rounds(host, sample, settings))
+    return lambda sample, options: stopping_early(with_many_rounds(host, sample, options), sample, options)
 
 
 def bagged_and_refitted(host: Contender) -> Contender:
     """Early stopping with what screening also enjoys: a bag for each tree, and all the rows in the end."""
 
-    def contender(sample: Sample, settings: Settings) -> Recipe:
-        recipe = with_many_rounds(host, sample, settings).updated(subsample=BAG)
+    def contender(sample: Sample, options: FitOptions) -> Recipe:
+        recipe = with_many_rounds(host, sample, options).updated(subsample=BAG)
         recipe = recipe.updated(subsample_freq=1) if host is lightgbm else recipe
-        rounds = count_rounds(stopping_early(recipe).fit(sample)) or 1
+        rounds = count_rounds(stopping_early(recipe, sample, options).fit(sample)) or 1
         return recipe.updated(n_estimators=round(rounds * MORE_ROUNDS_OF_A_REFIT))
 
     return contender
 
 
 def screened(host: Contender) -> Contender:
-    def contender(sample: Sample, settings: Settings) -> Recipe:
+    def contender(sample: Sample, options: FitOptions) -> Recipe:
         callback = Call(f"screening_plugins.{host.__name__}.ScreeningCallback", **units_of(sample))
-        recipe = with_many_rounds(host, sample, settings)
+        recipe = with_many_rounds(host, sample, options)
         return (recipe.fitted_with if host is lightgbm else recipe.updated)(callbacks=[callback])
 
     return contender

@@ -45,7 +45,7 @@ def count_leaves(model: Any) -> int | None:
             return int(model.get_tree_leaf_counts().sum())
         case "screening_plugins" if isinstance(model, BoostedModel):
             return int(np.count_nonzero(model._fitted.forest.trees.left == LEAF))
-    return None
+    return len(model.rules_) + 1 if hasattr(model, "rules_") else None
 
 
 def _screener(model: Any) -> Any:

@@ -1,6 +1,6 @@
 """The metrics. Each also says how much every row moves it, from which the verdict gets its noise."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.special import kl_div
 from ._errors import InputError
 
 TINY = np.finfo(float).eps
+LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
 
 
 class Measure(NamedTuple):
@@ -64,6 +65,9 @@ class Metric(NamedTuple):
     tasks: tuple[str, ...]
     function: Callable[[np.ndarray, np.ndarray, np.ndarray], Measure]
     higher_is_better: bool = False  # The score is then 1 less the loss.
+    # Its names for early stopping, by task: scikit-learn's, LightGBM's, XGBoost's and CatBoost's.
+    # A task whose training loss it is needs none.
+    names: Mapping[str, tuple[str, str, str, str | None]] = {}
 
     def measure(self, y: np.ndarray, predictions: np.ndarray, weights: np.ndarray | None) -> Measure:
         predictions = np.asarray(predictions, dtype=np.float64)
@@ -74,19 +78,36 @@ class Metric(NamedTuple):
         shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
         return self.function(y, predictions, shares)
 
+    def name_in(self, library: str, task: str) -> str | None:
+        return self.names[task][LIBRARIES.index(library)] if task in self.names else None
+
     def score(self, loss: float) -> float:
         return 1 - loss if self.higher_is_better else loss
 
 
 CLASSES, NUMBERS = ("binary", "multiclass"), ("regression", "poisson")
+_AUC = {
+    "binary": ("roc_auc", "auc", "auc", "AUC"),
+    "multiclass": ("roc_auc_ovr", "auc_mu", "auc", "AUC"),
+}
+_ACCURACY = {
+    "binary": ("accuracy", "binary_error", "error", "Accuracy"),
+    "multiclass": ("accuracy", "multi_error", "merror", "Accuracy"),
+}
+# Under its Poisson loss, CatBoost would measure these on the logarithm of the prediction.
+_RMSE = {"poisson": ("neg_root_mean_squared_error", "rmse", "rmse", None)}
+_MAE = {
+    "regression": ("neg_mean_absolute_error", "l1", "mae", "MAE"),
+    "poisson": ("neg_mean_absolute_error", "l1", "mae", None),
+}
 # The first that suits a task is its default.
 METRICS = {
     "log_loss": Metric("log loss", CLASSES, _log_loss),
-    "auc": Metric("AUC", CLASSES, _one_less_auc, higher_is_better=True),
-    "accuracy": Metric("accuracy", CLASSES, _error_rate, higher_is_better=True),
+    "auc": Metric("AUC", CLASSES, _one_less_auc, higher_is_better=True, names=_AUC),
+    "accuracy": Metric("accuracy", CLASSES, _error_rate, higher_is_better=True, names=_ACCURACY),
     "deviance": Metric("Poisson deviance", ("poisson",), _deviance),
-    "rmse": Metric("RMSE", NUMBERS, _rmse),
-    "mae": Metric("MAE", NUMBERS, _mae),
+    "rmse": Metric("RMSE", NUMBERS, _rmse, names=_RMSE),
+    "mae": Metric("MAE", NUMBERS, _mae, names=_MAE),
 }
 OTHER_NAMES = {"logloss": "log_loss", "roc_auc": "auc", "poisson": "deviance", "poisson_deviance": "deviance"}
 

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from screening_plugins.selection._paired import standard_error
+
 from ._contenders import Entry
 from ._diagnostics import Outcomes
 from ._folds import Fold
-from ._hosts import Settings
+from ._hosts import FitOptions
 from ._inspect import count_leaves, count_rounds
 from ._metrics import Metric
 from ._recipe import Recipe
@@ -21,13 +23,13 @@ from ._sample import Sample
 from ._time_limit import OutOfTime, time_limit
 
 
-class Trial(NamedTuple):
+class Contest(NamedTuple):
     """What all contenders of a run share."""
 
     sample: Sample
     folds: list[Fold]
     metric: Metric
-    settings: Settings
+    options: FitOptions
 
 
 @dataclass
@@ -38,7 +40,8 @@ class Result:
     losses: list[float] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
     shares: list[float] = field(default_factory=list)
-    influences: list[np.ndarray] = field(default_factory=list)  # of each cluster of rows on the mean loss
+    influences: list[np.ndarray] = field(default_factory=list)  # of each tested row on the mean loss
+    clusters: list[np.ndarray] = field(default_factory=list)  # of those rows, numbered within each fold
     rounds: list[int | None] = field(default_factory=list)
     leaves: list[int | None] = field(default_factory=list)
     outcomes: list[Outcomes] = field(default_factory=list)
@@ -59,25 +62,41 @@ class Result:
     @property
     def loss_std(self) -> float:
         """Over the folds; with one fold, what its rows lead one to expect of that."""
-        return float(np.std(self.losses, ddof=1) if self.losses[1:] else np.linalg.norm(self.influences[0]))
+        if self.losses[1:]:
+            return float(np.std(self.losses, ddof=1))
+        return standard_error(self.influences[0], self.clusters[0])
 
     @property
     def fit_seconds(self) -> float:
         return float(np.mean(self.seconds))
 
+    @property
+    def n_rounds(self) -> int | None:
+        return _mean_count(self.rounds)
 
-def _run_fold(result: Result, trial: Trial, fold: Fold) -> None:
-    train, test = fold.samples(trial.sample)
+    @property
+    def n_leaves(self) -> int | None:
+        return _mean_count(self.leaves)
+
+
+def _mean_count(counts: list[int | None]) -> int | None:
+    known = [count for count in counts if count is not None]
+    return round(sum(known) / len(known)) if known else None
+
+
+def _run_fold(result: Result, contest: Contest, fold: Fold) -> None:
+    train, test = fold.samples(contest.sample)
     start = time.perf_counter()
-    recipe = result.entry.contender(train, trial.settings)
+    recipe = result.entry.contender(train, contest.options)
     model = recipe.fit(train)
     result.seconds.append(time.perf_counter() - start)
     predictions = recipe.predict(model, test)
-    loss, influence = trial.metric.measure(test.y, predictions, test.weights)
+    loss, influence = contest.metric.measure(test.y, predictions, test.weights)
     result.losses.append(loss)
     result.shares.append(fold.share)
-    result.influences.append(fold.share * np.bincount(fold.clusters, influence))
-    result.outcomes.append(Outcomes.of(test, predictions, trial.sample.task))
+    result.influences.append(fold.share * influence)
+    result.clusters.append(fold.clusters)
+    result.outcomes.append(Outcomes.of(test, predictions, contest.sample.task))
     result.rounds.append(count_rounds(model))
     result.leaves.append(count_leaves(model))
     if result.recipe is None:
@@ -85,7 +104,7 @@ def _run_fold(result: Result, trial: Trial, fold: Fold) -> None:
 
 
 def cross_validate(
-    entry: Entry, trial: Trial, seconds: float = math.inf, advance: Callable[[], object] = lambda: None
+    entry: Entry, contest: Contest, seconds: float = math.inf, advance: Callable[[], object] = lambda: None
 ) -> Result:
     """A contender is skipped if its first fold shows that all of them would take over `seconds`."""
     if seconds <= 0:
@@ -93,9 +112,9 @@ def cross_validate(
     result = Result(entry)
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
-            for fold in trial.folds:
-                with time_limit(math.inf if result.losses else seconds / len(trial.folds)):
-                    _run_fold(result, trial, fold)
+            for fold in contest.folds:
+                with time_limit(math.inf if result.losses else seconds / len(contest.folds)):
+                    _run_fold(result, contest, fold)
                 advance()
         except OutOfTime:
             return Result(entry, skipped=True)

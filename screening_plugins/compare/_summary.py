@@ -8,7 +8,7 @@ from ._contenders import CONSTANT
 from ._diagnostics import calibration, important_columns
 from ._inspect import read_history, read_pilot_curve, read_rules
 from ._problem import Problem
-from ._results import Result, Trial, cross_validate
+from ._results import Contest, Result, cross_validate
 from ._verdict import amount, difference, judge
 
 FORMAT_VERSION = 1
@@ -16,9 +16,9 @@ TOP_RULES = 10
 Summary = dict[str, Any]
 
 
-def describe(problem: Problem, trial: Trial) -> str:
+def describe(problem: Problem, contest: Contest) -> str:
     """What is predicted, and how that is tested."""
-    sample, source, n_folds = trial.sample, problem.source, len(trial.folds)
+    sample, source, n_folds = contest.sample, problem.source, len(contest.folds)
     task = f"{len(problem.classes)} classes" if problem.classes else "counts" if sample.counts else "numbers"
     target = f"{problem.target!r} ({task})" + (f" per {source.exposure!r}" if source.exposure else "")
     weighted = f", weighted by {source.weight!r}" if source.weight else ""
@@ -31,77 +31,75 @@ def describe(problem: Problem, trial: Trial) -> str:
     )
 
 
-def _mean_count(counts: Sequence[int | None]) -> int | None:
-    known = [count for count in counts if count is not None]
-    return round(sum(known) / len(known)) if known else None
-
-
-def _figures(result: Result, best: Result, trial: Trial) -> dict[str, Any]:
+def _figures(result: Result, best: Result, problem: Problem, contest: Contest) -> dict[str, Any]:
     gap = difference(result, best)
-    behind = amount(gap.change, best, trial.metric) + (" (noise)" if gap.outcome == "tie" else "")
+    behind = amount(gap.change, best, contest.metric) + (" (noise)" if gap.outcome == "tie" else "")
     return {
         "name": result.name,
         "ours": result.entry.ours,
         "loss": result.loss,
-        "score": trial.metric.score(result.loss),
+        "score": contest.metric.score(result.loss),
         "loss_std": result.loss_std,
         "noise": gap.noise,
         "behind": "" if result is best else behind,
         "fit_seconds": result.fit_seconds,
-        "rounds": _mean_count(result.rounds),
-        "leaves": _mean_count(result.leaves),
+        "rounds": result.n_rounds,
+        "leaves": result.n_leaves,
         "fold_losses": result.losses,
         "fold_seconds": result.seconds,
         "history": read_history(result.model),
         "pilot_curve": read_pilot_curve(result.model),
         "rules": read_rules(result.model)[:TOP_RULES],
+        "code": result.recipe and result.recipe.source(problem.source.call()),
     }
 
 
-def _about_the_winner(problem: Problem, trial: Trial, ranked: list[Result], explain: bool) -> Summary:
+def _about_the_winner(problem: Problem, contest: Contest, ranked: list[Result], explain: bool) -> Summary:
     if not ranked or (recipe := ranked[0].recipe) is None:
         return {"winner": None, "code": None, "calibration": [], "important_columns": []}
-    models, (_, test) = [result.model for result in ranked], trial.folds[0].samples(trial.sample)
+    models, (_, test) = [result.model for result in ranked], contest.folds[0].samples(contest.sample)
     explain = explain and ranked[0].entry is not CONSTANT
     return {
         "winner": ranked[0].name,
         "code": recipe.source(problem.source.call()),
         "calibration": calibration(ranked[0].outcomes) if explain else [],
-        "important_columns": important_columns(recipe, models, test, trial.metric) if explain else [],
+        "important_columns": important_columns(recipe, models, test, contest.metric) if explain else [],
     }
 
 
 def summarize(
-    problem: Problem, trial: Trial, results: Sequence[Result], run: Summary, explain: bool
+    problem: Problem, contest: Contest, results: Sequence[Result], run: Summary, explain: bool
 ) -> Summary:
     ranked = sorted((result for result in results if result.losses), key=lambda result: result.loss)
-    constant = next((one for one in ranked if one.entry is CONSTANT), None) or cross_validate(CONSTANT, trial)
-    sample = trial.sample
+    constant = next((one for one in ranked if one.entry is CONSTANT), None) or cross_validate(
+        CONSTANT, contest
+    )
+    sample = contest.sample
     return {
         "format_version": FORMAT_VERSION,
         "table": problem.name,
         "target": problem.target,
         **{role: getattr(problem.source, role) for role in ("group", "time", "weight", "exposure")},
-        "description": describe(problem, trial),
+        "description": describe(problem, contest),
         "task": sample.task,
         "classes": problem.classes,
-        "metric": trial.metric.label,
-        "higher_is_better": trial.metric.higher_is_better,
+        "metric": contest.metric.label,
+        "higher_is_better": contest.metric.higher_is_better,
         "rows": len(sample),
         "rows_read": len(problem.sample),
         "columns": sample.X.shape[1],
         "categorical_columns": [sample.X.columns[index] for index in sample.categorical],
-        "folds": len(trial.folds),
-        "threads": trial.settings.threads,
+        "folds": len(contest.folds),
+        "threads": contest.options.threads,
         **run,
         "notes": problem.notes,
         "constant_loss": constant.loss,
-        "contenders": [_figures(result, ranked[0], trial) for result in ranked],
+        "contenders": [_figures(result, ranked[0], problem, contest) for result in ranked],
         "failures": {result.name: result.failure for result in results if result.failure},
         "skipped": [result.name for result in results if result.skipped],
         "warnings": {result.name: result.warning for result in results if result.warning},
-        "verdict": judge(ranked, constant, trial.metric),
-        **_about_the_winner(problem, trial, ranked, explain),
+        "verdict": judge(ranked, constant, contest.metric),
+        **_about_the_winner(problem, contest, ranked, explain),
     }
 
 

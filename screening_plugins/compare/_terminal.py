@@ -5,7 +5,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from ._problem import Problem
-from ._results import Trial
+from ._results import Contest
 from ._summary import Summary, describe, shortfalls, table_rows
 
 
@@ -14,8 +14,8 @@ def _print_cautions(console: Console, cautions: list[str]) -> None:
         console.print(f"Caution: {caution}", style="yellow")
 
 
-def print_problem(console: Console, problem: Problem, trial: Trial, cautions: list[str]) -> None:
-    console.print(f"{problem.name}. {describe(problem, trial)}")
+def print_problem(console: Console, problem: Problem, contest: Contest, cautions: list[str]) -> None:
+    console.print(f"{problem.name}. {describe(problem, contest)}")
     for note in problem.notes:
         console.print(f"Note: {note}")
     _print_cautions(console, cautions)

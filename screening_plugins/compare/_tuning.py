@@ -4,7 +4,7 @@ from typing import Any
 
 from screening_plugins._extras import require
 
-from ._hosts import ROUND_LIMIT, Settings, lightgbm, stopping_early
+from ._hosts import ROUND_LIMIT, FitOptions, lightgbm, stopping_early
 from ._inspect import count_rounds
 from ._recipe import Recipe
 from ._sample import Sample
@@ -21,11 +21,11 @@ DEFAULTS = {
 }
 
 
-def validate(recipe: Recipe, sample: Sample) -> tuple[float, Recipe]:
+def validate(recipe: Recipe, sample: Sample, options: FitOptions) -> tuple[float, Recipe]:
     """The early-stopped recipe's validation loss, and the recipe that trains as long on all rows."""
-    model = stopping_early(recipe).fit(sample)
+    model = stopping_early(recipe, sample, options).fit(sample)
     _, validation = sample.hold_out()
-    loss = validation.loss(recipe.predict(model, validation))
+    loss = validation.loss(recipe.predict(model, validation), options.metric)
     return loss, recipe.updated(n_estimators=count_rounds(model))
 
 
@@ -40,16 +40,16 @@ def _suggest(trial: Any) -> dict[str, float]:
     }
 
 
-def tuned_lightgbm(sample: Sample, settings: Settings) -> Recipe:
+def tuned_lightgbm(sample: Sample, options: FitOptions) -> Recipe:
     optuna = require("optuna", "compare")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
     study.enqueue_trial(DEFAULTS)
-    base = lightgbm(sample, settings).updated(n_estimators=ROUND_LIMIT, subsample_freq=1)
+    base = lightgbm(sample, options).updated(n_estimators=ROUND_LIMIT, subsample_freq=1)
     refits = []
     for _ in range(TRIALS):
         trial = study.ask()
-        loss, refit = validate(base.updated(**_suggest(trial)), sample)
+        loss, refit = validate(base.updated(**_suggest(trial)), sample, options)
         study.tell(trial, loss)
         refits.append(refit)
     return refits[study.best_trial.number]

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
+from screening_plugins.selection._paired import standard_error
+
 from ._contenders import CONSTANT
 from ._metrics import Metric
 from ._results import Result
 
 CONFIDENCE = 0.95
-MUCH_QUICKER = 3
+AS_QUICK = 2  # Times within this factor count as equal.
 A_CONSTANT = "which always predicts the average"
 
 
@@ -32,8 +34,9 @@ class Difference(NamedTuple):
 def difference(result: Result, rival: Result) -> Difference:
     """Both are scored on the same rows, so only the rows where they disagree make noise."""
     paired = np.concatenate(result.influences) - np.concatenate(rival.influences)
-    freedom = max(len(paired) - len(result.losses), 1)
-    variance = paired @ paired * len(paired) / freedom
+    starts = np.cumsum([0, *(clusters.max() + 1 for clusters in result.clusters)])
+    clusters = np.concatenate([one + start for one, start in zip(result.clusters, starts, strict=False)])
+    variance, freedom = standard_error(paired, clusters) ** 2, max(starts[-1] - len(result.losses), 1)
     if len(result.losses) > 1:  # The folds also show how much a model changes with its training rows.
         changes, shares = np.subtract(result.losses, rival.losses), np.array(result.shares)
         variance = max(variance, shares @ (changes - shares @ changes) ** 2 / (len(shares) - 1))
@@ -72,22 +75,18 @@ def _aside(result: Result, rival: Result, metric: Metric) -> str:
     )
 
 
-def _details(
-    best: Result, rival: Result, ranked: Sequence[Result], constant: Result, metric: Metric
-) -> list[str]:
-    details = []
-    if rival is not constant:
-        details.append(f"{best.name} against a constant: {metric.label} {_margin(best, constant, metric)}.")
-    # Behind a model that is clearly worse, a tie shows only that a model is erratic.
-    tied = takewhile(lambda one: difference(one, best).outcome == "tie", ranked)
+def _tied(ranked: Sequence[Result], constant: Result) -> list[Result]:
+    """The best, and those within its noise. Behind a clearly worse model, a tie only shows an erratic one."""
+    near = takewhile(lambda one: difference(one, ranked[0]).outcome == "tie", ranked)
+    return [one for one in near if difference(one, constant).outcome == "gain"]
+
+
+def _preferred(tied: Sequence[Result]) -> tuple[Result, str]:
+    """The quickest, or the smallest model among those that are about as quick; and which it is."""
     quickest = min(tied, key=lambda one: one.fit_seconds)
-    if quickest is not rival and quickest.fit_seconds * MUCH_QUICKER < best.fit_seconds:
-        details.append(
-            f"If time matters, {quickest.name} is within the noise, and takes {_seconds(quickest)}."
-        )
-    by_name = {result.name: result for result in ranked}
-    pairs = [(result, by_name[result.entry.rival]) for result in ranked if result.entry.rival in by_name]
-    return details + [_aside(*pair, metric) for pair in pairs if {id(best), id(rival)} != set(map(id, pair))]
+    quick = [one for one in tied if one.fit_seconds <= AS_QUICK * quickest.fit_seconds]
+    simplest = min(quick, key=lambda one: (one.n_leaves or np.inf, one.fit_seconds))
+    return simplest, "the quickest" if simplest is quickest else "about the quickest, and smaller"
 
 
 def _choose_rival(ranked: Sequence[Result], constant: Result) -> tuple[Result, str]:
@@ -115,12 +114,20 @@ def judge(finished: Sequence[Result], constant: Result, metric: Metric) -> dict[
     best, (rival, role), outcome = ranked[0], _choose_rival(ranked, constant), "none"
     if rival is not constant and rival.entry.ours != best.entry.ours:
         outcome = (difference(best, rival) if best.entry.ours else difference(rival, best)).outcome
-    use: str | None = best.name
-    if difference(best, constant).outcome != "gain":
-        use, rival, role = None, constant, A_CONSTANT
+    by_name, use = {result.name: result for result in ranked}, best
+    pairs = [(result, by_name[result.entry.rival]) for result in ranked if result.entry.rival in by_name]
+    if not (is_useful := difference(best, constant).outcome == "gain"):
+        rival, role, pairs = constant, A_CONSTANT, []
         headline = "Use none of them: no model clearly beats a constant."
-    elif difference(best, rival).outcome == "tie":
-        headline = f"Use {best.name}, though {rival.name} may be as good."
+    elif len(tied := _tied(ranked, constant)) > 1:
+        use, why = _preferred(tied)
+        between = (
+            f"{best.name} and {tied[1].name}" if len(tied) == 2 else f"{best.name} and {len(tied) - 1} others"
+        )
+        headline = f"A tie between {between}. Use {use.name}, {why}."
+        if use is not best and use is not rival:
+            pairs.insert(0, (best, rival))
+            rival, role = use, "the one to use"
     else:
         headline = f"Use {best.name}."
     points = {
@@ -129,6 +136,10 @@ def judge(finished: Sequence[Result], constant: Result, metric: Metric) -> dict[
         "Time": f"A fit takes {_seconds(best)}"
         + ("." if rival is constant else f", against {_seconds(rival)}."),
     }
-    details = _details(best, rival, ranked, constant, metric) if use else []
+    gain = f"{use.name} against a constant: {metric.label} {_margin(use, constant, metric)}."
+    details = [] if rival is constant else [gain]
+    details += dict.fromkeys(
+        _aside(*pair, metric) for pair in pairs if {id(best), id(rival)} != set(map(id, pair))
+    )
     details += [f"{entry.name} adds nothing: it scores exactly as {entry.rival}." for entry in idle]
-    return _verdict(outcome, use, headline, points, details)
+    return _verdict(outcome, use.name if is_useful else None, headline, points, details)
