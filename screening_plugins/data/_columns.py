@@ -19,6 +19,7 @@ _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 _DATETIMES = (datetime.date, np.datetime64)
 _DURATIONS = (datetime.timedelta, np.timedelta64)
 _FEW_LEVELS = 256  # so few are read faster than the unused ones are found
+EXACT_FLOATS = 2**53  # from here on, a float may be a rounded integer
 _EPOCH = datetime.date(1970, 1, 1)
 
 
@@ -34,14 +35,15 @@ class Levels(NamedTuple):
 RawColumn = np.ndarray | Levels
 
 
-def from_series(series: Any, name: str, *, all_levels: bool = True) -> RawColumn:
+def from_series(series: Any, name: str, categorical: bool = False, *, all_levels: bool = True) -> RawColumn:
     """Read a column of a pandas, polars or Arrow frame; floats without nulls are not copied.
 
-    Without `all_levels`, a short column may leave out the categories that only its type lists.
+    `categorical` is as in `from_array`. Without `all_levels`, a short column may leave out the categories
+    that only its type lists.
     """
     native = nw.to_native(series, pass_through=True)
     if is_pandas_series(native) and isinstance(native.dtype, np.dtype):
-        return from_array(native.to_numpy(), name)
+        return from_array(native.to_numpy(), name, categorical)
     if is_pandas_series(native) and native.dtype.name == "category":
         codes, listed = native.array.codes, native.array.categories
         if not all_levels and len(listed) > len(codes) + _FEW_LEVELS:
@@ -56,9 +58,19 @@ def from_series(series: Any, name: str, *, all_levels: bool = True) -> RawColumn
         return _series_levels(series)
     if dtype.is_nested():
         raise TypeError(f"Column {name!r} holds nested values ({dtype}). Flatten it or drop it.")
-    if dtype in (nw.Decimal, nw.Int128, nw.UInt128) or (dtype == nw.Boolean and series.null_count()):
-        series = series.cast(nw.Float64)
-    return from_array(series.to_numpy(), name)
+    floats = series
+    if dtype == nw.Decimal:  # A direct cast divides by a power of ten, and can miss the nearest float.
+        floats = series.cast(nw.String).cast(nw.Float64)
+    elif dtype in (nw.Int128, nw.UInt128) or (dtype == nw.Boolean and series.null_count()):
+        floats = series.cast(nw.Float64)
+    values = floats.to_numpy()
+    if categorical and not dtype.is_float() and may_be_rounded(values):
+        values = np.array(series.to_list(), object)
+    return from_array(values, name, categorical)
+
+
+def may_be_rounded(values: np.ndarray) -> bool:
+    return values.dtype.kind == "f" and bool((np.abs(values) >= np.float64(EXACT_FLOATS)).any())
 
 
 def _series_levels(series: nw.Series[Any]) -> Levels:
@@ -80,8 +92,8 @@ def _series_levels(series: nw.Series[Any]) -> Levels:
     return _levels(positions.to_numpy(), values)._replace(declared=dtype == nw.Enum)
 
 
-def from_array(values: np.ndarray, name: str) -> RawColumn:
-    """Read a one-dimensional array. Text makes a column categorical."""
+def from_array(values: np.ndarray, name: str, categorical: bool = False) -> RawColumn:
+    """Text makes a column categorical. If it is known to be `categorical`, long integers stay exact."""
     if values.dtype.kind in "biufMm":
         return values
     if values.dtype.kind == "c":
@@ -90,6 +102,11 @@ def from_array(values: np.ndarray, name: str) -> RawColumn:
     types = set(map(type, items)) - missing_types()
     if all(issubclass(kind, _NUMBERS) and kind is not np.timedelta64 for kind in types):
         floats = np.array([np.nan if type(item) not in types else item for item in items], np.float64)
+        if categorical and may_be_rounded(floats):
+            pairs = zip(items, floats.tolist(), strict=True)
+            items = [int(item) if number.is_integer() else number for item, number in pairs]
+            distinct = [item for item in dict.fromkeys(items) if item == item]
+            return _levels(_positions(items, distinct), distinct)
         # With no value at all the column may well be text, and a categorical one accepts anything later.
         return as_levels(floats) if len(floats) and np.isnan(floats).all() else floats
     for family, dtype in ((_DATETIMES, "datetime64[us]"), (_DURATIONS, "timedelta64[us]")):
@@ -194,9 +211,35 @@ def encode(raw: RawColumn, schema: Schema, column: int) -> np.ndarray:
     # The appended entry is the one that code -1 selects.
     codes = schema.codes(column)
     positions = _narrow(np.array([*(codes.get(value, -1) for value in levels.values), -1]), len(codes))
+    are_rounded = not isinstance(raw, Levels) and may_be_rounded(raw)
+    if are_rounded or any(_is_long(levels.values[index]) for index in np.flatnonzero(positions[:-1] < 0)):
+        _match_rounded(levels.values, categories, positions, are_rounded, name)
     if levels.values and (positions < 0).all():
         _check_not_retyped(levels.values, categories, name)
     return positions[levels.codes]
+
+
+def _is_long(value: Category) -> bool:
+    return isinstance(value, int) and abs(value) >= EXACT_FLOATS
+
+
+def _match_rounded(
+    values: list[Category],
+    categories: tuple[Category, ...],
+    positions: np.ndarray,
+    are_rounded: bool,
+    name: str,
+) -> None:
+    """Set the positions of long integers if either side has been through floats, as pandas' nulls cause."""
+    given, known = ({i: one for i, one in enumerate(side) if _is_long(one)} for side in (values, categories))
+    if are_rounded or all(float(one) == one for one in known.values()):
+        codes = {float(one): code for code, one in known.items()}
+        if len(codes) < len(known):
+            raise ValueError(
+                f"Column {name!r} holds long identifiers that have been rounded to floats, and no longer "
+                "tell its categories apart. Read it as integers with nulls, such as pandas' Int64."
+            )
+        positions[list(given)] = [codes.get(float(one), -1) for one in given.values()]
 
 
 def _check_not_retyped(values: list[Category], categories: tuple[Category, ...], name: str) -> None:

@@ -34,12 +34,12 @@ class _Source:
     shape: tuple[int, int]
     labels: tuple[Label, ...] | None = None
     numbers: Any = None
-    read_column: Callable[[int, str], _columns.RawColumn] | None = None
+    read_column: Callable[[int, str, bool], _columns.RawColumn] | None = None
     read_cells: Callable[[], list[Sequence[Any]] | None] = lambda: None  # by column, if that is quick
 
-    def column(self, index: int, name: str) -> _columns.RawColumn:
+    def column(self, index: int, name: str, categorical: bool) -> _columns.RawColumn:
         if self.read_column is not None:
-            return self.read_column(index, name)
+            return self.read_column(index, name, categorical)
         if not isinstance(self.numbers, np.ndarray):
             raise ValueError(
                 "A sparse matrix cannot have categorical or time columns, nor can a GPU matrix have text or "
@@ -79,7 +79,7 @@ def read_table(X: Any, *, weights: np.ndarray | None = None, categorical: Any = 
     counted = None if weights is None else weights > 0
     stored = []
     for index, name in enumerate(schema.names):
-        raw = source.column(index, name)
+        raw = source.column(index, name, index in declared)
         is_text = isinstance(raw, _columns.Levels) and not raw.declared and index not in declared
         if is_text and (style := _date_style(_columns.as_levels(raw), name)):
             schema.times[index], day_first, _ = style
@@ -125,7 +125,9 @@ def read_like(X: Any, schema: Schema, owner: str = "the model") -> Table:
     stored, cells = [], source.read_cells()
     for index, name in enumerate(schema.names):
         plain = None if cells is None else _conform_cells(cells[index], schema, index)
-        stored.append(_conform(source.column(index, name), schema, index) if plain is None else plain)
+        if plain is None:
+            plain = _conform(source.column(index, name, schema.is_categorical(index)), schema, index)
+        stored.append(plain)
     return Table(schema, source.shape[0], stored=stored)
 
 
@@ -214,7 +216,7 @@ def _open(X: Any, *, to_fit: bool = True) -> _Source:
         return _Source(
             _checked_shape(X.shape, min_rows),
             _plain_labels(X.columns.tolist()),
-            read_column=lambda index, name: _columns.from_series(series()[index], name, all_levels=to_fit),
+            read_column=lambda index, *how: _columns.from_series(series()[index], *how, all_levels=to_fit),
             read_cells=lambda: _one_row(X),
         )
     frame = X if isinstance(X, np.ndarray) else nw.from_native(X, pass_through=True)
@@ -225,23 +227,22 @@ def _open(X: Any, *, to_fit: bool = True) -> _Source:
         return _Source(
             shape,
             _plain_labels(labels),
-            read_column=lambda index, name: _columns.from_series(frame.get_column(labels[index]), name),
+            read_column=lambda index, *how: _columns.from_series(frame.get_column(labels[index]), *how),
             read_cells=lambda: list(zip(*frame.rows(), strict=True)) if 0 < shape[0] <= _FEW_ROWS else None,
         )
     array = _as_array(X)
     shape = _checked_shape(array.shape, min_rows)
     if array.dtype.kind in "biuf":
         return _Source(shape, numbers=array)
-    return _Source(shape, read_column=lambda index, name: _columns.from_array(array[:, index], name))
+    return _Source(shape, read_column=lambda index, *how: _columns.from_array(array[:, index], *how))
 
 
 def _one_row(frame: Any) -> list[Sequence[Any]] | None:
-    """pandas gives a row its columns' common type, so a large float may be a rounded integer."""
+    """`iloc` is quicker, but casts to the columns' common type: a missing category may become True."""
     if len(frame) != 1:
         return None
-    cells = frame.iloc[0].tolist()
-    may_be_rounded = any(isinstance(cell, float) and abs(cell) >= 2**53 for cell in cells)
-    return None if may_be_rounded else [(cell,) for cell in cells]
+    row = frame.iloc[0]
+    return [(cell,) for cell in (row if row.dtype == object else frame.to_numpy(object)[0]).tolist()]
 
 
 def _as_array(X: Any) -> np.ndarray:
@@ -251,8 +252,8 @@ def _as_array(X: Any) -> np.ndarray:
     if array.dtype.names or (array.ndim == 0 and array.dtype.kind in "OU"):
         kind = "a structured array" if array.dtype.names else type(X).__name__
         raise TypeError(f"X must be a data frame, a matrix or a list of rows, not {kind}.")
-    if array.dtype.kind in "US" and isinstance(X, list | tuple):
-        # NumPy has turned the numbers that stand beside text into text.
+    if isinstance(X, list | tuple) and (array.dtype.kind in "US" or _columns.may_be_rounded(array)):
+        # NumPy has turned numbers beside text into text, or integers beside floats into floats.
         return np.array(X, dtype=object)
     return array
 
