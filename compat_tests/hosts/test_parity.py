@@ -19,9 +19,9 @@ from compat_tests.hosts._hosts import (
     short_runs,
 )
 from screening_plugins import LearnedScreening, ScreeningParams
-from screening_plugins.hosts import _plan
 from screening_plugins.hosts._forest import RoundTrees
 from screening_plugins.selection._defaults import Candidate
+from screening_plugins.selection._hosts import HostPolicy
 
 pytestmark = short_runs
 STANDARDIZED_ZERO = ScreeningParams(s_r=-np.inf)
@@ -173,7 +173,7 @@ def reference_problem(host, task):
     [("regression", "custom"), ("regression", "subsample"), ("binary", "schedule"), ("multiclass", "plain")],
 )
 def test_trees_equal_the_reference(host, rule, task, variant, monkeypatch):
-    monkeypatch.setattr(_plan, "_candidates", lambda *_: [Candidate(0.4, 0.7)])
+    monkeypatch.setattr(HostPolicy, "candidates", lambda _: [Candidate(0.4, 0.7)])
     X, y, derivatives, offsets = reference_problem(host, task)
     learns, rates = isinstance(rule, LearnedScreening), np.full(20, 0.3)
     params = host.params(task, min_child_weight=_reference.MIN_HESSIAN)

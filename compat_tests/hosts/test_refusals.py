@@ -104,6 +104,11 @@ def test_lightgbm_does_not_ignore_a_callback_among_its_parameters(lgb):
         lgb.library.train(lgb.params(callbacks=[lgb.callback()]), lgb.dataset(X, y))
 
 
+def test_lightgbm_is_told_of_its_own_callback(lgb, xgb):
+    with pytest.raises(TypeError, match=r"screening_plugins\.lightgbm"):
+        lgb.train(lgb.params(), lgb.dataset(*make_table()), 2, [xgb.callback()])
+
+
 def test_a_newer_host_must_pass_the_self_test(host, monkeypatch):
     monkeypatch.setattr(host.library, "__version__", "99.0.0")
     monkeypatch.setattr(host.callback, "_passed_self_test", False)

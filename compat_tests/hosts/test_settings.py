@@ -22,8 +22,7 @@ FRAME = pd.DataFrame(X, columns=list("abcd")).assign(
 
 @pytest.fixture(autouse=True)
 def one_short_pilot(monkeypatch):
-    for constant, value in ("HOSTS", _plan.HOSTS._replace(enough=0)), ("HORIZON", 0), ("FEWEST_RACED", 12):
-        monkeypatch.setattr(_plan, constant, value)
+    monkeypatch.setattr(_plan, "HOSTS", _plan.HOSTS._replace(enough=0))
 
 
 def nodes(model):

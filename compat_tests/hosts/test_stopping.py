@@ -206,7 +206,8 @@ def test_the_users_loop_sees_only_the_final_rounds(host):
 @short_runs
 @pytest.mark.parametrize("change_at", [3, None])
 def test_a_large_table_goes_on_from_its_pilots_trees(host, monkeypatch, change_at):
-    monkeypatch.setattr(_plan, "HOSTS", _plan.HOSTS._replace(large_table=1000, enough=0))
+    monkeypatch.setattr(_plan.HostPolicy, "_needs_refit", False)
+    monkeypatch.setattr(_plan, "HOSTS", _plan.HOSTS._replace(enough=0))
     (X, y), seen = make_table(n_rows=2000), []
 
     def objective(margins, _):

@@ -219,6 +219,16 @@ def test_early_stopping_names_the_best_screened_round(host, rule, patience, orde
     assert host.best_round(model) == np.argmin(errors) < len(errors) - 1 < 499
 
 
+def test_lightgbms_early_stopping_keeps_its_own_rules(lgb):
+    (X, y), log = make_table(), {}
+    train = lgb.dataset(X[:400], y[:400])
+    valid = {"valid": lgb.dataset(X[400:], y[400:] / 2, reference=train)}
+    model = lgb.train(rmse_params(lgb), train, 500, [lgb.callback(), lgb.early_stopping(0)], valid, log)
+    assert lgb.rounds(model) == len(log["valid"]["rmse"]) > np.argmin(log["valid"]["rmse"]) + 1
+    demanding = lgb.library.early_stopping(400, verbose=False, min_delta=10.0)
+    assert lgb.train(rmse_params(lgb), train, 500, [lgb.callback(), demanding], valid).best_iteration == 1
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_xgboost_can_keep_only_the_best_rounds(xgb, order):
     X, y = make_table()
@@ -250,11 +260,13 @@ def test_parted_classes_stop_where_the_hosts_leaf_limit_holds_the_loss_up(host):
 def test_pure_noise_stops_soon(host):
     X, _ = make_table(n_rows=2000)
     y = np.random.default_rng(1).normal(size=len(X))
-    assert host.rounds(host.fit(X, y, None, 1000, learning_rate=0.1, max_depth=6)) <= 30
+    with pytest.warns(ConvergenceWarning, match="constant"):
+        assert host.rounds(host.fit(X, y, None, 1000, learning_rate=0.1, max_depth=6)) == 1
 
 
 @each_rule
 @pytest.mark.parametrize("kind", ["constant target", "constant columns", "three rows"])
+@pytest.mark.filterwarnings("ignore:No tree did better")
 def test_nothing_to_learn_gives_the_mean(host, rule, kind):
     X, y = make_table(n_rows=3 if kind == "three rows" else 100)
     X, y = X * (kind != "constant columns"), y * (kind != "constant target") + 4

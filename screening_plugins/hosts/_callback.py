@@ -17,8 +17,10 @@ from screening_plugins.selection._report import (
     PilotReport,
     RoundRecord,
     kept_fraction,
+    warn_constant,
     warn_round_limit,
 )
+from screening_plugins.selection._scoring import check_scoring
 
 PARAMETERS_AND_ATTRIBUTES = """
     Parameters
@@ -29,6 +31,8 @@ PARAMETERS_AND_ATTRIBUTES = """
         An identifier for each training row, such as its customer. The pilots hold out whole groups.
     time : array-like of shape (n_rows,), default=None
         A date or number for each training row. The pilots hold out the latest rows.
+    scoring : str, callable or None, default=None
+        A scikit-learn scorer or its name, which decides the stop and the blend. None is the objective's loss.
 
     Attributes
     ----------
@@ -37,10 +41,13 @@ PARAMETERS_AND_ATTRIBUTES = """
         ``proposed``, ``kept``, ``threshold``, ``s_w`` and ``s_r``. See also `from_model`.
     held_out_loss_ : float
         The loss on rows that the pilots never saw. NaN if no pilot ran.
+    held_out_score_ : float
+        `scoring` on those rows, or else the negative of that loss. Higher is better.
     pilot_curve_ : ndarray
-        The best pilot's held-out loss after each round.
+        The best pilot's held-out loss after each of its rounds, which stand for up to five of the model's.
     pilots_ : list of dict
-        Each candidate's ``threshold``, ``subsample`` and ``held_out_loss``, and its ``rounds`` in the model.
+        Each candidate's ``shape``, ``threshold``, ``subsample`` and ``held_out_loss``, and its ``rounds`` and
+        ``weight`` in the model.
     """
 
 
@@ -56,6 +63,7 @@ class BaseScreeningCallback(ABC):
     _NEWEST_TESTED: ClassVar[tuple[int, int]]
     _passed_self_test: ClassVar[bool] = False
     _units = Units()
+    scoring: Any = None
     _reports: Sequence[PilotReport] = (PilotReport(),)  # one for each fold
 
     def __init__(
@@ -64,10 +72,15 @@ class BaseScreeningCallback(ABC):
         *,
         groups: Any = None,
         time: Any = None,
+        scoring: Any = None,
     ) -> None:
         super().__init__()
         is_fixed = isinstance(check_screening(params), ScreeningParams)
-        self.params = params
+        self.params, self.scoring = params, scoring
+        if scoring is not None:
+            check_scoring(scoring)
+            if is_fixed:
+                raise refuse("scoring and a fixed rule", "that holds no rows out", "Leave out params")
         self.history_: list[RoundRecord] = []
         if (given := time if groups is None else groups) is not None:
             if is_fixed:
@@ -79,15 +92,23 @@ class BaseScreeningCallback(ABC):
         shown = [] if self.params is None else [repr(self.params)]
         for name, codes in ("groups", self._units.groups), ("time", self._units.periods):
             shown += [] if codes is None else [f"{name}=<{len(codes)} values>"]
+        shown += [] if self.scoring is None else [f"scoring={self.scoring!r}"]
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def __sklearn_clone__(self) -> Self:
-        return type(self)(self.params, groups=self._units.groups, time=self._units.periods)
+        return type(self)(
+            self.params, groups=self._units.groups, time=self._units.periods, scoring=self.scoring
+        )
 
     @property
     def held_out_loss_(self) -> float:
         """Under the host's `cv`, the mean over its folds."""
         return math.fsum(report.held_out_loss for report in self._reports) / len(self._reports)
+
+    @property
+    def held_out_score_(self) -> float:
+        """Under the host's `cv`, the mean over its folds."""
+        return math.fsum(report.held_out_score for report in self._reports) / len(self._reports)
 
     @property
     def pilot_curve_(self) -> np.ndarray:
@@ -132,13 +153,14 @@ class BaseScreeningCallback(ABC):
             raise ValueError(
                 "This model holds no screening history: it was not trained with ScreeningCallback."
             )
-        params, history, report = decode(stored)
+        params, scoring, history, report = decode(stored)
         callback = cls(params)
+        callback.scoring = scoring
         callback.history_, callback._reports = history, [report]
         return callback
 
     def _start(
-        self, folds: Sequence[tuple[int, Units]], max_rounds: int | None, already_screened: bool
+        self, folds: Sequence[tuple[int, Units]], max_rounds: int, already_screened: bool
     ) -> list[ScreenedFit]:
         """Forget the last run, and make a fit for each fold: its rounds so far, and its rows' units."""
         if already_screened:
@@ -147,12 +169,14 @@ class BaseScreeningCallback(ABC):
         self.history_, self._reports = history, reports
         params = check_screening(self.params)
         return [
-            ScreenedFit(params, units, history, reports, fold, first_round, max_rounds)
+            ScreenedFit(params, units, self.scoring, history, reports, fold, first_round, max_rounds)
             for fold, (first_round, units) in enumerate(folds)
         ]
 
     @staticmethod
-    def _warn_if_cut_short(fits: Sequence[ScreenedFit]) -> None:
+    def _warn_if_underfitted(fits: Sequence[ScreenedFit]) -> None:
+        if all(fit.is_constant for fit in fits):
+            warn_constant()
         if n_rounds := max((fit.n_rounds for fit in fits if fit.is_cut_short), default=0):
             warn_round_limit(n_rounds, "num_boost_round (n_estimators)")
 
@@ -173,7 +197,7 @@ class BaseScreeningCallback(ABC):
         type(self)._passed_self_test = True
 
     def _self_test(self) -> None:
-        """Fixed rules must climb a step at the known pace and drop the noise. The learned one must stop."""
+        """Fixed rules must climb a step at the known rate and drop the noise. The learned one must stop."""
         generator = np.random.default_rng(0)
         X = generator.normal(size=(400, 4))
         X[:, 0] = np.sign(X[:, 0])

@@ -1,8 +1,8 @@
 """What the shared code asks of a host. XGBoost and LightGBM each implement these."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -27,18 +27,21 @@ class Data(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    """The rows that a run trains on."""
+    """How one run or pilot grows."""
 
+    screener: Screener
     # For each row, the row that carries its weight: itself, its first copy, or -1 if it is left out.
     owners: np.ndarray | None = None
     subsample: float = 1.0  # the bag, unless the user sets one
+    changes: Mapping[str, Any] = {}  # to parameters of the host that the user has left unset
+    weight: float = 1.0  # in the model
 
 
 class HostRun(Protocol):
     """The rounds of the user's model.
 
-    Under `Access.ROWS` it can also `append` a pilot's round, `skip_to` that pilot's margins, and `shift` each
-    output by a constant in its last round.
+    Under `Access.ROWS` it follows several recipes, of which `member` says whose turn it is. It can then also
+    `append` a pilot's round, `skip_to` that pilot's margins, and `shift` each output in its last round.
     """
 
     def grow(self) -> Round: ...
@@ -47,10 +50,17 @@ class HostRun(Protocol):
 class HostPilot(Protocol):
     """Rounds on a booster that the user never sees. Under `Access.ROWS` it also has its `rows`."""
 
+    @property
+    def held_out(self) -> Any:
+        """What takes the held-out rows' loss: under `Access.ROWS`, a `HeldOutLoss`."""
+
     def grow(self) -> Round: ...
 
     def held_out_loss(self) -> float:
         """Over all workers. Infinity if it is not known before the first round."""
+
+    def held_out_margins(self) -> Any:
+        """A copy, as of the last `held_out_loss`, shaped (n_outputs, n_rows). It may be on the GPU."""
 
 
 class Engine(Protocol):
@@ -75,9 +85,12 @@ class Engine(Protocol):
     def quietly(self) -> AbstractContextManager[object]:
         """Inside this, the host logs nothing."""
 
-    def start_run(self, screener: Screener, recipe: Recipe) -> HostRun: ...
+    def unset(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of these that the host has, and the user has left to it."""
 
-    def start_pilot(self, screener: Screener, recipe: Recipe, held_out: np.ndarray) -> HostPilot: ...
+    def start_run(self, recipes: Sequence[Recipe]) -> HostRun: ...
+
+    def start_pilot(self, recipe: Recipe, held_out: np.ndarray) -> HostPilot: ...
 
     def read_cells(self, rows: np.ndarray, most_cells: int) -> sparse.csr_array | None:
         """These rows' values, or their bins; or None if that takes reading more than `most_cells`."""
@@ -90,7 +103,7 @@ class Engine(Protocol):
 
 
 def new_screener(
-    params: ScreeningParams | LearnedScreening, engine: Engine, threshold: float = 0.0, stride: int = 1
+    params: ScreeningParams | LearnedScreening, engine: Engine, threshold: float = 0.0, stride: float = 1
 ) -> Screener:
     return Screener(
         params, engine.settings, engine.custom_objective, engine.data.bin_counts, threshold, stride

@@ -81,3 +81,8 @@ class Round(NamedTuple):
     @classmethod
     def of(cls, forest: RoundTrees, decision: Decision) -> "Round":
         return cls(forest.n_splits, int(np.count_nonzero(decision.keep)), (forest, decision))
+
+    def scaled(self, factor: float) -> "Round":
+        assert self.screened is not None
+        forest, decision = self.screened
+        return self._replace(screened=(forest, decision._replace(step=decision.step * factor)))

@@ -1,165 +1,187 @@
-"""The race inside a host, and the final run that they call for."""
+"""The race inside a host, and the runs that it calls for."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from screening_plugins._progress import progress_bar
 from screening_plugins.data._splits import Fold
+from screening_plugins.data._targets import on_host
 from screening_plugins.data._units import Units
 from screening_plugins.hosts._engine import Engine, HostPilot, Recipe, new_screener
 from screening_plugins.hosts._forest import Round
-from screening_plugins.hosts._screener import Screener, divergence
-from screening_plugins.hosts._settings import Access, HostSettings, choose_access
+from screening_plugins.hosts._scoring import HeldOutScore
+from screening_plugins.hosts._screener import divergence
+from screening_plugins.hosts._settings import Access, choose_access, refuse
 from screening_plugins.hosts._units import split_rows
 from screening_plugins.screening._params import LearnedScreening
 from screening_plugins.selection._defaults import HOSTS, Candidate
-from screening_plugins.selection._racing import HIGHEST_THRESHOLD, Race
+from screening_plugins.selection._held_out import greedy_weights
+from screening_plugins.selection._hosts import HostPolicy, Member
+from screening_plugins.selection._racing import Race
 from screening_plugins.selection._report import PilotReport
-
-LARGE_UNIT = 3  # rows of a group or period
-FURTHER_ROUNDS = 0.1  # on all rows, after a pilot's own trees, as a share of those
-# XGBoost does not tell a callback its round limit. The candidates race for this many rounds times the
-# learning rate, and only the winner goes on, if the user's loop gets that far.
-HORIZON, FEWEST_RACED, MOST_RACED = 30.0, 100, 1000
+from screening_plugins.selection._trial import Trial
 
 
 class RecordedPilot:
-    """A host's pilot as the race wants it."""
+    """A host's pilot as the race wants it. It remembers what is needed of its trial's best round."""
 
-    def __init__(self, pilot: HostPilot, keeps_trees: bool) -> None:
+    def __init__(self, pilot: HostPilot, trial: Trial, keeps_trees: bool) -> None:
         self.pilot: Any = pilot
-        self.initial_loss = self._least = pilot.held_out_loss()
-        # The rounds so far, and the training rows' margins after the best of them.
+        self._trial, self._n_rounds, self.held_out = trial, 0, pilot.held_out
+        self.initial_loss = pilot.held_out_loss()
+        self._margins = {0: pilot.held_out_margins()}  # by round
+        # The rounds so far, and the training rows' margins after the one of least loss.
         self.rounds: list[Round] | None = [] if keeps_trees else None
-        self.n_best, self.best_margins = 0, None
-        self.widenings: list[np.ndarray] = []  # after each round; see `HeldOutLoss`
+        self.least: tuple[float, int, Any] = math.inf, 0, None
 
     def run(self, n_rounds: int) -> np.ndarray:
-        grown, loss = self.pilot.grow(), self.pilot.held_out_loss()
-        if hasattr(self.pilot, "rows"):
-            self.widenings.append(self.pilot.rows.widening)
-        if self.rounds is not None:
-            self.rounds.append(grown)
-            if loss < self._least:
-                self._least, self.n_best, self.best_margins = (
-                    loss,
-                    len(self.rounds),
-                    self.pilot.rows.copy_margins(),
-                )
-        return np.array([loss])
+        self._margins = {kept: self._margins[kept] for kept in (0, self._best_round())}
+        losses = np.empty(n_rounds)
+        for index in range(n_rounds):
+            grown, self._n_rounds = self.pilot.grow(), self._n_rounds + 1
+            losses[index] = self.pilot.held_out_loss()
+            self._margins[self._n_rounds] = self.pilot.held_out_margins()
+            if self.rounds is not None:
+                self.rounds.append(grown)
+                if losses[index] < self.least[0]:
+                    self.least = losses[index], self._n_rounds, self.pilot.rows.copy_margins()
+        return losses
 
     def margins(self) -> np.ndarray:
-        return self.pilot.held_out_margins()
+        return on_host(self._margins[self._n_rounds], "margins")
 
+    def best_margins(self) -> np.ndarray:
+        return on_host(self._margins[self._best_round()], "margins")
 
-def _candidates(access: Access, settings: HostSettings, n_rows: int, unit_size: float) -> list[Candidate]:
-    """The rule takes rows as independent. Noise that a unit's rows share scores `unit_size` times as high."""
-    depth, leaves = settings.depth_and_leaves
-    n_leaves = min(2 ** min(depth, 5) if depth > 0 else 32, leaves if leaves > 0 else 32)
-    found = [HOSTS.candidate("", n_leaves, n_rows, settings.subsample if settings.subsample < 1 else None)]
-    if access < Access.ROWS:
-        thresholds = [0.0, 0.4 * (max(n_leaves, 8) / 32) ** 1.5][: 1 + access]
-        found = [Candidate(threshold, settings.subsample) for threshold in thresholds]
-    if unit_size >= LARGE_UNIT and found[-1].threshold:
-        found.append(found[-1]._replace(threshold=min(found[-1].threshold * unit_size, HIGHEST_THRESHOLD)))
-    return found
+    def _best_round(self) -> int:
+        """Or the nearest that is kept, where many are as good as the best."""
+        return min(self._margins, key=lambda kept: abs(kept - self._trial.best_rounds))
 
 
 class Plan:
-    """The winning candidate, and its number of rounds at the learning rate of the first."""
+    """The members of the model, and their numbers of rounds at the learning rate of the first."""
 
-    def __init__(self, engine: Engine, units: Units, max_rounds: int | None) -> None:
+    def __init__(self, engine: Engine, units: Units, scoring: Any, max_rounds: int) -> None:
         self._engine, self.settings = engine, engine.settings
         with engine.quietly():
             self._folds, self._owners, n_rows = split_rows(engine, units, HOSTS.enough)
+        self._score = None if scoring is None else HeldOutScore(scoring, engine, self._folds)
         access = choose_access(LearnedScreening(), self.settings, engine.custom_objective)
-        is_large, rate = n_rows > HOSTS.large_table, self.settings.learning_rate
-        self._replays = is_large and len(self._folds) == 1 and units.periods is None
-        self._replays &= access == Access.ROWS and engine.can_replay
-        # A few large units are memorised within a few long steps, which is too coarse a count.
-        may_stride = access == Access.ROWS and not self._replays and (is_large or units.size < LARGE_UNIT)
-        self._stride, self._may_extend = HOSTS.stride(rate) if may_stride else 1, max_rounds is None
-        with progress_bar(None) as bar, engine.quietly():
-            self._race = Race(
-                start_pilot=self._open_pilot,
-                folds=self._folds,
-                learning_rate=rate,
-                max_rounds=max_rounds or int(np.clip(HORIZON / max(rate, 1e-9), FEWEST_RACED, MOST_RACED)),
-                bar=bar,
-                stride=self._stride,
-            )
-            self._trials = self._race.run(_candidates(access, self.settings, n_rows, units.size))
-        if not self._may_extend:
-            self._race.close()
-        if self._folds and not np.isfinite(self._trials[0].losses.values).any():
-            raise divergence()
+        self._changes = {name: engine.unset(shape.settings) for name, shape in HOSTS.shapes.items()}
+        self._policy = HostPolicy(
+            folds=self._folds,
+            n_rows=n_rows,
+            unit_size=units.size,
+            n_leaves=self.settings.most_leaves,
+            learning_rate=self.settings.learning_rate,
+            max_rounds=max_rounds,
+            subsample=None if engine.unset({"subsample": 1}) else self.settings.subsample,
+            shapes=[
+                name for name, shape in HOSTS.shapes.items() if self._changes[name] or not shape.settings
+            ],
+            edits_trees=access >= Access.TREES,
+            reads_rows=access == Access.ROWS,
+            can_replay=engine.can_replay,
+        )
+        can_blend = access == Access.ROWS and not engine.custom_objective
+        # Where the host computes the gradients, the loss before the first round counts as infinite.
+        with progress_bar(None) as bar, engine.quietly(), np.errstate(invalid="ignore"):
+            new_race = partial(self._new_race, bar)
+            self._trials, self.members = self._policy.choose(new_race, self._blend if can_blend else None)
+        self.has_pilots = bool(self._folds)
+        self.is_constant = self.has_pilots and not self._trials[0].best_rounds
+        self.offset: np.ndarray | None = None  # what the last round adds to each output
+        if self.has_pilots:
+            self._assess(scoring, access)
+
+    def recipes(self) -> list[Recipe]:
+        return [
+            self._recipe(member.trial.candidate, self._owners, member.stride)._replace(weight=member.weight)
+            for member in self.members
+        ]
 
     @property
-    def has_pilots(self) -> bool:
-        return bool(self._folds)
-
-    @property
-    def replayed(self) -> RecordedPilot | None:
-        """The pilot whose trees begin the model, in place of a refit."""
+    def replayed(self) -> Sequence[Round]:
+        """The pilot's rounds that begin the model, in place of a refit."""
         best = self._trials[0]
-        return best.pilots[0] if self._replays and best.best_rounds else None
-
-    @property
-    def n_rounds(self) -> int:
-        if self.replayed is None:
-            return self._race.refit_rounds(self._trials[0])
-        return math.ceil(self.replayed.n_best * (1 + FURTHER_ROUNDS))
-
-    @property
-    def widening(self) -> np.ndarray | None:
-        """What the last round adds to each output."""
-        best = self._trials[0]
-        if not best.best_rounds or not best.pilots[0].widenings or self.settings.max_delta_step < math.inf:
-            return None
-        shifts = [pilot.widenings[best.best_rounds - 1] for pilot in best.pilots]
-        mean = np.average(shifts, axis=0, weights=[fold.weight for fold in self._folds])
-        return mean if mean.any() else None
-
-    def final_run(self) -> tuple[Screener, Recipe]:
-        candidate = self._trials[0].candidate
-        screener = new_screener(LearnedScreening(), self._engine, candidate.threshold)
-        return screener, Recipe(self._owners, candidate.subsample)
-
-    def look_beyond(self, n_rounds: float) -> None:
-        """Let the winner's pilots go on, until they have stopped or call for more than `n_rounds`."""
-        while self._may_extend and self._folds and not self._trials[0].has_stopped:
-            if n_rounds < (self.n_rounds if self.replayed is None else self.replayed.n_best):
-                return
-            with self._engine.quietly():
-                self._race.extend(2 * self._race.max_rounds)
+        return best.pilots[0].rounds[: best.best_rounds] if self._policy.replays else ()
 
     def replayed_margins(self, n_rounds: int) -> np.ndarray:
         """The training rows' margins after the first rounds of the replayed pilot."""
-        assert self.replayed is not None
-        if n_rounds == self.replayed.n_best and self.replayed.best_margins is not None:
-            return self.replayed.best_margins
+        _, kept_round, margins = self._trials[0].pilots[0].least
+        if n_rounds == kept_round and margins is not None:
+            return margins
         again: Any = self._start_pilot(self._trials[0].candidate, self._folds[0])
         for _ in range(n_rounds):
             again.grow()
         return again.rows.copy_margins()
 
-    def report(self, n_rounds: int, is_complete: bool) -> PilotReport:
-        best = self._trials[0]
-        reached = min(n_rounds // self._stride, best.best_rounds)
-        loss = best.loss if is_complete or not reached else float(best.losses.values[reached - 1])
-        return PilotReport.of(self._trials, [n_rounds], [1.0], loss, -loss)
+    def report(self, rounds: Sequence[int]) -> PilotReport:
+        """`rounds` is what each member has had so far."""
+        shares = {member.trial: (n, member.weight) for member, n in zip(self.members, rounds, strict=True)}
+        counts, weights = zip(*(shares.get(trial, (0, 0)) for trial in self._trials), strict=True)
+        return PilotReport.of(self._trials, counts, weights, *self._figures)
+
+    def _assess(self, scoring: Any, access: Access) -> None:
+        best, margins = self._trials[0], self._mean_margins(self.members)
+        if not np.isfinite(best.losses.values).any():
+            raise divergence()
+        if not np.isfinite(best.criterion.values).any():
+            raise refuse(f"scoring={scoring!r}", "it is not finite on the held-out rows", "Choose another")
+        loss = self.members[0].trial.loss if len(self.members) == 1 else self._loss(margins)
+        self._figures = loss, -loss if self._score is None else self._score(margins)
+        judges = [pilot.held_out for pilot in best.pilots]
+        if access == Access.ROWS and not self.is_constant and self.settings.max_delta_step == math.inf:
+            offset = best.pooled(
+                list(map(lambda judge, part: judge.offset(part), judges, self._by_fold(margins)))
+            )
+            self.offset = offset if offset.any() else None
+
+    def _blend(self, trials: Sequence[Trial]) -> np.ndarray:
+        self._trials = list(trials)
+        margins = [self._mean_margins([Member(trial, 0)]) for trial in trials]
+        return greedy_weights(margins, self._score or (lambda mean: -self._loss(mean)))
+
+    def _loss(self, margins: np.ndarray) -> float:
+        pairs = zip(self._trials[0].pilots, self._by_fold(margins), strict=True)
+        return self._trials[0].pooled([pilot.held_out.loss(part) for pilot, part in pairs]).item()
+
+    def _by_fold(self, margins: np.ndarray) -> list[np.ndarray]:
+        return np.split(margins, np.cumsum([len(fold.held_out) for fold in self._folds])[:-1], axis=1)
+
+    @staticmethod
+    def _mean_margins(members: Sequence[Member]) -> np.ndarray:
+        parts = [np.hstack([pilot.best_margins() for pilot in member.trial.pilots]) for member in members]
+        return np.average(parts, axis=0, weights=[member.weight for member in members])
+
+    def _new_race(self, bar: Any) -> Race[RecordedPilot]:
+        @contextmanager
+        def open_pilot(candidate: Candidate, fold: Fold) -> Iterator[RecordedPilot]:
+            trial = next(trial for trial in race.trials if trial.candidate is candidate)
+            yield (pilot := RecordedPilot(self._start_pilot(candidate, fold), trial, self._policy.replays))
+            pilot.pilot = None
+
+        race = Race(
+            start_pilot=open_pilot,
+            folds=self._folds,
+            learning_rate=self.settings.learning_rate,
+            max_rounds=self._policy.max_rounds,
+            bar=bar,
+            stride=self._policy.stride,
+            score=self._score,
+        )
+        return race
 
     def _start_pilot(self, candidate: Candidate, fold: Fold) -> HostPilot:
         owners = np.full(self._engine.data.labels.shape[1], -1)
         owners[fold.train] = fold.train if self._owners is None else self._owners[fold.train]
-        screener = new_screener(LearnedScreening(), self._engine, candidate.threshold, self._stride)
-        return self._engine.start_pilot(screener, Recipe(owners, candidate.subsample), fold.held_out)
+        return self._engine.start_pilot(self._recipe(candidate, owners, self._policy.stride), fold.held_out)
 
-    @contextmanager
-    def _open_pilot(self, candidate: Candidate, fold: Fold) -> Iterator[RecordedPilot]:
-        yield (pilot := RecordedPilot(self._start_pilot(candidate, fold), self._replays))
-        pilot.pilot = None
+    def _recipe(self, candidate: Candidate, owners: np.ndarray | None, stride: float) -> Recipe:
+        screener = new_screener(LearnedScreening(), self._engine, candidate.threshold, stride)
+        return Recipe(screener, owners, candidate.subsample, self._changes.get(candidate.shape, {}))

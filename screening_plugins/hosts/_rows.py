@@ -76,7 +76,7 @@ class HeldOutLoss:
     rule, so its loss is the change since the start.
 
     Trees pull a quantile towards the median of the rows that they have seen, so it covers too few new ones.
-    `widening` is what makes up for that on these rows, for each output. Their loss is taken after it.
+    `offset` calibrates it on these rows, and their loss is taken after that.
     """
 
     def __init__(
@@ -94,14 +94,13 @@ class HeldOutLoss:
             weight = len(rows) if weights is None else weights[rows].sum(dtype=float)
         self._weight = float(cluster.total(np.array([weight], float))[0])
         self._last: tuple[np.ndarray, np.ndarray] | None = None
-        self._change, self.widening = 0.0, np.zeros(1)
+        self._change = 0.0
 
     def loss(self, margins: np.ndarray, gradients: np.ndarray | None = None) -> float:
         """The arrays hold only these rows. A custom objective needs `gradients`, and a call each round."""
         if isinstance(self._objective, BuiltInObjective):
             if self._losses[0].scale_factor:
-                self.widening = self._widening(self._objective.losses, self._y - margins)
-                margins = margins + self.widening[:, None]
+                margins = margins + self.offset(margins)[:, None]
             total = _hosts.loss_sums(
                 self._losses, np.ascontiguousarray(margins), self._y, self._weights
             ).sum()
@@ -112,8 +111,11 @@ class HeldOutLoss:
             self._last, total = (margins, gradients), self._change
         return self.mean(total)
 
-    def _widening(self, losses: tuple[Loss, ...], residuals: np.ndarray) -> np.ndarray:
+    def offset(self, margins: np.ndarray) -> np.ndarray:
         """The residuals' own quantiles, averaged over the workers, if they lead away from the median."""
+        if not isinstance(self._objective, BuiltInObjective) or not self._losses[0].scale_factor:
+            return np.zeros(len(margins))
+        losses, residuals = self._objective.losses, self._y - margins
         levels, sums = np.array([loss.parameter for loss in losses]), np.zeros(len(losses))
         for output in np.flatnonzero((levels != 0.5) & self._weights.any(axis=1)):
             weights = self._weights[output]
@@ -232,11 +234,13 @@ class TrainingRows:
             self._update_derivatives()
         return self._held_out.loss(self.margins.take(self._held_out.rows, axis=1), self._held_out_gradients)
 
-    @property
-    def widening(self) -> np.ndarray:
-        """As of the last `held_out_loss`."""
+    def held_out_margins(self) -> Any:
         assert self._held_out is not None
-        return self._held_out.widening
+        return self.margins[:, self._held_out.rows]
+
+    @property
+    def held_out(self) -> HeldOutLoss | None:
+        return self._held_out
 
     def _update_derivatives(self) -> None:
         if self._are_derivatives_current:

@@ -16,7 +16,7 @@ from screening_plugins.screening._params import LearnedScreening, ScreeningParam
 class Screener:
     """A fixed rule, or the learned rule at one threshold, under a host's current settings.
 
-    Under `Access.ROWS`, a pilot may take each step `stride` times over, to cover the ground in fewer rounds.
+    Under `Access.ROWS`, a run may take each step `stride` times over, as under a higher learning rate.
     """
 
     def __init__(
@@ -26,13 +26,13 @@ class Screener:
         custom_objective: bool,
         bin_counts: np.ndarray,
         threshold: float = 0.0,
-        stride: int = 1,
+        stride: float = 1,
     ) -> None:
         self.params, self._custom_objective = params, custom_objective
         self.access = choose_access(params, settings, custom_objective)
         if self.learns and self.access < Access.ROWS and (threshold == 0 or self.access == Access.NONE):
             self.access, threshold = Access.NONE, 0.0
-        self._threshold, self._stride = threshold, stride
+        self._threshold, self.stride = threshold, stride
         self._n_candidates = 1 + int(np.maximum(bin_counts - 1, 0).sum()) if self.learns else 0
         self.follow(settings)
 
@@ -49,7 +49,7 @@ class Screener:
         if isinstance(self.params, ScreeningParams):
             self.rule = _rules.Rule.fixed(self.params)
         elif self.access == Access.ROWS:
-            max_step = min(safe_step / self._stride, settings.max_delta_step * (settings.learning_rate or 1))
+            max_step = min(safe_step / self.stride, settings.max_delta_step * (settings.learning_rate or 1))
             self.rule = _rules.Rule.welch(
                 self._threshold, self._n_candidates, l2=settings.plain_l2, max_step=max_step
             )
@@ -75,7 +75,7 @@ class Screener:
         if not math.isfinite(sums.sum()):
             raise divergence()
         decision = self._decide(self.rule, forest, sums, self._learning_rate)
-        rows.add(forest, leaves, decision.step * self._stride)
+        rows.add(forest, leaves, decision.step * self.stride)
         return decision
 
     def _decide(

@@ -3,6 +3,9 @@
 from enum import IntEnum
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
+from screening_plugins.losses import Loss
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams
 
 
@@ -37,8 +40,7 @@ class HostSettings(Protocol):
     def subsample(self) -> float: ...
 
     @property
-    def depth_and_leaves(self) -> tuple[int, int]:
-        """The limits on a tree. One that is not positive is no limit."""
+    def most_leaves(self) -> int: ...
 
     @property
     def max_delta_step(self) -> float:
@@ -48,7 +50,18 @@ class HostSettings(Protocol):
     def plain_l2(self) -> float | None:
         """The L2 penalty, if nothing else shapes a leaf's value."""
 
+    @property
+    def loss(self) -> Loss | None:
+        """None if only the host knows it."""
+
+    @property
+    def task(self) -> str:
+        """What the objective predicts: "classes", "probabilities", "values" or "survival"."""
+
     def obstacles(self, custom_objective: bool) -> list[Obstacle]: ...
+
+    def predict(self, margins: np.ndarray) -> np.ndarray:
+        """Apply the link. Both are shaped (n_outputs, n_rows)."""
 
 
 def refuse(setting: str, reason: str, way_out: str) -> ValueError:

@@ -70,17 +70,15 @@ class ScreenedLGBMBooster(lightgbm.Booster):
     """Trains and evaluates through a run. Whoever reads the model sees the screened one."""
 
     fit: ScreenedFit
-    best_round: tuple[int, list[Any]] | None  # on the first validation metric, with that round's results
     in_cv: bool
-    stops_early: bool  # whether the user has asked for the host's early stopping
     _run: LightGBMRun  # from the first round on: only then does the host show a custom objective
     _settings: LightGBMSettings
     _plain: lightgbm.Booster | None
 
     @classmethod
-    def take_over(cls, booster: Any, fit: ScreenedFit, in_cv: bool, stops_early: bool) -> None:
+    def take_over(cls, booster: Any, fit: ScreenedFit, in_cv: bool) -> None:
         booster.__class__ = cls
-        vars(booster).update(fit=fit, in_cv=in_cv, best_round=None, stops_early=stops_early, _plain=None)
+        vars(booster).update(fit=fit, in_cv=in_cv, _plain=None)
 
     def __setattr__(self, name: str, value: Any) -> None:
         """LightGBM has no hook at the end of training. But when a callback stops it, it sets this."""

@@ -1,7 +1,7 @@
 """A LightGBM booster and its training set, as an engine for pilots and for the user's model."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any
@@ -17,7 +17,15 @@ from screening_plugins.hosts._screener import Screener
 from screening_plugins.hosts._settings import Access
 from screening_plugins.lightgbm import _run
 from screening_plugins.lightgbm._gradient_run import LightGBMGradientRun, LightGBMGrower
-from screening_plugins.lightgbm._host import Host, Network, new_booster, read_bins, subset, verbosity
+from screening_plugins.lightgbm._host import (
+    Host,
+    Network,
+    names_of,
+    new_booster,
+    read_bins,
+    subset,
+    verbosity,
+)
 from screening_plugins.lightgbm._host_pilot import LightGBMPilot
 from screening_plugins.lightgbm._settings import LightGBMSettings
 
@@ -46,22 +54,31 @@ class LightGBMEngine:
         n_outputs = self._booster.num_model_per_iteration()
         return Data(np.asarray(labels)[None], weights, queries, n_outputs, count_bins(dataset))
 
-    def start_run(self, screener: Screener, recipe: Recipe) -> _run.LightGBMRun:
+    def unset(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """The scikit-learn classes always pass `subsample`, so for that the default counts as unset."""
+        is_open = {
+            "subsample": self.settings.subsample == 1,
+            "extra_trees": not names_of("extra_trees") & self._params.keys(),
+        }
+        return {name: value for name, value in parameters.items() if is_open.get(name)}
+
+    def start_run(self, recipes: Sequence[Recipe]) -> _run.LightGBMRun:
+        screener = recipes[0].screener
         # With nothing to split on there is nothing to screen, and LightGBM fails on any change of parameters.
         if screener.access == Access.ROWS and self.data.bin_counts.any():
             with self.quietly():
-                grower = self._grower(screener, recipe, _run.datasets(self._booster))
-            return LightGBMGradientRun(self._booster, self.settings, screener, grower, self._bias(screener))
+                growers = [self._grower(recipe, _run.datasets(self._booster)) for recipe in recipes]
+            return LightGBMGradientRun(self._booster, self.settings, screener, growers, self._bias(screener))
         run = _run.LightGBMPlainRun if screener.access == Access.NONE else _run.LightGBMTreeRun
         return run(self._booster, self.settings, screener, self._function)
 
-    def start_pilot(self, screener: Screener, recipe: Recipe, held_out: np.ndarray) -> HostPilot:
-        if screener.access == Access.ROWS:
-            return self._grower(screener, recipe, [self._train_set], held_out)
+    def start_pilot(self, recipe: Recipe, held_out: np.ndarray) -> HostPilot:
+        if recipe.screener.access == Access.ROWS:
+            return self._grower(recipe, [self._train_set], held_out)
         assert recipe.owners is not None
         objective = self._objective if self.custom_objective or self.settings.loss is not None else None
         rows = np.flatnonzero(recipe.owners >= 0), held_out
-        return LightGBMPilot(self._params, self._train_set, self, screener, objective, *rows)
+        return LightGBMPilot(self._params, self._train_set, self, recipe.screener, objective, *rows)
 
     def read_cells(self, rows: np.ndarray, most_cells: int) -> sparse.csr_array | None:
         if len(rows) * len(self.data.bin_counts) > most_cells:
@@ -82,18 +99,14 @@ class LightGBMEngine:
         return grow
 
     def _grower(
-        self,
-        screener: Screener,
-        recipe: Recipe,
-        datasets: list[lightgbm.Dataset],
-        held_out: np.ndarray | None = None,
+        self, recipe: Recipe, datasets: list[lightgbm.Dataset], held_out: np.ndarray | None = None
     ) -> LightGBMGrower:
-        data, settings, bias = self.data, self.settings, self._bias(screener)
+        data, settings, bias = self.data, self.settings, self._bias(recipe.screener)
         margins = self._margins if bias is None else self._margins + bias[:, None]
         rows = TrainingRows(
             margins, self._objective, data.weights, settings.n_threads, self.cluster, recipe.owners, held_out
         )
-        return LightGBMGrower(self._params, settings, datasets, data.bin_counts, rows, screener, recipe)
+        return LightGBMGrower(self._params, settings, datasets, data.bin_counts, rows, recipe)
 
     @cached_property
     def _objective(self) -> Objective:

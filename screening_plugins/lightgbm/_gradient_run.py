@@ -9,6 +9,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
+from screening_plugins._sampling import round_key
 from screening_plugins.hosts._engine import Recipe
 from screening_plugins.hosts._forest import Round, RoundTrees
 from screening_plugins.hosts._rows import TrainingRows
@@ -33,15 +34,15 @@ class LightGBMGrower:
         datasets: list[lightgbm.Dataset],
         bin_counts: np.ndarray,
         rows: TrainingRows,
-        screener: Screener,
         recipe: Recipe,
     ) -> None:
-        self.rows, self._screener, self._bin_counts = rows, screener, bin_counts
+        self.rows, self._screener, self._bin_counts = rows, recipe.screener, bin_counts
+        self.recipe, self.held_out, self.held_out_margins = recipe, rows.held_out, rows.held_out_margins
         self._own_subsample = recipe.subsample if settings.subsample == 1 else 1.0
         self._owner_share = 1.0
         if recipe.owners is not None:
             self._owner_share = np.mean((recipe.owners == np.arange(len(recipe.owners)))[recipe.owners >= 0])
-        changes = self._take_up(settings) | {"objective": "none", "metric": "None"}
+        changes = {**recipe.changes, **self._take_up(settings), "objective": "none", "metric": "None"}
         self._booster = new_booster(params, datasets[0], **changes)
         for dataset in datasets[1:]:
             self._booster.add_valid(dataset, "")
@@ -52,7 +53,9 @@ class LightGBMGrower:
         self.other_leaves: list[np.ndarray] = []  # of the validation sets' rows, in the last round
 
     def follow(self, settings: LightGBMSettings, params: dict[str, Any]) -> None:
-        self._host.set_parameters(**params | self._take_up(settings))
+        # Setting any parameter restarts the random thresholds of extra_trees.
+        seed = round_key(int(settings["extra_seed"]), self.round_index) >> 2
+        self._host.set_parameters(**params | self._take_up(settings) | {"extra_seed": seed})
 
     def _take_up(self, settings: LightGBMSettings) -> dict[str, Any]:
         """Return the parameters that the booster must have in place of the user's."""
@@ -121,6 +124,7 @@ class LightGBMGrower:
 class LightGBMGradientRun(LightGBMRun):
     """The user's booster stays untrained, and only takes changes of parameters. `bias` starts the model."""
 
+    member = 0
     _train_shift: np.ndarray | None = None  # in the model, but not in the margins that it was grown on
 
     def __init__(
@@ -128,25 +132,22 @@ class LightGBMGradientRun(LightGBMRun):
         booster: lightgbm.Booster,
         settings: LightGBMSettings,
         screener: Screener,
-        grower: LightGBMGrower,
+        growers: list[LightGBMGrower],
         bias: np.ndarray | None,
     ) -> None:
         super().__init__(booster, settings, screener)
-        self._grower, self._bias, self._datasets, self._evaluator = (
-            grower,
-            bias,
-            datasets(booster),
-            Evaluator(settings),
-        )
+        self._growers, self._bias = growers, bias
+        self._datasets, self._evaluator = datasets(booster), Evaluator(settings)
         self._other_margins = [
-            scores + (0 if bias is None else bias[:, None]) for scores in grower.scores[1:]
+            scores + (0 if bias is None else bias[:, None]) for scores in growers[0].scores[1:]
         ]
 
     def grow(self) -> Round:
-        grown = self.append(self._grower.grow())
+        grower = self._growers[self.member]
+        grown = self.append(grower.grow().scaled(grower.recipe.weight * grower.recipe.screener.stride))
         assert grown.screened is not None
         forest, decision = grown.screened
-        for margins, leaves in zip(self._other_margins, self._grower.other_leaves, strict=True):
+        for margins, leaves in zip(self._other_margins, grower.other_leaves, strict=True):
             forest.add_to(margins, leaves, decision.step, self._settings.n_threads)
         return grown
 
@@ -163,17 +164,18 @@ class LightGBMGradientRun(LightGBMRun):
             margins += self._train_shift
 
     def skip_to(self, n_rounds: int, margins: np.ndarray) -> None:
-        self._grower.round_index += n_rounds
-        self._grower.rows.set_margins(margins)
+        self._growers[0].round_index += n_rounds
+        self._growers[0].rows.set_margins(margins)
 
     def follow(self, params: dict[str, Any]) -> LightGBMSettings:
         self._settings = LightGBMSettings(self._host.text(n_rounds=1))
-        self._grower.follow(self._settings, params)
+        for grower in self._growers:
+            grower.follow(self._settings, params)
         return self._settings
 
     def evaluate(self, index: int, name: str, feval: Any) -> list[Any]:
         return self._evaluator.evaluate(self._datasets[index], name, self.margins()[index], feval)
 
     def margins(self) -> list[np.ndarray]:
-        own = self._grower.rows.margins
+        own = sum(grower.recipe.weight * grower.rows.margins for grower in self._growers)
         return [own if self._train_shift is None else own + self._train_shift, *self._other_margins]

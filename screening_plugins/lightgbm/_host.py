@@ -1,4 +1,4 @@
-"""LightGBM's C interface and private attributes, as they are in 4.6 and 4.7. See also _loop.py."""
+"""LightGBM's C interface and private attributes, as they are in 4.6 and 4.7."""
 
 import ctypes
 import tempfile
@@ -36,6 +36,10 @@ def new_booster(params: Mapping[str, Any], dataset: lightgbm.Dataset, **changes:
     replaced = _ConfigAliases.get("machines", "verbosity", *changes)
     kept = {name: value for name, value in params.items() if name not in replaced}
     return lightgbm.Booster(kept | changes, dataset)
+
+
+def names_of(parameter: str) -> set[str]:
+    return _ConfigAliases.get(parameter)
 
 
 def subset(dataset: lightgbm.Dataset, rows: np.ndarray) -> lightgbm.Dataset:

@@ -73,8 +73,14 @@ class LightGBMSettings(dict[str, str]):
         self.directions = np.array(re.findall(r"-?\d+", self["monotone_constraints"])).astype(np.int8)
 
     @property
-    def depth_and_leaves(self) -> tuple[int, int]:
-        return int(self["max_depth"]), int(self["num_leaves"])
+    def most_leaves(self) -> int:
+        return min(int(self["num_leaves"]), 2**depth if (depth := int(self["max_depth"])) > 0 else 2**31)
+
+    @property
+    def task(self) -> str:
+        if self["objective"] in ("binary", "multiclass", "multiclassova"):
+            return "classes"
+        return "probabilities" if self["objective"] == "cross_entropy" else "values"
 
     @property
     def max_delta_step(self) -> float:
@@ -121,6 +127,12 @@ class LightGBMSettings(dict[str, str]):
         if (loss := self.loss) is None:
             return predictions
         return self._rooted(predictions) if loss.predicts_margins else loss.margins_of(predictions)
+
+    def predict(self, margins: np.ndarray) -> np.ndarray:
+        if (loss := self.loss) is None:
+            return margins
+        is_rooted = loss.predicts_margins and self["reg_sqrt"] == "1"
+        return margins * np.abs(margins) if is_rooted else loss.inverse_link(margins)
 
     def _rooted(self, values: np.ndarray) -> np.ndarray:
         return np.sign(values) * np.sqrt(np.abs(values)) if self["reg_sqrt"] == "1" else values

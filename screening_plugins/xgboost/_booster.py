@@ -1,6 +1,6 @@
 """What XGBoost's training loop and the other callbacks hold while a screened fit is under way."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import Any
 
 import xgboost
@@ -17,7 +17,8 @@ class ScreenedXGBooster(xgboost.Booster):
 
     _run: XGBoostRun  # from the first round on, when the host first shows the training set and objective
 
-    def __init__(self, booster: xgboost.Booster, fit: ScreenedFit) -> None:
+    def __init__(self, booster: xgboost.Booster, fit: ScreenedFit, given: Set[str]) -> None:
+        self._given = given
         self.fit, self._untrained, self._settings = fit, booster, XGBoostSettings(booster)
         self._attributes: dict[str, Any] = booster.attributes()
         self._plain: xgboost.Booster | None = None
@@ -45,7 +46,9 @@ class ScreenedXGBooster(xgboost.Booster):
 
     def update(self, dtrain: xgboost.DMatrix, iteration: int, fobj: Objective | None = None) -> None:
         if not self.fit.n_rounds:
-            self._run = self.fit.start(XGBoostEngine(self._untrained, self._settings, dtrain, fobj))
+            self._run = self.fit.start(
+                XGBoostEngine(self._untrained, self._settings, dtrain, fobj, self._given)
+            )
         # In cross-validation, a fold that has stopped waits for the others.
         if not self.fit.finished:
             self._plain = None

@@ -12,7 +12,7 @@ from screening_plugins.hosts._fit import HISTORY_KEY
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams
 from screening_plugins.selection._report import PilotReport
 from screening_plugins.xgboost._booster import ScreenedXGBooster
-from screening_plugins.xgboost._host import boosters_of, with_boosters
+from screening_plugins.xgboost._host import boosters_of, read_loop, with_boosters
 
 
 class ScreeningCallback(BaseScreeningCallback, xgboost.callback.TrainingCallback):
@@ -36,17 +36,27 @@ class ScreeningCallback(BaseScreeningCallback, xgboost.callback.TrainingCallback
         rule = None if self.params is None else vars(self.params)
         reports = [tuple(report) for report in self._reports]
         state = {"rule": rule, "units": tuple(self._units[:2]), "history": self.history_, "reports": reports}
+        state["scoring"] = self.scoring
         package = __name__.partition(".")[0]
         found = _Call(getattr, _Call(importlib.util.find_spec, package), "name", "builtins")
         module = _Call(importlib.import_module, _Call(str.replace, found, package, __name__))
         return _Call(getattr, module, restore.__name__, dict), (state,)
 
+    def __call__(self, env: Any) -> None:
+        """LightGBM's hook."""
+        raise TypeError(
+            "This is XGBoost's callback. LightGBM takes screening_plugins.lightgbm.ScreeningCallback."
+        )
+
     def before_training(self, model: Any) -> Any:
         """XGBoost's hook: put a stand-in that screens in place of each booster."""
         boosters = boosters_of(model)
         folds = [(booster.num_boosted_rounds(), self._units) for booster in boosters]
-        fits = self._start(folds, None, isinstance(boosters[0], ScreenedXGBooster))
-        return with_boosters(model, list(map(ScreenedXGBooster, boosters, fits)))
+        max_rounds, given = read_loop()
+        fits = self._start(folds, max_rounds, isinstance(boosters[0], ScreenedXGBooster))
+        return with_boosters(
+            model, [ScreenedXGBooster(*pair, given) for pair in zip(boosters, fits, strict=True)]
+        )
 
     def before_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
         """XGBoost's hook. Stopping here, and not after a round, lets every callback see the last one."""
@@ -60,7 +70,7 @@ class ScreeningCallback(BaseScreeningCallback, xgboost.callback.TrainingCallback
             return model
         # Unless early stopping has seen the best round go by, it is the round limit that ended the run.
         if model.attr("best_iteration") in (None, str(model.num_boosted_rounds() - 1)):
-            self._warn_if_cut_short([booster.fit for booster in boosters])
+            self._warn_if_underfitted([booster.fit for booster in boosters])
         return with_boosters(model, [booster.plain() for booster in boosters])
 
     @staticmethod
@@ -85,8 +95,10 @@ def restore(state: dict[str, Any]) -> ScreeningCallback:
     """Pickles hold this function's name."""
     rule, (groups, time) = state["rule"], state["units"]
     params = None if rule is None else ScreeningParams(**rule) if rule else LearnedScreening()
-    callback = ScreeningCallback(params, groups=groups, time=time)
-    callback.history_, callback._reports = state["history"], [PilotReport(*row) for row in state["reports"]]
+    callback = ScreeningCallback(params, groups=groups, time=time, scoring=state.get("scoring"))
+    # Release 0.2.0 pickled no score.
+    callback._reports = [PilotReport(*(*row, -row[0])[:4]) for row in state["reports"]]
+    callback.history_ = state["history"]
     return callback
 
 

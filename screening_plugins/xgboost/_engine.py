@@ -1,7 +1,7 @@
 """An XGBoost booster and its training matrix, as an engine for pilots and for the user's model."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
 from importlib.util import find_spec
@@ -15,7 +15,6 @@ from xgboost import collective
 from screening_plugins.hosts._cluster import Cluster
 from screening_plugins.hosts._engine import PROBE_L2, Data, HostPilot, Recipe
 from screening_plugins.hosts._rows import BuiltInObjective, CustomObjective, Objective, TrainingRows
-from screening_plugins.hosts._screener import Screener
 from screening_plugins.hosts._settings import Access
 from screening_plugins.xgboost import _run
 from screening_plugins.xgboost._bins import GPUBins
@@ -52,7 +51,9 @@ class XGBoostEngine:
         settings: XGBoostSettings,
         matrix: xgboost.DMatrix,
         objective: _run.Objective | None,
+        given: Set[str] = frozenset(),
     ) -> None:
+        self._given = given  # the names of the user's parameters
         self.settings, self.custom_objective = settings, objective is not None
         self.cluster = Collective() if collective.is_distributed() else Cluster()
         # The user's booster goes on taking changes of parameters.
@@ -78,22 +79,28 @@ class XGBoostEngine:
         row_weights = weights if len(weights) == n_rows > 0 else None
         return Data(labels.reshape(n_rows, n_targets).T, row_weights, queries, n_outputs, self._count_bins())
 
-    def start_run(self, screener: Screener, recipe: Recipe) -> _run.XGBoostRun:
-        if screener.access < Access.ROWS:
-            return (_run.XGBoostTreeRun if screener.access == Access.TREES else _run.XGBoostPlainRun)(
-                self._start, screener
-            )
-        grower, bias = self._grower(screener, recipe), self._intercept if screener.learns else None
-        return XGBoostGradientRun(self._start, screener, self._model, grower, bias, self._objective_under)
+    def unset(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """Only shares are ever chosen, and the exact method samples no columns by node."""
+        known = {"subsample", "colsample_bynode"} if self.settings.uses_bins else {"subsample"}
+        names = (known - self._given) & parameters.keys()
+        return {name: parameters[name] for name in names if float(self.settings.tree[name]) == 1}
 
-    def start_pilot(self, screener: Screener, recipe: Recipe, held_out: np.ndarray) -> HostPilot:
-        if screener.access == Access.ROWS:
-            return self._grower(screener, recipe, held_out)
+    def start_run(self, recipes: Sequence[Recipe]) -> _run.XGBoostRun:
+        screener = recipes[0].screener
+        if screener.access < Access.ROWS:
+            run = _run.XGBoostTreeRun if screener.access == Access.TREES else _run.XGBoostPlainRun
+            return run(self._start, screener)
+        growers, bias = list(map(self._grower, recipes)), self._intercept if screener.learns else None
+        return XGBoostGradientRun(self._start, screener, self._model, growers, bias, self._objective_under)
+
+    def start_pilot(self, recipe: Recipe, held_out: np.ndarray) -> HostPilot:
+        if recipe.screener.access == Access.ROWS:
+            return self._grower(recipe, held_out)
         assert recipe.owners is not None
         is_known = self.custom_objective or self.settings.loss is not None
         objective = self._objective_under(self.settings) if is_known else None
         return XGBoostPilot(
-            self._start, screener, self.data, objective, self.cluster, recipe.owners >= 0, held_out
+            self._start, recipe.screener, self.data, objective, self.cluster, recipe.owners >= 0, held_out
         )
 
     def read_cells(self, rows: np.ndarray, most_cells: int) -> sparse.csr_array | None:
@@ -129,10 +136,8 @@ class XGBoostEngine:
 
         return grow
 
-    def _grower(
-        self, screener: Screener, recipe: Recipe, held_out: np.ndarray | None = None
-    ) -> XGBoostGrower:
-        margins, bias = self._margins, self._intercept if screener.learns else None
+    def _grower(self, recipe: Recipe, held_out: np.ndarray | None = None) -> XGBoostGrower:
+        margins, bias = self._margins, self._intercept if recipe.screener.learns else None
         objective = self._objective_under(self.settings)
         rows = (TrainingRows if self._gpu is None else self._gpu.keep_rows)(
             margins if bias is None else margins + bias[:, None],
@@ -143,7 +148,7 @@ class XGBoostEngine:
             recipe.owners,
             held_out,
         )
-        return XGBoostGrower(self._start, self._model, rows, self._gpu_bins, screener, recipe.subsample)
+        return XGBoostGrower(self._start, self._model, rows, self._gpu_bins, recipe)
 
     @cached_property
     def _gpu(self) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from screening_plugins._sampling import round_key
+from screening_plugins.hosts._engine import Recipe
 from screening_plugins.hosts._forest import Round
 from screening_plugins.hosts._rows import BuiltInObjective, Objective, TrainingRows
 from screening_plugins.hosts._screener import Screener
@@ -34,13 +35,13 @@ class XGBoostGrower:
         model: SavedModel,
         rows: TrainingRows,
         bins: GPUBins | None,
-        screener: Screener,
-        subsample: float,
+        recipe: Recipe,
     ) -> None:
         self._bins, self._has_base_margin = bins, len(start.matrix.get_base_margin()) > 0
-        self.rows, self._model, self._screener, self._matrix = rows, model, screener, start.matrix
+        self.rows, self._model, self._screener, self._matrix = rows, model, recipe.screener, start.matrix
+        self.recipe, self.held_out, self.held_out_margins = recipe, rows.held_out, rows.held_out_margins
         self.round_index = start.booster.num_boosted_rounds()
-        self._own_subsample = subsample if start.settings.subsample == 1 else 1.0
+        self._own_subsample = recipe.subsample if start.settings.subsample == 1 else 1.0
         self._booster, self._walker = start.booster.copy(), start.booster.copy()
         size, (smallest, largest) = rows.gradient_size(), SAFE_GRADIENT_SIZES
         self._scale = (
@@ -50,7 +51,10 @@ class XGBoostGrower:
         self.follow(start.settings)
 
     def follow(self, settings: XGBoostSettings) -> None:
-        self._settings, self._config = settings, settings.for_given_gradients(self._scale)
+        self._settings, self._config = (
+            settings,
+            settings.for_given_gradients(self._scale, **self.recipe.changes),
+        )
         self._screener.follow(settings, self.rows.safe_step)
         self._scores: Any = None  # the booster's own, unscreened
         self._n_held = 0  # rounds in the booster; 0 if it is to be emptied
@@ -112,27 +116,32 @@ class XGBoostGrower:
 class XGBoostGradientRun(ScreenedRun):
     """`bias` goes into the first trees. `objective_under` gives the objective after a change of settings."""
 
+    member = 0
+
     def __init__(
         self,
         start: Start,
         screener: Screener,
         model: SavedModel,
-        grower: XGBoostGrower,
+        growers: list[XGBoostGrower],
         bias: np.ndarray | None,
         objective_under: Callable[[XGBoostSettings], Objective],
     ) -> None:
         super().__init__(start, screener)
-        self._model, self._grower, self._bias, self._objective_under = model, grower, bias, objective_under
+        self._model, self._growers, self._bias, self._objective_under = model, growers, bias, objective_under
 
     def follow(self, settings: XGBoostSettings, *arguments: Any) -> None:
         changes_objective = settings.objective_parameters != self._settings.objective_parameters
         super().follow(settings, *arguments)
-        if changes_objective and isinstance(objective := self._objective_under(settings), BuiltInObjective):
-            self._grower.rows.set_objective(objective)
-        self._grower.follow(settings)
+        objective = self._objective_under(settings) if changes_objective else None
+        for grower in self._growers:
+            if isinstance(objective, BuiltInObjective):
+                grower.rows.set_objective(objective)
+            grower.follow(settings)
 
     def grow(self) -> Round:
-        return self.append(self._grower.grow())
+        grower = self._growers[self.member]
+        return self.append(grower.grow().scaled(grower.recipe.weight * grower.recipe.screener.stride))
 
     def append(self, grown: Round) -> Round:
         assert grown.screened is not None
@@ -145,5 +154,5 @@ class XGBoostGradientRun(ScreenedRun):
         self._bias = constants
 
     def skip_to(self, n_rounds: int, margins: np.ndarray) -> None:
-        self._grower.round_index += n_rounds
-        self._grower.rows.set_margins(margins)
+        self._growers[0].round_index += n_rounds
+        self._growers[0].rows.set_margins(margins)

@@ -20,12 +20,14 @@ import numpy as np
 import xgboost
 
 from screening_plugins.hosts._callback import release
+from screening_plugins.hosts._loop import variables_of
 
 RELEASE = release(xgboost.__version__)
 REFITS_QUANTILE_LEAVES = RELEASE < (3, 4)  # replaces each leaf by a quantile of its rows' residuals
 BOUNDS_HESSIANS = RELEASE >= (3, 5)  # see `Loss.bounded_hessians`
 METRIC_FORMAT = "f" if RELEASE < (3, 5) else ""  # a custom metric is logged with six decimals, or with all
 
+_ROUNDS_OF_ANOTHER_LOOP = 10_000
 _MARGINS = json.dumps(
     {"type": 1, "training": False, "iteration_begin": 0, "iteration_end": 0, "strict_shape": True}
 ).encode()
@@ -45,6 +47,13 @@ def with_boosters(model: Any, boosters: list[Any]) -> Any:
     for fold, booster in zip(model.cvfolds, boosters, strict=True):
         fold.bst = booster
     return model
+
+
+def read_loop() -> tuple[int, set[str]]:
+    """The round limit of the `train` or `cv` under way, and the names of the parameters that it was given."""
+    variables = variables_of("xgboost.training", "train", "cv")
+    given = {name for name, value in dict(variables.get("params") or {}).items() if value is not None}
+    return variables.get("num_boost_round", _ROUNDS_OF_ANOTHER_LOOP), given
 
 
 def is_binned(matrix: xgboost.DMatrix) -> bool:

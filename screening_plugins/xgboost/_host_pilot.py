@@ -32,6 +32,7 @@ class XGBoostPilot:
     ) -> None:
         self._matrix, self._objective, self._rows = start.matrix, objective, held_out
         self._n_outputs, self._has_grown, self._weights = data.n_outputs, False, None
+        self._margins = np.full((data.n_outputs, len(held_out)), np.nan)
         if isinstance(objective, CustomObjective):
 
             def masked(margins: np.ndarray, _: Any) -> Any:
@@ -46,7 +47,7 @@ class XGBoostPilot:
             if screener.access == Access.TREES
             else XGBoostPlainRun(start, screener, False)
         )
-        self._judge = (
+        self.held_out = (
             DefaultMetric(start, data, held_out)
             if objective is None
             else HeldOutLoss(objective, held_out, data.weights, cluster)
@@ -57,15 +58,18 @@ class XGBoostPilot:
         with lend(self._matrix, weight=self._weights):
             return self._run.grow()
 
+    def held_out_margins(self) -> np.ndarray:
+        return self._margins
+
     def held_out_loss(self) -> float:
         if not self._has_grown:
             return math.inf
         with lend(self._matrix):
             margins = self._run.margins(self._matrix).reshape(-1, self._n_outputs).T
-        gradients = None
+        self._margins, gradients = margins[:, self._rows].astype(float), None
         if isinstance(self._objective, CustomObjective):
             gradients = self._objective.derivatives(margins)[0][:, self._rows]
-        return self._judge.loss(margins[:, self._rows].astype(float), gradients)
+        return self.held_out.loss(self._margins, gradients)
 
 
 class DefaultMetric:

@@ -65,8 +65,17 @@ class XGBoostSettings:
         return all(getattr(self, name) == getattr(other, name, None) for name in names)
 
     @property
-    def depth_and_leaves(self) -> tuple[int, int]:
-        return int(self.tree["max_depth"]), int(self.tree["max_leaves"])
+    def most_leaves(self) -> int:
+        return min(int(self.tree["max_leaves"]) or 2**31, 2 ** (int(self.tree["max_depth"]) or 31))
+
+    @property
+    def task(self) -> str:
+        name = self._objective["name"]
+        kinds = {"binary": "classes", "multi": "classes", "survival": "survival"}
+        return "probabilities" if name == "reg:logistic" else kinds.get(name.partition(":")[0], "values")
+
+    def predict(self, margins: np.ndarray) -> np.ndarray:
+        return margins if (loss := self.loss) is None else loss.inverse_link(margins)
 
     @property
     def max_delta_step(self) -> float:
@@ -147,7 +156,7 @@ class XGBoostSettings:
             labels = np.broadcast_to(labels, (loss.n_outputs, labels.shape[1]))
         return BuiltInObjective(loss, labels, weights)
 
-    def for_given_gradients(self, scale: float) -> str:
+    def for_given_gradients(self, scale: float, **changes: float) -> str:
         """The configuration of a booster that samples no rows, and is given gradients times `scale`."""
         config = json.loads(self.text)
         learner = config["learner"]
@@ -156,6 +165,7 @@ class XGBoostSettings:
         learner["generic_param"]["seed_per_iteration"] = "0"
         tree = learner["gradient_booster"]["tree_train_param"]
         tree["subsample"] = "1"
+        tree.update({name: str(value) for name, value in changes.items() if float(tree[name]) == 1})
         for name, power in (
             ("alpha", 1),
             ("reg_alpha", 1),

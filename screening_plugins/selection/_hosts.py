@@ -1,0 +1,95 @@
+"""What the callbacks try inside a host, and the model that their pilots call for."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from screening_plugins.data._splits import Fold
+from screening_plugins.selection._defaults import HOSTS, Candidate
+from screening_plugins.selection._racing import HIGHEST_THRESHOLD, Race
+from screening_plugins.selection._trial import STRIDE_POWER, Trial
+
+LARGE_UNIT = 3  # rows of a group or period
+FURTHER_ROUNDS = 0.1  # on all rows, after a pilot's own trees, as a share of those
+GAIN_THRESHOLD = 0.4  # where splits can be scored only by their recorded gains
+
+
+class Member(NamedTuple):
+    """One of the runs whose weighted mean is the model."""
+
+    trial: Trial
+    n_rounds: int
+    weight: float = 1.0
+    stride: float = 1.0  # how many times over it takes each step
+
+
+class HostPolicy(NamedTuple):
+    """What is known before the pilots."""
+
+    folds: Sequence[Fold]
+    n_rows: int
+    unit_size: float
+    n_leaves: int  # the most that a tree can have
+    learning_rate: float
+    max_rounds: int
+    subsample: float | None  # the user's
+    shapes: Collection[str]  # those that the user's settings leave open
+    edits_trees: bool
+    reads_rows: bool
+    can_replay: bool
+
+    @property
+    def replays(self) -> bool:
+        """Whether the best pilot's trees begin the model, in place of a refit."""
+        return self.reads_rows and self.can_replay and not self._needs_refit
+
+    @property
+    def _needs_refit(self) -> bool:
+        return not self.folds or self.folds[0].needs_refit
+
+    @property
+    def stride(self) -> int:
+        """A few large units are memorised within a few long steps, which is too coarse a count."""
+        is_coarse = self.unit_size >= LARGE_UNIT and self.n_rows <= HOSTS.large_table
+        return 1 if is_coarse or self.replays or not self.reads_rows else HOSTS.stride(self.learning_rate)
+
+    def candidates(self) -> list[Candidate]:
+        found = [HOSTS.candidate(shape, self.n_leaves, self.n_rows, self.subsample) for shape in self.shapes]
+        if not self.reads_rows:
+            scaled = found[0].threshold * GAIN_THRESHOLD / HOSTS.shapes[found[0].shape].threshold
+            found = [self._plain, found[0]._replace(threshold=scaled, subsample=self._plain.subsample)]
+            found = found[: 1 + self.edits_trees]
+        elif not self._needs_refit:
+            del found[1:]
+        # The rule takes rows as independent. Noise that a unit's rows share scores that many times as high.
+        if self.unit_size >= LARGE_UNIT and (first := next((one for one in found if one.threshold), None)):
+            found.append(first._replace(threshold=min(first.threshold * self.unit_size, HIGHEST_THRESHOLD)))
+        return found
+
+    @property
+    def _plain(self) -> Candidate:
+        """The host as the user has set it up."""
+        return Candidate(0.0, self.subsample or 1.0, "plain")
+
+    def choose(
+        self, new_race: Callable[[], Race], blend: Callable[[Sequence[Trial]], np.ndarray] | None
+    ) -> tuple[list[Trial], list[Member]]:
+        """All trials, the best first, and the model. `blend` weighs trials, if their margins can be mixed."""
+        race = new_race()
+        trials = race.run(self.candidates())
+        race.close()
+        best = trials[0]
+        if self.replays and best.best_rounds:
+            return trials, [Member(best, math.ceil(best.best_rounds * (1 + FURTHER_ROUNDS)))]
+        if blend is not None and len(trials) > 1:
+            members = [self._member(*pair) for pair in zip(trials, blend(trials), strict=True) if pair[1]]
+            if sum(member.n_rounds for member in members) <= self.max_rounds:
+                return trials, members
+        return trials, [Member(best, race.refit_rounds(best))]
+
+    def _member(self, trial: Trial, weight: float) -> Member:
+        """Its steps are as much longer as its weight is lower, so the runs together cost about one."""
+        stride = min(1 / weight, trial.stride)
+        return Member(trial, math.ceil(trial.refit_rounds / stride**STRIDE_POWER), weight, stride)
