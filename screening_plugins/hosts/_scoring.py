@@ -44,7 +44,8 @@ class HeldOutScore:
             self._scorer = Scorer(scoring, SquaredError(), classes)
 
     def __call__(self, margins: np.ndarray) -> float:
-        return self._score(self._cluster.gather(margins))
+        margins = self._cluster.gather(margins)
+        return self._score(margins) if np.isfinite(margins).all() else np.nan
 
     def _score(self, margins: np.ndarray) -> float:
         loss = self._settings.loss

@@ -79,7 +79,6 @@ class HostPolicy(NamedTuple):
         """All trials, the best first, and the model. `blend` weighs trials, if their margins can be mixed."""
         race = new_race()
         trials = race.run(self.candidates())
-        race.close()
         best = trials[0]
         if self.replays and best.best_rounds:
             return trials, [Member(best, math.ceil(best.best_rounds * (1 + FURTHER_ROUNDS)))]

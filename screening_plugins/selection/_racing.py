@@ -31,8 +31,6 @@ TIE_BREAK = 1e-4  # the weight of the loss beside a score, which may be flat ove
 
 @dataclass(kw_only=True)
 class Race(Generic[P]):
-    """Pilots that were cut off by `max_rounds` stay open for `extend`, until `close`."""
-
     start_pilot: Callable[[Candidate, Fold], AbstractContextManager[P]]
     folds: Sequence[Fold]
     learning_rate: float  # the model's
@@ -63,23 +61,13 @@ class Race(Generic[P]):
         self._started = time.monotonic()
         self._advance([self._enter(candidate) for candidate in candidates])
         self._raise_threshold()
+        for trial in self.trials:
+            trial.resources.close()
         best = self.trials[0]
         if not best.criterion.least() < best.criterion.initial:
-            self.close()
             best.candidate = best.candidate._replace(threshold=NOTHING_PASSES, subsample=1.0)
             best.best_rounds, best.has_stopped, self.trials = 0, True, [best]
         return self.trials
-
-    def extend(self, max_rounds: int) -> None:
-        """Let the winner's pilots go on, under a higher limit."""
-        self.max_rounds, winner = max_rounds, self.trials[0]
-        while self._rounds_left(winner) > 0:
-            self._run_stage([winner])
-            winner.has_stopped = self._is_done(winner)
-
-    def close(self) -> None:
-        for trial in self.trials:
-            trial.resources.close()
 
     def refit_rounds(self, trial: Trial[P]) -> int:
         """It may exceed `max_rounds`."""
@@ -94,7 +82,8 @@ class Race(Generic[P]):
             trial.pilots.append(trial.resources.enter_context(self.start_pilot(trial.candidate, fold)))
         trial.losses.initial = trial.pooled([pilot.initial_loss for pilot in trial.pilots]).item()
         if self.score is not None:
-            trial.criterion = Curve(self._criterion(trial, trial.losses.initial))
+            initial = self._criterion(trial, trial.losses.initial)  # a constant has no correlation, say
+            trial.criterion = Curve(math.inf if math.isnan(initial) else initial)
 
     def _advance(self, running: list[Trial[P]]) -> None:
         while running:
