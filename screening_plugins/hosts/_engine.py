@@ -105,6 +105,6 @@ class Engine(Protocol):
 def new_screener(
     params: ScreeningParams | LearnedScreening, engine: Engine, threshold: float = 0.0, stride: float = 1
 ) -> Screener:
-    return Screener(
-        params, engine.settings, engine.custom_objective, engine.data.bin_counts, threshold, stride
-    )
+    """Only the learned rule reads the data, which on XGBoost 3.2 takes draws from the host's sampler."""
+    n_splits = np.maximum(engine.data.bin_counts - 1, 0).sum() if isinstance(params, LearnedScreening) else 0
+    return Screener(params, engine.settings, engine.custom_objective, 1 + int(n_splits), threshold, stride)

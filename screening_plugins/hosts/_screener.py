@@ -24,7 +24,7 @@ class Screener:
         params: ScreeningParams | LearnedScreening,
         settings: HostSettings,
         custom_objective: bool,
-        bin_counts: np.ndarray,
+        n_candidates: int,
         threshold: float = 0.0,
         stride: float = 1,
     ) -> None:
@@ -33,7 +33,7 @@ class Screener:
         if self.learns and self.access < Access.ROWS and (threshold == 0 or self.access == Access.NONE):
             self.access, threshold = Access.NONE, 0.0
         self._threshold, self.stride = threshold, stride
-        self._n_candidates = 1 + int(np.maximum(bin_counts - 1, 0).sum()) if self.learns else 0
+        self._n_candidates = n_candidates
         self.follow(settings)
 
     @property
