@@ -101,7 +101,7 @@ class Training:
 
     def _features(self, train: Dataset, size: Size) -> Features:
         settings = default_settings({**self.given, **self.constraints._asdict()}, size, stops_itself=True)
-        arguments = self.engine, train.table, self.loss, settings, self.deadline
+        arguments = self.engine, train, self.loss, settings, self.deadline
         learners = [*self.learners, *level_learners(*arguments, has_pilots=self.is_learned)]
         return Features(self.engine, train, learners, self.constraints, settings.max_bins)
 

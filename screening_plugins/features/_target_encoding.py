@@ -1,107 +1,117 @@
 """Target and count encoding: a category of any number of levels as numeric columns, with no leak.
 
-A level's effect is a random intercept: its Newton step, shrunk as far as the spread between levels warrants,
-on top of what the other columns explain. A training row gets the effect as estimated without its own unit,
-so that it looks to the trees as a new row will.
+A level's effect is a random intercept or slope: its Newton step, shrunk as far as the spread between levels
+warrants, on top of what the other columns explain. A training row gets the effect as estimated without its
+own part of the rows, so that it looks to the trees as a new row will.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from itertools import islice, product
 from typing import ClassVar
 
 import numpy as np
 
-from screening_plugins.data import Schema
+from screening_plugins._threads import Threads
+from screening_plugins.data import Table
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._splits import N_PARTS, cross_fitting_parts
 from screening_plugins.features._category_encoding import CategoryEncoding
+from screening_plugins.features._level_effects import Effect, find_effects
 from screening_plugins.features._protocol import Learned
+from screening_plugins.native._levels import backfit
 
-MANY_LEVELS = 32
-N_SWEEPS, MOST_OUTPUTS = 3, 8
-MOST_PRIOR_ROWS = 1000.0
-
-
-def columns_to_encode(schema: Schema, max_bins: int, *, only_if_needed: bool) -> list[int]:
-    """Encodings are needed where a column has more levels than bins, and help well before that."""
-    most = max_bins if only_if_needed else min(MANY_LEVELS, max_bins)
-    return sorted(column for column, levels in schema.categories.items() if len(levels) > most)
+MOST_INTERCEPTS = 24  # columns for one category; more outputs than this share them
 
 
-@dataclass(frozen=True)
 class TargetEncoder:
-    """For each of `columns`: its levels' effects on each output, and their counts."""
+    """For each of `columns`: its levels' effects, and their counts.
+
+    The derivatives are those of all the table's rows, under a model of the other columns. They choose the
+    effects once, and each fold estimates those from its own rows.
+    """
 
     is_stable: ClassVar[bool] = True
 
-    columns: Sequence[int]
-    # The gradients and hessians of some rows, under a model of the other columns that is fitted to them.
-    gradients: Callable[[Dataset], tuple[np.ndarray, np.ndarray]]
-    seed: int
+    def __init__(
+        self,
+        table: Table,
+        columns: Sequence[int],
+        derivatives: tuple[np.ndarray, np.ndarray],
+        seed: int,
+        n_threads: int,
+        deadline: float,
+    ) -> None:
+        self._columns, self._seed, self._n_threads = columns, seed, n_threads
+        self._gradients, self._hessians = map(_normalized, derivatives)
+        np.maximum(self._hessians, 0, out=self._hessians)
+        self._effects = find_effects(
+            table, columns, self._gradients, self._hessians, Threads(n_threads), deadline
+        )
 
     def learn(self, data: Dataset) -> list[Learned]:
-        table, rows = data.table, np.arange(len(data.y)) if data.rows is None else data.rows
-        # A missing value is left out: it gets the default, and the column itself can tell it apart.
-        all_codes = [table.column(column) + 1 for column in self.columns]
-        codes = [column[rows] for column in all_codes]
-        sizes = [len(table.schema.categories[column]) + 1 for column in self.columns]
-        gradients, hessians = self.gradients(data)
-        outputs = np.sort(np.argsort(-hessians.sum(axis=1), kind="stable")[:MOST_OUTPUTS])
-        gradients, hessians = gradients[outputs], np.maximum(hessians[outputs], 0)
+        table, threads = data.table, Threads(self._n_threads)
+        parts = np.full(
+            table.n_rows, N_PARTS, np.uint8
+        )  # a row that is not learned from gets the last estimate
+        parts[slice(None) if data.rows is None else data.rows] = cross_fitting_parts(
+            data.units, len(data.y), self._seed
+        )
+        is_learned = parts < N_PARTS
+        estimates = self._estimates([is_learned & (parts != part) for part in range(N_PARTS + 1)], threads)
 
-        counts = [
-            np.append(0, np.bincount(own, minlength=size)[1:]) for own, size in zip(codes, sizes, strict=True)
-        ]
-        by_level = [*_effects(codes, sizes, gradients, hessians), *enumerate(counts)]
-        columns = [values[all_codes[index]].astype(np.float32) for index, values in by_level]
-        parts = cross_fitting_parts(data.units, len(rows), self.seed)
-        for part in range(N_PARTS):
-            inside, others = rows[parts == part], np.flatnonzero(parts != part)
-            effects = _effects(
-                [own[others] for own in codes], sizes, gradients[:, others], hessians[:, others]
+        def encode(column: int) -> list[Learned]:
+            codes, size = table.column(column) + 1, len(table.schema.categories[column]) + 1
+            counts = np.tile(
+                np.bincount(codes[is_learned], minlength=size).astype(np.float32), (N_PARTS + 1, 1)
             )
-            for column, (index, values) in zip(columns, effects, strict=False):
-                column[inside] = values[all_codes[index][inside]]
-        for column, own in zip(columns[-len(codes) :], codes, strict=True):
-            column[rows] -= own > 0  # a new row is not in its level's count
+            counts[:N_PARTS] -= 1  # a new row is not in its level's count
+            counts[:, 0] = 0
+            own = [pair for pair in estimates if pair[0].column == column]
+            intercepts = [steps for effect, steps in own if effect.factors is None]
+            shared = [
+                intercepts[first::MOST_INTERCEPTS] for first in range(min(len(intercepts), MOST_INTERCEPTS))
+            ]
+            tables = [
+                *map(_strongest, shared),
+                *(steps for effect, steps in own if effect.factors is not None),
+                counts,
+            ]
+            places = parts * np.intp(size) + codes
+            return [
+                Learned(CategoryEncoding(column, values[-1, 1:].astype(float), 0.0), values.take(places))
+                for values in tables
+            ]
+
+        return [one for learned in threads.map(encode, self._columns) for one in learned]
+
+    def _estimates(self, masks: Sequence[np.ndarray], threads: Threads) -> list[tuple[Effect, np.ndarray]]:
+        """Each effect's steps, with a row for each mask of rows."""
+        by_output: dict[int, list[Effect]] = {}
+        for effect in self._effects:
+            by_output.setdefault(effect.output, []).append(effect)
+
+        def fit(job: tuple[int, np.ndarray]) -> list[np.ndarray]:
+            output, mask = job
+            return backfit(by_output[output], self._gradients[output], self._hessians[output], mask).steps
+
+        steps = iter(threads.map(fit, product(by_output, masks)))
         return [
-            Learned(
-                CategoryEncoding(self.columns[index], values[1:].astype(np.float32).astype(float), 0.0),
-                column,
-            )
-            for (index, values), column in zip(by_level, columns, strict=True)
+            (effect, np.stack(rows))
+            for effects in by_output.values()
+            for effect, *rows in zip(effects, *islice(steps, len(masks)), strict=True)
         ]
 
 
-def _effects(
-    codes: Sequence[np.ndarray], sizes: Sequence[int], all_gradients: np.ndarray, all_hessians: np.ndarray
-) -> list[tuple[int, np.ndarray]]:
-    """Backfitting, so that one column's effects are no noise in another's."""
-    found: list[tuple[int, np.ndarray]] = []
-    for gradients, hessians in zip(all_gradients, all_hessians, strict=True):
-        effects = [np.zeros(size) for size in sizes]
-        for _ in range(N_SWEEPS if len(codes) > 1 else 1):
-            for index, levels in enumerate(codes):
-                gradients = gradients - hessians * effects[index][levels]
-                effects[index] = _shrunk_steps(levels, sizes[index], gradients, hessians)
-                gradients = gradients + hessians * effects[index][levels]
-        found += enumerate(effects)
-    return found
+def _normalized(values: np.ndarray) -> np.ndarray:
+    """As float32, with each output's largest at 1. Trees see only the order of the levels' effects."""
+    largest = np.maximum(values.max(axis=1), -values.min(axis=1))[:, None]
+    return np.divide(values, np.where(largest > 0, largest, 1), out=np.empty(values.shape, np.float32))
 
 
-def _shrunk_steps(levels: np.ndarray, size: int, gradients: np.ndarray, hessians: np.ndarray) -> np.ndarray:
-    """The spread of the true effects is estimated from products of gradients within a level."""
-    scale = np.abs(gradients).max(initial=0) * hessians.max(initial=0)
-    if not scale > 0:
-        return np.zeros(size)
-    total, weight, squares, weight_squares = (
-        np.bincount(levels, part, size)[1:] for part in (gradients, hessians, gradients**2, hessians**2)
-    )
-    mean_hessian = hessians.mean()
-    pairs = np.sum((weight**2 - weight_squares) / (weight + mean_hessian))
-    spread = np.sum((total**2 - squares) / (weight + mean_hessian)) / pairs if pairs > 0 else 0.0
-    prior = MOST_PRIOR_ROWS * mean_hessian
-    if spread > 0:
-        noise = (squares.sum() - spread * weight_squares.sum()) / weight.sum()
-        prior = np.clip(noise / spread, mean_hessian / MOST_PRIOR_ROWS, prior)
-    return np.append(0.0, -total / (weight + prior))
+def _strongest(steps: Sequence[np.ndarray]) -> np.ndarray:
+    """One number that tells which of some outputs a level moves most, and how far."""
+    if len(steps) == 1:
+        return steps[0]
+    which = np.abs(steps).argmax(axis=0)
+    step = np.take_along_axis(np.array(steps), which[None], 0)[0]
+    return (2 * which + step / (1 + np.abs(step))).astype(np.float32)
