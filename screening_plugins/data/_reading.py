@@ -6,6 +6,7 @@ import numbers
 import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -241,8 +242,10 @@ def _one_row(frame: Any) -> list[Sequence[Any]] | None:
     """`iloc` is quicker, but casts to the columns' common type: a missing category may become True."""
     if len(frame) != 1:
         return None
-    row = frame.iloc[0]
-    return [(cell,) for cell in (row if row.dtype == object else frame.to_numpy(object)[0]).tolist()]
+    with suppress(ValueError):  # pandas 2 tries to cast a missing category to an integer
+        if (row := frame.iloc[0]).dtype == object:
+            return [(cell,) for cell in row.tolist()]
+    return frame.to_numpy(object).T.tolist()
 
 
 def _as_array(X: Any) -> np.ndarray:
