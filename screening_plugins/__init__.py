@@ -4,6 +4,7 @@ from screening_plugins._load import load
 from screening_plugins.conjunctions import ConjunctionFeatures, RuleClassifier, RuleRegressor
 from screening_plugins.estimators._booster import ScreeningBooster
 from screening_plugins.estimators._classifier import ScreeningClassifier
+from screening_plugins.estimators._derived import DerivedFeatures
 from screening_plugins.estimators._param_search import ScreeningParamSearch
 from screening_plugins.estimators._ranker import ScreeningRanker
 from screening_plugins.estimators._regressor import ScreeningRegressor
@@ -11,6 +12,7 @@ from screening_plugins.screening._params import LearnedScreening, ScreeningParam
 
 __all__ = [
     "ConjunctionFeatures",
+    "DerivedFeatures",
     "LearnedScreening",
     "RuleClassifier",
     "RuleRegressor",

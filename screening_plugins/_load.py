@@ -11,6 +11,7 @@ from screening_plugins._files import PathLike, read_document
 KINDS: dict[str, tuple[str, str]] = {
     "Certificate": ("screening_plugins.conjunctions._certificate", "Certificate"),
     "ConjunctionFeatures": ("screening_plugins", "ConjunctionFeatures"),
+    "DerivedFeatures": ("screening_plugins", "DerivedFeatures"),
     "RuleClassifier": ("screening_plugins", "RuleClassifier"),
     "RuleRegressor": ("screening_plugins", "RuleRegressor"),
     "ScreeningBooster": ("screening_plugins", "ScreeningBooster"),

@@ -1,4 +1,4 @@
-"""A CatBoost Pool from any table, with or without rule columns."""
+"""A CatBoost Pool from any table, with or without a transformer's columns."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import numpy as np
 import scipy.sparse
 
 from screening_plugins._extras import require
-from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.data import Table, read_table
 from screening_plugins.data._reading import declared_columns
 
@@ -19,7 +18,7 @@ MISSING_CATEGORY = "<missing>"
 def make_pool(
     X: Any,
     y: Any = None,
-    features: ConjunctionFeatures | None = None,
+    features: Any = None,
     *,
     cat_features: Any = None,
     **pool_arguments: Any,
@@ -33,8 +32,8 @@ def make_pool(
     ----------
     X : frame, array or sparse matrix
     y : array of shape (n_rows,), optional
-    features : fitted ConjunctionFeatures, optional
-        Its rule columns follow X's own, or replace them if it has `passthrough=False`. X's columns are then
+    features : fitted DerivedFeatures or ConjunctionFeatures, optional
+        Its columns follow X's own, or replace them if it has `passthrough=False`. X's columns are then
         of the kinds that they had in its training table, which one row with gaps need not show.
     cat_features : sequence of names or indices, optional
         Numeric columns to treat as categories too. Those of `features` already are.
@@ -47,13 +46,15 @@ def make_pool(
     """
     if features is None:
         table, n_hidden = read_table(X, categorical=cat_features), 0
-    elif isinstance(features, ConjunctionFeatures):
+    elif hasattr(features, "_added_columns"):
         known = features._table(X)
         table = _with_own_categories(known, X, cat_features)
-        table = table.with_columns(features._rule_names(), features._rule_columns(known))
+        table = table.with_columns(features._added_names(), features._added_columns(known))
         n_hidden = 0 if features.passthrough else known.n_columns
     else:
-        raise TypeError(f"features must be a ConjunctionFeatures, not {type(features).__name__}.")
+        raise TypeError(
+            f"features must be a DerivedFeatures or a ConjunctionFeatures, not {type(features).__name__}."
+        )
     shown = range(n_hidden, table.n_columns)
     names = list(table.schema.names[n_hidden:])
     if table.sparse is not None:

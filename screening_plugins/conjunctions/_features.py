@@ -7,29 +7,24 @@ from dataclasses import asdict
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
-import scipy.sparse
-from sklearn.base import TransformerMixin, is_classifier
-from sklearn.utils import Tags
+from sklearn.base import is_classifier
 from sklearn.utils._param_validation import HasMethods, Interval, Options, StrOptions
-from sklearn.utils._set_output import _get_output_config
-from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from screening_plugins.conjunctions._base import ConjunctionModel, Data, Prepared
-from screening_plugins.conjunctions._fitting import _dask
-from screening_plugins.conjunctions._fitting._blocks import is_dask
 from screening_plugins.conjunctions._fitting._newton import fit_newton
 from screening_plugins.conjunctions._fitting._risk import Solution
 from screening_plugins.conjunctions._fitting._rows import Given
 from screening_plugins.conjunctions._rule import Term
+from screening_plugins.conjunctions._transformer import ColumnAdder
 from screening_plugins.conjunctions._validation import Validation, validate
+from screening_plugins.data import Schema, Table
 
 AMOUNT_LOSSES = {"squared_error", "poisson", "gamma", "tweedie", "pseudo_huber"}
 _UNSAVED = "custom"  # stands in a saved file for an objective that was a function
 
 
-class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
+class ConjunctionFeatures(ColumnAdder, ConjunctionModel):
     """Adds 0/1 columns such as `a and b and c`, found by searches that are certified on the training rows.
 
     Each pass searches the residuals of a ridge model on the rules so far. By default only the rules that help
@@ -88,7 +83,7 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
     feature_names_in_ : ndarray of str
     """
 
-    _kind = "ConjunctionFeatures"
+    _kind, _prefix = "ConjunctionFeatures", "rule_"
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **ConjunctionModel._parameter_constraints,
         "validate_with": [HasMethods(["fit", "predict"]), StrOptions({"auto"}), Options(bool, {False}), None],
@@ -121,11 +116,6 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
         self.rules_per_pass, self.l2, self.cv, self.min_gain = rules_per_pass, l2, cv, min_gain
         self.max_bins, self.negations, self.categorical_features = max_bins, negations, categorical_features
         self.budget, self.n_jobs = budget, n_jobs
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"] if self.passthrough else []
-        return tags
 
     def fit(
         self,
@@ -203,77 +193,18 @@ class ConjunctionFeatures(TransformerMixin, ConjunctionModel):
     def _remarks(self) -> list[str]:
         return [] if self.validation_ is None else [str(self.validation_)]
 
-    def transform(self, X: Any) -> Any:
-        """X's own columns (if `passthrough`), then one 0/1 column a rule.
+    _rule_names = ColumnAdder._added_names
 
-        Parameters
-        ----------
-        X : frame, array, sparse matrix, or Dask frame or array
+    def _added_columns(self, table: Table) -> list[np.ndarray]:
+        return self._rule_columns(table)
 
-        Returns
-        -------
-        frame, array or sparse matrix
-            Of the same kind as X. A frame's columns keep their types, and the new ones are uint8.
-        """
-        if is_dask(X):
-            return _dask.map_rows(self.transform, X)
-        table = self._table(X)
-        columns = self._rule_columns(table)
-        if scipy.sparse.issparse(X):
-            return self._extend_sparse(X, columns)
-        frame = nw.from_native(X, eager_only=True, pass_through=True)
-        if isinstance(frame, nw.DataFrame) and (self.passthrough or columns):
-            return self._extend_frame(frame, columns, table.schema.named)
-        added = np.array(columns, np.uint8).reshape(len(columns), table.n_rows).T
-        if not self.passthrough:
-            return added
-        own = np.asarray(X)
-        own = own if own.dtype.kind in "biuf" else np.array(X, object)
-        return np.hstack([own, added.astype(own.dtype)])
+    @property
+    def _schema(self) -> Schema:
+        return self._fitted.schema
 
-    def _extend_sparse(self, X: Any, columns: list[np.ndarray]) -> Any:
-        layout = scipy.sparse.csc_matrix if scipy.sparse.isspmatrix(X) else scipy.sparse.csc_array
-        own = layout(X if self.passthrough else (X.shape[0], 0), dtype=X.dtype)
-        added = [layout(column[:, None], dtype=X.dtype) for column in columns]
-        return scipy.sparse.hstack([own, *added], format="csc" if X.format == "csc" else "csr")
-
-    def _extend_frame(self, frame: nw.DataFrame[Any], columns: list[np.ndarray], is_named: bool) -> Any:
-        if not is_named:
-            # Estimators refuse a mix of text and other labels.
-            frame = frame.rename(dict(zip(frame.columns, self._fitted.schema.names, strict=True)))
-        names = self._rule_names()
-        added = nw.from_dict(dict(zip(names, columns, strict=True)), backend=frame.implementation)
-        frame = frame.with_columns(added.iter_columns())
-        frame = frame if self.passthrough else frame.select(names)
-        # scikit-learn would convert another library's frame through an array of objects.
-        converters = {"pandas": frame.to_pandas, "polars": frame.to_polars}
-        return converters.get(_get_output_config("transform", self)["dense"], frame.to_native)()
-
-    def _rule_names(self, taken: Any = None) -> list[str]:
-        """rule_0, rule_1, ...: names that every host accepts, and that no input column has."""
-        # LightGBM writes the spaces in a name as underscores.
-        taken = {
-            str(name).replace(" ", "_") for name in (self._fitted.schema.names if taken is None else taken)
-        }
-        prefix = "rule_"
-        while taken.intersection(names := [f"{prefix}{index}" for index in range(len(self.rules_))]):
-            prefix += "_"
-        return names
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the output columns. The readable text of each rule is in `rules_`.
-
-        Parameters
-        ----------
-        input_features : array of str, optional
-
-        Returns
-        -------
-        ndarray of str
-        """
-        check_is_fitted(self)
-        own = _check_feature_names_in(self, input_features)
-        return np.array([*(own if self.passthrough else ()), *self._rule_names(own)], object)
+    @property
+    def _n_added(self) -> int:
+        return len(self.rules_)
 
     def _to_json(self) -> dict[str, Any]:
         content, objective = super()._to_json(), self._settled_objective()

@@ -63,13 +63,14 @@ _FIELDS = {"year": "Y", "month": "m", "day": "d", "hour": "H", "minute": "M"}
 class SqlWriter:
     """Gives text in one dialect, for the caller to join with what all share: arithmetic, CASE and NULLIF."""
 
-    def __init__(self, schema: Schema, dialect: str) -> None:
+    def __init__(self, schema: Schema, dialect: str, derived: Sequence[str] = ()) -> None:
+        """`derived` is the SQL of the numeric columns that follow the schema's."""
         from sqlglot import exp  # slow to load
 
         self.schema, self.dialect, self._exp = schema, _ALIASES.get(dialect, dialect), exp
         if self.dialect not in _SPELLINGS:
             raise ValueError(f"dialect must be one of {sorted([*_SPELLINGS, *_ALIASES])}, not {dialect!r}.")
-        self._spelling = _SPELLINGS[self.dialect]
+        self._spelling, self._derived = _SPELLINGS[self.dialect], derived
         self._labels = [str(label) for label in schema.labels or schema.names]
         self._counts = Counter(label.lower() for label in self._labels)
 
@@ -86,6 +87,8 @@ class SqlWriter:
 
     def number(self, column: int, may_be_boolean: bool = False) -> str:
         """A double, in seconds for a time, and null where missing."""
+        if column >= self.schema.n_columns:
+            return self._derived[column - self.schema.n_columns]
         name, time = self.name(column), self.schema.times.get(column)
         if may_be_boolean and not time and self.dialect == "postgres":  # which casts no Boolean to a double
             name = f"REPLACE(REPLACE(CAST({name} AS TEXT), 'true', '1'), 'false', '0')"

@@ -1,0 +1,63 @@
+"""Small forests on the CPU, by which derived columns are proposed, ranked and judged."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from screening_plugins.boosting._boosting import boost
+from screening_plugins.boosting._defaults import FEW_CLASSES, Size, default_settings
+from screening_plugins.boosting.engines._c import CEngine
+from screening_plugins.data._dataset import Dataset, host_table
+from screening_plugins.features._protocol import Column, with_columns
+from screening_plugins.losses import Loss
+from screening_plugins.trees._tree import LEAF
+
+RATE, THRESHOLD, PATIENCE, FEWEST_ROUNDS = 0.15, 0.2, 20, 10
+SETTINGS = {"max_bins": 63, "subsample": 0.7, "min_samples_leaf": 10}
+
+
+class QuickFit(NamedTuple):
+    margins: np.ndarray  # of every row of the table, without offsets
+    gains: np.ndarray  # of the splits on each column
+
+
+class QuickTrees(NamedTuple):
+    loss: Loss
+    n_jobs: int | None
+    seed: int
+
+    def fit(self, train: Dataset, n_rounds: int, stop_on: Dataset | None = None, **settings: Any) -> QuickFit:
+        """Many outputs get fewer rounds, at a higher learning rate."""
+        loss, engine, table = self.loss, CEngine(self.n_jobs), train.table
+        crowding = max(loss.n_outputs / FEW_CLASSES, 1)
+        unit = (1 if train.weights is None else train.weights.mean()) * loss.hessian_unit(train.y)
+        given = SETTINGS | {"learning_rate": RATE * min(crowding, 2), "seed": self.seed} | settings
+        size = Size(len(train.y), table.n_columns, loss.n_classes, unit)
+        forest = boost(
+            engine,
+            train,
+            loss,
+            default_settings(given, size, stops_itself=True),
+            max(round(n_rounds / crowding), FEWEST_ROUNDS),
+            THRESHOLD,
+            evaluations=[] if stop_on is None else [stop_on],
+            early_stopping_rounds=None if stop_on is None else PATIENCE,
+            progress=False,
+        ).forest
+        splits = forest.trees.left != LEAF
+        gains = np.bincount(forest.trees.feature[splits], forest.trees.gain[splits], table.n_columns)
+        return QuickFit(engine.predict(forest, table), gains)
+
+
+def sampled(data: Dataset, most_rows: int, seed: int) -> Dataset:
+    """In the host's memory, with a table of its own."""
+    if len(data.y) > most_rows:
+        data = data.take(np.sort(np.random.default_rng(seed).choice(len(data.y), most_rows, replace=False)))
+    return data.on_host()._replace(table=host_table(data.own_table()), rows=None)
+
+
+def extended(data: Dataset, columns: Sequence[Column]) -> Dataset:
+    return data._replace(table=with_columns(data.table, columns))

@@ -1,0 +1,70 @@
+"""Derived columns that are not of a pair: parts of dates, counts over a row, and linear directions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from screening_plugins.data import Table
+from screening_plugins.data._dataset import Dataset
+from screening_plugins.features._expression import CALENDAR, Expression
+from screening_plugins.features._pair_search import rounded, spread
+from screening_plugins.losses import Loss
+
+MOST_TERMS, LEAST_TERM = 12, 0.05  # of a direction; the least is a share of its largest
+MOST_DIRECTIONS, NEWTON_STEPS = 8, 3
+RIDGE_ROWS, MOST_SPREADS = 10, 6
+
+
+def count_values(values: np.ndarray) -> int:
+    return len(np.unique(values[~np.isnan(values)]))
+
+
+def calendar_parts(dates: Sequence[Expression]) -> list[Expression]:
+    spans = (later.apply("-", earlier).apply("days") for earlier, later in combinations(dates, 2))
+    return [*spans, *(date.apply(part) for date in dates for part in CALENDAR)]
+
+
+def row_counts(columns: Sequence[Expression], table: Table) -> list[Expression]:
+    """How many of a row's values are missing, and how many are zero."""
+    counts = []
+    for test in ("is_missing", "is_zero"):
+        flags = [flag for column in columns if np.ptp((flag := column.apply(test)).values(table))]
+        if len(flags) > 2:
+            counts.append(Expression.weighted_sum([(1, flag) for flag in flags]))
+    return counts
+
+
+def linear_directions(columns: Sequence[Expression], data: Dataset, loss: Loss) -> list[Expression]:
+    """The margin of a ridge model; or of several outputs, the main directions in which its margins vary."""
+    values = np.array([column.values(data.table) for column in columns])
+    spreads, medians = np.array([spread(one) for one in values]), np.nanmedian(values, axis=1)
+    scaled = np.nan_to_num((values.T - medians) / spreads).clip(-MOST_SPREADS, MOST_SPREADS).T
+    design = np.vstack([scaled - scaled.mean(axis=1, keepdims=True), np.ones(len(data.y))])
+    start = data.start_margins(loss.base_score(data.y, data.weights, data.offsets))
+    coefficients = np.zeros((len(start), len(design)))
+    for _ in range(NEWTON_STEPS if loss.is_log_loss and len(start) == 1 else 1):
+        gradients, hessians = loss.gradients(start + coefficients @ design, data.y, data.weights)
+        weights = np.maximum(hessians, 0).mean(axis=0)
+        ridge = RIDGE_ROWS * weights.mean() or 1.0
+        curvature = (design * weights) @ design.T + ridge * np.eye(len(design))
+        coefficients -= np.linalg.solve(curvature, design @ gradients.T + ridge * coefficients.T).T
+    margins = coefficients[:, :-1] @ design[:-1]
+    axes = np.linalg.eigh(margins @ margins.T)[1].T[::-1][
+        : min(len(start) - loss.couples_outputs, MOST_DIRECTIONS)
+    ]
+    filled = [
+        column.apply("fill", Expression.constant(median)) if np.isnan(own).any() else column
+        for column, median, own in zip(columns, medians, values, strict=True)
+    ]
+    directions = []
+    for weights in axes @ coefficients[:, :-1]:
+        terms = np.argsort(-np.abs(weights), kind="stable")[:MOST_TERMS]
+        terms = terms[np.abs(weights[terms]) > LEAST_TERM * np.abs(weights).max()]
+        if len(terms) > 2:
+            factors = weights[terms] / spreads[terms]
+            pairs = zip(rounded(factors / factors[0]), (filled[term] for term in terms), strict=True)
+            directions.append(Expression.weighted_sum(list(pairs)))
+    return directions
