@@ -68,7 +68,7 @@ def test_a_regressor_and_its_intervals(arguments, y, rows):
 
 
 def test_a_classifier_tells_more_levels_apart_than_there_are_bins(monkeypatch):
-    monkeypatch.setattr("screening_plugins.boosting._features.ROUGH_ROUNDS", either(1, 30))
+    monkeypatch.setattr("screening_plugins.boosting._many_levels.ROUGH_ROUNDS", either(1, 30))
     arguments = {"categorical_features": [1], "max_bins": 16, "params": "off", "learning_rate": 0.8}
     actual, expected = fit_on_both(ScreeningClassifier, arguments, np.sin(7 * X[:, 1]) > 0, {})
     assert_allclose(on_host(actual.predict_proba(on_device(X))), expected.predict_proba(X), atol=1e-6)

@@ -19,6 +19,7 @@ SEARCH_ROWS, SEARCH_LEVELS = 20_000, 256
 N_CELLS = 16  # a slope runs along any function of a column's value that is constant on this many bins
 MOST_SLOPES = 24
 CRITICAL_EXCESS = 3.0  # of an eigenvalue, over the largest that noise would have
+_TINY = 1e-100
 
 
 class Effect(NamedTuple):
@@ -122,7 +123,7 @@ def _shapes(
     The covariance of two cells over the levels, without each row's product with itself, is put in standard
     errors. Noise then gives a Wigner matrix, whose eigenvalues end near twice the root of its size.
     """
-    weights = np.bincount(cells, hessians, n_cells) + np.finfo(float).tiny
+    weights = np.bincount(cells, hessians, n_cells) + _TINY
     gradients = gradients - hessians * (np.bincount(cells, gradients, n_cells) / weights)[cells]
     counts, places = np.bincount(levels), levels * n_cells + cells
     sums, squares = (
@@ -131,10 +132,14 @@ def _shapes(
     )
     shares = 1 / counts[:, None]
     sums, squares = sums * np.sqrt(shares), squares * shares
-    errors = np.sqrt(squares.T @ squares) + np.finfo(float).tiny
-    values, vectors = np.linalg.eigh((sums.T @ sums - np.diag(squares.sum(axis=0))) / errors)
+    variances = squares.sum(axis=0)
+    scores = (sums.T @ sums - np.diag(variances)) / (np.sqrt(squares.T @ squares) + _TINY)
+    # What adding a constant to a level's rows does to the scores. That is the intercept's part.
+    units = np.divide(weights, np.sqrt(variances), out=np.zeros(n_cells), where=variances > 0)
+    rest = np.eye(n_cells) - np.outer(units, units) / (units @ units + _TINY)
+    values, vectors = np.linalg.eigh(rest @ scores @ rest)
     for excess, vector in zip(values - 2 * math.sqrt(n_cells), vectors.T, strict=True):
         if excess > CRITICAL_EXCESS:
-            shape = vector * np.sqrt(squares.sum(axis=0)) / weights
+            shape = np.divide(vector, units, out=np.zeros(n_cells), where=units > 0)
             shape -= np.average(shape, weights=weights)
             yield excess, shape / (np.abs(shape).max() or 1)
