@@ -1,6 +1,5 @@
 """A small forest for the size of a model's errors, fitted to its held-out residuals."""
 
-from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -63,8 +62,7 @@ def fit_noise(engine: Engine, table: Table, errors: np.ndarray, weights: np.ndar
             max_rounds=MOST_ROUNDS,
             bar=bar,
         )
-        with closing(race):
-            (trial,) = race.run([Candidate(THRESHOLD)])
+        (trial,) = race.run([Candidate(THRESHOLD)])
         if not trial.best_rounds:
             return constant
         # No longer than the pilots, whose held-out rows must stand for this forest's.

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -47,8 +46,7 @@ class PilotedFit:
         folds, splits = self._split()
         held_out = HeldOutRows([split.held_out[0] for split in splits], self.loss, self.scorer)
         race = self._race(folds, splits, held_out, threshold_budget=self.menu.threshold_budget)
-        with closing(race):
-            trials = race.run(self._shortlist(folds, splits))
+        trials = race.run(self._shortlist(folds, splits))
         rounds = np.array([race.refit_rounds(trial) for trial in trials])
         if not folds:
             fit = self._refit(trials[0], rounds[0])
@@ -121,8 +119,7 @@ class PilotedFit:
         rows = np.sort(rng.choice(len(train.y), sample_size(len(train.y)), replace=False))
         held_out = HeldOutRows(splits[0].held_out, self.loss, self.scorer)
         sample = splits[0]._replace(train=train.take(rows))
-        with closing(self._race(folds[:1], [sample], held_out, drops_losers=n_finalists > 1)) as race:
-            trials = race.run(candidates)
+        trials = self._race(folds[:1], [sample], held_out, drops_losers=n_finalists > 1).run(candidates)
         return shortlist(candidates[0], trials, n_finalists, held_out, lambda: _margins(trials))
 
     def _refit(self, trial: Trial[EnginePilot], n_rounds: int) -> Fit:
