@@ -11,6 +11,8 @@ from setuptools.errors import PlatformError
 
 # Without contraction, every instruction set rounds alike, and so does the NumPy twin.
 GNU_FLAGS = ["-std=c11", "-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+# Before 2.1, cffi calls alloca without its header, and ISO C has no built-in of that name.
+ALLOCA = "-Dalloca=__builtin_alloca"
 # <stdatomic.h> needs Visual Studio 2022 17.5, whose /fp:precise does not contract.
 MSVC_FLAGS = ["/std:c11", "/experimental:c11atomics", "/fp:precise", "/utf-8"]
 # The sanitizers check the plain C that MSVC compiles, which is then also what their run of the tests covers.
@@ -39,7 +41,7 @@ class BuildWithFlags(build_ext):
             check_tools(self.compiler.compiler_so[0])
             both = ["-pthread", *(SANITIZERS if os.environ.get("SCREENING_PLUGINS_SANITIZE") else [])]
             # Hidden names cannot be confused with another library's, and calls to them are direct.
-            extension.extra_compile_args = [*GNU_FLAGS, "-fvisibility=hidden", *both]
+            extension.extra_compile_args = [*GNU_FLAGS, "-fvisibility=hidden", ALLOCA, *both]
             extension.extra_link_args = ["-lm", *both]
         super().build_extensions()
 

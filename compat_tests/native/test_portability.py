@@ -36,3 +36,11 @@ def test_only_the_common_folder_names_a_compiler_or_a_system():
         elif path and path.parent.parent == NATIVE and path.parent.name != "common":
             found |= {f"{path.parent.name}/{path.name}: {word[0]}" for word in UNPORTABLE.finditer(line)}
     assert sorted(found) == []
+
+
+def test_clang_can_link_the_vectorized_functions():
+    source = "".join(path.read_text() for path in NATIVE.glob("*/*.c"))
+    heads = [head.split() for head in re.findall(r"SP_VECTORIZED([^(]*)\(", source)]
+    names = [head[-1] for head in heads]
+    assert heads
+    assert [head[-1] for head in heads if "static" not in head or names.count(head[-1]) > 1] == []

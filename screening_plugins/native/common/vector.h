@@ -3,7 +3,8 @@
 #define SP_VECTOR_H
 #include "common/portable.h" /* its <stdint.h> defines __GLIBC__, whose loader picks among the clones */
 
-/* Compiles a function once per instruction set; the best one that the processor has runs. */
+/* Compiles a function once per instruction set; the best one that the processor has runs. It must be static, with a
+   name that no other such function has: clang 14 and 16 export its resolver under that name, and not the function. */
 #if defined(SP_GNU_C) && defined(__x86_64__) && defined(__GLIBC__)
 #if __GNUC__ >= 12
 #define SP_VECTORIZED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))

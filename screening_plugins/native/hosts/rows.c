@@ -111,8 +111,8 @@ static double *part_of(const sum_job *job, int chunk, int32_t node) {
     return job->parts + ((int64_t)chunk * job->forest->starts[job->forest->n_trees] + node) * 2 * SP_HOST_SUMS;
 }
 
-SP_VECTORIZED static void add_rows(sp_chunk chunk, const int32_t *leaves, const uint8_t *in_bag, const float *gradients,
-                                   const float *hessians, double *restrict sums) {
+SP_VECTORIZED static void add_to_leaves(sp_chunk chunk, const int32_t *leaves, const uint8_t *in_bag,
+                                        const float *gradients, const float *hessians, double *restrict sums) {
     for (int64_t row = chunk.start; row < chunk.stop; row++) {
         double gradient = gradients[row];
         double terms[SP_HOST_SUMS] = {1, gradient, hessians[row], gradient * gradient};
@@ -126,8 +126,8 @@ static void chunk_sums(void *context, sp_chunk chunk) {
     const sp_host_rows *rows = job->rows;
     for (int tree = 0; tree < job->forest->n_trees; tree++) {
         int64_t first = sp_host_output(job->forest, tree) * rows->n_rows;
-        add_rows(chunk, job->leaves + tree * rows->n_rows, rows->in_bag, rows->gradients + first,
-                 rows->hessians + first, part_of(job, chunk.number, job->forest->starts[tree]));
+        add_to_leaves(chunk, job->leaves + tree * rows->n_rows, rows->in_bag, rows->gradients + first,
+                      rows->hessians + first, part_of(job, chunk.number, job->forest->starts[tree]));
     }
 }
 

@@ -44,8 +44,8 @@ static void look_up(const uint8_t *set, const uint8_t *bins, uint8_t *out) {
 #endif
 }
 
-SP_VECTORIZED void sp_mask_tests(const sp_plan *plan, int32_t first, int32_t last, const uint8_t *rows, int64_t stride,
-                                 row_mask *masks) {
+SP_VECTORIZED static void mask_tests(const sp_plan *plan, int32_t first, int32_t last, const uint8_t *rows,
+                                     int64_t stride, row_mask *masks) {
     _Alignas(MASK_BYTES) uint8_t outside[SP_BLOCK_ROWS], packed[MASK_BYTES];
     for (int32_t index = first; index < last; index++) {
         const bin_test test = plan->tests[index];
@@ -64,6 +64,11 @@ SP_VECTORIZED void sp_mask_tests(const sp_plan *plan, int32_t first, int32_t las
         }
         memcpy(masks + index, packed, MASK_BYTES);
     }
+}
+
+void sp_mask_tests(const sp_plan *plan, int32_t first, int32_t last, const uint8_t *rows, int64_t stride,
+                   row_mask *masks) {
+    mask_tests(plan, first, last, rows, stride, masks);
 }
 
 #define EACH_WORD(w) \
@@ -129,7 +134,7 @@ static SP_ALWAYS_INLINE void transpose(row_mask *planes) {
     }
 }
 
-SP_VECTORIZED void sp_sweep(const sp_plan *plan, const tree_plan *tree, const row_mask *masks, row_mask labels[8]) {
+SP_VECTORIZED static void sweep(const sp_plan *plan, const tree_plan *tree, const row_mask *masks, row_mask labels[8]) {
     const sweep_node *nodes = plan->sweep_nodes + tree->first_node;
     for (int leaf = 0; leaf < tree->n_leaves; leaf += 8) sp_prefetch(plan->leaves + tree->first_leaf + leaf);
     clear(labels);
@@ -139,4 +144,8 @@ SP_VECTORIZED void sp_sweep(const sp_plan *plan, const tree_plan *tree, const ro
     else
         number_leaves(nodes, tree->n_leaves, masks, labels);
     transpose(labels);
+}
+
+void sp_sweep(const sp_plan *plan, const tree_plan *tree, const row_mask *masks, row_mask labels[8]) {
+    sweep(plan, tree, masks, labels);
 }

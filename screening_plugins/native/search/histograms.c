@@ -42,8 +42,8 @@ static void describe(const sp_tuples *tuples, int64_t tuple, shape *result) {
     }
 }
 
-SP_VECTORIZED static void add_rows(const shape *layout, const uint8_t *codes, const sp_sums *restrict residuals,
-                                   int64_t n_rows, sp_sums *restrict histogram) {
+SP_VECTORIZED static void add_residuals(const shape *layout, const uint8_t *codes, const sp_sums *restrict residuals,
+                                        int64_t n_rows, sp_sums *restrict histogram) {
     for (int64_t start = 0; start < n_rows; start += ROWS_A_BLOCK) {
         const int64_t length = n_rows - start < ROWS_A_BLOCK ? n_rows - start : ROWS_A_BLOCK;
         uint32_t cells[ROWS_A_BLOCK];
@@ -156,7 +156,7 @@ static void score_tuple(void *context, int64_t tuple, int thread) {
             histogram = job->stored + job->tuples->cell_starts[tuple] + output * layout.n_cells;
         } else {
             memset(own, 0, (size_t)layout.n_cells * sizeof *own);
-            add_rows(&layout, job->codes, query->residuals + output * query->n_rows, query->n_rows, own);
+            add_residuals(&layout, job->codes, query->residuals + output * query->n_rows, query->n_rows, own);
         }
         for (int64_t i = 0; i < layout.n_cells; i++) {
             cells[2 * i] = (double)histogram[i].gradient;
@@ -181,7 +181,7 @@ void sp_histograms_add(const sp_tuples *tuples, const uint8_t *codes, const sp_s
         shape layout;
         describe(tuples, tuple, &layout);
         for (int32_t output = 0; output < n_outputs; output++)
-            add_rows(&layout, codes, residuals + output * n_rows, n_rows,
-                     stored + tuples->cell_starts[tuple] + output * layout.n_cells);
+            add_residuals(&layout, codes, residuals + output * n_rows, n_rows,
+                          stored + tuples->cell_starts[tuple] + output * layout.n_cells);
     }
 }

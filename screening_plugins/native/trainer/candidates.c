@@ -184,8 +184,8 @@ static SP_ALWAYS_INLINE void list_sorted_levels(const grower *tree, int32_t node
 
 /* ---- Features ---- */
 
-SP_VECTORIZED void sp_list_feature(const grower *tree, int32_t node, int32_t feature, cell_array cells,
-                                   candidate_list *list) {
+SP_VECTORIZED static void list_feature(const grower *tree, int32_t node, int32_t feature, cell_array cells,
+                                       candidate_list *list) {
     const feature_layout *own = layout_of(tree, feature);
     const int64_t n_uncommon = tree->nodes[node].n_rows - count_of(cell_at(cells, own->commonest));
     if (n_uncommon < tree->settings->min_samples_leaf) return;
@@ -195,6 +195,10 @@ SP_VECTORIZED void sp_list_feature(const grower *tree, int32_t node, int32_t fea
         list_single_levels(feature, own->size, cells, list);
     else
         list_sorted_levels(tree, node, feature, cells, list);
+}
+
+void sp_list_feature(const grower *tree, int32_t node, int32_t feature, cell_array cells, candidate_list *list) {
+    list_feature(tree, node, feature, cells, list);
 }
 
 void sp_list_flags(const grower *tree, int32_t node, const tile *part, int32_t first, cell_array cells,
@@ -221,7 +225,7 @@ void sp_list_flags(const grower *tree, int32_t node, const tile *part, int32_t f
     }
 }
 
-SP_VECTORIZED void sp_list_for_level(const grower *tree, int32_t feature, cell_array cells, candidate_list *list) {
+SP_VECTORIZED static void list_for_level(const grower *tree, int32_t feature, cell_array cells, candidate_list *list) {
     const feature_layout *own = layout_of(tree, feature);
     list->size = list->n_runs = 0;
     if (own->categorical)
@@ -230,4 +234,8 @@ SP_VECTORIZED void sp_list_for_level(const grower *tree, int32_t feature, cell_a
         list_drawn_thresholds(tree, tree->level_begin, (candidate_run){feature}, own->has_missing, cells, list);
     else
         accumulate(list, add_run(list, (candidate_run){feature}, own->size - 1), cells);
+}
+
+void sp_list_for_level(const grower *tree, int32_t feature, cell_array cells, candidate_list *list) {
+    list_for_level(tree, feature, cells, list);
 }

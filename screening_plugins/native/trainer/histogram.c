@@ -193,7 +193,7 @@ static void fill_sparse(const grower *tree, workspace *space, const feature_bloc
 }
 
 /* A feature's commonest bin holds whatever its others do not. What its cell held before does not matter. */
-SP_VECTORIZED void sp_complete_cells(const grower *tree, const feature_block *block, block_cells cells) {
+SP_VECTORIZED static void complete_cells(const grower *tree, const feature_block *block, block_cells cells) {
     for (int32_t k = 0; k < block->n_features; k++) {
         const feature_layout own = *layout_of(tree, block->features[k]);
         for (int plane = 0; plane < count_planes(cells.cells); plane++) {
@@ -201,6 +201,10 @@ SP_VECTORIZED void sp_complete_cells(const grower *tree, const feature_block *bl
             *commonest = sp_plus(*commonest, sp_minus(all[TOTAL_CELL], sum_plane(all + own.cell, own.size)));
         }
     }
+}
+
+void sp_complete_cells(const grower *tree, const feature_block *block, block_cells cells) {
+    complete_cells(tree, block, cells);
 }
 
 block_cells sp_fill_cells(const grower *tree, workspace *space, const feature_block *block, int32_t node, int32_t begin,
@@ -229,13 +233,17 @@ static inline void add_lines(cell_array target, cell_array other, int32_t n_cell
     }
 }
 
-SP_VECTORIZED void sp_add_cells(const grower *tree, const feature_block *block, block_cells target, block_cells other,
-                                int how) {
+SP_VECTORIZED static void add_cells(const grower *tree, const feature_block *block, block_cells target,
+                                    block_cells other, int how) {
     if (block->part->kind != DENSE) add_lines(target.cells, other.cells, block->part->n_cells, how);
     for (int k = 0; k < block->n_features && block->part->kind == DENSE; k++) {
         const feature_layout *own = layout_of(tree, block->features[k]);
         add_lines(cells_of(target, own), cells_of(other, own), own->size, how);
     }
+}
+
+void sp_add_cells(const grower *tree, const feature_block *block, block_cells target, block_cells other, int how) {
+    add_cells(tree, block, target, other, how);
 }
 
 /* ---- Clearing. Where few cells were written, it is quicker to find those again. ---- */
