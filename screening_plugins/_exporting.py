@@ -1,19 +1,28 @@
-"""The export methods, shared by every model. A host is imported only when it is asked for."""
+"""Exports and explanations, shared by every model. A host is imported only when it is asked for."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from screening_plugins.data import read_like
+from screening_plugins._explaining import Explainer
+from screening_plugins.data import Table, read_like
+from screening_plugins.data._dataset import host_table
+from screening_plugins.features import _onnx
 from screening_plugins.features._export_input import ExportInput
+from screening_plugins.native._common import count_threads
 from screening_plugins.trees._ensemble import Ensemble
+
+_MOST_MEMBERS = 2**24  # of all splits' sets of levels, in an explanation
 
 
 class ExportMixin(ABC):
+    n_jobs: int | None
+
     @abstractmethod
     def _ensemble(self, encoded: bool = False) -> Ensemble:
         """A split on a learned column tests the user's own, or if `encoded` may test one after those."""
@@ -30,6 +39,58 @@ class ExportMixin(ABC):
             )
         return self._export_input().trees(model) if encoded else model
 
+    def _rows(self, X: Any) -> Table:
+        check_is_fitted(self)
+        return host_table(read_like(X, self._fitted.schema, type(self).__name__))  # type: ignore[attr-defined]
+
+    def _explainer(self) -> Explainer:
+        """On the user's columns alone if trees can be, since then a column's encodings are one player."""
+        with suppress(ValueError):
+            model = self._ensemble()
+            sizes = [sum(len(one.codes or ()) for one in test) for test in model.trees.tests]
+            if model.trees.total(sizes) <= _MOST_MEMBERS:
+                return Explainer(model, ())
+        return Explainer(self._ensemble(encoded=True), self._export_input().learned)
+
+    def explain(self, X: Any) -> Any:
+        """SHAP values of the margin, in X's own columns.
+
+        Each row's `values` and its `base_values` add up to its margin without offsets: the log-odds of
+        classes, the logarithm under a log link, and otherwise the prediction. Rules and encodings count for
+        the columns that they read, and a derived column's value is shared equally among its own.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix
+
+        Returns
+        -------
+        shap.Explanation
+            Shaped (n_rows, n_columns), or (n_rows, n_columns, n_outputs) for several margins.
+        """
+        table = self._rows(X)
+        return self._explainer().explain(table, count_threads(self.n_jobs))
+
+    def to_onnx(self, *, parsed_times: bool = False) -> Any:
+        """The same model as an `onnx.ModelProto`, in float64, which onnxruntime runs without this package.
+
+        It has an input for each column, under its name and shaped (n_rows, 1): numbers as doubles, with NaN
+        for missing; text as strings, with "" for missing; and times as seconds, since 1970 in UTC for
+        datetimes. A classifier gives "label" and "probabilities", and any other model "prediction".
+
+        Parameters
+        ----------
+        parsed_times : bool, default=False
+            Allows a model whose times came as text. Its graph takes them as seconds, like any other times.
+
+        Raises
+        ------
+        ValueError
+            If the graph could predict something else. The message names the column and the way out.
+        """
+        model = self._ensemble(encoded=True)
+        return _onnx.export(model, self._export_input().learned, parsed_times=parsed_times)
+
     def export_input(self, X: Any) -> np.ndarray:
         """The rows as one matrix, for an export made with `encoded=True`. It may be cast to float32.
 
@@ -37,12 +98,11 @@ class ExportMixin(ABC):
         and unseen categories are NaN. Where float32 could not tell a column's values apart, each becomes the
         number of the model's thresholds below it. A category of many levels adds columns at the end.
         """
-        check_is_fitted(self)
-        schema = self._fitted.schema  # type: ignore[attr-defined]
-        return self._export_input().matrix(read_like(X, schema, type(self).__name__))
+        table = self._rows(X)
+        return self._export_input().matrix(table)
 
     def to_xgboost(self, *, encoded: bool = False, unsorted: bool = False) -> Any:
-        """The same model as a plain `xgboost.Booster`, for SHAP, serving or further boosting.
+        """The same model as a plain `xgboost.Booster`, for serving or further boosting.
 
         The arguments and errors are those of `to_lightgbm`. XGBoost adds the trees up in float32.
         """

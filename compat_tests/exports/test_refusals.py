@@ -1,7 +1,11 @@
 """Given the training table's kind of input, an export is right, or something raises. It is never wrong."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
@@ -9,6 +13,7 @@ from numpy.testing import assert_allclose
 from compat_tests.estimators._tables import QUICK, mixed, plain
 from compat_tests.exports._hosts import HOSTS, export, margins
 from screening_plugins import ScreeningRegressor, load
+from screening_plugins.catboost import make_pool
 from screening_plugins.trees import _host_inputs
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -41,16 +46,20 @@ CASES = {
     "datetimes": (frame(DAYS), {}, "host host host"),
     "datetime matrix": (DAYS.to_numpy()[:, None], {}, "host refused host"),
     "dates as text": (frame(DAYS.astype(str)), {}, "refused host host"),
-    "intervals": (frame(pd.cut(LEVEL, 4)), {}, "host refused host"),
-    "real categories": (frame(pd.Categorical(pick(0.5, 3, 1, 2.5))), {}, "host exact host"),
-    "Boolean categories": (frame(pd.Categorical(LEVEL % 2 == 0)), {}, "host exact exact"),
+    "intervals": (frame(pd.cut(LEVEL, 4)), {}, "refused refused host"),
+    "real categories": (frame(pd.Categorical(pick(0.5, 3, 1, 2.5))), {}, "refused exact host"),
+    "bytes": (frame(pd.Categorical(pick(b"d", b"b", b"c", b"a"))), {}, "refused refused exact"),
+    "text": (frame(pick(*"dbca")), {}, "host host exact"),
+    "polars numbers": (pl.DataFrame({"x": pick(30, 2, 1, 4)}), DECLARED, "exact exact exact"),
+    "polars negative numbers": (pl.DataFrame({"x": pick(-1, 2, 1, 4)}), DECLARED, "refused refused exact"),
+    "Boolean categories": (frame(pd.Categorical(LEVEL % 2 == 0)), {}, "refused exact exact"),
     "numbers as categories": (frame(pick(30, 2, 1, 0)), DECLARED, "exact host exact"),
     "numbers beside text": (
         frame(pick(30, 2, 1, 0), w=pd.Categorical(pick(*"aabb"))),
         DECLARED,
         "host host exact",
     ),
-    "negative categories": (frame(pick(-1, 2, 1, 0)), DECLARED, "refused host exact"),
+    "negative categories": (frame(pick(-1, 2, 1, 0)), DECLARED, "refused refused exact"),
     "negative categories of a matrix": (pick(-1, 2, 1, 0)[:, None], DECLARED, "refused refused exact"),
     "sparse with NaN": (scipy.sparse.csr_matrix(pick(0, np.nan, 1, 2)[:, None]), {}, "refused exact exact"),
 }
@@ -66,6 +75,8 @@ def test_an_export_is_exact_or_something_raises(case, host, tmp_path):
     X, settings, outcomes = CASES[case]
     fitted(X, **settings).save(tmp_path / "model.json")
     model, outcome = load(tmp_path / "model.json"), outcomes.split()[HOSTS.index(host)]
+    if host == "lightgbm" and "polars" in case:
+        pytest.importorskip(host, minversion="4.7")
     if outcome == "exact":
         assert_allclose(predict(export(model, host), host, X), model.predict(X), atol=1e-5)
     elif outcome == "refused":
@@ -104,25 +115,58 @@ def test_numbers_are_their_own_codes_in_xgboost_whatever_their_type():
     assert_allclose(margins(export(model, "xgboost"), "xgboost", later), model.predict(later), atol=1e-5)
 
 
-@pytest.mark.parametrize("host", ["xgboost", "catboost"])
-def test_times_and_intervals_converted_as_the_warnings_say(host):
-    X = frame(DAYS[::-1], band=pd.cut(LEVEL % 2, 2))
-    model = fitted(X)
-    seconds = (X["x"] - pd.Timestamp(0)).dt.total_seconds()
-    converted = X.assign(x=seconds, band=X["band"].cat.rename_categories(str))
-    assert_allclose(margins(export(model, host), host, converted), model.predict(X), atol=1e-5)
+@pytest.mark.parametrize("host", HOSTS)
+def test_times_converted_as_the_warning_says(host):
+    model, seconds = fitted(frame(DAYS)), frame((DAYS - pd.Timestamp(0)).total_seconds())
+    assert_allclose(margins(export(model, host), host, seconds), model.predict(frame(DAYS)), atol=1e-5)
+
+
+@pytest.mark.parametrize("values", [pd.cut(LEVEL, 4), pd.Categorical(pick(0.5, 3, 1, 2.5))])
+def test_catboost_reads_any_category_through_make_pool(values):
+    model, X = fitted(frame(values)), frame(values)
+    assert_allclose(predict(export(model, "catboost"), "catboost", make_pool(X)), model.predict(X))
+
+
+def test_lightgbm_reads_arrow_numbers_as_the_model_does_or_raises():
+    X, later = pa.table({"x": pick(30, 2, 1, 4)}), pa.table({"x": [4, 30, 3, None, 1, 2, -1, 99]})
+    model = fitted(X, **DECLARED)
+    assert_allclose(export(model, "lightgbm").predict(later), model.predict(later))
+    with pytest.raises(ValueError, match=r"\['x'\] for codes"):
+        export(fitted(X.to_pandas().astype("category")), "lightgbm").predict(later)
+
+
+@pytest.mark.parametrize("host", ["xgboost", "lightgbm"])
+def test_a_fraction_is_not_taken_for_the_category_below_it(host):
+    X = pick(3.0, 2, 1, 0)[:, None]
+    model = fitted(X, **DECLARED)
+    exported = export(model, host)
+    for rows in X + 0.5, scipy.sparse.csr_matrix(X + 0.5):
+        with pytest.raises(ValueError, match=r"\['x0'\] are not whole"):
+            margins(exported, host, rows)
+    saved = pickle.dumps(exported)
+    assert b"screening_plugins" not in saved
+    assert_allclose(margins(pickle.loads(saved), host, X), model.predict(X), atol=1e-5)
+
+
+def test_an_unseen_accent_does_not_shift_xgboosts_other_categories():
+    names = ["bern", "lima", "oslo", "rome"]
+    exported = export(fitted(frame(pd.Categorical(pick(*names)))), "xgboost")
+    later = frame(pd.Categorical([*names, "bogotá"]))
+    for call in exported.inplace_predict, lambda rows: margins(exported, "xgboost", rows):
+        with pytest.raises(ValueError, match=r"not ASCII|not in the training set"):
+            call(later)
 
 
 @pytest.mark.parametrize(
     ("seen", "unseen"),
-    [(["b", "d", "dd", ""], ["a", "c", "da", "ddd", "é"]), ([10, 11, 20, 30], [5, 12, 19, 99])],
+    [(["b", "d", "dd", ""], ["a", "c", "da", "ddd"]), ([10, 11, 20, 30], [5, 12, 19, 99])],
 )
 def test_xgboost_takes_no_unseen_category_for_its_neighbour(seen, unseen):
     model = fitted(frame(pd.Categorical(pick(*seen))))
     exported = export(model, "xgboost")
     for value in [*seen, *unseen]:
         X = frame(pd.Categorical([value]))
-        if value in seen or pytest.importorskip("xgboost").__version__ < "3.4":
+        if value in seen or pytest.importorskip("xgboost").__version__ < "3.3":
             assert_allclose(margins(exported, "xgboost", X), model.predict(X), atol=1e-5)
         else:
             with pytest.raises(ValueError, match="not in the training set"):

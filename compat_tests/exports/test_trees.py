@@ -95,6 +95,7 @@ def test_shap_baseline_is_the_mean_training_margin(host, tree_type):
 
 
 @each_host
+@pytest.mark.filterwarnings(r"ignore:.*city.* with a categorical type")
 def test_categories_match_on_values(host):
     X, y = mixed()
     model = ScreeningRegressor(**settings(host)).fit(X.astype({"city": object}), y)

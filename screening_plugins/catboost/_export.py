@@ -31,7 +31,11 @@ def export(model: Ensemble) -> Any:
     if model.loss.is_stacked and model.loss.has_log_link:
         raise ValueError("CatBoost has no log link for several targets. Use to_xgboost().")
     _host_inputs.check_float32(model, "CatBoost", "Subtract a constant from those columns and refit.")
-    _host_inputs.check_conversions(schema, "CatBoost", _host_inputs.untyped_columns(schema))
+    _host_inputs.ask_for_seconds(schema, "CatBoost")
+    as_text = (schema.rendered | _host_inputs.untyped_columns(schema)) - schema.times.keys()
+    _host_inputs.ask_to_convert(
+        schema, as_text, "CatBoost needs {columns} as text: build its input with make_pool."
+    )
     model = _with_booleans_as_numbers(model.for_float32())
     trees = _with_constants_inside(_grids(model), model.base_margin)
     features, splits = _features(model.schema, {test for _, grid in trees for test in grid.tests})

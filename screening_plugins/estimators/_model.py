@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from screening_plugins._explaining import Explainer
 from screening_plugins._exporting import ExportMixin
 from screening_plugins._files import PathLike, write_document
 from screening_plugins.boosting._devices import choose_engine, choose_reader
@@ -28,11 +30,14 @@ from screening_plugins.estimators._margins import read_offsets
 from screening_plugins.features._export_input import ExportInput
 from screening_plugins.selection import _report
 from screening_plugins.trees._ensemble import Ensemble
+from screening_plugins.trees._forest import Forest
 
 if TYPE_CHECKING:
     from triton_backend.predict._outputs import DeviceMargins
 
 _TREE_TYPES = ("auto", "oblivious", "non_oblivious")
+# Beside the models and not in them, so that those hold only plain arrays.
+_EXPLAINERS: WeakKeyDictionary[Forest, Explainer] = WeakKeyDictionary()
 
 
 class BoostedModel(ExportMixin, BaseEstimator):
@@ -101,6 +106,11 @@ class BoostedModel(ExportMixin, BaseEstimator):
 
     def _export_input(self) -> ExportInput:
         return _describing.export_input(self._checked_fit())
+
+    def _explainer(self) -> Explainer:
+        if (forest := self._checked_fit().forest) not in _EXPLAINERS:
+            _EXPLAINERS[forest] = super()._explainer()
+        return _EXPLAINERS[forest]
 
     def _checked_fit(self) -> Fitted:
         if "_fitted" not in vars(self):  # scikit-learn's check takes as long as predicting a row

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -15,6 +16,7 @@ from screening_plugins.data._edges import FLOAT32_MAX
 from screening_plugins.losses import Loss
 from screening_plugins.trees import _host_inputs
 from screening_plugins.trees._ensemble import Ensemble, Nodes
+from screening_plugins.trees._guards import check_numbers, guarded
 from screening_plugins.trees._host_inputs import ENCODE
 from screening_plugins.trees._traits import LIGHTGBM_ZERO
 from screening_plugins.trees._tree import LEAF
@@ -26,9 +28,11 @@ _SCALED_ROWS = 10**9  # fits LightGBM's 32-bit counts
 
 
 def export(model: Ensemble) -> Any:
-    lightgbm, schema, n_outputs = require("lightgbm"), model.schema, model.loss.n_outputs
-    codes, loss = _host_inputs.host_codes(schema), model.loss.parts[0]
+    lightgbm, (model, own_codes) = require("lightgbm"), _host_inputs.with_host_codes(model, "LightGBM")
+    schema, loss, n_outputs = model.schema, model.loss.parts[0], model.loss.n_outputs
+    codes = _host_inputs.host_codes(schema)
     _check(model)
+    _host_inputs.ask_for_seconds(schema, "LightGBM")
     trees = _trees(model.flat_trees(), codes)
     # LightGBM has several outputs only for classes, or with no objective and so no link.
     objective = "custom" if loss.n_outputs < n_outputs else loss.hosts.lightgbm[0].format(n_outputs=n_outputs)
@@ -56,7 +60,9 @@ def export(model: Ensemble) -> Any:
         f"parameters:\n{listed}\nend of parameters\n\npandas_categorical:{categories}\n"
     )
     booster.params.update(parameters)  # LightGBM 4.6 reads them only from a file
-    return booster
+    if _host_inputs.text_columns(schema) or not schema.categories:  # LightGBM then checks the types itself
+        return booster
+    return guarded(booster, partial(check_numbers, schema, own_codes))
 
 
 def _check(model: Ensemble) -> None:
@@ -80,16 +86,9 @@ def _check(model: Ensemble) -> None:
     )
     refuse(
         schema,
-        schema.rendered - schema.times.keys(),
-        f"LightGBM would miss the categories of {{columns}}, which are not text or numbers. {ENCODE}",
-    )
-    refuse(
-        schema,
         schema.times if schema.labels is None else (),
         f"LightGBM would misread the times in {{columns}}. {ENCODE}",
     )
-    _host_inputs.check_numbered_categories(schema, "LightGBM")
-    _host_inputs.check_conversions(schema, "LightGBM", set())
 
 
 def _parameters(objective: str, loss: Loss, n_outputs: int) -> dict[str, Any]:

@@ -83,7 +83,7 @@ class Nodes(NamedTuple):
 
     def total(self, by_test: Sequence[int]) -> int:
         """The sum over all splits."""
-        return int(np.take(by_test, self.test[self.test != LEAF]).sum())
+        return int(np.array([*by_test, 0])[self.test].sum())
 
 
 @dataclass(frozen=True)

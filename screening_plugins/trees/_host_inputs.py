@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from screening_plugins.trees._ensemble import Ensemble
 
 MAX_SET_BYTES = 2**30
 _MAX_CODE = 2**24 - 1  # hosts pass codes through float32
+_MAX_LISTED_CODE = 2**20
 ENCODE = "Export with encoded=True, and give the host model.export_input(X)."
 
 
@@ -28,14 +30,18 @@ def ask_to_convert(schema: Schema, columns: Iterable[int], message: str) -> None
         warnings.warn(message.format(columns=names), UserWarning, stacklevel=5)
 
 
-def are_codes(schema: Schema, highest: int = _MAX_CODE) -> bool:
-    values = (value for categories in schema.categories.values() for value in categories)
+def _are_codes(values: Iterable[Category], highest: int = _MAX_CODE) -> bool:
     return all(type(value) is int and 0 <= value <= highest for value in values)
+
+
+def text_columns(schema: Schema) -> list[int]:
+    """Sorted categories end with the text."""
+    return [column for column, values in schema.categories.items() if values and isinstance(values[-1], str)]
 
 
 def values_are_codes(schema: Schema) -> bool:
     """Whether the model was fitted on a matrix whose categories a host would take as its own codes."""
-    return schema.labels is None and are_codes(schema)
+    return schema.labels is None and all(map(_are_codes, schema.categories.values()))
 
 
 def host_categories(schema: Schema) -> dict[int, list[Category]]:
@@ -69,34 +75,41 @@ def untyped_columns(schema: Schema) -> set[int]:
     }
 
 
-def numbered_columns(schema: Schema) -> set[int]:
-    """The categorical columns that came as plain numbers."""
-    return {
-        column
-        for column, values in schema.categories.items()
-        if column not in schema.declared and any(type(value) is not str for value in values[:1])
-    }
-
-
-def check_conversions(schema: Schema, host: str, as_text: set[int]) -> None:
+def ask_for_seconds(schema: Schema, host: str) -> None:
     message = f"{host} cannot read times: give it {{columns}} as seconds (for datetimes, since 1970 in UTC)."
     ask_to_convert(schema, schema.times, message)
-    ask_to_convert(
+
+
+def with_host_codes(model: Ensemble, host: str) -> tuple[Ensemble, list[int]]:
+    """The model as XGBoost or LightGBM must have it, and the columns whose numbers are their own codes.
+
+    Both take plain numbers for codes, unless a column of text makes them check the types of a frame.
+    """
+    schema = model.schema
+    plain = {
+        column for column, values in schema.categories.items() if values and column not in schema.declared
+    }
+    refuse_columns(
         schema,
-        (schema.rendered | as_text) - schema.times.keys(),
-        f"{host} will know the categories of {{columns}} by their text: give it str(value) for each value.",
+        schema.rendered - schema.times.keys(),
+        f"{host} would miss the categories of {{columns}}, which are not text or numbers. {ENCODE}",
     )
-
-
-def check_numbered_categories(schema: Schema, host: str) -> None:
-    """XGBoost and LightGBM take plain numbers for codes. In a frame, they notice that a type is missing."""
-    numbered = set() if values_are_codes(schema) else numbered_columns(schema)
-    if schema.labels is None:
-        refuse_columns(schema, numbered, f"{host} would take the numbers in {{columns}} for codes. {ENCODE}")
-    message = (
-        f"{host} must be given {{columns}} in a frame and with a categorical type, not as plain numbers."
+    if values_are_codes(schema):
+        return model, sorted(plain)
+    numbered = {column for column in plain if not isinstance(schema.categories[column][0], str)}
+    is_checked = bool(text_columns(schema))
+    unfit = {j for j in numbered if not (is_checked or _are_codes(schema.categories[j], _MAX_LISTED_CODE))}
+    refuse_columns(
+        schema,
+        numbered if schema.labels is None else unfit,
+        f"{host} would take the numbers in {{columns}} for codes. Fit on pandas categories. Or: {ENCODE}",
     )
-    ask_to_convert(schema, numbered, message)
+    ask_to_convert(schema, plain, f"{host} must be given {{columns}} in a frame and with a categorical type.")
+    if is_checked:
+        return model, []
+    # Listing every number up to the highest makes each its own code, in a column of either type.
+    listed = {column: tuple(range(int(schema.categories[column][-1]) + 1)) for column in numbered}
+    return replace(model, schema=replace(schema, declared=schema.declared | listed)), sorted(numbered)
 
 
 def check_float32(model: Ensemble, host: str, way_out: str) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,25 +14,26 @@ from screening_plugins.data._edges import FLOAT32_MAX, narrowed
 from screening_plugins.trees import _host_inputs
 from screening_plugins.trees._ensemble import Ensemble, Nodes
 from screening_plugins.trees._forest import breadth_first_links
+from screening_plugins.trees._guards import check_numbers, guarded
 from screening_plugins.trees._host_inputs import ENCODE
 from screening_plugins.trees._tree import LEAF
-from screening_plugins.xgboost._export_categories import category_table
+from screening_plugins.xgboost._export_categories import category_table, check_ascii
 from screening_plugins.xgboost._trees import new_tree
 from screening_plugins.xgboost._ubjson import encode
 
 _RESOLUTION = 1e-3  # of an output's range, which a float32 step at its constant must not exceed
-_MAX_LISTED_CODE = 2**20
 
 
 def export(model: Ensemble) -> Any:
-    xgboost, model = require("xgboost"), _checked(model)
+    xgboost, (model, own_codes) = require("xgboost"), _host_inputs.with_host_codes(_checked(model), "XGBoost")
     schema = model.schema
+    _host_inputs.ask_for_seconds(schema, "XGBoost")
     trees, codes, n_outputs = model.flat_trees(), _host_inputs.host_codes(schema), model.loss.n_outputs
     _check_values(trees, model.base_margin)
     version = [int(part) for part in xgboost.__version__.split(".")[:2]]
     n_trees = len(trees.offsets) - 1
     forest = {
-        "cats": category_table(schema, version, guarded=not model.is_init_model),
+        "cats": category_table(schema, version, padded=not model.is_init_model),
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(n_trees)},
         "iteration_indptr": list(range(0, n_trees + 1, n_outputs)),
         "tree_info": [index % n_outputs for index in range(n_trees)],
@@ -44,7 +45,16 @@ def export(model: Ensemble) -> Any:
         **_features(schema),
         **_objective(model),
     }
-    return xgboost.Booster(model_file=bytearray(encode({"learner": learner, "version": [3, 2, 0]})))
+    booster = xgboost.Booster(model_file=bytearray(encode({"learner": learner, "version": [3, 2, 0]})))
+    if texts := _host_inputs.text_columns(schema):
+        return guarded(booster, partial(check_ascii, schema, texts)) if version < [3, 4] else booster
+
+    def check(rows: Any) -> None:
+        check_numbers(
+            schema, own_codes, rows.get_data() if own_codes and isinstance(rows, xgboost.DMatrix) else rows
+        )
+
+    return guarded(booster, check) if schema.categories else booster
 
 
 def _checked(model: Ensemble) -> Ensemble:
@@ -58,22 +68,17 @@ def _checked(model: Ensemble) -> Ensemble:
             "dense input."
         )
     # XGBoost compares the columns' types only if both the model and the input have categories.
-    numbered = _host_inputs.numbered_columns(schema)
     if not any(schema.categories.values()):
         refuse(
             schema,
             schema.rendered,
             f"XGBoost would misread the times in {{columns}}, which are text. {ENCODE}",
         )
-    if schema.labels is not None and numbered and numbered >= {j for j, v in schema.categories.items() if v}:
-        misread = () if _host_inputs.are_codes(schema, _MAX_LISTED_CODE) else numbered
-        refuse(schema, misread, f"XGBoost would take the numbers in {{columns}} for codes. {ENCODE}")
-        # Listing every number up to the highest makes each its own code, in a column of either type.
-        listed = {column: tuple(range(int(schema.categories[column][-1]) + 1)) for column in numbered}
-        schema = replace(schema, declared=schema.declared | listed)
-    _host_inputs.check_numbered_categories(schema, "XGBoost")
-    _host_inputs.check_conversions(schema, "XGBoost", _host_inputs.untyped_columns(schema))
-    model = replace(model, schema=schema).for_float32()
+    untyped = _host_inputs.untyped_columns(schema) - schema.rendered
+    refuse(
+        schema, untyped, f"XGBoost needs the categories of {{columns}} to be all text or all whole. {ENCODE}"
+    )
+    model = model.for_float32()
     return model.with_missing_as_zero() if model.traits.sparse else model
 
 

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from importlib.util import find_spec
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
+import xgboost
+from narwhals.dependencies import is_pandas_dataframe
 
 from screening_plugins.data import Schema
 from screening_plugins.trees import _host_inputs
+from screening_plugins.trees._guards import refuse_rows
 
 _INT64_CATEGORIES = 15
 _INT64 = np.iinfo(np.int64)
 _LAST_TEXT = "\x7f" * 4
 
 
-def category_table(schema: Schema, version: list[int], *, guarded: bool) -> dict[str, list[Any]]:
-    """Guards lengthen the table, and XGBoost trains on only from one as long as the frame's."""
+def category_table(schema: Schema, version: list[int], *, padded: bool) -> dict[str, list[Any]]:
+    """Decoys lengthen the table, and XGBoost trains on only from one as long as the frame's."""
     if _host_inputs.values_are_codes(schema) or not schema.categories:
         return {"enc": [], "feature_segments": [], "sorted_idx": []}
     categories, is_old = _host_inputs.host_categories(schema), version < [3, 4]
@@ -37,8 +41,7 @@ def category_table(schema: Schema, version: list[int], *, guarded: bool) -> dict
     for column in range(schema.n_columns):
         keys: Sequence[Any] = categories.get(column, ())
         are_numbers = bool(keys) and all(type(key) is int for key in keys)
-        keys = keys if are_numbers else list(map(str, keys))
-        keys = _with_guards(keys) if guarded and is_old and keys else keys
+        keys = _with_decoys(keys) if padded and version < [3, 3] and keys else keys
         if are_numbers:
             encodings.append({"type": _INT64_CATEGORIES, "values": keys})
         else:
@@ -50,15 +53,32 @@ def category_table(schema: Schema, version: list[int], *, guarded: bool) -> dict
     return {"enc": encodings, "feature_segments": segments, "sorted_idx": order}
 
 
-def _with_guards(keys: Sequence[Any]) -> list[Any]:
+def check_ascii(schema: Schema, columns: list[int], rows: Any) -> None:
+    """Before 3.4, XGBoost takes pandas' characters for bytes, so one accent shifts every later category."""
+    if is_pandas_dataframe(rows):
+        listed = ("".join(map(str, getattr(dtype, "categories", ()))).encode() for dtype in rows.dtypes)
+    elif isinstance(rows, xgboost.DMatrix) and find_spec("pyarrow"):
+        arrays = rows.get_categories(export_to_arrow=True).to_arrow()
+        listed = (b"" if array is None else bytes(array.buffers()[-1]) for _, array in arrays)
+    else:
+        return
+    refuse_rows(
+        schema,
+        [column for column, text in enumerate(listed) if column in columns and not text.isascii()],
+        "XGBoost before 3.4 garbles the categories of {columns}, as some are not ASCII. The model has seen "
+        "none such, so remove them from the column's type. Or upgrade XGBoost.",
+    )
+
+
+def _with_decoys(keys: Sequence[Any]) -> list[Any]:
     """XGBoost 3.2 takes an unseen category for the next in sorted order (dmlc/xgboost#12189).
 
-    So each category gets a guard just below it. No split names a guard, so it goes with the missing values.
+    So each category gets a decoy just below it. No split names a decoy, so it goes with the missing values.
     """
-    guards: list[Any]
+    decoys: list[Any]
     if isinstance(keys[0], int):
-        guards = [max(key - 1, _INT64.min) for key in keys] + [_INT64.max]
+        decoys = [max(key - 1, _INT64.min) for key in keys] + [_INT64.max]
     else:
-        guards = [key[:-1] + (chr(ord(key[-1]) - 1) + _LAST_TEXT if key[-1:] > "\0" else "") for key in keys]
-        guards.append(_LAST_TEXT)
-    return list(dict.fromkeys([*keys, *guards]))
+        decoys = [key[:-1] + (chr(ord(key[-1]) - 1) + _LAST_TEXT if key[-1:] > "\0" else "") for key in keys]
+        decoys.append(_LAST_TEXT)
+    return list(dict.fromkeys([*keys, *decoys]))
