@@ -1,6 +1,7 @@
 """An exported model is the same function, or the export says why it is not."""
 
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -95,7 +96,6 @@ def test_shap_baseline_is_the_mean_training_margin(host, tree_type):
 
 
 @each_host
-@pytest.mark.filterwarnings(r"ignore:.*city.* with a categorical type")
 def test_categories_match_on_values(host):
     X, y = mixed()
     model = ScreeningRegressor(**settings(host)).fit(X.astype({"city": object}), y)
@@ -103,7 +103,9 @@ def test_categories_match_on_values(host):
     later = later.assign(
         city=later["city"].cat.set_categories(list("ca")), shop=later["shop"].cat.set_categories([200, 30])
     )
-    assert_same(margins(export(model, host), host, later), model.predict(later), host)
+    with nullcontext() if host == "catboost" else pytest.warns(UserWarning, match="city.*categorical type"):
+        exported = export(model, host)
+    assert_same(margins(exported, host, later), model.predict(later), host)
 
 
 @each_host

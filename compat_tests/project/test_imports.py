@@ -18,10 +18,11 @@ LAYERS = [
     {"screening"},
     {"selection", "features"},
     {"boosting", "hosts"},
-    {"xgboost", "lightgbm", "triton_backend"},
+    {"xgboost", "lightgbm", "catboost", "triton_backend"},
+    {"_explaining"},
     {"_exporting"},
     {"conjunctions"},
-    {"estimators", "catboost", "_load"},
+    {"estimators", "_load"},
     {"__init__"},
     {"compare"},
 ]
@@ -100,4 +101,4 @@ def test_importing_the_package_loads_no_extra():
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
     extras = {"xgboost", "lightgbm", "catboost", "torch", "triton", "triton_backend", "dask", "distributed"}
     assert "screening_plugins.estimators" in loaded
-    assert not {*extras, "openpyxl", "typer", "matplotlib", "optuna"} & set(loaded)
+    assert not {*extras, "openpyxl", "typer", "matplotlib", "optuna", "onnx", "shap"} & set(loaded)

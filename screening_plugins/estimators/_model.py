@@ -91,9 +91,11 @@ class BoostedModel(ExportMixin, BaseEstimator):
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, atomically. `screening_plugins.load` opens it."""
-        content = self._checked_fit().to_json()
+        write_document(path, self._kind, self._to_json())
+
+    def _to_json(self) -> dict[str, Any]:
         loaded_as = next(base for base in type(self).__mro__ if "_kind" in vars(base))
-        write_document(path, self._kind, content | {"arguments": arguments_to_json(self, loaded_as)})
+        return self._checked_fit().to_json() | {"arguments": arguments_to_json(self, loaded_as)}
 
     @classmethod
     def _from_json(cls, content: dict[str, Any]) -> Self:
