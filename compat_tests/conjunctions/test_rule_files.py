@@ -63,6 +63,10 @@ def places(node):
             yield from places(node[key])
 
 
+def claims(model):
+    return [(found.conjunction, found.score, found.data_hash) for found in model.certificates_]
+
+
 @pytest.mark.parametrize(
     ("model", "method"),
     [(RuleClassifier(3, max_bins=2), "predict"), (EveryRule(3, max_bins=2), "transform")],
@@ -82,7 +86,9 @@ def test_an_edited_file_is_refused_or_usable(model, method, tmp_path):
         try:
             loaded = load(tmp_path / "edited.json")
             assert len(getattr(loaded, method)(X)) == len(X) and loaded.summary()
-            assert loaded.verify(X, y) in (True, False)
+            # Whatever else was edited, a claim that verifies is the true one.
+            if loaded.verify(X, y):
+                assert claims(loaded) == claims(model)
         except ValueError:
             refused += 1
     assert refused > 100

@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression
 
 from compat_tests.conjunctions._tables import EveryRule, flags, texts
 from screening_plugins import ConjunctionFeatures, load
-from screening_plugins.conjunctions import _judges, _validation
+from screening_plugins.conjunctions import _validation
 
 RANDOM = np.random.default_rng(0)
 X, NORMAL = RANDOM.normal(size=(600, 4)), RANDOM.normal(size=600)
@@ -27,7 +27,9 @@ def test_rules_that_trees_do_not_need_are_dropped(y):
 @pytest.mark.parametrize("objective", ["auto", lambda y, z: (expit(z) - y, expit(z) * expit(-z))])
 def test_rules_that_trees_miss_are_kept(objective, tmp_path):
     features = ConjunctionFeatures(8, objective=objective, cv=2).fit(WIDE, PARITY)
-    assert len(features.rules_) == features.validation_.n_rules or len(features.rules_) >= 4
+    assert 0 < len(features.rules_) <= features.validation_.n_rules
+    # Each cell of the cube lies in one class, and four of them make up a class.
+    assert [sorted(one.column for one in rule.conditions) for rule in features.rules_[:4]] == 4 * [[0, 1, 2]]
     assert features.validation_.loss_with < features.validation_.loss_without / 2
     assert features.rules_table()[0]["held_out_target_mean"] in (0, 1)
     features.save(tmp_path / "features.json")
@@ -35,8 +37,7 @@ def test_rules_that_trees_miss_are_kept(objective, tmp_path):
     assert (loaded.validate_with, loaded.validation_) == ("auto", features.validation_)
 
 
-def test_trees_get_the_commonest_columns_of_a_wide_sparse_table(monkeypatch):
-    monkeypatch.setattr(_judges, "_MAX_SPARSE_COLUMNS", 5)
+def test_trees_judge_a_sparse_table():
     table = scipy.sparse.csr_array(WIDE)
     features = ConjunctionFeatures(2, cv=2).fit(table, WIDE[:, 7] + NORMAL / 10)
     assert features.validation_.loss_without < 0.05
@@ -80,5 +81,13 @@ def test_an_output_without_columns_is_explained():
 
 def test_a_lucky_gain_on_noise_keeps_no_rule(monkeypatch):
     monkeypatch.setattr(_validation, "_STANDARD_ERRORS", 0)
-    found = ConjunctionFeatures(8, max_bins=8, min_gain=0).fit(X[:100], NORMAL[:100]).validation_
-    assert found.loss_with < found.loss_without and not found.kept
+    features = ConjunctionFeatures(8, max_bins=8, min_gain=0)
+    found = [features.fit(X[:100], y).validation_ for y in NORMAL.reshape(6, 100)]
+    assert any(one.loss_with < one.loss_without for one in found)
+    assert not any(one.kept for one in found)
+
+
+def test_a_large_table_is_judged_on_a_sample(monkeypatch):
+    monkeypatch.setattr(_validation, "TRAINER", _validation.TRAINER._replace(large_table=400))
+    record = ConjunctionFeatures(4, cv=1).fit(WIDE, PARITY).rules_table()[0]
+    assert record["rows"] > 60 and 0 < record["held_out_rows"] < 16

@@ -31,12 +31,12 @@ from screening_plugins.conjunctions._fitting._risk import Risk, Solution
 from screening_plugins.conjunctions._fitting._rows import Given, Rows, choose_loss
 from screening_plugins.conjunctions._fitting._stepwise import fit_stepwise
 from screening_plugins.conjunctions._fitting._sums import Model
-from screening_plugins.conjunctions._limits import SAMPLED_ROWS
 from screening_plugins.conjunctions._rule import Condition, Term, rule_column
 from screening_plugins.conjunctions._sql import model_sql
 from screening_plugins.features._export_input import ExportInput
 from screening_plugins.features._sql import SqlWriter
 from screening_plugins.losses._tilted import class_probabilities, log_odds_factor
+from screening_plugins.selection._defaults import TRAINER
 from screening_plugins.trees._ensemble import Ensemble
 from screening_plugins.trees._traits import Traits
 
@@ -140,7 +140,7 @@ class _RuleModel(ExportMixin, ConjunctionModel):
     def _with_units(self, data: Data) -> Data:
         if isinstance(data.given, LocalBlock):
             return data._replace(problem=with_units(data.problem, data.given.block))
-        sample = _dask.sample(data.given, SAMPLED_ROWS)
+        sample = _dask.sample(data.given, TRAINER.large_table)
         return data._replace(problem=with_cluster_size(data.problem, sample, data.objective))
 
     def _read_again(self, given: Given) -> Data:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import asdict
+from copy import copy
+from dataclasses import asdict, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -15,9 +16,11 @@ from screening_plugins.conjunctions._base import ConjunctionModel, Data, Prepare
 from screening_plugins.conjunctions._fitting._newton import fit_newton
 from screening_plugins.conjunctions._fitting._risk import Solution
 from screening_plugins.conjunctions._fitting._rows import Given
+from screening_plugins.conjunctions._fitting._stepwise import stands_out
 from screening_plugins.conjunctions._rule import Term
+from screening_plugins.conjunctions._stop import ALPHA
 from screening_plugins.conjunctions._transformer import ColumnAdder
-from screening_plugins.conjunctions._validation import Validation, validate
+from screening_plugins.conjunctions._validation import Validation, Validator, Verdict
 from screening_plugins.data import Schema, Table
 
 AMOUNT_LOSSES = {"squared_error", "poisson", "gamma", "tweedie", "pseudo_huber"}
@@ -150,7 +153,7 @@ class ConjunctionFeatures(ColumnAdder, ConjunctionModel):
     def _fit(self, data: Data) -> Self:
         prepared, verdict = self._prepare(data.problem, data.objective), None
         if self.max_rules and self.validate_with not in (None, False):
-            verdict = validate(self, data, prepared)
+            verdict = self._validate(data, prepared)
         n_rules = self.max_rules if verdict is None else verdict.n_rules
         solution = self._select(prepared, n_rules) if n_rules else Solution(prepared.risk.zero_model(), [])
         held_out = None if verdict is None else verdict.held_out_figures(solution.model.terms)
@@ -163,6 +166,19 @@ class ConjunctionFeatures(ColumnAdder, ConjunctionModel):
             )
         self.validation_ = verdict and verdict.validation
         return self._adopt(fitted)
+
+    def _validate(self, data: Data, prepared: Prepared) -> Verdict:
+        """Luck alone can give a narrow gain, so that counts only if some rule stands out from the noise."""
+
+        def select(part: Data, max_rules: int) -> Self:
+            plain = {"validate_with": False, "passthrough": True, "objective": self._settled_objective()}
+            return copy(self).set_params(max_rules=max_rules, **plain)._fit(part)
+
+        validator = Validator(data, select, self.validate_with, self.cv, self.n_jobs)
+        verdict = validator.run(self.max_rules, self.min_gain)
+        if verdict.validation._may_be_luck and not stands_out(prepared.risk, prepared.oracle, ALPHA):
+            return Verdict(replace(verdict.validation, kept=False), 0)
+        return verdict
 
     def _reading(self) -> tuple[str, Any, Any]:
         objective = self._settled_objective()

@@ -5,8 +5,6 @@ from screening_plugins.native import _search
 MAX_DEGREE = _search.MAX_DEGREE
 MAX_GATES = 2**22
 MAX_INDEX_BYTES = 2**30
-# The most rows on which trees judge the features, and that are brought from a cluster to look for copies.
-SAMPLED_ROWS = 30_000
 
 # A unit of work takes about a nanosecond. One call into C does about this much, so Ctrl-C is seen at once.
 SLICE_WORK = 50_000_000

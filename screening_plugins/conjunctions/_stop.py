@@ -11,6 +11,7 @@ from scipy.special import ndtri_exp
 from screening_plugins._files import checked_value
 from screening_plugins.conjunctions._certificate import Certificate
 
+ALPHA = 0.05  # by default, the chance that pure noise gives any rule
 _REASONS = {
     "noise": "no further conjunction of up to {degree} conditions stands out from the noise (certified, at "
     "alpha={alpha:g})",

@@ -3,35 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from copy import copy
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import is_classifier
-from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+from sklearn.model_selection import check_cv
 
 from screening_plugins._files import checked_value
+from screening_plugins.conjunctions._base import Data
 from screening_plugins.conjunctions._fitting import _dask
 from screening_plugins.conjunctions._fitting._blocks import LocalBlock
 from screening_plugins.conjunctions._fitting._dependence import read_units
 from screening_plugins.conjunctions._fitting._figures import Figures, measure_figures
 from screening_plugins.conjunctions._fitting._rows import Given, Problem, Rows, conform, in_sample
-from screening_plugins.conjunctions._fitting._stepwise import stands_out
-from screening_plugins.conjunctions._judges import EstimatorJudge, TreeJudge, Trial
-from screening_plugins.conjunctions._limits import SAMPLED_ROWS
+from screening_plugins.conjunctions._judges import COUNTS, EstimatorJudge, Offer, Selector, TreeJudge
 from screening_plugins.conjunctions._rule import Term
-from screening_plugins.data._splits import draw_folds
-from screening_plugins.data._units import Units
-
-if TYPE_CHECKING:
-    from screening_plugins.conjunctions._base import Data, Prepared
-    from screening_plugins.conjunctions._features import ConjunctionFeatures
+from screening_plugins.data._dataset import Dataset
+from screening_plugins.data._splits import N_PARTS, Fold, draw_folds, sides
+from screening_plugins.selection._defaults import TRAINER
+from screening_plugins.selection._paired import Gain, paired_gain
 
 _STANDARD_ERRORS, _BEYOND_LUCK = 2.0, 4.0  # the gains, in standard errors, that are needed and that suffice
-_ALPHA = 0.05
 
 
 @dataclass(frozen=True)
@@ -77,6 +71,10 @@ class Validation:
             f"with the table's own columns only (standard error {self.standard_error:.2g})."
         )
 
+    @property
+    def _may_be_luck(self) -> bool:
+        return self.kept and self.loss_without - self.loss_with < _BEYOND_LUCK * (self.standard_error or 0)
+
     @classmethod
     def _from_json(cls, content: dict[str, Any]) -> Validation:
         kinds = {"kept": bool, "metric": str, "loss_without": float, "loss_with": float}
@@ -100,103 +98,103 @@ class Verdict(NamedTuple):
         return figures.only([not term or term in self.first_terms for term in terms])
 
 
-def validate(features: ConjunctionFeatures, data: Data, prepared: Prepared) -> Verdict:
-    """Luck alone can give a narrow gain, so that counts only if some rule stands out from the noise."""
-    verdict = _cross_validate(features, data)
-    found = verdict.validation
-    is_narrow = found.loss_without - found.loss_with < _BEYOND_LUCK * (found.standard_error or 0)
-    if found.kept and is_narrow and not stands_out(prepared.risk, prepared.oracle, _ALPHA):
-        return Verdict(replace(found, kept=False), 0)
-    return verdict
+class Validator:
+    """In each fold, selects rules afresh, and fits the judge with and without them.
 
+    `select` takes a task and the most rules. `judge` is "auto" or an estimator.
+    """
 
-def _cross_validate(features: ConjunctionFeatures, data: Data) -> Verdict:
-    """In each fold, select the rules afresh, and fit the judge with and without them."""
-    is_auto, problem = isinstance(features.validate_with, str), data.problem
-    given, rows, units = _in_memory(features, data, is_auto)
-    selector = copy(features).set_params(
-        validate_with=False, passthrough=True, objective=features._settled_objective()
-    )
-    judge = (
-        TreeJudge(rows, data.objective.loss, features.n_jobs)
-        if is_auto
-        else EstimatorJudge(features.validate_with, given)
-    )
-    trials = [Trial(0), *judge.trials(features.max_rules)]
-    verdict = Verdict(Validation(False, judge.metric, math.nan, math.nan), 0)
-    held_out, losses = [], []
-    for train, test in _folds(features, given, rows, units, problem.classes is not None):
-        selector._fit(data._replace(problem=problem.of_rows(rows.take(train))))
-        possible = [trial.given(len(selector.rules_)) for trial in trials]
-        by_trial = {trial: judge.losses(selector, trial, train, test) for trial in set(possible)}
-        held_out.append(test)
-        losses.append([by_trial[trial] for trial in possible])
-        if verdict.first_fold is None:
-            first_fold = problem.of_rows(replace(rows, fold=(train, test)))
-            verdict = verdict._replace(first_fold=first_fold, first_terms=selector._fitted.model.terms)
-        scored = np.concatenate(held_out)
-        means, errors = _compare(np.hstack(losses), rows.weights[scored], units.take(scored))
-        needed = means[0] - features.min_gain * abs(means[0])
-        cautious = (means + is_auto * _STANDARD_ERRORS * errors)[1:]
-        is_clear = (cautious < means[0]) & (means[1:] < needed)
-        best = 1 + int(np.where(is_clear | ~is_clear.any(), cautious, np.inf).argmin())
-        validation = Validation(bool(is_clear.any()), judge.metric, float(means[0]), float(means[best]))
-        if is_auto:
-            count, alone = trials[best]
-            validation = replace(validation, n_rules=count, standard_error=float(errors[best]), alone=alone)
-        verdict = verdict._replace(validation=validation, n_rules=trials[best].n_rules * validation.kept)
-        if is_auto and (means - errors).min() >= needed:
-            break  # more folds would hardly change that
-    return verdict
-
-
-def _in_memory(features: ConjunctionFeatures, data: Data, is_auto: bool) -> tuple[Given, Rows, Units]:
-    """The rows to judge on: a sample, if they are on a cluster or if trees would take long."""
-    problem = data.problem
-    if not isinstance(data.given, LocalBlock):
-        if not _is_count(features.cv):
-            raise ValueError("With Dask input the folds are drawn on a sample, so cv must be a number.")
-        given = _dask.sample(data.given, SAMPLED_ROWS)
-        rows = conform(given, problem.schema, problem.classes, problem.n_outputs, 0)
-        rows = replace(rows, weights=rows.weights / problem.weight_unit)
-        return given, rows, read_units(given, rows)
-    given, (rows,) = data.given.block, problem.rows.fetch()
-    units = read_units(given, rows)
-    if is_auto and _is_count(features.cv) and problem.n_rows > SAMPLED_ROWS:
-        sampled = np.flatnonzero(in_sample(rows.index, SAMPLED_ROWS / problem.n_rows))
-        return given, rows.take(sampled), units.take(sampled)
-    return given, rows, units
-
-
-def _is_count(cv: Any) -> bool:
-    return cv is None or isinstance(cv, Integral)
-
-
-def _folds(
-    features: ConjunctionFeatures, given: Given, rows: Rows, units: Units, has_classes: bool
-) -> list[tuple[np.ndarray, ...]]:
-    """Positions among the rows of positive weight."""
-    cv, is_auto = features.cv, isinstance(features.validate_with, str)
-    if not _is_count(cv):
-        counted, labels = np.arange(given.table.n_rows)[given.counted], np.asarray(given.y).ravel()
-        folds = check_cv(cv).split(labels, labels, given.groups)
-        return [tuple(np.flatnonzero(np.isin(counted, side)) for side in fold) for fold in folds]
-    if is_auto or units.codes is not None:
-        drawn = draw_folds(units, rows.y, rows.weights, classes=has_classes, enough=math.inf)
-        return [(fold.train, fold.held_out) for fold in drawn[: cv or 5]]
-    splitter = StratifiedKFold if is_classifier(features.validate_with) else KFold
-    # Shuffled, because tables are often sorted.
-    return list(splitter(cv or 5, shuffle=True, random_state=0).split(rows.y, rows.y))
-
-
-def _compare(losses: np.ndarray, weights: np.ndarray, units: Units) -> tuple[np.ndarray, np.ndarray]:
-    """The mean of each list of rows' losses, and the standard error of its difference from the first."""
-    shares = weights / weights.sum()
-    means = (losses * shares).sum(axis=1)
-    deviations = (losses - losses[0] - (means - means[0])[:, None]) * shares
-    if units.codes is not None and len(n := np.unique(units.codes)) > 1:
-        by_unit = np.array([np.bincount(units.codes, row) for row in deviations])
-        return means, np.sqrt(
-            np.maximum((by_unit**2).sum(axis=1) * len(n) / (len(n) - 1), (deviations**2).sum(axis=1))
+    def __init__(
+        self, data: Data, select: Callable[[Data, int], Selector], judge: Any, cv: Any, n_jobs: int | None
+    ) -> None:
+        self._data, self._select, self._is_auto = data, select, isinstance(judge, str)
+        self._cv = N_PARTS if cv is None else cv
+        self._given, self._rows, self._dataset = self._in_memory()
+        self._judge = (
+            TreeJudge(self._dataset, data.objective.loss, n_jobs)
+            if self._is_auto
+            else EstimatorJudge(judge, self._given)
         )
-    return means, np.sqrt((deviations**2).sum(axis=1))
+
+    def run(self, max_rules: int, min_gain: float) -> Verdict:
+        """Under "auto", an offer leaves the race once it is a standard error short of `min_gain`."""
+        offers, folds = self._judge.offers(max_rules), self._folds()
+        verdict = Verdict(Validation(False, self._judge.metric, math.nan, math.nan), 0)
+        losses: dict[Offer, list[np.ndarray]] = {offer: [] for offer in (Offer(0), *offers)}
+
+        def play(fold: Fold, offers: list[Offer]) -> Sequence[Term]:
+            problem = self._data.problem.of_rows(self._rows.take(fold.train))
+            selector = self._select(self._data._replace(problem=problem), max(offers).n_rules)
+            met = {offer: offer.given(len(selector.rules_)) for offer in offers}
+            found = {offer: self._judge.losses(selector, offer, fold) for offer in set(met.values())}
+            for offer in offers:
+                losses[offer].append(found[met[offer]])
+            return [rule.conditions for rule in selector.rules_]
+
+        def gain(offer: Offer) -> Gain:
+            gains = np.concatenate(losses[Offer(0)]) - np.concatenate(losses[offer])
+            return paired_gain(gains, scored.weights, scored.units.codes)
+
+        for count, fold in enumerate(folds, 1):
+            # Most tables gain nothing, which the first few rules show at a fraction of the cost.
+            waiting = [max(offers)] if count == 1 and self._is_auto and max_rules > max(COUNTS) else []
+            offers = [offer for offer in offers if offer not in waiting]
+            terms = play(fold, [Offer(0), *offers])
+            scored = self._dataset.take(np.concatenate([one.held_out for one in folds[:count]]))
+            without = float(np.average(np.concatenate(losses[Offer(0)]), weights=scored.weights))
+            needed = min_gain * abs(without)
+            if waiting and sum(gain(max(offers))) > needed:
+                terms, offers = play(fold, waiting), offers + waiting
+            if count == 1:
+                first_fold = self._data.problem.of_rows(replace(self._rows, fold=(fold.train, fold.held_out)))
+                verdict = verdict._replace(first_fold=first_fold, first_terms=terms)
+
+            gains = {offer: gain(offer) for offer in offers}
+            least = {o: mean - self._is_auto * _STANDARD_ERRORS * error for o, (mean, error) in gains.items()}
+            clear = [offer for offer in offers if least[offer] > 0 and gains[offer].mean > needed]
+            best = max(clear or offers, key=least.__getitem__)
+            details = (best.n_rules, gains[best].standard_error, best.alone) if self._is_auto else ()
+            found = Validation(bool(clear), self._judge.metric, without, without - gains[best].mean, *details)
+            verdict = verdict._replace(validation=found, n_rules=best.n_rules * found.kept)
+            if self._is_auto and not (offers := [offer for offer in offers if sum(gains[offer]) > needed]):
+                break
+        return verdict
+
+    def _in_memory(self) -> tuple[Given, Rows, Dataset]:
+        """The rows to judge on: a sample, if they are on a cluster or if trees would take long."""
+        (blocks, problem, _), is_count = self._data, isinstance(self._cv, Integral)
+        if isinstance(blocks, LocalBlock):
+            given, (rows,) = blocks.block, problem.rows.fetch()
+        elif is_count:
+            given = _dask.sample(blocks, TRAINER.large_table)
+            rows = conform(given, problem.schema, problem.classes, problem.n_outputs, 0)
+            rows = replace(rows, weights=rows.weights / problem.weight_unit)
+        else:
+            raise ValueError("With Dask input the folds are drawn on a sample, so cv must be a number.")
+        units = read_units(given, rows)
+        if (
+            self._is_auto
+            and is_count
+            and isinstance(blocks, LocalBlock)
+            and len(rows.y) > TRAINER.large_table
+        ):
+            sampled = np.flatnonzero(in_sample(rows.index, TRAINER.large_table / len(rows.y)))
+            rows, units = rows.take(sampled), units.take(sampled)
+        y, weights = np.ascontiguousarray(rows.y), rows.weights / rows.weights.mean()
+        return given, rows, Dataset(rows.table, y, weights, rows.offsets, None, units)
+
+    def _folds(self) -> list[Fold]:
+        """Positions among the rows of positive weight."""
+        cv, given, data = self._cv, self._given, self._dataset
+        if not isinstance(cv, Integral):
+            counted, labels = np.arange(given.table.n_rows)[given.counted], np.asarray(given.y).ravel()
+            splits = check_cv(cv).split(labels, labels, given.groups)
+            masks = [(np.isin(counted, train), np.isin(counted, test)) for train, test in splits]
+        elif self._is_auto or data.units.codes is not None:
+            has_classes = self._data.problem.classes is not None
+            return draw_folds(data.units, data.y, data.weights, classes=has_classes, enough=math.inf)[
+                : int(cv)
+            ]
+        else:
+            masks = list(sides(data.units, data.y, min(int(cv), len(data.y)), (), 0))
+        return [Fold(np.flatnonzero(one), np.flatnonzero(other), 1.0, one.mean()) for one, other in masks]
