@@ -89,5 +89,5 @@ def test_a_lucky_gain_on_noise_keeps_no_rule(monkeypatch):
 
 def test_a_large_table_is_judged_on_a_sample(monkeypatch):
     monkeypatch.setattr(_validation, "TRAINER", _validation.TRAINER._replace(large_table=400))
-    record = ConjunctionFeatures(4, cv=1).fit(WIDE, PARITY).rules_table()[0]
+    record = ConjunctionFeatures(4, cv=2).fit(WIDE, PARITY).rules_table()[0]
     assert record["rows"] > 60 and 0 < record["held_out_rows"] < 16

@@ -4,6 +4,7 @@ from screening_plugins.conjunctions._certificate import Certificate
 from screening_plugins.conjunctions._checker._verify import verify
 from screening_plugins.conjunctions._estimators import RuleClassifier, RuleRegressor
 from screening_plugins.conjunctions._features import ConjunctionFeatures
+from screening_plugins.conjunctions._reasons import Reason
 from screening_plugins.conjunctions._rule import Condition, Rule
 from screening_plugins.conjunctions._search._searcher import best_conjunction
 from screening_plugins.conjunctions._stop import Stop
@@ -13,6 +14,7 @@ __all__ = [
     "Certificate",
     "Condition",
     "ConjunctionFeatures",
+    "Reason",
     "Rule",
     "RuleClassifier",
     "RuleRegressor",

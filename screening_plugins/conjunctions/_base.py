@@ -96,7 +96,7 @@ class ConjunctionModel(RuleReport, BaseEstimator):
         problem = read_problem(blocks, task, class_weight, weight_unit)
         loss = choose_loss(objective, problem.classes, problem.n_outputs)
         check_targets(problem, loss)
-        return Data(blocks, problem, Objective(loss))
+        return Data(blocks, problem._replace(has_log_link=loss.has_log_link), Objective(loss))
 
     def _prepare(self, problem: Problem, objective: Objective) -> Prepared:
         if problem.n_outputs * self.max_rules**2 > MAX_GRAM_CELLS:
@@ -137,6 +137,7 @@ class ConjunctionModel(RuleReport, BaseEstimator):
             measure_figures(problem, model.terms),
             held_out,
             stop,
+            log_link=problem.has_log_link,
         )
 
     def _adopt(self, fitted: Fitted) -> Self:

@@ -17,8 +17,6 @@ from screening_plugins.data._dataset import Dataset
 from screening_plugins.features._protocol import Learned
 from screening_plugins.trees import _ensemble
 
-_TRENDS = {">": (1,), "<=": (-1,), "==": (1, -1)}
-
 
 @dataclass(frozen=True)
 class RuleColumn:
@@ -35,7 +33,7 @@ class RuleColumn:
 
     @property
     def trends(self) -> Iterator[tuple[int, int]]:
-        return ((one.column, trend) for one in self.term for trend in _TRENDS.get(one.operator, ()))
+        return ((one.column, trend) for one in self.term for trend in one._trends)
 
     def name(self, schema: Schema) -> str:
         return " and ".join(map(str, self.term))

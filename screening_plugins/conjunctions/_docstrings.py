@@ -13,6 +13,9 @@ RULE_MODEL_DOC = """
     alpha : float or None, default=0.05
         The most that the chance may be of finding any rule in pure noise. "newton" tests every rule, and
         Frank-Wolfe, unless it is given a radius, whether there is any. None tests nothing.
+    monotonic_cst : dict or array, optional
+        For each numeric column, by name or position: 1 if the prediction (the second class's probability) may
+        only rise with it, -1 if it may only fall, or 0. Every rule obeys on its own. For "newton".
     rules_per_pass : int, default=5
         For "newton": the most rules taken from one search. Only the first of them is certified.
     l2 : float, optional
@@ -26,7 +29,7 @@ RULE_MODEL_DOC = """
     max_passes : int, default=300
         For Frank-Wolfe: the most evaluations of the loss at one radius, line searches included.
     tol : float, default=0.01
-        For Frank-Wolfe: stop once the risk is provably this close to its minimum.{class_weight}
+        For Frank-Wolfe: stop once the risk is provably this close to its minimum.{own}
     max_bins : int, optional
         A numeric column gets fewer thresholds than this. None gives 32 down to 4, as the table widens.
     negations : bool or "auto", default="auto"

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
@@ -31,8 +32,12 @@ from screening_plugins.conjunctions._fitting._risk import Risk, Solution
 from screening_plugins.conjunctions._fitting._rows import Given, Rows, choose_loss
 from screening_plugins.conjunctions._fitting._stepwise import fit_stepwise
 from screening_plugins.conjunctions._fitting._sums import Model
+from screening_plugins.conjunctions._reasons import Reason, list_reasons
 from screening_plugins.conjunctions._rule import Condition, Term, rule_column
 from screening_plugins.conjunctions._sql import model_sql
+from screening_plugins.conjunctions._stop import ALPHA
+from screening_plugins.data import read_offsets
+from screening_plugins.features._constraints import read_directions
 from screening_plugins.features._export_input import ExportInput
 from screening_plugins.features._sql import SqlWriter
 from screening_plugins.losses._tilted import class_probabilities, log_odds_factor
@@ -41,6 +46,7 @@ from screening_plugins.trees._ensemble import Ensemble
 from screening_plugins.trees._traits import Traits
 
 
+@dataclass(eq=False, repr=False)
 class _RuleModel(ExportMixin, ConjunctionModel):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **ConjunctionModel._parameter_constraints,
@@ -52,33 +58,23 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         "tol": [Interval(Real, 0, np.inf, closed="left")],
     }
 
-    radius_: float | None
-    gap_: float | None
-
-    def __init__(
-        self,
-        max_rules: int = 30,
-        max_degree: int = 3,
-        solver: str = "newton",
-        *,
-        alpha: float | None = 0.05,
-        rules_per_pass: int = 5,
-        l2: float | None = None,
-        temperature: float | None = None,
-        radius: float | None = None,
-        max_passes: int = 300,
-        tol: float = 0.01,
-        max_bins: int | None = None,
-        negations: bool | str = "auto",
-        categorical_features: Any = None,
-        budget: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.max_rules, self.max_degree, self.solver = max_rules, max_degree, solver
-        self.alpha, self.rules_per_pass, self.l2 = alpha, rules_per_pass, l2
-        self.temperature, self.radius, self.max_passes, self.tol = temperature, radius, max_passes, tol
-        self.max_bins, self.negations, self.categorical_features = max_bins, negations, categorical_features
-        self.budget, self.n_jobs = budget, n_jobs
+    max_rules: int = 30
+    max_degree: int = 3
+    solver: str = "newton"
+    _: KW_ONLY
+    alpha: float | None = ALPHA
+    monotonic_cst: Any = None
+    rules_per_pass: int = 5
+    l2: float | None = None
+    temperature: float | None = None
+    radius: float | None = None
+    max_passes: int = 300
+    tol: float = 0.01
+    max_bins: int | None = None
+    negations: bool | str = "auto"
+    categorical_features: Any = None
+    budget: float | None = None
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None) -> Self:
         """Select the rules and fit their coefficients.
@@ -98,11 +94,21 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         -------
         self
         """
+        return self._fit(Given(X, y, sample_weight, None, groups, time))
+
+    def _fit(self, given: Given) -> Self:
         self._validate_params()
         if self.solver == "newton" and self.radius is not None:
             raise ValueError("solver='newton' has no radius. Set l2, or use 'corrective' or 'pairwise'.")
-        data = self._with_units(self._read(Given(X, y, sample_weight, None, groups, time)))
-        prepared, solution = self._solve(self._prepare(data.problem, data.objective))
+        _, problem, objective = self._with_units(self._read(given))
+        monotone = read_directions(self.monotonic_cst, problem.schema)
+        if monotone and (self.solver != "newton" or problem.n_outputs > 1):
+            raise ValueError("monotonic_cst needs solver='newton', and at most two classes.")
+        if problem.has_log_link and (self.solver != "newton" or self.temperature is not None):
+            raise ValueError("loss='poisson' needs solver='newton', and no temperature.")
+        prepared = self._prepare(problem, objective)
+        prepared.risk.monotone = monotone
+        prepared, solution = self._solve(prepared)
         terms, held_out = solution.model.terms, None
         if solution.pilot_terms:
             held_out = measure_figures(prepared.problem, terms, "held out")
@@ -116,6 +122,8 @@ class _RuleModel(ExportMixin, ConjunctionModel):
     def _solve(self, prepared: Prepared) -> tuple[Prepared, Solution]:
         """Also gives the risk that was minimised."""
         _, _, risk, oracle = prepared
+        self.radius_: float | None
+        self.gap_: float | None
         if self.solver != "newton" and self.radius is None and self.alpha is not None:
             # Held-out rows would choose some radius even for noise.
             tested = fit_stepwise(risk, oracle, 1, 1, None, float(self.alpha))
@@ -189,7 +197,8 @@ class _RuleModel(ExportMixin, ConjunctionModel):
     def _ensemble(self, encoded: bool = False) -> Ensemble:
         check_is_fitted(self)
         schema, classes, intercept = self._fitted.schema, self._fitted.classes, np.atleast_1d(self.intercept_)
-        loss, trees = choose_loss("auto", classes, len(intercept)), rule_trees(self.rules_, schema)
+        loss = choose_loss("poisson" if self._fitted.log_link else "auto", classes, len(intercept))
+        trees = rule_trees(self.rules_, schema)
         return Ensemble(
             schema, self._traits, loss, intercept, trees, classes, oblivious=True, is_init_model=True
         )
@@ -215,11 +224,49 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         if method not in ("predict", "decision_function", "predict_proba") or not hasattr(self, method):
             raise ValueError(f"method must be one by which {type(self).__name__} predicts, not {method!r}.")
         sql = SqlWriter(self._fitted.schema, dialect)
-        return model_sql(self.rules_, np.atleast_1d(self.intercept_), self._fitted.classes, method, sql)
+        text = model_sql(self.rules_, np.atleast_1d(self.intercept_), self._fitted.classes, method, sql)
+        return f"EXP({text})" if self._fitted.log_link else text
+
+    def reasons(self, X: Any, *, adverse: Any = None) -> list[list[Reason]]:
+        """For each row, the columns that count against it, worst first.
+
+        An adverse rule that holds is shared among its conditions, and a protective rule that fails among the
+        conditions that fail. The shares are added up by column.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix
+        adverse : optional
+            The bad outcome: one of two classes, the second by default; or a regressor's "high" or "low".
+
+        Returns
+        -------
+        list of list of Reason
+        """
+        table, sign = self._table(X), self._sign_of(adverse)
+        return list_reasons(self.rules_, [sign * np.sum(rule.coefficient) for rule in self.rules_], table)
+
+    def _sign_of(self, adverse: Any) -> int:
+        """1 if a higher margin is worse."""
+        outcomes = ["low", "high"] if self._fitted.classes is None else self._fitted.classes.tolist()
+        if len(outcomes) > 2:
+            raise ValueError("Reasons and points need two classes. With more, see rules_fired and explain.")
+        if adverse is not None and adverse not in outcomes:
+            raise ValueError(f"adverse must be one of {outcomes}, not {adverse!r}.")
+        return 1 if adverse is None or adverse == outcomes[1] else -1
 
     def _to_json(self) -> dict[str, Any]:
         figures = {"radius": self.radius_, "gap": self.gap_, "n_passes": self.n_passes_}
-        return super()._to_json() | figures | {"traits": self._traits.to_json()}
+        content = super()._to_json()
+        if self.monotonic_cst is not None:  # JSON's keys are text, and a column's label need not be
+            content["parameters"]["monotonic_cst"] = self._directions_to_json()
+        return content | figures | {"traits": self._traits.to_json()}
+
+    def _directions_to_json(self) -> Any:
+        given = self.monotonic_cst
+        if hasattr(given, "items") and all(isinstance(key, str) for key in dict(given)):
+            return dict(given)
+        return list(read_directions(given, self._fitted.schema)) or None
 
     @classmethod
     def _from_json(cls, content: dict[str, Any]) -> Self:
@@ -247,17 +294,54 @@ def _observe(rows: Rows, thresholds: list[tuple[int, Any]]) -> Traits:
     return Traits.observe(rows.table, thresholds)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class RuleRegressor(RegressorMixin, _RuleModel):
-    __doc__ = "A constant plus a few weighted conjunctions, under squared error.\n" + RULE_MODEL_DOC.format(
+    __doc__ = "A constant plus a few weighted conjunctions.\n" + RULE_MODEL_DOC.format(
         temperature="the constant model's largest loss. The loss is that of the standardised y",
         unit=", in standard deviations of y",
-        class_weight="",
+        own='\n    loss : {"squared_error", "poisson"}, default="squared_error"'
+        "\n        Under the second, rules add to the log of the prediction.",
         classes="",
     )
     _kind = "RuleRegressor"
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **_RuleModel._parameter_constraints,
+        "loss": [StrOptions({"squared_error", "poisson"})],
+    }
+
+    loss: str = "squared_error"
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        offset: Any = None,
+    ) -> Self:
+        """Select the rules and fit their coefficients.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups, time
+            As for `RuleClassifier.fit`.
+        offset : array of shape (n_rows,), optional
+            Added to each row's margin. Under "poisson", it is the log of the exposure.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(Given(X, y, sample_weight, offset, groups, time))
+
+    def verify(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, **others: Any) -> bool:
+        """As `RuleClassifier.verify`, with the `offset` that `fit` got."""
+        return super().verify(X, y, sample_weight, **{"base_margin": offset} | others)
 
     def _reading(self) -> tuple[str, Any, Any]:
-        return "regression", "squared_error", None
+        return "regression", self.loss, None
 
     def _scales(self, risk: Risk) -> tuple[float, float, float]:
         mean = -risk.at(risk.zero_model()).gradient / risk.weight
@@ -266,67 +350,44 @@ class RuleRegressor(RegressorMixin, _RuleModel):
         # At the largest loss, no row's tilt is over e times another's, so an outlier cannot take the fit.
         return mean.item(), unit, constant.probe.shift or 1.0
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
         """Predict the target.
 
         Parameters
         ----------
         X : frame, array, sparse matrix, or Dask frame or array
+        offset : array of shape (n_rows,), optional
+            Without it, a model of exposures predicts for one unit, as do its SQL and its exports.
 
         Returns
         -------
         ndarray of shape (n_rows,), or a lazy Dask array
         """
-        return _dask.map_rows(self.predict, X) if is_dask(X) else self._margins(X)[0]
+        if is_dask(X):
+            if offset is not None:
+                raise ValueError("With Dask input, predict without offset, and apply it to the result.")
+            return _dask.map_rows(self.predict, X)
+        (margins,) = self._margins(X)
+        if (offsets := read_offsets(offset, len(margins), 1)) is not None:
+            margins += offsets[0]
+        return np.exp(margins) if self._fitted.log_link else margins
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """R² of `predict`."""
+        return float(r2_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class RuleClassifier(ClassifierMixin, _RuleModel):
     __doc__ = "Log-odds that are a constant plus a few weighted conjunctions.\n" + RULE_MODEL_DOC.format(
         temperature="1. Coefficients are converted to log-odds at any temperature",
         unit="",
-        class_weight='\n    class_weight : dict or "balanced", optional',
+        own='\n    class_weight : dict or "balanced", optional',
         classes="\n    classes_ : ndarray",
     )
     _kind = "RuleClassifier"
 
-    def __init__(
-        self,
-        max_rules: int = 30,
-        max_degree: int = 3,
-        solver: str = "newton",
-        *,
-        alpha: float | None = 0.05,
-        rules_per_pass: int = 5,
-        l2: float | None = None,
-        temperature: float | None = None,
-        radius: float | None = None,
-        max_passes: int = 300,
-        tol: float = 0.01,
-        class_weight: Any = None,
-        max_bins: int | None = None,
-        negations: bool | str = "auto",
-        categorical_features: Any = None,
-        budget: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(
-            max_rules,
-            max_degree,
-            solver,
-            alpha=alpha,
-            rules_per_pass=rules_per_pass,
-            l2=l2,
-            temperature=temperature,
-            radius=radius,
-            max_passes=max_passes,
-            tol=tol,
-            max_bins=max_bins,
-            negations=negations,
-            categorical_features=categorical_features,
-            budget=budget,
-            n_jobs=n_jobs,
-        )
-        self.class_weight = class_weight
+    class_weight: Any = None
 
     def _reading(self) -> tuple[str, Any, Any]:
         return "classification", "auto", self.class_weight
@@ -382,6 +443,35 @@ class RuleClassifier(ClassifierMixin, _RuleModel):
             return _dask.map_rows(self.predict, X)
         margins = self._margins(X)
         return self.classes_[(margins[0] > 0).astype(int) if len(margins) == 1 else margins.argmax(axis=0)]
+
+    def scorecard(
+        self, *, points: float = 600, odds: float = 50, pdo: float = 20, adverse: Any = None
+    ) -> list[dict[str, Any]]:
+        """The model in points: a row scores those of "(always)", plus those of each rule that holds.
+
+        Parameters
+        ----------
+        points, odds : float, default=600 and 50
+            This score stands for these odds against the adverse class.
+        pdo : float, default=20
+            The points that double the odds. More points are better.
+        adverse : label, optional
+            The second class by default.
+
+        Returns
+        -------
+        list of dict
+            The records of `rules_table`, after one for "(always)", with the key "points".
+        """
+        records = self._records(None, None, None)
+        if not (math.isfinite(points) and 0 < odds < math.inf and 0 < pdo < math.inf):
+            raise ValueError(
+                f"odds and pdo must be positive, and all finite, not {points=}, {odds=}, {pdo=}."
+            )
+        factor = -self._sign_of(adverse) * pdo / math.log(2)
+        card = [{"rule": one["rule"], "points": factor * one["coefficient"]} | one for one in records]
+        card[0]["points"] += points - pdo * math.log2(odds)
+        return card
 
     def _to_json(self) -> dict[str, Any]:
         content = super()._to_json()

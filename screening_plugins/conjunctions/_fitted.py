@@ -40,6 +40,7 @@ class Fitted:
     stop: Stop | None
     # For the conditions on columns that had no gap, what most rows answered. A later gap answers the same.
     majorities: dict[Condition, bool] = field(default_factory=dict)
+    log_link: bool = False
 
     @property
     def coefficients(self) -> np.ndarray:
@@ -82,6 +83,7 @@ class Fitted:
             "figures": self.figures and self.figures._asdict(),
             "held_out": self.held_out and self.held_out._asdict(),
             "stop": self.stop and self.stop._to_json(),
+            "log_link": self.log_link,
             "majorities": [self.majorities.get(condition) for condition in listed],
         }
 
@@ -136,6 +138,7 @@ class Fitted:
             held_out,
             None if content["stop"] is None else Stop._from_json(content["stop"]),
             {one: checked_value(most, "a majority", bool) for one, most in majorities if most is not None},
+            checked_value(content.get("log_link", False), "log_link", bool),
         )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
 
@@ -17,6 +17,9 @@ from screening_plugins.data._schema import Category
 MISSING, PRESENT = "is missing", "is present"
 # In the order in which a column's gates are listed.
 _OPERATORS = (">", "<=", "==", "in", "!=", "not in", MISSING, PRESENT)
+_OPPOSITES = {">": "<=", "==": "!=", "in": "not in", MISSING: PRESENT}
+_OPPOSITES |= {opposite: operator for operator, opposite in _OPPOSITES.items()}
+_TRENDS = {">": (1,), "<=": (-1,), "==": (1, -1)}
 _COMPARISONS = {"<=": np.less_equal, ">": np.greater, "==": np.equal}
 
 
@@ -67,6 +70,15 @@ class Condition:
     @property
     def _excludes(self) -> bool:
         return self.operator in ("!=", "not in")
+
+    @property
+    def _trends(self) -> tuple[int, ...]:
+        """For a number: 1 if a higher value can make it hold, and -1 if a lower one can."""
+        return _TRENDS.get(self.operator, ())
+
+    def _opposite(self) -> Condition:
+        """Among the values that are present."""
+        return replace(self, operator=_OPPOSITES[self.operator])
 
     def _holds(self, values: np.ndarray, schema: Schema) -> np.ndarray:
         """Test values as `Table.column` gives them."""

@@ -17,8 +17,8 @@ _REASONS = {
     "alpha={alpha:g})",
     "budget": "no further rule that was found stands out from the noise, but the budget was too small to try "
     "them all",
-    "rejected": "no further rule qualifies. A conjunction is over the bar, but nearly copies a rule or fails "
-    "the closer test of admission",
+    "rejected": "no further rule qualifies. A conjunction is over the bar, but nearly copies a rule, breaks "
+    "a constraint, or fails the closer test of admission",
     "max_rules": "max_rules was reached",
 }
 
@@ -50,7 +50,7 @@ class Stop:
     reason : {"noise", "max_rules", "budget", "rejected"}
         "noise": it is certified that no conjunction stands out from the final model's residuals. "budget":
         none that was found does, but a search was cut short. "rejected": one is over the bar, but nearly
-        copies a rule or fails the closer test of admission.
+        copies a rule, breaks a constraint, or fails the closer test of admission.
     alpha : float
         The chance that pure noise gives any rule.
     bars : tuple of float

@@ -43,6 +43,9 @@ def best_extensions(
     centred[:, 0] = gradients[:, 0] - np.einsum("kt,ktg->kg", own_gradients[:, held], fits)
     spreads[:, 0] = np.abs(hessians[:, 0] - (hessians[:, held] * fits).sum(axis=1))
     scores = (centred**2 / (spreads + l2)).sum(axis=0) * np.array([[term in bases] for term in terms])
+    if risk.monotone:
+        own, added = risk.signs(terms)[:, None], risk.signs(list(zip(gates.conditions)))
+        scores *= (own * centred[0] <= 0) & (added * centred[0] <= 0)
 
     chosen: dict[tuple[int, int], Term] = {}
     for place in np.argsort(-scores, axis=None, kind="stable")[: 50 * count].tolist():
@@ -87,7 +90,7 @@ class _Contest:
         self.terms, self.noise, self.l2 = point.model.with_terms(candidates).terms, noise, l2
         self.positions = {term: position for position, term in enumerate(self.terms)}
         self.gradient, self.gram = risk.gradient(point, self.terms), risk.curvature(point, self.terms)
-        self.covariance = covariances(risk, point, noise, self.terms)
+        self.signs, self.covariance = risk.signs(self.terms), covariances(risk, point, noise, self.terms)
         self.inflation = _local_inflation(risk, point, noise, self.terms)
         self.least_pivots = _NEGLIGIBLE * np.einsum("kii->ki", self.gram)
         self.least_variance = point.scale**2 * noise.least_variance
@@ -103,7 +106,8 @@ class _Contest:
         floor = 0.0
         while len(admitted) < limit:
             remaining, variances = np.einsum("kii->ki", self.gram), np.einsum("kii->ki", self.covariance)
-            squares = np.where(remaining > self.least_pivots, self.gradient**2, 0)
+            is_open = (remaining > self.least_pivots) & (self.signs * self.gradient <= 0)
+            squares = np.where(is_open, self.gradient**2, 0)
             evidence = (squares / (np.abs(variances) * self.inflation + self.least_variance)).max(axis=0)
             gains = (squares / (np.abs(remaining) + self.l2)).sum(axis=0)
             merits = np.where((evidence > needed) & (gains > floor), gains - prices, -math.inf)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,14 +33,18 @@ class Figures(NamedTuple):
 
 
 def measure_figures(problem: Problem, terms: Sequence[Term], part: str = "all") -> Figures:
-    """Under the user's weights, without those of the classes."""
+    """Under the user's weights, without those of the classes. A count is given per unit of exposure."""
     n_classes = 0 if problem.classes is None else len(problem.classes)
-    steps = [
-        exact_step(problem.n_rows * largest) for largest in np.max(problem.rows.gather(_largest), axis=0)
-    ]
-    sums = problem.rows.sum(_sum_terms, terms, part, n_classes, steps)
+    rows = problem.rows.map(_as_rates) if problem.has_log_link else problem.rows
+    steps = [exact_step(problem.n_rows * largest) for largest in np.max(rows.gather(_largest), axis=0)]
+    sums = rows.sum(_sum_terms, terms, part, n_classes, steps)
     with np.errstate(invalid="ignore"):
         return Figures(sums[:, 0].astype(np.int64), sums[:, 2:] / sums[:, 1:2])
+
+
+def _as_rates(rows: Rows) -> Rows:
+    exposures = 1.0 if rows.offsets is None else np.exp(rows.offsets[0])
+    return replace(rows, y=rows.y / exposures, given_weights=rows.given_weights * exposures)
 
 
 def _largest(rows: Rows) -> list[float]:

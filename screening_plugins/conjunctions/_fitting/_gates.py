@@ -7,7 +7,7 @@ the rows are divided, so a cluster chooses the gates that one machine does.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
@@ -32,7 +32,6 @@ MAX_BINS = 127  # twice as many categories, the rest and the missing must fit a 
 _SAMPLED_ROWS = 2048
 _FEW_VALUES = 256
 _FEW_CATEGORIES = 32
-_OPPOSITES = {"<=": ">", ">": "<=", "!=": "==", "not in": "in", PRESENT: MISSING}
 # A table with more columns, and at most this share of non-zero cells, is treated as a sparse one.
 _WIDE_COLUMNS, _SPARSE_SHARE = 40, 0.15
 
@@ -63,7 +62,7 @@ class GateSet:
         if values and values.n_present == self.n_rows and condition.operator in ("<=", ">"):
             share = values.at_most[np.searchsorted(values.known, condition.value, "right") - 1] / self.n_rows
             is_larger = (share if condition.operator == "<=" else 1 - share) > 2 / 3
-        return (replace(condition, operator=_OPPOSITES[condition.operator]),) if is_larger else term
+        return (condition._opposite(),) if is_larger else term
 
     def _merge(self, column: int, group: list[Condition]) -> list[Condition]:
         operators = [condition.operator for condition in group]

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from tqdm import tqdm
 
+from screening_plugins.conjunctions._fitting._admission import best_extensions
 from screening_plugins.conjunctions._fitting._noise import measure_noise
 from screening_plugins.conjunctions._fitting._refit import (
     FINE,
@@ -51,6 +52,7 @@ def fit_newton(
     pool_size = 1 if rules_per_pass == 1 else pool_size
     luck = _LUCK * math.log(sum(math.comb(len(oracle.gates.conditions), n) for n in range(oracle.degree + 1)))
     passes: list[Pass] = []
+    tried: set[Term] = set()
     score, peak, prunings = 0.0, 0.0, 0
     with tqdm(total=max_rules, unit="rule", disable=None, leave=False, delay=1) as progress:
         while True:
@@ -58,9 +60,14 @@ def fit_newton(
             if limit := min(rules_per_pass, room(model)):
                 certificate, pool = oracle.newton(point, ridge.usual, pool_size)
                 passes.append(Pass(model, certificate, risk.objective.part))
+                if risk.monotone:  # the search knows no constraints
+                    bases = [term for term in model.terms if len(term) < oracle.degree]
+                    pool += best_extensions(risk, point, oracle.gates, bases, ridge.usual, _POOL_SIZE)
+                    pool = [term for term in pool if term not in tried]
                 score = point.scale * float(certificate.score)
                 peak = max(peak, score)
                 model = model.with_terms(_admit_shortest(risk, point, pool, limit, ridge.usual, peak))
+                tried.update(model.terms)
             if passes and model.terms == point.model.terms and prunings < _MAX_PRUNINGS:
                 n_newest = len(model.terms) - len(passes[-1].model.terms)
                 model, prunings = _prune(risk, point, ridge, _OUTDONE_SHARE * score, n_newest), prunings + 1
@@ -104,10 +111,13 @@ def _admit(risk: Risk, point: Point, pool: list[Term], limit: int, l2: float, pe
     if len(terms) == n_held:
         return []
     gradient, gram = risk.gradient(point, terms), risk.curvature(point, terms)
+    signs = risk.signs(terms)
     winner, least_pivots = terms.index(pool[0]), _NEGLIGIBLE * np.einsum("kii->ki", gram)
     # Even a winner that the rules can express is wanted, if the ridge keeps them from expressing it.
-    is_wanted = not _is_copy(gram.sum(axis=0), winner, n_held) and (
-        (gradient[:, winner] ** 2 / (gram[:, winner, winner] + l2)).max() > _HELD_BACK * peak
+    is_wanted = (
+        signs[winner] * gradient[0, winner] <= 0
+        and not _is_copy(gram.sum(axis=0), winner, n_held)
+        and ((gradient[:, winner] ** 2 / (gram[:, winner, winner] + l2)).max() > _HELD_BACK * peak)
     )
     for held in range(n_held):
         eliminate(gradient, gram, held, least_pivots)
@@ -115,7 +125,8 @@ def _admit(risk: Risk, point: Point, pool: list[Term], limit: int, l2: float, pe
     floor = _NEGLIGIBLE * peak
     while len(admitted) < limit:
         remaining = np.einsum("kii->ki", gram)
-        gains = np.where(remaining > least_pivots, gradient**2 / (np.abs(remaining) + l2), 0).sum(axis=0)
+        is_open = (remaining > least_pivots) & (signs * gradient <= 0)
+        gains = np.where(is_open, gradient**2 / (np.abs(remaining) + l2), 0).sum(axis=0)
         if not admitted and (is_wanted or gains[winner] > floor):
             chosen = winner
         elif gains.max() > floor:

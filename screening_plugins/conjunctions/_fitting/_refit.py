@@ -45,10 +45,21 @@ def eliminate(gradient: np.ndarray, gram: np.ndarray, pivot: int, least_pivots: 
 
 
 def refit(risk: Risk, point: Point, ridge: Ridge, tolerance: float) -> Point:
-    """Minimise the objective plus the ridge.
+    """Minimise the objective plus the ridge. A rule whose coefficient breaks a constraint is dropped."""
+    while True:
+        point = _minimise(risk, point, ridge, tolerance)
+        margins = risk.signs(point.model.terms) * point.model.coefficients[0]
+        if (margins >= 0).all():
+            return point
+        worst = int(margins.argmin())  # NaN comes first
+        point = risk.at(without_term(point.model, ridge.inverse_hessians(risk, point), worst)[0])
 
-    With one output these are Newton steps. With several, the hessian leaves out the terms between outputs
-    and is costly, so it is kept for a few steps, and L-BFGS supplies what it lacks.
+
+def _minimise(risk: Risk, point: Point, ridge: Ridge, tolerance: float) -> Point:
+    """By Newton steps, if there is one output.
+
+    With several, the hessian leaves out the terms between outputs and is costly, so it is kept for a few
+    steps, and L-BFGS supplies what it lacks.
     """
     n_outputs, penalties = len(point.gradient), ridge.penalties(point)
     history: list[tuple[np.ndarray, np.ndarray]] = []

@@ -56,6 +56,8 @@ class Solution(NamedTuple):
 
 
 class Risk:
+    monotone: tuple[int, ...] = ()  # for each column, 1 if the margin may only rise with it, or -1, or 0
+
     def __init__(self, blocks: Blocks, n_rows: int, objective: Objective, cluster_size: float = 1.0) -> None:
         self.blocks, self.n_rows, self.cluster_size = blocks, n_rows, cluster_size
         self.largest_weight = max(blocks.gather(Block.largest_weight))
@@ -72,6 +74,15 @@ class Risk:
         other = copy(self)
         other._aim(self.objective._replace(**changes))
         return other
+
+    def signs(self, terms: Sequence[Term]) -> np.ndarray:
+        """The sign that `monotone` demands of each term's coefficient: 0 for any, and NaN if none will do."""
+        if not self.monotone:
+            return np.zeros(len(terms))
+        pulls = (
+            {self.monotone[one.column] * trend for one in term for trend in one._trends} for term in terms
+        )
+        return np.array([math.nan if own >= {1, -1} else sum(own) for own in pulls], float)
 
     def zero_model(self) -> Model:
         return Model(((),), np.zeros((self.objective.loss.n_outputs, 1)))

@@ -123,6 +123,7 @@ class Problem(NamedTuple):
     n_outputs: int
     weight_unit: float
     cluster_size: float = 1.0
+    has_log_link: bool = False  # so offsets are the logs of exposures
 
     def of_rows(self, rows: Rows) -> Problem:
         """The same task on other rows, which are in memory."""
@@ -260,7 +261,7 @@ def conform(given: Given, schema: Schema, classes: np.ndarray | None, n_outputs:
         labels = np.asarray(given.y).reshape(n_rows)[counted]
         y = encode_labels(labels, len(labels), classes).astype(np.float64)
     weights = np.ones(n_rows) if given.weights is None else given.weights
-    offsets = read_offsets(given.base_margin, n_rows, n_outputs, "base_margin")
+    offsets = read_offsets(given.base_margin, n_rows, n_outputs, "offset or base_margin")
     if len(y) < n_rows:
         table, weights = table.take(counted), weights[counted]
         offsets = None if offsets is None else offsets[:, counted]

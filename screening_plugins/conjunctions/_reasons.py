@@ -1,0 +1,68 @@
+"""What counts against each row under a rule model."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from screening_plugins.conjunctions._rule import MISSING, Condition, Rule, as_term, rule_column
+from screening_plugins.data import Table
+
+
+@dataclass(frozen=True)
+class Reason:
+    """What one column's value costs a row. `str(reason)` is its text.
+
+    Attributes
+    ----------
+    column : str
+    text : str
+        What is true of the row, such as "late > 0".
+    effect : float
+        Positive, in the unit of the coefficients. A row's effects add up to how much worse it does than one
+        that meets every protective rule and no adverse one.
+    """
+
+    column: str
+    text: str
+    effect: float
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def list_reasons(rules: Sequence[Rule], harms: Sequence[float], table: Table) -> list[list[Reason]]:
+    """`harms` are the rules' coefficients, signed so that a positive one is adverse."""
+    conditions = list(dict.fromkeys(condition for rule in rules for condition in rule.conditions))
+    gaps = {one.column: Condition(one.column, one.name, MISSING, None, one._style) for one in conditions}
+    tests = [*conditions, *gaps.values()]
+    answers = np.array([rule_column([test], table) for test in tests], bool).reshape(len(tests), table.n_rows)
+    patterns, pattern_of = np.unique(answers.T, axis=0, return_inverse=True)
+
+    def reasons_of(holds: dict[Condition, bool]) -> list[Reason]:
+        effects, facts = defaultdict[int, float](float), defaultdict(list)
+        for rule, harm in zip(rules, harms, strict=True):
+            failed = [one for one in rule.conditions if not holds[one]]
+            # An adverse rule counts through all of its conditions, and a protective one through the failed.
+            blamed = rule.conditions if harm > 0 and not failed else failed if harm < 0 else ()
+            for one in blamed:
+                effects[one.column] += abs(harm) / len(blamed)
+                fact = one if holds[one] else one._opposite()
+                facts[one.column].append(gaps[one.column] if holds[gaps[one.column]] else fact)
+        worst_first = sorted(effects, key=effects.__getitem__, reverse=True)
+        return [Reason(gaps[column].name, _text(facts[column]), effects[column]) for column in worst_first]
+
+    found = [reasons_of(dict(zip(tests, pattern, strict=True))) for pattern in patterns.tolist()]
+    return [list(found[index]) for index in pattern_of.ravel()]
+
+
+def _text(facts: list[Condition]) -> str:
+    """The tightest of the statements on one column."""
+    above, below, equal = (
+        [one for one in as_term(facts) if one.operator == sign] for sign in (">", "<=", "==")
+    )
+    others = [one for one in as_term(facts) if one.operator not in (">", "<=")]
+    return " and ".join(map(str, equal or [*above[-1:], *below[:1], *others]))
