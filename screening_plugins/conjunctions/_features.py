@@ -209,8 +209,6 @@ class ConjunctionFeatures(ColumnAdder, ConjunctionModel):
     def _remarks(self) -> list[str]:
         return [] if self.validation_ is None else [str(self.validation_)]
 
-    _rule_names = ColumnAdder._added_names
-
     def _added_columns(self, table: Table) -> list[np.ndarray]:
         return self._rule_columns(table)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import closing
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
@@ -88,8 +87,7 @@ class TreeJudge:
             max_rounds=_MAX_ROUNDS,
             bar=progress_bar(False),
         )
-        with closing(race):
-            (trial,) = race.run([Candidate(0.0)])
+        (trial,) = race.run([Candidate(0.0)])
         (pilot,) = trial.pilots
         return self._loss.deviances(pilot.predict(pilot.forest(trial.best_rounds)), held_out.y)
 
