@@ -9,6 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from compat_tests.estimators._tables import QUICK, plain
 from compat_tests.exports._models import FITS, LATER, fitted
 from screening_plugins import ScreeningRegressor
+from screening_plugins.data import read_table
+from screening_plugins.features._expression import CALENDAR, OPERATIONS, Expression
+from screening_plugins.features._graph import Graph
 
 onnx, onnxruntime = map(pytest.importorskip, ["onnx", "onnxruntime"])
 LEVEL = np.arange(120) % 4
@@ -117,3 +120,22 @@ def test_times_that_came_as_text_may_be_given_parsed():
     X, model = stepped(DAYS.astype(str))
     found = run(model.to_onnx(parsed_times=True), pd.DataFrame({"x": DAYS}))["prediction"]
     assert_allclose(found[:, 0], model.predict(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("operator", OPERATIONS)
+def test_every_operation_gives_the_same_bits(operator):
+    odd = [np.nan, 0.0, -0.0, 1.5, -1e12, 1e30, 1e300, -np.inf]
+    times = np.random.default_rng(0).uniform(-6e9, 1.4e10, 5000)
+    X = pd.DataFrame({"a": np.r_[np.repeat(odd, 8), times], "b": np.r_[np.tile(odd, 8), times[::-1]]})
+    X = X[~(X["a"].abs() > 1e12)] if operator in CALENDAR else X
+    expression = Expression(operator, tuple(map(Expression.column, range(len(OPERATIONS[operator].trends)))))
+    graph = Graph(X)
+    inputs = [graph.input(name, float, "") for name in X]
+    graph.output("value", expression.formula(inputs.__getitem__), float, [1])
+    found = run(graph.finished({}), X)["value"][:, 0]
+    assert_array_equal(found, expression.values(read_table(X)))
+    if operator in CALENDAR:
+        assert_array_equal(
+            found[-5000:],
+            getattr(pd.to_datetime(times // 1, unit="s"), {"weekday": "day_of_week"}.get(operator, operator)),
+        )

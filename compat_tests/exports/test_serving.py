@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from compat_tests.estimators._tables import QUICK, mixed
+from compat_tests.estimators._tables import QUICK
 from compat_tests.exports._hosts import export
-from compat_tests.exports._models import FITS, LATER, X, Y, fitted
+from compat_tests.exports._models import FITS, LATER, X, Y, fitted, table
 from screening_plugins import RuleRegressor, ScreeningClassifier, ScreeningRegressor
 
 
@@ -40,7 +40,7 @@ def test_shap_adds_up_on_a_catboost_export_with_missing_values(kind):
 
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 def test_mapie_gives_sets_of_classes():
-    mapie, (rows, y) = pytest.importorskip("mapie.classification"), mixed(1000, seed=1)
+    mapie, (rows, y) = pytest.importorskip("mapie.classification"), table(1000, seed=1)
     model, y = ScreeningClassifier(**QUICK).fit(X, np.digitize(Y, [0, 2])), np.digitize(y, [0, 2])
     conformal = mapie.SplitConformalClassifier(model, confidence_level=0.9).conformalize(rows[:500], y[:500])
     assert 0.85 < conformal.predict_set(rows[500:])[1][np.arange(500), y[500:]].mean() < 0.95

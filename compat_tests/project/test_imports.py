@@ -18,7 +18,8 @@ LAYERS = [
     {"screening"},
     {"selection", "features"},
     {"boosting", "hosts"},
-    {"xgboost", "lightgbm", "catboost", "triton_backend"},
+    {"triton_backend"},
+    {"xgboost", "lightgbm", "catboost"},
     {"_explaining"},
     {"_exporting"},
     {"conjunctions"},
@@ -47,10 +48,10 @@ def part_of(module):
     return package if package == "triton_backend" else None
 
 
-def imports(path, walk):
+def imports(path):
     """Pairs of the importing part and the dotted name that it imports."""
     importer = part_of(".".join(path.relative_to(ROOT).with_suffix("").parts))
-    for node in walk(ast.parse(path.read_text(encoding="utf-8"))):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             yield from ((importer, prefix + alias.name) for alias in node.names)
@@ -64,11 +65,11 @@ def test_every_part_has_a_layer():
 
 
 def test_a_part_loads_only_the_layers_below_it():
-    # Imports for annotations, and those that `to_xgboost` and its like make when called, load nothing here.
+    # Imports for annotations count too, and those inside functions.
     upward = [
         f"{path.relative_to(ROOT)} imports {name}"
         for path in SOURCES
-        for importer, name in imports(path, ast.iter_child_nodes)
+        for importer, name in imports(path)
         if part_of(name) not in (None, importer) and HEIGHT[part_of(name)] >= HEIGHT[importer]
     ]
     assert upward == []
@@ -78,7 +79,7 @@ def test_a_library_is_known_to_its_own_part_alone():
     strays = [
         f"{path.relative_to(ROOT)} imports {name}"
         for path in SOURCES
-        for importer, name in imports(path, ast.walk)
+        for importer, name in imports(path)
         for library, allowed in ONLY_IMPORTERS.items()
         if f"{name}.".startswith(f"{library}.") and importer not in allowed
     ]
@@ -89,9 +90,7 @@ def test_every_library_that_is_imported_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     requirements = chain(project["dependencies"], *project["optional-dependencies"].values())
     declared = {re.match(r"[\w-]+", line)[0].replace("scikit-learn", "sklearn") for line in requirements}
-    imported = {
-        name.split(".")[0] for path in SOURCES for _, name in imports(path, ast.walk) if not part_of(name)
-    }
+    imported = {name.split(".")[0] for path in SOURCES for _, name in imports(path) if not part_of(name)}
     # CuPy is imported only to answer in kind a caller who passed one of its arrays.
     assert imported - declared - sys.stdlib_module_names <= {"cupy"}
 

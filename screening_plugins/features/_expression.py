@@ -19,16 +19,18 @@ HOUR, DAY = 3600, 86_400
 
 
 def _month_and_day(seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Months since 1970, and days since the first of the month."""
-    dates = np.floor(seconds / DAY).astype("M8[D]")
-    months = dates.astype("M8[M]")
-    return np.where(np.isnat(dates), np.nan, months.astype(np.int64)), (dates - months) / np.timedelta64(
-        1, "D"
-    )
+    """Months since 1970, and days since the first of the month. Years begin in March, to end on leap days."""
+    days = np.floor(seconds / DAY) + 719_468  # since 1 March of the year 0
+    centuries = np.floor((4 * days + 3) / 146_097)
+    days = days - np.floor(146_097 * centuries / 4)
+    years = np.floor((4 * days + 3) / 1461)
+    days = days - np.floor(1461 * years / 4)
+    months = np.floor((5 * days + 2) / 153)
+    return 12 * (100 * centuries + years - 1970) + months + 2, days - np.floor((153 * months + 2) / 5)
 
 
 class Operation(NamedTuple):
-    compute: Callable[..., np.ndarray]
+    compute: Callable[..., np.ndarray]  # of arrays, or of the tensors of an ONNX `Graph`
     trends: tuple[int, ...]  # for each operand, 1 if it only rises with it, -1 if it only falls, or else 0
     sql: str = ""  # of the operands; a calendar's differs by dialect
 
@@ -136,16 +138,17 @@ class Expression:
 
     def values(self, table: Table) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return self._values(table)
+            values = self.formula(lambda column: np.asarray(table.column(column), np.float64))
+        return values if values.ndim else np.full(table.n_rows, values)
 
-    def _values(self, table: Table) -> np.ndarray:
+    def formula(self, column: Callable[[int], Any]) -> Any:
         if self.operator == "constant":
-            return np.full(table.n_rows, self.value)
+            return np.float64(self.value)
         if self.operator == "column":
-            values = table.column(self.value).astype(np.float64)
+            values = column(self.value)
         else:
-            values = OPERATIONS[self.operator].compute(*(one._values(table) for one in self.operands))
-        return values.clip(-LARGEST, LARGEST, out=values)
+            values = OPERATIONS[self.operator].compute(*(one.formula(column) for one in self.operands))
+        return np.clip(values, -LARGEST, LARGEST)
 
     def sql(self, writer: SqlWriter) -> str:
         """The same values, except that they are not clipped."""

@@ -13,7 +13,11 @@ from screening_plugins.trees._ensemble import Condition
 
 
 class Column(Protocol):
-    """A numeric function of the user's own columns. It holds no training row."""
+    """A numeric function of the user's own columns. It holds no training row.
+
+    ONNX needs nothing more of one that has `conditions`, or reads one categorical column. Any other needs
+    `formula(column)`: its values, in NumPy's functions of each `column(index)`, which a `Graph` can follow.
+    """
 
     kind: ClassVar[str]  # its name in saved files
     # Whether an encoded export takes it as one more input, in place of `conditions`.
