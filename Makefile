@@ -16,17 +16,24 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 PYTEST := -m pytest -q -n logical --maxprocesses 4 --dist worksteal \
 	-o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true
 HOST_TESTS := compat_tests/hosts compat_tests/exports compat_tests/conjunctions/test_rules_in_hosts.py
-OTHER := $(VENV)-other
+OLDEST_TESTS := $(HOST_TESTS) $(addprefix compat_tests/,native/test_platform.py data features estimators compare)
+NEWEST := $(VENV)-newest
+OLDEST := $(VENV)-oldest
+# Another build of the C goes into a copy, so that the checkout keeps its ordinary one.
+COPIED := $(shell find screening_plugins compat_tests -name '*.py') $(NATIVE)
+build_copy = rm -rf $(@D) && mkdir -p $(@D) && \
+	cp -R screening_plugins compat_tests benchmarks docs pyproject.toml setup.py README.md LICENSE $(@D) && \
+	cd $(@D) && $(1) setup.py -q build_ext --inplace --force && touch $(@F)
 # uv compiles no bytecode, so without a cache every new process would compile pandas and SciPy again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo environments test test-hosts test-versions test-spark test-sql test-gpu test-sanitized test-packaging lint format docs pins clean
+.PHONY: demo environments test test-hosts test-newest test-oldest test-spark test-sql test-gpu test-sanitized test-packaging lint format docs pins clean
 
 demo: $(VENV)/.package
 	$(BIN)/screening-plugins compare $(ARGS)
 
 # All that .ci/run needs, which `make -j` sets up side by side.
-environments: $(VENV)/.recipes $(VENV)/.triton $(OTHER)/.tests build/sanitized/.built
+environments: $(VENV)/.recipes $(VENV)/.triton $(NEWEST)/.tests build/oldest/.built build/sanitized/.built
 
 test: $(VENV)/.recipes $(VENV)/.triton
 	$(ONE_THREAD) $(BIN)/python $(PYTEST) $(ARGS)
@@ -34,9 +41,12 @@ test: $(VENV)/.recipes $(VENV)/.triton
 test-hosts: $(VENV)/.tests
 	$(ONE_THREAD) $(BIN)/python $(PYTEST) $(HOST_TESTS) $(ARGS)
 
-# The other end of each range of versions. The C is the one that $(PYTHON) built, which tests the stable ABI too.
-test-versions: $(OTHER)/.tests $(VENV)/.package
-	$(ONE_THREAD) PYTHONPATH="$(CURDIR)" $(OTHER)/bin/python $(PYTEST) compat_tests/native/test_platform.py $(HOST_TESTS) $(ARGS)
+# The C is the one that $(PYTHON) built, which tests the stable ABI too.
+test-newest: $(NEWEST)/.tests $(VENV)/.package
+	$(ONE_THREAD) PYTHONPATH="$(CURDIR)" $(NEWEST)/bin/python $(PYTEST) compat_tests/native/test_platform.py $(HOST_TESTS) $(ARGS)
+
+test-oldest: build/oldest/.built
+	cd build/oldest && $(ONE_THREAD) "$(abspath $(OLDEST))/bin/python" $(PYTEST) $(OLDEST_TESTS) $(ARGS)
 
 test-spark: $(VENV)/.spark
 	$(ONE_THREAD) JAVA_HOME="$(CURDIR)/build/java/lib/jvm" $(BIN)/python -m pytest -q -m spark compat_tests/spark $(ARGS)
@@ -55,7 +65,7 @@ test-gpu:
 	$(GPU_PYTHON) setup.py --quiet build_ext --inplace
 	SCREENING_TEST_DEVICE=cuda $(GPU_PYTHON) -m pytest compat_tests/kernels compat_tests/hosts/test_parity.py $(ARGS)
 
-# In a copy, so that the checkout keeps its ordinary build. Python itself never frees everything: no leak check.
+# Python itself never frees everything: no leak check.
 test-sanitized: $(VENV)/.tests build/sanitized/.built
 	cd build/sanitized && LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 \
 		$(ONE_THREAD) "$(abspath $(BIN))/python" $(PYTEST) -m native $$(grep -rl --include='test_*.py' mark.native compat_tests)
@@ -101,24 +111,32 @@ $(VENV)/.recipes: $(VENV)/.tests
 	$(INSTALL) --group recipes
 	@touch $@
 
-# CatBoost has no wheels for a later Python. Python 3.11 gets the oldest XGBoost that is supported, and this the newest.
 $(VENV)/.spark: $(VENV)/.package
 	micromamba create --quiet --yes --prefix "$(CURDIR)/build/java" --channel conda-forge openjdk=17
 	$(INSTALL) --group spark
 	@touch $@
 
-$(OTHER)/.tests: $(VENV)/.uv pyproject.toml $(PINS)
-	micromamba create --quiet --yes --prefix "$(abspath $(OTHER))" --channel conda-forge python=3.14
-	echo nvidia-nccl-cu13 | $(UV) pip install --quiet --python $(OTHER)/bin/python --constraints $(PINS) --excludes - \
-		--requirements pyproject.toml --extra xgboost --extra catboost --extra dask --group test lightgbm
-	$(UV) pip install --quiet --python $(OTHER)/bin/python --no-deps lightgbm==4.6.0
+# CatBoost has no wheels for a later Python.
+$(NEWEST)/.tests: $(VENV)/.uv pyproject.toml $(PINS)
+	micromamba create --quiet --yes --prefix "$(abspath $(NEWEST))" --channel conda-forge python=3.14
+	echo nvidia-nccl-cu13 | $(UV) pip install --quiet --python $(NEWEST)/bin/python --constraints $(PINS) --excludes - \
+		--requirements pyproject.toml --extra xgboost --extra lightgbm --extra catboost --extra dask --group test
 	@touch $@
 
-build/sanitized/.built: $(shell find screening_plugins compat_tests -name '*.py') $(NATIVE) | $(VENV)/.tests
-	rm -rf $(@D) && mkdir -p $(@D)
-	cp -R screening_plugins compat_tests benchmarks pyproject.toml setup.py README.md LICENSE $(@D)
-	cd $(@D) && SCREENING_PLUGINS_SANITIZE=1 "$(abspath $(BIN))/python" setup.py -q build_ext --inplace --force
+# The lowest version of all that pyproject.toml declares, but torch and Triton. Only the tools keep their pins.
+$(OLDEST)/.tests: $(VENV)/.uv pyproject.toml $(PINS)
+	micromamba create --quiet --yes --prefix "$(abspath $(OLDEST))" --channel conda-forge python=3.11 clang=14
+	echo nvidia-nccl-cu12 | $(UV) pip install --quiet --python $(OLDEST)/bin/python --resolution lowest-direct --excludes - \
+		--requirements pyproject.toml --extra all $$(grep -o 'setuptools>=[0-9.]*' pyproject.toml)
+	grep -E '^(pytest|hypothesis|polars|duckdb)' $(PINS) | \
+		$(UV) pip install --quiet --python $(OLDEST)/bin/python --constraints - --group test
 	@touch $@
+
+build/oldest/.built: $(COPIED) | $(OLDEST)/.tests
+	$(call build_copy,CC="$(abspath $(OLDEST))/bin/clang" "$(abspath $(OLDEST))/bin/python")
+
+build/sanitized/.built: $(COPIED) | $(VENV)/.tests
+	$(call build_copy,SCREENING_PLUGINS_SANITIZE=1 "$(abspath $(BIN))/python")
 
 # pip, unlike uv, follows the machine's own configuration, which can offer torch's far smaller CPU build.
 $(VENV)/.triton: | $(VENV)/.tests
