@@ -75,6 +75,7 @@ class XGBoost(Host):
     def __init__(self):
         super().__init__()
         self.defaults = {"learning_rate": 0.3, "max_depth": 3, "nthread": 1, "device": DEVICE}
+        self.one_shape = {"colsample_bynode": 1}
         self.objectives = {
             "regression": "reg:squarederror",
             "binary": "binary:logistic",
@@ -100,8 +101,8 @@ class XGBoost(Host):
     def margins(self, model, X):
         return model.predict(self.dataset(X), output_margin=True)
 
-    def predict(self, model, X):
-        return model.predict(self.dataset(X))
+    def predict(self, model, X, rounds=0):
+        return model.predict(self.dataset(X), iteration_range=(0, rounds))
 
     def contributions(self, model, X):
         return model.predict(self.dataset(X), pred_contribs=True)
@@ -155,6 +156,7 @@ class LightGBM(Host):
         self.defaults = {"learning_rate": 0.3, "max_depth": 3, "n_jobs": 1, "verbosity": -1, "reg_lambda": 1}
         # Otherwise LightGBM times both ways of building histograms, and their rounding differs.
         self.defaults["force_col_wise"] = True
+        self.one_shape = {"extra_trees": False}
         self.objectives = {"ranking": "lambdarank"}
 
     def params(self, task="regression", **overrides):
@@ -179,8 +181,8 @@ class LightGBM(Host):
     def margins(self, model, X):
         return model.predict(X, raw_score=True, num_iteration=-1)
 
-    def predict(self, model, X):
-        return model.predict(X, num_iteration=-1)
+    def predict(self, model, X, rounds=-1):
+        return model.predict(X, num_iteration=rounds)
 
     def contributions(self, model, X):
         return model.predict(X, pred_contrib=True)

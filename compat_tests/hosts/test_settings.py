@@ -162,7 +162,7 @@ OTHER_SETTINGS = [
     (XGBoost, {"max_cat_to_onehot": 50 if RELEASE < (3, 5) else 4}),  # the other side of its default
     (XGBoost, {"max_cat_to_onehot": 4, "max_cat_threshold": 2}),
     (XGBoost, {"multi_strategy": "multi_output_tree"}),
-    (LightGBM, {"boosting": "dart"}),
+    (LightGBM, {"boosting": "dart", "skip_drop": 0, "drop_rate": 0.5}),
     (LightGBM, {"boosting": "rf", "subsample": 0.5}),
     (LightGBM, {"data_sample_strategy": "goss"}),
     (LightGBM, {"use_quantized_grad": True}),

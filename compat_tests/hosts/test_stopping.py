@@ -89,9 +89,8 @@ def test_a_custom_objective_stops_where_the_built_in_one_does(host):
         return weight * (margins - y), weight
 
     custom = host.train(host.params(), dataset, LIMIT, [host.callback()], objective=objective)
-    assert_allclose(
-        host.margins(custom, X), host.margins(fit(host, X, y, data={"weight": weight})[0], X), atol=1e-3
-    )
+    built_in, _ = fit(host, X, y, data={"weight": weight}, **host.one_shape)
+    assert_allclose(host.margins(custom, X), host.margins(built_in, X), atol=1e-3)
 
 
 @pytest.mark.parametrize("task", ["regression", "binary"])
@@ -146,7 +145,8 @@ def test_groups_and_time_keep_a_fit_from_learning_each_units_shock(host, argumen
 
 def test_a_threshold_that_allows_for_the_size_of_the_groups_is_tried_too(host):
     X, y, units = shocked(0)
-    apart, grouped = fit(host, X[:, 1:], y)[1], fit(host, X, y, host.callback(groups=units))[1]
+    apart = fit(host, X[:, 1:], y, **host.one_shape)[1]
+    grouped = fit(host, X, y, host.callback(groups=units), **host.one_shape)[1]
     (plain,) = (pilot["threshold"] for pilot in apart.pilots_)
     thresholds = sorted(pilot["threshold"] for pilot in grouped.pilots_)
     assert thresholds == pytest.approx([plain, plain * np.bincount(units)[0]])
@@ -189,9 +189,10 @@ def test_bad_units_are_named(host):
 def test_the_pilots_report_travels_with_the_model(host):
     model, callback = fit(host, *make_table())
     recovered = host.callback.from_model(pickle.loads(pickle.dumps(model)))
-    assert recovered.held_out_loss_ == callback.held_out_loss_ == pytest.approx(min(callback.pilot_curve_))
+    assert recovered.held_out_loss_ == callback.held_out_loss_ <= min(callback.pilot_curve_) * 1.0001
     assert_array_equal(recovered.pilot_curve_, callback.pilot_curve_)
-    assert recovered.pilots_ == callback.pilots_ and recovered.pilots_[0]["rounds"] == host.rounds(model)
+    assert recovered.pilots_ == callback.pilots_
+    assert sum(pilot["rounds"] for pilot in recovered.pilots_) == host.rounds(model)
 
 
 def test_the_users_loop_sees_only_the_final_rounds(host):

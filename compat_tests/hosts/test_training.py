@@ -201,9 +201,10 @@ def test_other_callbacks_see_the_screened_model(host, rule, order, tmp_path):
         assert [host.rounds(twin) for twin in twins] == [round_index + 1] * 3
         seen.append([host.predict(twin, X) for twin in twins])
 
-    host.train(host.params(), host.dataset(X, y), 3, [host.callback(rule), host.each_round(look)][::order])
+    callbacks = [host.callback(rule), host.each_round(look)][::order]
+    final = host.train(host.params(), host.dataset(X, y), 3, callbacks)
     for rounds, predictions in enumerate(seen, 1):
-        assert_array_equal(predictions, [host.predict(host.fit(X, y, rule, rounds), X)] * 3)
+        assert_array_equal(predictions, [host.predict(final, X, rounds)] * 3)
 
 
 @pytest.mark.parametrize(("rule", "patience"), [(ScreeningParams(), 3), (None, 2), (None, 1000)])
@@ -252,7 +253,9 @@ def test_only_a_run_that_is_cut_short_warns(host):
 def test_parted_classes_stop_where_the_hosts_leaf_limit_holds_the_loss_up(host):
     X = np.random.default_rng(0).integers(2, size=(5000, 9)).astype(float)
     y = X.reshape(-1, 3, 3).all(axis=2).any(axis=1)
-    model = host.fit(X, y, None, 2000, task="binary", learning_rate=0.3, max_depth=6, min_child_weight=1)
+    model = host.fit(
+        X, y, None, 2000, task="binary", learning_rate=0.3, max_depth=6, min_child_weight=1, **host.one_shape
+    )
     assert host.rounds(model) <= 300
     assert log_loss(y, host.predict(model, X)) < 0.002
 
@@ -297,7 +300,7 @@ def test_units_of_the_target_do_not_matter(host, rule, scale):
 
 def test_the_hosts_seed_draws_the_bag(host):
     X, y = make_table()
-    first, same, other = (host.predict(host.fit(X, y, None, random_state=seed), X) for seed in (1, 1, 2))
+    first, same, other = (host.predict(host.fit(X, y, None, 100, random_state=seed), X) for seed in (1, 1, 2))
     assert_array_equal(first, same)
     assert not np.array_equal(first, other)
 

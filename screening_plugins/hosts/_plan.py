@@ -73,6 +73,9 @@ class Plan:
         self._score = None if scoring is None else HeldOutScore(scoring, engine, self._folds)
         access = choose_access(LearnedScreening(), self.settings, engine.custom_objective)
         self._changes = {name: engine.unset(shape.settings) for name, shape in HOSTS.shapes.items()}
+        shapes = [name for name, shape in HOSTS.shapes.items() if self._changes[name] or not shape.settings]
+        # A custom objective's loss is known only along a pilot's own path.
+        can_blend = access == Access.ROWS and not engine.custom_objective
         self._policy = HostPolicy(
             folds=self._folds,
             n_rows=n_rows,
@@ -81,14 +84,11 @@ class Plan:
             learning_rate=self.settings.learning_rate,
             max_rounds=max_rounds,
             subsample=None if engine.unset({"subsample": 1}) else self.settings.subsample,
-            shapes=[
-                name for name, shape in HOSTS.shapes.items() if self._changes[name] or not shape.settings
-            ],
+            shapes=shapes if can_blend else shapes[:1],
             edits_trees=access >= Access.TREES,
             reads_rows=access == Access.ROWS,
             can_replay=engine.can_replay,
         )
-        can_blend = access == Access.ROWS and not engine.custom_objective
         # Where the host computes the gradients, the loss before the first round counts as infinite.
         with progress_bar(None) as bar, engine.quietly(), np.errstate(invalid="ignore"):
             new_race = partial(self._new_race, bar)

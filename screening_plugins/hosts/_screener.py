@@ -16,7 +16,7 @@ from screening_plugins.screening._params import LearnedScreening, ScreeningParam
 class Screener:
     """A fixed rule, or the learned rule at one threshold, under a host's current settings.
 
-    Under `Access.ROWS`, a run may take each step `stride` times over, as under a higher learning rate.
+    A run may take each step `stride` times over, as under a higher learning rate.
     """
 
     def __init__(

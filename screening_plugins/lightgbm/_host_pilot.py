@@ -33,7 +33,8 @@ class LightGBMPilot:
         self._settings, self._objective, self._has_grown = settings, objective, False
         self._share = len(held_out) / self._cluster.place(len(held_out))[1]
         metric = settings["objective"] if objective is None else "None"
-        booster = new_booster(params, subset(dataset, train), metric=metric)
+        rate = settings.learning_rate * screener.stride
+        booster = new_booster(params, subset(dataset, train), metric=metric, learning_rate=rate)
         booster.add_valid(subset(dataset, held_out), "held out")
         self._host, self._shapes = Host(booster), [(data.n_outputs, len(rows)) for rows in (train, held_out)]
         self.held_out = (

@@ -15,6 +15,7 @@ class Candidate(NamedTuple):
 class Shape(NamedTuple):
     threshold: float
     settings: Mapping[str, Any]  # how it differs from the backend's own, where the user has not spoken
+    is_bagged: bool = True
 
 
 class Defaults(NamedTuple):
@@ -33,6 +34,7 @@ class Defaults(NamedTuple):
         threshold, bag = self.shapes[shape].threshold, self.bag
         if n_rows > self.large_table:
             threshold, bag = min(threshold, self.large_threshold), self.large_bag
+        bag = bag if self.shapes[shape].is_bagged else 1.0
         size = min(max(n_leaves, 8) / 32, 1)  # small trees fit little noise
         return Candidate(threshold * size**1.5, subsample or bag, shape)
 
@@ -60,7 +62,11 @@ TRAINER = Defaults(
     pilot_rate=0.0,
 )
 HOSTS = Defaults(
-    shapes={"": Shape(0.15, {})},
+    shapes={
+        "screened": Shape(0.15, {}),
+        # Each host takes the setting that is spelt as its own.
+        "random": Shape(0.04, {"extra_trees": True, "colsample_bynode": 0.25}, is_bagged=False),
+    },
     enough=300,
     large_table=50_000,
     bag=0.7,

@@ -53,7 +53,7 @@ class HostPolicy(NamedTuple):
     def stride(self) -> int:
         """A few large units are memorised within a few long steps, which is too coarse a count."""
         is_coarse = self.unit_size >= LARGE_UNIT and self.n_rows <= HOSTS.large_table
-        return 1 if is_coarse or self.replays or not self.reads_rows else HOSTS.stride(self.learning_rate)
+        return 1 if is_coarse or self.replays or not self.edits_trees else HOSTS.stride(self.learning_rate)
 
     def candidates(self) -> list[Candidate]:
         found = [HOSTS.candidate(shape, self.n_leaves, self.n_rows, self.subsample) for shape in self.shapes]
@@ -79,12 +79,18 @@ class HostPolicy(NamedTuple):
         """All trials, the best first, and the model. `blend` weighs trials, if their margins can be mixed."""
         race = new_race()
         trials = race.run(self.candidates())
+        # Screening and sampling slow a fit down, which only pays if it may run for long enough.
+        if self.reads_rows and self._needs_refit and race.refit_rounds(trials[0]) > self.max_rounds:
+            rivals = [rival for rival in new_race().run([self._plain]) if rival.best_rounds]
+            trials = sorted([*trials, *rivals], key=lambda trial: trial.criterion.least())
         best = trials[0]
         if self.replays and best.best_rounds:
             return trials, [Member(best, math.ceil(best.best_rounds * (1 + FURTHER_ROUNDS)))]
         if blend is not None and len(trials) > 1:
             members = [self._member(*pair) for pair in zip(trials, blend(trials), strict=True) if pair[1]]
-            if sum(member.n_rounds for member in members) <= self.max_rounds:
+            # Cut short, each member must still come about as far as its pilots did.
+            needed = sum((one.trial.best_rounds - 1) * one.trial.stride / one.stride for one in members)
+            if needed + len(members) <= self.max_rounds + 1:
                 return trials, members
         return trials, [Member(best, race.refit_rounds(best))]
 

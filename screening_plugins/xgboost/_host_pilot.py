@@ -13,8 +13,9 @@ from screening_plugins.hosts._rows import CustomObjective, HeldOutLoss, Objectiv
 from screening_plugins.hosts._screener import Screener
 from screening_plugins.hosts._settings import Access
 from screening_plugins.xgboost._format import SavedModel
-from screening_plugins.xgboost._host import lend
+from screening_plugins.xgboost._host import configure, lend
 from screening_plugins.xgboost._run import Start, XGBoostPlainRun, XGBoostRun, XGBoostTreeRun
+from screening_plugins.xgboost._settings import XGBoostSettings
 
 
 class XGBoostPilot:
@@ -32,6 +33,10 @@ class XGBoostPilot:
     ) -> None:
         self._matrix, self._objective, self._rows = start.matrix, objective, held_out
         self._n_outputs, self._has_grown, self._weights = data.n_outputs, False, None
+        if screener.stride != 1:
+            rate, updater = start.settings.learning_rate * screener.stride, start.settings.named_updater
+            booster = configure(start.booster.copy(), updater, eta=rate, learning_rate=rate)
+            start = start._replace(booster=booster, settings=XGBoostSettings(booster))
         self._margins = np.full((data.n_outputs, len(held_out)), np.nan)
         if isinstance(objective, CustomObjective):
 
