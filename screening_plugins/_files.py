@@ -10,8 +10,10 @@ import os
 import shutil
 import uuid
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -35,7 +37,8 @@ def write_document(path: PathLike, kind: str, content: dict[str, Any]) -> None:
     data = f'{header[:-1]},"content":{body}}}\n'.encode()
     if len(data) > MAX_FILE_BYTES:
         raise ValueError(f"The file would take {len(data):,} bytes; the limit is {MAX_FILE_BYTES:,}.")
-    _replace_file(Path(path).resolve(), data)
+    with replacing(path) as file:
+        file.write(data)
 
 
 def read_document(path: PathLike) -> tuple[str, dict[str, Any]]:
@@ -170,7 +173,10 @@ def _checksum(kind: str, body: str) -> str:
     return hashlib.sha256((_canonical(kind) + body).encode()).hexdigest()
 
 
-def _replace_file(path: Path, data: bytes) -> None:
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """A file to write, which takes the place of `path` only if the block ends well."""
+    path = Path(path).resolve()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot save {path}: the folder {path.parent} does not exist.")
     # In the same folder, since a rename is atomic only within one file system.
@@ -179,7 +185,7 @@ def _replace_file(path: Path, data: bytes) -> None:
         with open(temporary, "xb") as file:
             if path.is_file():
                 shutil.copymode(path, temporary)
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         os.replace(temporary, path)

@@ -18,6 +18,7 @@ KINDS: dict[str, tuple[str, str]] = {
     "ScreeningClassifier": ("screening_plugins", "ScreeningClassifier"),
     "ScreeningRanker": ("screening_plugins", "ScreeningRanker"),
     "ScreeningRegressor": ("screening_plugins", "ScreeningRegressor"),
+    "TableModel": ("screening_plugins.estimators._table_model", "TableModel"),
 }
 
 

@@ -32,7 +32,7 @@ def problem(request, tmp_path_factory):
     x[::10] = np.nan
     if request.param == "multiclass":
         y = pd.qcut(y, 3, labels=["low", "middle", "high"])
-    options, extra = {}, {}
+    options, extra = {}, {"day": pd.to_datetime(random.integers(0, 9000, 150), unit="D")}
     if request.param == "counts":
         extra = {"years": random.uniform(1, 9, 150), "who": np.arange(150) // 2}
         y, options = random.poisson(np.exp(y / 2) * extra["years"]), {"exposure": "years", "group": "who"}
@@ -61,9 +61,10 @@ def test_the_printed_code_fits_the_contenders_model(entry, problem, monkeypatch)
     recipe = replace(recipe, estimator=shortened(recipe.estimator))
     model = recipe.fit(sample)
     script = {}
-    exec(recipe.source(problem.source.call()), script)
+    exec(recipe.source(problem.source.call(), "predict_proba" if sample.n_classes else "predict"), script)
     predictions = recipe.predict(model, sample)
     np.testing.assert_array_equal(recipe.predict(script["model"], sample), predictions)
+    np.testing.assert_array_equal(script["predict"](problem.source.path), predictions)
     constant = np.full(predictions.shape, 1.0 if sample.n_classes else sample.y.mean())
     assert (sample.loss(predictions) < 0.9 * sample.loss(constant)) == (entry is not CONSTANT)
     assert bool(read_pilot_curve(model)) == ("screening" in entry.name.lower())
@@ -151,5 +152,5 @@ def test_every_contender_that_stops_does_so_on_auc_though_a_class_is_rare(entry,
     if any(word in entry.name for word in ("early", "creening", "bagged", "tuned")):
         recipe = entry.contender(sample, FitOptions(depth=2, metric=METRICS["auc"]))
         is_refit = "bagged" in entry.name or entry is TUNED
-        assert is_refit or "auc" in recipe.source(Call("a.b")).lower() or "screening" in entry.name
+        assert is_refit or "auc" in recipe.source(Call("a.b"), "").lower()
         assert sample.loss(recipe.predict(recipe.fit(sample), sample), METRICS["auc"]) < 0.3

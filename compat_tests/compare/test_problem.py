@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from compat_tests.compare._files import N_ROWS, assert_reads_as, saved
-from screening_plugins.compare import _grid, _problem, load_table
+from screening_plugins.compare import _problem, load_table
+from screening_plugins.data.files import _grid
 
 
 def test_columns_that_describe_rows_are_no_features(read, frame):

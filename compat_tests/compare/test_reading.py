@@ -116,13 +116,13 @@ def test_another_encoding_is_named_as_the_cause_and_can_be_given(read, frame, en
 
 
 @pytest.mark.parametrize("title", ["", "Sales,2024\n"])
-@pytest.mark.parametrize("typed", ["PRICE", "prcie"])
+@pytest.mark.parametrize("typed", ["PRICES", "prcie"])
 def test_a_mistyped_target_gets_the_nearest_name(read, frame, typed, title):
     with pytest.raises(ValueError, match="Did you mean 'price'"):
         read(title + saved(frame), target=typed)
 
 
-@pytest.mark.parametrize("cell", ["#DIV/0!", "about 12", "12 kg"])
+@pytest.mark.parametrize("cell", ["about 12", "12 kg"])
 def test_a_flaw_in_a_number_column_is_named_by_row_and_value(read, frame, cell):
     frame = frame.astype({"price": object})
     frame.loc[6, "price"] = cell

@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from screening_plugins.compare._dates import read_dates
 from screening_plugins.data import Schema, read_like, read_table
 from screening_plugins.data._units import Units
+from screening_plugins.data.files._dates import read_dates
 
 MOMENTS = pd.Timestamp("1998") + pd.to_timedelta(np.random.default_rng(0).integers(0, 3e14, 300), "us")
 
@@ -63,7 +63,7 @@ def test_text_gives_the_seconds_that_pandas_parses(style):
 def test_a_column_the_time_argument_and_the_command_read_alike(texts, days):
     assert_array_equal(seconds(texts), seconds(pd.to_datetime(days)))
     assert Units.read(3, time=texts).periods.tolist() == [1, 0, 2]
-    assert read_dates(pd.Series(texts), None).tolist() == pd.to_datetime(days, utc=True).tolist()
+    assert read_dates(pd.Series(texts), None)[0].tolist() == pd.to_datetime(days, utc=True).tolist()
 
 
 def test_a_model_that_took_quarters_for_categories_still_does():

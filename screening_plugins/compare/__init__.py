@@ -1,6 +1,7 @@
-"""The `screening-plugins compare` command."""
+"""The `screening-plugins` command."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -48,13 +49,14 @@ def load_sample(
         The column to predict. Needed with `path`.
     **options
         The command's `task`, `group`, `time`, `weight`, `exposure`, `drop`, `categorical`, `decimal`,
-        `date_format`, `encoding`, `sheet` and `max_rows`.
+        `date_format`, `encoding`, `sheet`, `missing` and `max_rows`.
 
     Returns
     -------
     sample
         With `X` and `y` as `load_table` gives them, and `weights`, `groups` and `time`, which are None unless
-        asked for. An exposure divides `y` and multiplies `weights`. `hold_out()` splits it in two.
+        asked for. An exposure divides `y` and multiplies `weights`. `hold_out()` splits it in two,
+        and `read(table)` reads new rows in the same way.
     """
     _require_extra()
     from ._problem import read_problem
@@ -63,15 +65,31 @@ def load_sample(
     return read_problem(Source(None if path is None else str(path), target, **options)).sample
 
 
-def load_table(path: str | PathLike[str] | None = None, target: str | None = None, **options: Any) -> Any:
+def load_table(
+    path: str | PathLike[str] | None = None, target: str | None = None, *, like: Any = None, **options: Any
+) -> Any:
     """The columns and the target of `load_sample`, which takes the same arguments.
+
+    Parameters
+    ----------
+    like : sample or model, optional
+        For a second file: the first one's `load_sample`, or a model that the command saved. Its columns,
+        spellings, notation and classes are used, and nothing is inferred anew. `target` may then be left out.
 
     Returns
     -------
     X : pandas.DataFrame
         Columns of floats or categories.
-    y : numpy.ndarray
+    y : numpy.ndarray or None
         Floats, or for classification the position of each label among the sorted labels.
     """
-    sample = load_sample(path, target, **options)
-    return sample.X, sample.y
+    _require_extra()
+    from ._problem import read_again, read_problem
+    from ._source import Source
+
+    if like is not None:
+        return read_again(like._reader, path, target, options)
+    problem = read_problem(Source(None if path is None else str(path), target, **options))
+    for note in (note for note in problem.notes if "letter cases" in note):
+        warnings.warn(f"{note} Another file may differ: read it with like=load_sample(...).", stacklevel=2)
+    return problem.sample.X, problem.sample.y

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from ._errors import listed
+from screening_plugins.data.files._cells import FEW_VALUES
+from screening_plugins.data.files._errors import listed
+
 from ._features import IDENTIFIER
 from ._problem import Problem
 from ._sample import Sample
@@ -15,6 +17,7 @@ CHECKED_ROWS = 4000
 GIVEAWAY_R2 = 0.97
 GIVEAWAY_LEAVES = 128
 FEWEST_GROUPS = 15
+PLACEHOLDER = re.compile(r"-1|-9|-?9+[789](?:\.9+)?")
 THINGS = "customer|client|user|patient|subject|account|member|household|session|device"
 ENTITY = re.compile(rf"(?i)^({THINGS})$|({THINGS})[\W_]?(no|nr|nbr|number|key)$")
 
@@ -85,13 +88,43 @@ def _group_like(frame: pd.DataFrame, y: np.ndarray) -> tuple[str, str] | None:
     return max(found, key=lambda candidate: candidate[0])[1:] if found else None
 
 
+def _placeholder(column: pd.Series) -> str | None:
+    """A row of nines, or -1, that is far from the other values or is the only negative one."""
+    if column.dtype.kind == "O":  # Among classes, the text of one.
+        column = (
+            pd.to_numeric(column.drop_duplicates(), errors="coerce")
+            if column.nunique() <= FEW_VALUES
+            else column[:0]
+        )
+    values = np.unique(column.dropna().to_numpy(float)) if column.dtype.kind in "iuf" else np.empty(0)
+    values = values[np.isfinite(values)]
+    for value, others in ((values[0], values[1:]), (values[-1], values[:-1])) if len(values) > 2 else ():
+        is_far = np.abs(others - value).min() > np.ptp(others)
+        is_only_negative = value < 0 <= others[0] and (value < -1 or len(others) > FEW_VALUES)
+        if PLACEHOLDER.fullmatch(text := f"{value:.15g}") and (is_far or is_only_negative):
+            return text
+    return None
+
+
+def _placeholders(problem: Problem) -> list[str]:
+    found: dict[str, list[str]] = {}
+    for name in (problem.target, *problem.sample.X.select_dtypes(float)):
+        if value := _placeholder(problem.columns[name]):
+            found.setdefault(value, []).append(name)
+    return [
+        f"{value} looks like a placeholder in {'the target ' * (names[0] == problem.target)}{listed(names)}. "
+        f"If it stands for a gap, pass --missing {f'{names[0]}={value}' if len(names) == 1 else value!r}."
+        for value, names in found.items()
+    ]
+
+
 def find_cautions(problem: Problem) -> list[str]:
-    sample, cautions = problem.sample, []
+    sample, cautions = problem.sample, _placeholders(problem)
     group = None
     if sample.groups is None:
         codes = np.arange(len(sample)) if sample.repeats is None else sample.repeats
         rows = np.sort(np.unique(codes, return_index=True)[1])[: 5 * CHECKED_ROWS]
-        others = [name for name in problem.columns if name not in problem.source.roles.values()]
+        others = problem.columns.columns.drop([problem.target, *problem.source.roles.values()])
         group = _group_like(problem.columns[others].iloc[rows], sample.y[rows])
     if group:
         cautions.append(

@@ -3,7 +3,9 @@
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from importlib.metadata import version
 from io import TextIOWrapper
 from pathlib import Path
@@ -14,25 +16,28 @@ from joblib import cpu_count
 from rich.console import Console
 
 from screening_plugins._extras import require
+from screening_plugins.data.files._errors import InputError, listed
 from screening_plugins.native._common import count_threads
 
 from ._cautions import find_cautions
-from ._contenders import CONTENDERS, TUNED, Entry
-from ._errors import InputError
+from ._contenders import CONSTANT, CONTENDERS, TRAINER, TUNED, WITH_FEATURES, Entry
 from ._folds import default_folds, make_folds
 from ._hosts import FitOptions
+from ._inspect import read_derived
 from ._metrics import choose_metric
+from ._predicting import write_predictions
 from ._problem import Problem, read_problem
 from ._results import Contest
 from ._sample import Sample
+from ._saving import fit_whole
 from ._schedule import run_contenders
 from ._source import DEFAULT_MAX_ROWS, Source
 from ._summary import Summary, summarize
 from ._target import FEWEST_ROWS
-from ._terminal import print_problem, print_summary
+from ._terminal import print_problem, print_remarks, print_summary
 
 INTERRUPTED = 130
-DEMO_FOLDS = 3
+DEMO_FOLDS, MINUTES = 3, 4
 QUESTION, RUN, READING = "The question", "The run", "Reading the table"
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -59,8 +64,17 @@ def _column(text: str, panel: str = QUESTION) -> Any:
     return _option(text, "COLUMN", panel)
 
 
-@app.command()
-def compare(
+Decimal = Annotated[str | None, _option("The decimal mark, '.' or ','.", "MARK", READING)]
+DateFormat = Annotated[str | None, _option("Such as '%d/%m/%Y'.", "FORMAT", READING)]
+Sheet = Annotated[str | None, _option("By default, the one that has the columns.", "NAME", READING)]
+Missing = Annotated[list[str] | None, _option("Such as -999, or age=-1 for one column.", "VALUE", READING)]
+ENCODING = _option("Of a CSV file, such as cp1252.", "NAME", READING)
+
+
+@app.command("fit", help="Fit the trainer, or the best of the contenders in --only, and save it.")
+@app.command("compare")
+def _compare_or_fit(
+    context: typer.Context,
     table: Annotated[
         Path | None, typer.Argument(help="A CSV, .xlsx or Parquet file. Leave it out for a demo.")
     ] = None,
@@ -75,6 +89,7 @@ def compare(
     metric: Annotated[
         str, _option("log_loss, auc or accuracy; rmse, mae or deviance.", "NAME", QUESTION)
     ] = "auto",
+    save: Annotated[Path | None, _option("Fit the advised model on all rows, and save it.", "MODEL")] = None,
     report: Annotated[Path | None, _option("Write one self-contained HTML page.", "FILE")] = None,
     json_path: Annotated[
         Path | None, typer.Option("--json", help="Write the figures.", metavar="FILE")
@@ -82,46 +97,48 @@ def compare(
     tuned: Annotated[
         bool, typer.Option("--tuned", help="Add LightGBM under 20 Optuna trials.", rich_help_panel=RUN)
     ] = False,
+    features: Annotated[
+        bool, typer.Option("--features", help="For fit: derive columns, such as ratios.", rich_help_panel=RUN)
+    ] = False,
     only: Annotated[
         list[str] | None, _option("Run the contenders with this in their name.", "TEXT", RUN)
     ] = None,
     skip: Annotated[list[str] | None, _option("Skip those with this in their name.", "TEXT", RUN)] = None,
-    minutes: Annotated[float, _option("The time limit.", "N", RUN, min=0, max=10**6)] = 4,
+    minutes: Annotated[
+        float | None, _option("The time limit; 4 for a comparison.", "N", RUN, min=0, max=10**6)
+    ] = None,
     folds: Annotated[
         int | None, _option("By default 5; fewer for a large table.", "N", RUN, min=1, max=20)
     ] = None,
-    seed: Annotated[int, _option("Seeds the folds.", "N", RUN, min=0, max=2**32 - 1)] = 0,
+    seed: Annotated[int, _option("Seeds the folds, or fit's trainer.", "N", RUN, min=0, max=2**32 - 1)] = 0,
     threads: Annotated[int | None, _option("For each fit; by default, every core.", "N", RUN, min=1)] = None,
     drop: Annotated[list[str] | None, _column("Leave a column out.", READING)] = None,
     categorical: Annotated[list[str] | None, _column("Read a column as categories.", READING)] = None,
-    decimal: Annotated[str | None, _option("The decimal mark, '.' or ','.", "MARK", READING)] = None,
-    date_format: Annotated[str | None, _option("Such as '%d/%m/%Y'.", "FORMAT", READING)] = None,
-    encoding: Annotated[str, _option("Of a CSV file, such as cp1252.", "NAME", READING)] = "utf-8",
-    sheet: Annotated[str | None, _option("By default, the one that has the target.", "NAME", READING)] = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+    encoding: Annotated[str, ENCODING] = "utf-8",
+    sheet: Sheet = None,
     max_rows: Annotated[
         int, _option("Sample a longer table.", "N", READING, min=FEWEST_ROWS)
     ] = DEFAULT_MAX_ROWS,
 ) -> None:
     """Cross-validate XGBoost, LightGBM, CatBoost and this package on your table, and say which to use."""
-    # Column names are the user's text: never markup, and never a reason to fail on a narrow encoding.
-    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    console, is_fit = _console(), context.info_name == "fit"
     n_threads = threads or min(count_threads(None), cpu_count(only_physical_cores=True))
 
     def make_contest(sample: Sample) -> Contest:
         n_folds = folds or (DEMO_FOLDS if table is None else default_folds(len(sample)))
-        chosen = choose_metric(metric, sample.task)
-        return Contest(
-            sample,
-            make_folds(sample, n_folds, seed, chosen, problem.notes),
-            chosen,
-            FitOptions(n_threads, metric=chosen),
-        )
+        return Contest(sample, make_folds(sample, n_folds, seed, chosen, problem.notes), chosen, options)
 
-    try:
-        entries = _choose(only or [], skip or [], tuned)
-        _check_outputs(table, [path for path in (report, json_path) if path])
+    with _mistakes():
+        if is_fit and not save:
+            raise InputError("Name the model's file with --save.")
+        if features and (only or not is_fit):
+            raise InputError("--features is for fit, in place of --only. Otherwise, pass --only features.")
+        usual = [(WITH_FEATURES if features else TRAINER).name] if is_fit else []
+        entries = _choose(only or usual, skip or [], tuned)
+        _check_outputs([table], [save, report, json_path])
         _import_libraries(entries, report is not None)
         source = Source(
             None if table is None else str(table),
@@ -138,28 +155,95 @@ def compare(
             encoding=encoding,
             sheet=sheet,
             max_rows=max_rows,
+            missing=missing or (),
         )
         problem = read_problem(source)
-        entries = _suitable(entries, problem)
-        contest, cautions = make_contest(problem.sample), find_cautions(problem)
+        entries, chosen = _suitable(entries, problem), choose_metric(metric, problem.sample.task)
+        if save and entries == [CONSTANT]:
+            raise InputError("A constant is not saved. Choose another contender.")
+        options, cautions = FitOptions(n_threads, metric=chosen), find_cautions(problem)
+        if save and is_fit and not (entries[1:] or folds or report or json_path):
+            print_problem(console, problem, None, cautions)
+            given = {"random_state": seed} | ({} if minutes is None else {"time_limit": 60 * minutes})
+            return _save(console, entries[0], problem, replace(options, for_trainer=given), save)
+        minutes = MINUTES if minutes is None else minutes
+        contest = make_contest(problem.sample)
         print_problem(console, problem, contest, cautions)
         contest, results = run_contenders(entries, contest, make_contest, minutes)
-    except (ValueError, ModuleNotFoundError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        raise typer.Exit(2) from error
     interrupted = len(results) < len(entries)
     run = {"seed": seed, "minutes": minutes, "interrupted": interrupted, "cautions": cautions}
     summary = summarize(problem, contest, results, run, explain=bool(report or json_path) and not interrupted)
     print_summary(console, summary)
     if summary["contenders"]:
         _write_outputs(console, summary, json_path, report)
-    raise typer.Exit(INTERRUPTED if interrupted else 0 if summary["contenders"] else 1)
+    ranked = [summary["verdict"]["use"], *(figures["name"] for figures in summary["contenders"])]
+    advised = [entry for name in ranked for entry in entries if entry.name == name and entry is not CONSTANT]
+    if save and advised and not interrupted:
+        with _mistakes():
+            _save(console, advised[0], problem, options, save)
+    elif save:
+        console.print(f"Did not write {save}.", style="yellow")
+    raise typer.Exit(INTERRUPTED if interrupted else 0 if (advised if save else summary["contenders"]) else 1)
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(help="What fit or compare --save wrote.")],
+    table: Annotated[Path, typer.Argument(help="A CSV, .xlsx or Parquet file of new rows.")],
+    output: Annotated[
+        Path | None, _option("A .csv or .parquet file; by default, CSV is printed.", "FILE")
+    ] = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+    encoding: Annotated[str | None, ENCODING] = None,
+    sheet: Sheet = None,
+) -> None:
+    """Write a table's rows with a saved model's predictions. It is read as the training table was."""
+    console = _console(stderr=output is None)
+    with _mistakes():
+        _check_outputs([model, table], [output])
+        notation = {"decimal": decimal, "date_format": date_format, "missing": missing or ()}
+        n_rows, reading = write_predictions(model, table, output, encoding=encoding, sheet=sheet, **notation)
+    print_remarks(console, reading.notes, reading.cautions)
+    if output:
+        console.print(f"Wrote {output}. Rows: {n_rows:,}.")
+
+
+def _console(stderr: bool = False) -> Console:
+    """Column names are the user's text: never markup, and never a reason to fail on a narrow encoding."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=stderr)
+
+
+@contextmanager
+def _mistakes() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # as under `| head`, which typer ends quietly
+        raise
+    except (ValueError, ModuleNotFoundError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise typer.Exit(2) from error
+
+
+def _save(console: Console, entry: Entry, problem: Problem, options: FitOptions, path: Path) -> None:
+    console.print(f"Fitting {entry.name} on {len(problem.sample):,} rows")
+    model = fit_whole(entry, problem, options)
+    model.save(path)
+    if added := read_derived(model):
+        console.print(f"It added {listed(added)}.")
+    console.print(f"Wrote {path}")
 
 
 def _choose(only: Sequence[str], skip: Sequence[str], tuned: bool) -> list[Entry]:
     def matching(texts: Sequence[str]) -> list[Entry]:
+        """A whole name means that contender alone."""
+        names, folded = {entry.name.casefold(): entry for entry in CONTENDERS}, [*map(str.casefold, texts)]
+        parts = [text for text in folded if text not in names]
         return [
-            entry for entry in CONTENDERS if any(text.casefold() in entry.name.casefold() for text in texts)
+            entry for name, entry in names.items() if name in folded or any(part in name for part in parts)
         ]
 
     for text in (*only, *skip):
@@ -182,13 +266,13 @@ def _suitable(entries: list[Entry], problem: Problem) -> list[Entry]:
     return [entry for entry in entries if entry not in unsuited]
 
 
-def _check_outputs(table: Path | None, outputs: Sequence[Path]) -> None:
+def _check_outputs(inputs: Sequence[Path | None], outputs: Sequence[Path | None]) -> None:
     """Fail now, and not after minutes of work."""
-    taken = [table.resolve()] if table else []
-    for path in outputs:
+    taken = [path.resolve() for path in filter(None, inputs)]
+    for path in filter(None, outputs):
         if path.resolve() in taken:
             raise InputError(
-                f"{path} is given twice, and writing it would overwrite the table or the other output."
+                f"{path} is given twice, and writing it would overwrite an input or another output."
             )
         taken.append(path.resolve())
         existed = os.path.lexists(path)

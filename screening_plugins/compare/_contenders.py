@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from screening_plugins.estimators._saved_host import count_days
+
 from ._hosts import (
     Contender,
     FitOptions,
@@ -16,7 +18,7 @@ from ._hosts import (
     weights_of,
     xgboost,
 )
-from ._recipe import Call, Recipe
+from ._recipe import Call, Recipe, Shown
 from ._sample import Sample
 from ._tuning import tuned_lightgbm
 
@@ -27,25 +29,38 @@ def constant(sample: Sample, options: FitOptions) -> Recipe:
 
 def trainer(sample: Sample, options: FitOptions) -> Recipe:
     model = estimator("screening_plugins.Screening", sample, n_jobs=options.threads, progress=False)
-    recipe = Recipe(model, fit_keywords=weights_of(sample) | units_of(sample))
-    recipe = recipe.updated(**options.stopping_on("scoring", "sklearn", sample))
+    recipe = Recipe(model, dated=sample.has_dates, fit_keywords=weights_of(sample) | units_of(sample))
+    recipe = recipe.updated(**options.stopping_on("scoring", "sklearn", sample), **options.for_trainer)
     return recipe.updated(loss="poisson") if sample.counts else recipe
 
 
 def rule_model(sample: Sample, options: FitOptions) -> Recipe:
     model = estimator("screening_plugins.Rule", sample, n_jobs=options.threads)
-    return Recipe(model, fit_keywords=weights_of(sample) | units_of(sample))
+    return Recipe(model, dated=sample.has_dates, fit_keywords=weights_of(sample) | units_of(sample))
 
 
-def catboost_with_conjunctions(sample: Sample, options: FitOptions) -> Recipe:
-    plain = catboost(sample, options)
-    objective = "log_loss" if sample.n_classes else "poisson" if sample.counts else "squared_error"
-    features = Call("screening_plugins.ConjunctionFeatures", objective=objective, n_jobs=options.threads)
-    steps = {features: weights_of(sample) | units_of(sample), plain.estimator: weights_of(sample)}
-    keywords = {
-        f"{step.name.lower()}__{name}": value for step in steps for name, value in steps[step].items()
-    }
-    return replace(plain, estimator=Call("sklearn.pipeline.make_pipeline", *steps), fit_keywords=keywords)
+def trainer_with_features(sample: Sample, options: FitOptions) -> Recipe:
+    return trainer(sample, options).updated(features="auto")
+
+
+def catboost_after(transformer: str) -> Contender:
+    def contender(sample: Sample, options: FitOptions) -> Recipe:
+        plain = catboost(sample, options)
+        objective = "log_loss" if sample.n_classes else "poisson" if sample.counts else "squared_error"
+        features = Call(f"screening_plugins.{transformer}", objective=objective, n_jobs=options.threads)
+        days = (
+            {Call("sklearn.preprocessing.FunctionTransformer", Shown(count_days)): {}}
+            if sample.has_dates
+            else {}
+        )
+        steps = {features: weights_of(sample) | units_of(sample), **days, plain.estimator: weights_of(sample)}
+        keywords = {
+            f"{step.name.lower()}__{name}": value for step in steps for name, value in steps[step].items()
+        }
+        pipeline = Call("sklearn.pipeline.make_pipeline", *steps)
+        return replace(plain, estimator=pipeline, dated=sample.has_dates, fit_keywords=keywords)
+
+    return contender
 
 
 class Entry(NamedTuple):
@@ -58,12 +73,14 @@ class Entry(NamedTuple):
 
 
 CONSTANT = Entry("Constant", constant)
+TRAINER = Entry("Screening trainer", trainer, ours=True, essential=True)
+WITH_FEATURES = Entry("Screening trainer, features", trainer_with_features, ours=True, rival=TRAINER.name)
 # The quick ones come first, so that a run cut short by Ctrl-C or the time limit has the most to show.
 CONTENDERS = (
     CONSTANT,
     Entry("LightGBM defaults", lightgbm),
     Entry("LightGBM bagged refit", bagged_and_refitted(lightgbm), essential=True),
-    Entry("Screening trainer", trainer, ours=True, essential=True),
+    TRAINER,
     Entry("LightGBM early stopping", early_stopped(lightgbm)),
     Entry("LightGBM screening", screened(lightgbm), ours=True, rival="LightGBM bagged refit"),
     Entry("XGBoost defaults", xgboost),
@@ -73,6 +90,9 @@ CONTENDERS = (
     Entry("Rule model", rule_model, ours=True, takes_counts=False),
     Entry("CatBoost early stopping", early_stopped(catboost)),
     Entry("CatBoost defaults", catboost),
-    Entry("CatBoost conjunctions", catboost_with_conjunctions, ours=True, rival="CatBoost defaults"),
+    Entry("CatBoost features", catboost_after("DerivedFeatures"), ours=True, rival="CatBoost defaults"),
+    Entry(
+        "CatBoost conjunctions", catboost_after("ConjunctionFeatures"), ours=True, rival="CatBoost defaults"
+    ),
 )
 TUNED = Entry("LightGBM tuned", tuned_lightgbm)

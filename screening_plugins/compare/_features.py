@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from screening_plugins.data._duplicates import are_copies
-
-from ._cells import FEW_VALUES
-from ._errors import InputError, listed
+from screening_plugins.data.files._cells import FEW_VALUES, as_feature
+from screening_plugins.data.files._errors import InputError, listed
 
 IDENTIFIER = re.compile(r"(?i:(^|[\W_])id|^index|^row_?names|^Unnamed: 0|^__index_level_0__)$|[a-z]I[dD]$")
 ROW_NUMBERS = "they look like row numbers"
@@ -25,16 +24,6 @@ def _why_useless(name: str, column: pd.Series) -> str | None:
     if IDENTIFIER.search(name) and distinct == len(column):
         return ROW_NUMBERS
     return None
-
-
-def as_feature(column: pd.Series) -> pd.Series:
-    if column.dtype.kind == "O":
-        return column.astype(object).where(column.notna(), None).astype("category")
-    if column.dtype.kind == "M":
-        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
-    if column.dtype.kind == "m":
-        column = column / pd.Timedelta(days=1)
-    return column.astype(float).replace([np.inf, -np.inf], np.nan)
 
 
 def _counts_rows(column: pd.Series) -> bool:
@@ -66,7 +55,7 @@ def read_features(frame: pd.DataFrame, y: np.ndarray, kept: Sequence[str], notes
     if frame.columns.empty:
         raise InputError(" ".join(["No column is left to predict from.", *notes]))
     if dates := [name for name in frame if frame[name].dtype.kind == "M"]:
-        notes.append(f"Read dates as days since 1970: {listed(dates)}.")
+        notes.append(f"Read as dates: {listed(dates)}.")
     if infinite := [name for name in frame.select_dtypes("floating") if np.isinf(frame[name]).any()]:
         notes.append(f"Read infinite values as missing: {listed(infinite)}.")
     return pd.DataFrame({name: as_feature(column) for name, column in frame.items()}).reset_index(drop=True)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from screening_plugins.data._splits import N_PARTS, Sides, sides
+from screening_plugins.data.files._errors import InputError
 
-from ._errors import InputError
 from ._metrics import METRICS, Metric
 from ._sample import Sample
 
@@ -16,7 +16,7 @@ BLOCKS_OF_TIME = 8  # Errors of neighbouring periods go together, so a fold has 
 FEWEST_ROWS_OF_A_FIT = 8
 
 
-class Fold(NamedTuple):
+class TestedFold(NamedTuple):
     train: np.ndarray
     test: np.ndarray
     clusters: np.ndarray  # for each tested row, a number that rows share if their errors may go together
@@ -65,7 +65,7 @@ def _clusters(sample: Sample, test: np.ndarray) -> np.ndarray:
     return ranks
 
 
-def make_folds(sample: Sample, n_folds: int, seed: int, metric: Metric, notes: list[str]) -> list[Fold]:
+def make_folds(sample: Sample, n_folds: int, seed: int, metric: Metric, notes: list[str]) -> list[TestedFold]:
     pairs, n_unseen = [], 0
     for trains, tests in _sides(sample, n_folds, seed):
         if sample.n_classes:
@@ -87,6 +87,6 @@ def make_folds(sample: Sample, n_folds: int, seed: int, metric: Metric, notes: l
     is_even = sample.units.codes is None and sample.weights is None
     sizes = np.array([1.0 if is_even else weights[test].sum() for _, test in pairs])
     return [
-        Fold(train, test, _clusters(sample, test), float(share))
+        TestedFold(train, test, _clusters(sample, test), float(share))
         for (train, test), share in zip(pairs, sizes / sizes.sum(), strict=True)
     ]

@@ -1,10 +1,10 @@
 """Recipes for XGBoost, LightGBM and CatBoost, each with its own handling of categories."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import pandas as pd
+from screening_plugins.estimators._saved_host import name_missing_categories, number_columns
 
 from ._inspect import count_rounds
 from ._metrics import Metric
@@ -25,24 +25,13 @@ class FitOptions:
     threads: int = 1
     depth: int = 6
     metric: Metric | None = None  # to stop on; by default, the training loss
+    for_trainer: Mapping[str, Any] = field(default_factory=dict)
 
     def stopping_on(self, keyword: str, library: str, sample: Sample) -> dict[str, str]:
         name = self.metric and self.metric.name_in(library, sample.task)
         if name == "AUC" and sample.weights is not None:  # CatBoost's alone would ignore them
             name += ":use_weights=true"
         return {keyword: name} if name else {}
-
-
-# The hosts refuse some characters in column names, so they are given positions instead.
-def number_columns(X: pd.DataFrame) -> pd.DataFrame:
-    return X.set_axis(range(X.shape[1]), axis=1)
-
-
-def name_missing_categories(X: pd.DataFrame) -> pd.DataFrame:
-    X = X.copy()
-    for name in X.select_dtypes("category"):
-        X[name] = X[name].astype(object).fillna("(missing)").astype(str).astype("category")
-    return X
 
 
 def estimator(prefix: str, sample: Sample, **keywords: Any) -> Call:
@@ -133,6 +122,7 @@ def screened(host: Contender) -> Contender:
     def contender(sample: Sample, options: FitOptions) -> Recipe:
         callback = Call(f"screening_plugins.{host.__name__}.ScreeningCallback", **units_of(sample))
         recipe = with_many_rounds(host, sample, options)
+        callback = callback.updated(**options.stopping_on("scoring", "sklearn", sample))
         return (recipe.fitted_with if host is lightgbm else recipe.updated)(callbacks=[callback])
 
     return contender

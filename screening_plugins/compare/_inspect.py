@@ -78,3 +78,9 @@ def read_rules(model: Any) -> list[dict[str, Any]]:
             described["class_index"] = strongest if len(effects) > 1 else 1
         rules.append(described)
     return sorted(rules, key=lambda rule: -(rule["effect"] ** 2) * rule["support"] * (1 - rule["support"]))
+
+
+def read_derived(model: Any) -> list[str]:
+    """The columns that a model derived and kept."""
+    features = model[0] if isinstance(model, Pipeline) else getattr(model, "features_", None)
+    return [*getattr(features, "expressions_", map(str, getattr(features, "rules_", ())))]

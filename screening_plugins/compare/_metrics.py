@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import kl_div
 
-from ._errors import InputError
+from screening_plugins.data.files._errors import InputError
 
 TINY = np.finfo(float).eps
 LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")

@@ -1,23 +1,38 @@
 """Turns the user's file into a task: which rows and columns count, and what is predicted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_diabetes
 
-from ._cells import MISSING, present, read_cells, unify_spellings
-from ._errors import InputError, listed, unknown_column
-from ._features import as_feature, read_features
-from ._file import File, read_file
-from ._grid import TEXT, tidy_name
-from ._numbers import Locale, infer_decimal
+from screening_plugins.data.files._cells import (
+    MISSING,
+    as_feature,
+    present,
+    read_cells,
+    unify_spellings,
+    without_missing,
+)
+from screening_plugins.data.files._errors import InputError
+from screening_plugins.data.files._file import Batch, TableFile
+from screening_plugins.data.files._formats import ColumnFormat
+from screening_plugins.data.files._grid import TEXT, tidy_cells
+from screening_plugins.data.files._locale import Locale, Notation
+from screening_plugins.data.files._names import find_columns, tidy_name, unknown_column
+from screening_plugins.data.files._numbers import infer_decimal
+from screening_plugins.data.files._reader import TableReader
+from screening_plugins.data.files._totals import labelled_totals, remarks, summed_totals, without_rows
+
+from ._features import read_features
 from ._sample import Sample
 from ._source import Source
 from ._target import read_target
-from ._totals import labelled_totals, remarks, summed_totals
 
+DEMO_TARGET = "progression"
 SPREADSHEET_ROWS = 200_000  # A file of up to so many is read whole before it is sampled, to check its totals.
 
 
@@ -25,59 +40,104 @@ SPREADSHEET_ROWS = 200_000  # A file of up to so many is read whole before it is
 class Problem:
     source: Source
     name: str
-    target: str
     sample: Sample
-    classes: list[str]
+    reader: TableReader
+    labels: np.ndarray | None  # of the classes, as numbers, Booleans or text
     notes: list[str]  # each choice that was made for the user
     columns: pd.DataFrame  # of the sample's rows, as typed, with those that are no features
+
+    @property
+    def target(self) -> str:
+        return self.reader.target.name
+
+    @property
+    def classes(self) -> list[str]:
+        """In the file's own words."""
+        return list(self.reader.target.categories)
 
 
 def read_problem(source: Source) -> Problem:
     notes: list[str] = []
-    source = _with_tidy_names(source)
-    target = source.target or "progression"
     if source.path is None:
         name = "scikit-learn's diabetes table"
-        frame = load_diabetes(as_frame=True, scaled=False).frame.rename(columns={"target": "progression"})
-        file = File(frame, len(frame))
+        frame = load_diabetes(as_frame=True, scaled=False).frame.rename(columns={"target": DEMO_TARGET})
+        file, n_rows = Batch(frame), len(frame)
     else:
-        path, most = Path(source.path), max(source.max_rows, SPREADSHEET_ROWS)
-        name, file = path.name, read_file(path, target, source.encoding, source.sheet, most, notes)
+        table = TableFile(Path(source.path), [source.target or ""], source.encoding, source.sheet, 2)
+        name, (file, n_rows) = table.path.name, table.gather(max(source.max_rows, SPREADSHEET_ROWS), notes)
+    source = _with_names_of(file.frame, source)
+    target = source.target or DEMO_TARGET
     frame = _select(file.frame, target, source)
     # Footnotes and rows of units have no target, and must have no say in the columns' types.
     labelled = frame.dropna(subset=target)
     n_unlabelled = len(frame) - len(labelled)
-    labelled = _without(labelled, remarks(labelled, target), "units or remarks", notes)
-    labelled = _without(labelled, labelled_totals(labelled), "totals", notes)
-    typed = _read_columns(labelled, target, source, file, notes)
-    typed = _without(typed, summed_totals(typed), "totals", notes)
-    if len(typed) > source.max_rows or file.n_rows > len(frame):
+    labelled = without_rows(labelled, remarks(labelled, target), "units or remarks", notes)
+    labelled = without_rows(labelled, labelled_totals(labelled), "totals", notes)
+    locale = Locale(source.decimal, file.separator, source.date_format, source.missing)
+    typed, notations = _read_columns(labelled, target, source, locale, file.categories, notes)
+    typed = without_rows(typed, summed_totals(typed), "totals", notes)
+    if len(typed) > source.max_rows or n_rows > len(frame):
         typed = typed.sample(min(source.max_rows, len(typed)), random_state=0).sort_index()
-        notes.append(f"Took a random {len(typed):,} of the {file.n_rows:,} rows; --max-rows changes that.")
-    typed = _without_undescribed_rows(typed, target, source, notes)
+        notes.append(f"Took a random {len(typed):,} of the {n_rows:,} rows; --max-rows changes that.")
+    typed = _without_undescribed_rows(typed, source, notes)
     task = "poisson" if source.task == "auto" and source.exposure else source.task
-    y, classes = read_target(typed.pop(target), len(typed) + n_unlabelled, task, notes)
+    y, labels = read_target(typed[target], len(typed) + n_unlabelled, task, notes)
     typed = typed.loc[y.index]
-    sample = _make_sample(typed, y.to_numpy(), len(classes), source, notes)
-    sample = replace(sample, counts=task == "poisson").with_repeats()
+    sample = _make_sample(
+        typed.drop(columns=target), y.to_numpy(), 0 if labels is None else len(labels), source, notes
+    )
+
+    def format_of(name: str) -> ColumnFormat:
+        return ColumnFormat.of(typed[name], notations.get(name, Notation()))
+
+    outcome = format_of(target) if labels is None else _words_of(labels, y, frame[target])
+    exposure = format_of(source.exposure) if source.exposure else None
+    reader = TableReader(tuple(map(format_of, sample.X)), outcome, exposure, locale, source.encoding)
+    sample = replace(sample, counts=task == "poisson", _reader=reader).with_repeats()
     if sample.repeats is not None:
         n_copies = len(sample) - len(np.unique(sample.repeats))
         notes.append(f"Kept the rows that repeat another row in one fold with it: {n_copies:,}.")
-    return Problem(source, name, target, sample, classes, notes, typed.reset_index(drop=True))
+    return Problem(source, name, sample, reader, labels, notes, typed.reset_index(drop=True))
 
 
-def _with_tidy_names(source: Source) -> Source:
-    names: dict = {role: tidy_name(name) for role, name in source.roles.items()}
-    for option in ("drop", "categorical"):
+def read_again(
+    reader: TableReader, table: Any, target: str | None, options: dict[str, Any]
+) -> tuple[pd.DataFrame, np.ndarray | None]:
+    """A second table, without the rows whose target is missing or is no class of the first."""
+    if target is None:
+        return reader.read(table, **options).reset_index(drop=True), None
+    X = reader.read(table, [replace(reader.target, name=tidy_name(target)), reader.exposure], **options)
+    y = X.pop(tidy_name(target))
+    if reader.exposure:
+        y = as_feature(y / X.pop(reader.exposure.name))
+    X, y = X[y.notna()].reset_index(drop=True), y.dropna()
+    return X, (y.cat.codes.astype(np.intp) if reader.target.categories else y).to_numpy()
+
+
+def _words_of(labels: np.ndarray, y: pd.Series, written: pd.Series) -> ColumnFormat:
+    """Flags keep the file's spelling, such as TRUE."""
+    words = written[y.index].groupby(y).first() if labels.dtype == bool else labels
+    return ColumnFormat(written.name, "category", categories=tuple(map(str, words)))
+
+
+def _with_names_of(frame: pd.DataFrame, source: Source) -> Source:
+    """Each column that an option names, as the file spells it."""
+
+    def spelled(name: str) -> str:
+        if not (found := find_columns([tidy_name(name)], frame.columns.unique())):
+            raise unknown_column(name, frame.columns)
+        return found[tidy_name(name)]
+
+    names: dict = {role: spelled(name) for role, name in source.roles.items()}
+    for option, check in ("drop", spelled), ("categorical", spelled), ("missing", str):
         given = getattr(source, option)
-        names[option] = tuple(map(tidy_name, [given] if isinstance(given, str) else given))
-    return replace(source, target=source.target and tidy_name(source.target), **names)
+        names[option] = tuple(map(check, [given] if isinstance(given, str) else given))
+    for marker in names["missing"]:
+        spelled(marker.rpartition("=")[0] or frame.columns[0])
+    return replace(source, target=source.target and spelled(source.target), **names)
 
 
 def _select(frame: pd.DataFrame, target: str, source: Source) -> pd.DataFrame:
-    for name in (target, *source.roles.values(), *source.drop, *source.categorical):
-        if name not in frame:
-            raise unknown_column(name, frame.columns)
     if target in source.drop:
         raise InputError(f"The target {target!r} cannot be dropped.")
     for role, name in source.roles.items():
@@ -91,41 +151,47 @@ def _select(frame: pd.DataFrame, target: str, source: Source) -> pd.DataFrame:
     return frame
 
 
-def _without(frame: pd.DataFrame, rows: pd.Index, content: str, notes: list[str]) -> pd.DataFrame:
-    if len(rows):
-        notes.append(f"Left out these rows, as they hold {content}: {listed(rows.tolist())}.")
-    return frame.drop(index=rows)
-
-
 def _read_columns(
-    frame: pd.DataFrame, target: str, source: Source, file: File, notes: list[str]
-) -> pd.DataFrame:
+    frame: pd.DataFrame,
+    target: str,
+    source: Source,
+    locale: Locale,
+    declared: Sequence[str],
+    notes: list[str],
+) -> tuple[pd.DataFrame, dict[str, Notation]]:
     """Give each column its type: numbers, times or text."""
     columns = {
-        name: column.astype(TEXT) if column.dtype.kind == "O" or name in source.categorical else column
+        name: tidy_cells(column.astype(TEXT))
+        if column.dtype.kind == "O" or name in source.categorical
+        else column
         for name, column in frame.items()
     }
+    columns = {name: without_missing(column, source.missing) for name, column in columns.items()}
     untouched = {*source.categorical, source.group}
     texts = [name for name, column in columns.items() if column.dtype.kind == "O" and name not in untouched]
-    labels = {*file.categories} - {*source.roles.values()}
-    if source.task != "auto" or source.exposure:
-        labels = labels | {target} if source.task == "classification" else labels - {target}
+    numeric = {*source.roles.values()}
+    labels = {*declared} - numeric
+    if source.task == "classification":
+        labels.add(target)
+    elif source.task != "auto" or source.exposure:
+        labels, numeric = labels - {target}, numeric | {target}
     # Each value counts once, or one common word, such as "unknown", would outvote the numbers.
     distinct = {name: present(columns[name].drop_duplicates()) for name in texts if name not in labels}
-    locale = Locale(source.decimal or infer_decimal(distinct.values()), file.separator, source.date_format)
+    locale, notations = locale._replace(decimal=source.decimal or infer_decimal(distinct.values())), {}
     if locale.decimal == "," and not source.decimal:
         notes.append("Read commas as decimal marks.")
     for name in texts:
         if name in labels:
             columns[name] = unify_spellings(columns[name], notes)
         else:
-            columns[name] = read_cells(columns[name], distinct[name], locale, notes)
-    return pd.DataFrame(columns)
+            read, notations[name] = read_cells(
+                columns[name], distinct[name], locale, notes, name not in numeric
+            )
+            columns[name] = read if read.dtype.kind == "O" else without_missing(read, source.missing)
+    return pd.DataFrame(columns), notations
 
 
-def _without_undescribed_rows(
-    frame: pd.DataFrame, target: str, source: Source, notes: list[str]
-) -> pd.DataFrame:
+def _without_undescribed_rows(frame: pd.DataFrame, source: Source, notes: list[str]) -> pd.DataFrame:
     """Check the time, weight and exposure, and leave out the rows that lack one."""
     for role, name in source.roles.items():
         if role == "group":

@@ -27,6 +27,16 @@ class Name:
         return self.path
 
 
+@dataclass(frozen=True, repr=False)
+class Shown:
+    """A function that the script defines for itself."""
+
+    function: Callable[..., Any]
+
+    def __repr__(self) -> str:
+        return self.function.__name__
+
+
 class Call:
     """A call of `module.name`, to be made later or shown as source. Arguments may be calls too."""
 
@@ -56,18 +66,20 @@ def _spell(function: str, positional: Sequence[Any], keywords: Mapping[str, Any]
     return f"{function}(\n" + "".join(indent(f"{argument},\n", "    ") for argument in arguments) + ")"
 
 
-def _imports(value: Any) -> Iterator[str]:
+def _parts(value: Any) -> Iterator[Any]:
+    yield value
     if isinstance(value, Call):
-        yield f"from {value.module} import {value.name}"
         value = [*value.arguments, *value.keywords.values()]
     if isinstance(value, list):
         for item in value:
-            yield from _imports(item)
+            yield from _parts(item)
 
 
 def _make(value: Any, variables: object) -> Any:
     if type(value) in (list, tuple):
         return type(value)(_make(item, variables) for item in value)
+    if isinstance(value, Shown):
+        return value.function
     if isinstance(value, Name):
         return attrgetter(value.path)(variables)
     return value.make(variables) if isinstance(value, Call) else value
@@ -83,6 +95,7 @@ class Recipe:
     estimator: Call
     prepare: Callable[[pd.DataFrame], pd.DataFrame] | None = None
     validated: bool = False
+    dated: bool = False  # It takes datetimes, and not days since 1970.
     fit_keywords: Mapping[str, Any] = field(default_factory=dict)
     validation_keywords: Mapping[str, Any] = field(default_factory=lambda: {"eval_set": [(X_VALID, Y_VALID)]})
 
@@ -93,7 +106,8 @@ class Recipe:
         return replace(self, fit_keywords={**self.fit_keywords, **keywords})
 
     def _columns(self, sample: Sample) -> pd.DataFrame:
-        return self.prepare(sample.X) if self.prepare else sample.X
+        X = sample.with_dates(sample.X) if self.dated else sample.X
+        return self.prepare(X) if self.prepare else X
 
     def _keywords(self) -> dict[str, Any]:
         return {**self.fit_keywords, **(self.validation_keywords if self.validated else {})}
@@ -112,18 +126,23 @@ class Recipe:
         columns = self._columns(sample)
         return model.predict_proba(columns) if sample.n_classes else model.predict(columns)
 
-    def source(self, load: Call) -> str:
-        """A script that does what `fit` does, on the sample that `load` returns."""
-        imports = set(_imports([load, self.estimator, *self._keywords().values()]))
-        definitions, columns = [], "{}.X"
+    def source(self, load: Call, method: str) -> str:
+        """A script that does what `fit` does on the sample that `load` returns, and defines `predict`."""
+        parts = [*_parts([load, self.estimator, *self._keywords().values()])]
+        imports = {f"from {part.module} import {part.name}" for part in parts if isinstance(part, Call)}
+        functions = [part.function for part in parts if isinstance(part, Shown)]
+        columns = "train.with_dates({})" if self.dated else "{}"
         if self.prepare:
-            imports.add("import pandas as pd")
-            definitions.append(getsource(self.prepare).strip())
+            functions.append(self.prepare)
             columns = f"{self.prepare.__name__}({columns})"
+        if definitions := [getsource(function).strip() for function in functions]:
+            imports.add("import pandas as pd")
         lines = [f"train = {load!r}"]
         if self.validated:
-            lines += ["train, valid = train.hold_out()", f"X_valid = {columns.format('valid')}"]
-        lines += [f"X, y = {columns.format('train')}, train.y", f"model = {self.estimator!r}"]
+            lines += ["train, valid = train.hold_out()", f"X_valid = {columns.format('valid.X')}"]
+        lines += [f"X, y = {columns.format('train.X')}, train.y", f"model = {self.estimator!r}"]
         lines.append(_spell("model.fit", [Name("X"), Name("y")], self._keywords()))
+        new_rows = columns.format("train.read(file_or_frame)")
+        predict = f"def predict(file_or_frame):\n    return model.{method}({new_rows})"
         header = sorted(imports, key=lambda line: (line.startswith("from"), line))
-        return "\n\n".join(["\n".join(header), *definitions, "\n".join(lines)]) + "\n"
+        return "\n\n".join(["\n".join(header), *definitions, "\n".join(lines), predict]) + "\n"

@@ -3,6 +3,7 @@
 import math
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,9 +15,9 @@ from screening_plugins.selection._paired import standard_error
 
 from ._contenders import Entry
 from ._diagnostics import Outcomes
-from ._folds import Fold
+from ._folds import TestedFold
 from ._hosts import FitOptions
-from ._inspect import count_leaves, count_rounds
+from ._inspect import count_leaves, count_rounds, read_derived
 from ._metrics import Metric
 from ._recipe import Recipe
 from ._sample import Sample
@@ -27,7 +28,7 @@ class Contest(NamedTuple):
     """What all contenders of a run share."""
 
     sample: Sample
-    folds: list[Fold]
+    folds: list[TestedFold]
     metric: Metric
     options: FitOptions
 
@@ -45,6 +46,7 @@ class Result:
     rounds: list[int | None] = field(default_factory=list)
     leaves: list[int | None] = field(default_factory=list)
     outcomes: list[Outcomes] = field(default_factory=list)
+    derived: Counter[str] = field(default_factory=Counter)  # how many folds kept each column
     recipe: Recipe | None = None
     model: Any = None
     warning: str | None = None
@@ -84,7 +86,7 @@ def _mean_count(counts: list[int | None]) -> int | None:
     return round(sum(known) / len(known)) if known else None
 
 
-def _run_fold(result: Result, contest: Contest, fold: Fold) -> None:
+def _run_fold(result: Result, contest: Contest, fold: TestedFold) -> None:
     train, test = fold.samples(contest.sample)
     start = time.perf_counter()
     recipe = result.entry.contender(train, contest.options)
@@ -99,6 +101,7 @@ def _run_fold(result: Result, contest: Contest, fold: Fold) -> None:
     result.outcomes.append(Outcomes.of(test, predictions, contest.sample.task))
     result.rounds.append(count_rounds(model))
     result.leaves.append(count_leaves(model))
+    result.derived.update(read_derived(model))
     if result.recipe is None:
         result.recipe, result.model = recipe, model
 

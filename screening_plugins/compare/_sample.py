@@ -1,7 +1,7 @@
 """Rows with their labels, and how some are held out."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from sklearn.model_selection import train_test_split
 from screening_plugins.data import read_table
 from screening_plugins.data._splits import draw_folds
 from screening_plugins.data._units import Units
+from screening_plugins.data.files._reader import TableReader
 
 from ._metrics import Metric, choose_metric
 
@@ -45,6 +46,7 @@ class Sample:
     time: np.ndarray | None = None
     repeats: np.ndarray | None = None
     counts: bool = False
+    _reader: TableReader | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -64,6 +66,20 @@ class Sample:
     @property
     def units(self) -> Units:
         return Units(self.groups, self.time, self.repeats)
+
+    @property
+    def has_dates(self) -> bool:
+        return self._reader is not None and any(one.kind in ("date", "time") for one in self._reader.columns)
+
+    def with_dates(self, X: pd.DataFrame) -> pd.DataFrame:
+        """`X`, or new rows from `read`, with datetimes in place of days since 1970."""
+        return X if self._reader is None else self._reader.with_dates(X)
+
+    def read(self, table: Any, **options: Any) -> pd.DataFrame:
+        """A file or frame of new rows, read in the way that gave `X`. It needs no target."""
+        if self._reader is None:
+            raise ValueError("This sample does not come from `load_sample`.")
+        return self._reader.read(table, **options).reset_index(drop=True)
 
     def with_repeats(self) -> Self:
         return replace(self, repeats=self.units.with_repeats(read_table(self.X), self.y).repeats)
@@ -86,9 +102,6 @@ class Sample:
 
     def hold_out(self) -> tuple[Self, Self]:
         """Rows to train on and rows to stop on: about a fifth, of whole groups and copies, or the latest."""
-        can_stratify = not self.n_classes or np.bincount(self.y).min() >= 1 / VALIDATION_SHARE
-        if self.units.codes is None and can_stratify:
-            return self.split(VALIDATION_SHARE, VALIDATION_SEED)
         folds = draw_folds(self.units, self.y, self.weights, classes=self.n_classes > 0, enough=0)
         if not folds:
             return self.split(max(VALIDATION_SHARE, self.n_classes / len(self)), VALIDATION_SEED)

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 
-from ._errors import InputError
+from screening_plugins.data.files._errors import InputError
+from screening_plugins.data.files._locale import Locale
+
 from ._recipe import Call
 
 DEFAULT_MAX_ROWS = 1_000_000
@@ -29,12 +31,12 @@ class Source:
     encoding: str = "utf-8"
     sheet: str | None = None
     max_rows: int = DEFAULT_MAX_ROWS
+    missing: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.task not in TASKS:
             raise InputError(f"The task is auto, poisson, classification or regression, not {self.task!r}.")
-        if self.decimal not in {None, ".", ","}:
-            raise InputError(f"The decimal mark is '.' or ',', not {self.decimal!r}.")
+        Locale(self.decimal).check()
         if self.path is not None and self.target is None:
             raise InputError("Name the column to predict with --target.")
         if self.path is None and (given := [name for name in FILE_OPTIONS if name in self._given()]):

@@ -8,6 +8,7 @@ from ._contenders import CONSTANT
 from ._diagnostics import calibration, important_columns
 from ._inspect import read_history, read_pilot_curve, read_rules
 from ._problem import Problem
+from ._recipe import Recipe
 from ._results import Contest, Result, cross_validate
 from ._verdict import amount, difference, judge
 
@@ -16,19 +17,25 @@ TOP_RULES = 10
 Summary = dict[str, Any]
 
 
-def describe(problem: Problem, contest: Contest) -> str:
+def describe(problem: Problem, contest: Contest | None) -> str:
     """What is predicted, and how that is tested."""
-    sample, source, n_folds = contest.sample, problem.source, len(contest.folds)
+    sample, source = (contest or problem).sample, problem.source
     task = f"{len(problem.classes)} classes" if problem.classes else "counts" if sample.counts else "numbers"
     target = f"{problem.target!r} ({task})" + (f" per {source.exposure!r}" if source.exposure else "")
     weighted = f", weighted by {source.weight!r}" if source.weight else ""
+    asked = f"Predicting {target} from {sample.X.shape[1]:,} columns and {len(sample):,} rows{weighted}."
+    if contest is None:
+        return asked
+    n_folds = len(contest.folds)
     tests = [f"new values of {source.group!r}"] if source.group else []
     tests += [f"a later {source.time!r}"] if source.time else []
     folds = f"{n_folds} folds" if n_folds > 1 else "One fold"
     folds += f", {'each ' * (n_folds > 1)}tested on {' at '.join(tests)}" if tests else " of shuffled rows"
-    return (
-        f"Predicting {target} from {sample.X.shape[1]:,} columns and {len(sample):,} rows{weighted}. {folds}."
-    )
+    return f"{asked} {folds}."
+
+
+def _code(recipe: Recipe, problem: Problem) -> str:
+    return recipe.source(problem.source.call(), "predict_proba" if problem.classes else "predict")
 
 
 def _figures(result: Result, best: Result, problem: Problem, contest: Contest) -> dict[str, Any]:
@@ -50,7 +57,8 @@ def _figures(result: Result, best: Result, problem: Problem, contest: Contest) -
         "history": read_history(result.model),
         "pilot_curve": read_pilot_curve(result.model),
         "rules": read_rules(result.model)[:TOP_RULES],
-        "code": result.recipe and result.recipe.source(problem.source.call()),
+        "features": [{"expression": text, "folds": count} for text, count in result.derived.most_common()],
+        "code": result.recipe and _code(result.recipe, problem),
     }
 
 
@@ -61,7 +69,7 @@ def _about_the_winner(problem: Problem, contest: Contest, ranked: list[Result], 
     explain = explain and ranked[0].entry is not CONSTANT
     return {
         "winner": ranked[0].name,
-        "code": recipe.source(problem.source.call()),
+        "code": _code(recipe, problem),
         "calibration": calibration(ranked[0].outcomes) if explain else [],
         "important_columns": important_columns(recipe, models, test, contest.metric) if explain else [],
     }

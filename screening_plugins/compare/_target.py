@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from ._cells import FEW_VALUES, MISSING, present
-from ._errors import InputError, listed
+from screening_plugins.data.files._cells import FEW_VALUES, MISSING, present
+from screening_plugins.data.files._errors import InputError, listed
 
 FEWEST_ROWS = 20
 FEWEST_ROWS_OF_A_CLASS = 5
@@ -25,8 +25,10 @@ def _looks_like_classes(labels: pd.Series) -> bool:
     return codes and even and len(counts) <= MOST_CLASSES
 
 
-def read_target(labels: pd.Series, n_rows: int, task: str, notes: list[str]) -> tuple[pd.Series, list[str]]:
-    """The values or class codes of the rows that can be used, and the classes' names."""
+def read_target(
+    labels: pd.Series, n_rows: int, task: str, notes: list[str]
+) -> tuple[pd.Series, np.ndarray | None]:
+    """The values or class codes of the rows that can be used, and the classes' labels."""
     name, is_text = labels.name, labels.dtype.kind == "O"
     if labels.dtype.kind in "mM":
         raise InputError(f"The target {name!r} holds dates or times; it must hold numbers or classes.")
@@ -51,10 +53,10 @@ def read_target(labels: pd.Series, n_rows: int, task: str, notes: list[str]) -> 
         quantities = "regression or --task poisson" if known.min() == 0 else "regression"
         taken, other = ("classes", quantities) if classify else ("quantities", "classification")
         notes.append(f"Took the target's {known.nunique()} values as {taken}; --task {other} changes that.")
-    return _encode_classes(known, notes) if classify else (known.astype(float), [])
+    return _encode_classes(known, notes) if classify else (known.astype(float), None)
 
 
-def _encode_classes(labels: pd.Series, notes: list[str]) -> tuple[pd.Series, list[str]]:
+def _encode_classes(labels: pd.Series, notes: list[str]) -> tuple[pd.Series, np.ndarray]:
     counts = labels.value_counts()
     common = counts.index[counts >= FEWEST_ROWS_OF_A_CLASS]
     kept = labels[labels.isin(common)]
@@ -68,5 +70,6 @@ def _encode_classes(labels: pd.Series, notes: list[str]) -> tuple[pd.Series, lis
     if len(kept) < len(labels):
         rare = listed(map(str, counts.index.difference(common)))
         notes.append(f"Left out the classes of fewer than {FEWEST_ROWS_OF_A_CLASS} rows: {rare}.")
-    codes, classes = pd.factorize(kept, sort=True)
-    return pd.Series(codes, kept.index), [str(label) for label in classes]
+    # Letter case must not decide the order, or two files could number the same classes differently.
+    classes = sorted(common.tolist(), key=lambda one: (one.casefold(), one) if isinstance(one, str) else one)
+    return pd.Series(pd.Index(classes).get_indexer(kept), kept.index), np.array(classes)

@@ -4,28 +4,33 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from screening_plugins.data.files._errors import listed
+
 from ._problem import Problem
 from ._results import Contest
 from ._summary import Summary, describe, shortfalls, table_rows
 
 
-def _print_cautions(console: Console, cautions: list[str]) -> None:
+def print_remarks(console: Console, notes: list[str], cautions: list[str]) -> None:
+    for note in notes:
+        console.print(f"Note: {note}")
     for caution in cautions:
         console.print(f"Caution: {caution}", style="yellow")
 
 
-def print_problem(console: Console, problem: Problem, contest: Contest, cautions: list[str]) -> None:
+def print_problem(console: Console, problem: Problem, contest: Contest | None, cautions: list[str]) -> None:
     console.print(f"{problem.name}. {describe(problem, contest)}")
-    for note in problem.notes:
-        console.print(f"Note: {note}")
-    _print_cautions(console, cautions)
+    print_remarks(console, problem.notes, cautions)
 
 
 def print_summary(console: Console, summary: Summary) -> None:
     if summary["contenders"]:
         _print_table(console, summary)
+        for figures in (figures for figures in summary["contenders"] if figures["features"]):
+            added = listed((column["expression"] for column in figures["features"]), 4)
+            console.print(f"{figures['name']} added {added}.", style="dim")
         _print_verdict(console, summary["verdict"])
-        _print_cautions(console, summary["cautions"])
+        print_remarks(console, [], summary["cautions"])
     # Beside the verdict, which a skipped rival might have changed.
     for line in shortfalls(summary):
         console.print(line, style="yellow")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ._cells import present
+from ._errors import listed
 
 LABEL = r"(?i)(?:.* )?(?:sub-?)?totals?(?: .*)?:?|(?:sum|summe|gesamt|totale|totaal|average|mean|count):?"
 LAST_ROWS = 3
@@ -63,3 +64,10 @@ def summed_totals(frame: pd.DataFrame) -> pd.Index:
             ).any()
             is_total[row] = stands_out and _sums_up(numbers[row], numbers[others])
     return frame.index[is_total]
+
+
+def without_rows(frame: pd.DataFrame, rows: pd.Index, content: str, notes: list[str]) -> pd.DataFrame:
+    if not len(rows):
+        return frame
+    notes.append(f"Left out these rows, as they hold {content}: {listed(sorted(rows.tolist()))}.")
+    return frame.drop(index=rows)

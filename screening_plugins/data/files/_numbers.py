@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ._errors import InputError
+from ._locale import Locale, Notation
 
 OTHER_MARK = {".": ",", ",": "."}
 CURRENCY = "[$€£¥₹]"
@@ -25,25 +25,15 @@ def _pattern(decimal: str) -> str:
 NUMBER = {mark: _pattern(mark) for mark in OTHER_MARK}
 
 
-class Locale(NamedTuple):
-    """What is known of how a file writes numbers and dates."""
-
-    decimal: str | None = None
-    separator: str = ","
-    date_format: str | None = None
-
-
-def undecorated(values: pd.Series) -> pd.Series:
-    """Without a percent or currency sign that all the values share, and with (12) and 12- as -12."""
+def undecorated(values: pd.Series, known_sign: str = "") -> tuple[pd.Series, str]:
+    """Without the percent or currency sign that all the values share, which is returned. (12) is -12."""
     if not len(values) or not values.str.contains("[-)%]$|" + CURRENCY).any():
-        return values
-    if (sign := re.search(f"%|{CURRENCY}", values.iloc[0])) and values.str.contains(
-        sign[0], regex=False
-    ).all():
-        values = values.str.replace(f" ?[{sign[0]}] ?", "", regex=True)
-    return values.str.replace(r"^\(([0-9.,' ]+)\)$", r"-\1", regex=True).str.replace(
-        r"^([0-9.,' ]+)-$", r"-\1", regex=True
-    )
+        return values, ""
+    found = re.search(f"%|{CURRENCY}", values.iloc[0])
+    sign = found[0] if found and values.str.contains(found[0], regex=False).all() else known_sign.strip("%")
+    if sign:
+        values = values.str.replace(f" ?{re.escape(sign)} ?", "", regex=True)
+    return values.str.replace(r"^\(([0-9.,' ]+)\)$|^([0-9.,' ]+)-$", r"-\1\2", regex=True), sign
 
 
 def _decimal_marks(values: pd.Series) -> list[str]:
@@ -55,7 +45,7 @@ def _decimal_marks(values: pd.Series) -> list[str]:
 
 def infer_decimal(columns: Iterable[pd.Series]) -> str | None:
     """The file's decimal mark, if its columns show it: 1,234 could be either, but 12,5 cannot."""
-    possible = (_decimal_marks(undecorated(values)) for values in columns)
+    possible = (_decimal_marks(undecorated(values)[0]) for values in columns)
     certain = {marks[0] for marks in possible if len(marks) == 1}
     return certain.pop() if len(certain) == 1 else None
 
@@ -82,11 +72,14 @@ def _settle_mark(values: pd.Series, separator: str, notes: list[str]) -> str:
     )
 
 
-def read_numbers(values: pd.Series, locale: Locale, notes: list[str]) -> pd.Series | None:
-    values = undecorated(values)
+def read_numbers(
+    values: pd.Series, locale: Locale, notes: list[str], known_sign: str = ""
+) -> tuple[pd.Series, Notation] | None:
+    values, sign = undecorated(values, known_sign)
     if not (marks := _decimal_marks(values)):
         return None
     mark = marks[0] if len(marks) == 1 else locale.decimal or _settle_mark(values, locale.separator, notes)
     plain = values.str.replace(f"[{OTHER_MARK[mark]} '\u2019+]", "", regex=True)
     plain = plain.str.replace(",", ".").str.replace("\u2212", "-")
-    return plain.astype("Int64" if plain.str.fullmatch("-?[0-9]{1,18}").all() else float)
+    numbers = plain.astype("Int64" if plain.str.fullmatch("-?[0-9]{1,18}").all() else float)
+    return numbers, Notation(mark if values.str.contains("[.,]").any() else "", sign)

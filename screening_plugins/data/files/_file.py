@@ -1,9 +1,9 @@
-"""Reads a CSV, Excel or Parquet file into a frame whose index is each row's number in the file."""
+"""Reads a CSV, Excel or Parquet file in batches, whose index is each row's number in the file."""
 
 import codecs
 import csv
 import gzip
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -18,8 +18,10 @@ import pyarrow.parquet as pq
 from screening_plugins._extras import require
 
 from ._errors import InputError, listed
-from ._grid import BATCH_ROWS, HEADER_SEARCH_ROWS, find_header, read_grid, tidy_name
+from ._grid import BATCH_ROWS, HEADER_SEARCH_ROWS, find_header, read_grid
+from ._names import tidy_name
 
+PARQUET, WORKBOOK = {".parquet", ".pq", ".parq"}, {".xlsx", ".xlsm"}
 SEPARATORS = ",;\t|"
 LONGEST_CELL = 2**31 - 1
 # Without these, a gap would turn whole numbers into floats and flags into objects.
@@ -27,58 +29,62 @@ PANDAS_TYPES = {pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype(), pa.boo
 OPAQUE = (pa.types.is_nested, pa.types.is_binary, pa.types.is_large_binary)
 
 
-class File(NamedTuple):
+class Batch(NamedTuple):
     frame: pd.DataFrame
-    n_rows: int  # in the file, of which the frame may hold a sample
     separator: str = ","
     categories: Sequence[str] = ()  # the columns that the file declares to be
 
 
-def read_file(
-    path: Path, target: str, encoding: str, sheet: str | None, max_rows: int, notes: list[str]
-) -> File:
-    if not path.is_file():
-        raise InputError(f"There is no file {str(path)!r}.")
-    suffix = path.suffix.lower()
-    if suffix in {".xls", ".xlsb", ".ods", ".json", ".zip"}:
-        raise InputError(f"{suffix} files are not read. Save the table as CSV, .xlsx or Parquet.")
-    try:
-        if suffix in {".xlsx", ".xlsm"}:
-            return File(*_gather(_read_workbook(path, target, sheet, notes), max_rows))
-        if sheet is not None:
+class TableFile(NamedTuple):
+    path: Path
+    wanted: Sequence[str]  # the columns by which the header is known
+    encoding: str = "utf-8"
+    sheet: str | None = None
+    fewest_columns: int = 1
+
+    def batches(self, notes: list[str]) -> Iterator[Batch]:
+        path, suffix = self.path, self.path.suffix.lower()
+        if not path.is_file():
+            raise InputError(f"There is no file {str(path)!r}.")
+        if suffix in {".xls", ".xlsb", ".ods", ".json", ".zip"}:
+            raise InputError(f"{suffix} files are not read. Save the table as CSV, .xlsx or Parquet.")
+        read = _read_workbook if suffix in WORKBOOK else _read_parquet if suffix in PARQUET else _read_csv
+        if self.sheet is not None and suffix not in WORKBOOK:
             raise InputError("--sheet needs an .xlsx file.")
-        if suffix in {".parquet", ".pq", ".parq"}:
-            return _read_parquet(path, max_rows, notes)
-        return _read_csv(path, target, encoding, max_rows, notes)
-    except UnicodeError as error:
-        raise InputError(
-            f"{path.name} is not in {encoding}. Name its encoding: --encoding cp1252 for Excel's CSV in "
-            "western Europe and the Americas, or --encoding utf-16 for its Unicode text."
-        ) from error
-    except (OSError, EOFError, csv.Error, BadZipFile, pa.ArrowException) as error:
-        raise InputError(f"{path.name} cannot be read: {error}") from error
+        is_empty = True
+        try:
+            for batch in filter(lambda batch: len(batch.frame), read(self, notes)):
+                is_empty = False
+                yield batch
+        except UnicodeError as error:
+            raise InputError(
+                f"{path.name} is not in {self.encoding}. Name its encoding: --encoding cp1252 for Excel's "
+                "CSV in western Europe and the Americas, or --encoding utf-16 for its Unicode text."
+            ) from error
+        except (OSError, EOFError, csv.Error, BadZipFile, pa.ArrowException) as error:
+            raise InputError(f"{path.name} cannot be read: {error}") from error
+        if is_empty:
+            raise InputError("The table has no rows.")
+
+    def gather(self, max_rows: int, notes: list[str]) -> tuple[Batch, int]:
+        """All the rows, or a random `max_rows` with at most twice as many in memory; and their count."""
+        random, keys, n_rows = np.random.default_rng(0), np.empty(0), 0
+        frames: list[pd.DataFrame] = []
+
+        def thinned() -> tuple[list[pd.DataFrame], np.ndarray]:
+            chosen = np.sort(np.argsort(keys)[:max_rows])
+            return [pd.concat(frames).iloc[chosen]], keys[chosen]
+
+        for batch in self.batches(notes):
+            frames.append(batch.frame)
+            keys, n_rows = np.append(keys, random.random(len(batch.frame))), n_rows + len(batch.frame)
+            if len(keys) > 2 * max_rows:
+                frames, keys = thinned()
+        return batch._replace(frame=thinned()[0][0]), n_rows
 
 
-def _gather(batches: Iterable[pd.DataFrame], max_rows: int) -> tuple[pd.DataFrame, int]:
-    """All the rows, or a random `max_rows` of them with at most twice as many in memory; and their count."""
-    random, keys, n_rows = np.random.default_rng(0), np.empty(0), 0
-    frames: list[pd.DataFrame] = []
-
-    def thinned() -> tuple[list[pd.DataFrame], np.ndarray]:
-        chosen = np.sort(np.argsort(keys)[:max_rows])
-        return [pd.concat(frames).iloc[chosen]], keys[chosen]
-
-    for batch in batches:
-        frames.append(batch)
-        keys, n_rows = np.append(keys, random.random(len(batch))), n_rows + len(batch)
-        if len(keys) > 2 * max_rows:
-            frames, keys = thinned()
-    if not n_rows:
-        raise InputError("The table has no rows.")
-    return thinned()[0][0], n_rows
-
-
-def _read_csv(path: Path, target: str, encoding: str, max_rows: int, notes: list[str]) -> File:
+def _read_csv(table: TableFile, notes: list[str]) -> Iterator[Batch]:
+    path, encoding = table.path, table.encoding
     try:
         codec = codecs.lookup(encoding).name
         opener = gzip.open if path.suffix.lower() == ".gz" else open
@@ -93,18 +99,19 @@ def _read_csv(path: Path, target: str, encoding: str, max_rows: int, notes: list
     csv.field_size_limit(LONGEST_CELL)
     with file:
         tops = {separator: list(islice(split(separator), HEADER_SEARCH_ROWS)) for separator in SEPARATORS}
-        separator, header = find_header(tops, target)
-        batches = read_grid(split(separator), header, target, notes, separator)
-        return File(*_gather(batches, max_rows), separator)
+        separator, header = find_header(tops, table.wanted, table.fewest_columns)
+        for frame in read_grid(split(separator), header, notes, separator):
+            yield Batch(frame, separator)
 
 
-def _as_text(cell: object) -> str:
+def as_text(cell: object) -> str:
     """A sheet's 1.125 is certainly no thousand, which a fourth decimal shows."""
     text = "" if cell is None else str(cell)
     return text + "0" if isinstance(cell, float) and text[-4:-3] == "." and text[-3:].isdigit() else text
 
 
-def _read_workbook(path: Path, target: str, sheet: str | None, notes: list[str]) -> Iterator[pd.DataFrame]:
+def _read_workbook(table: TableFile, notes: list[str]) -> Iterator[Batch]:
+    path, sheet = table.path, table.sheet
     try:
         workbook = require("openpyxl", "compare").load_workbook(path, read_only=True, data_only=True)
     except KeyError as error:  # a zip file of something else
@@ -113,17 +120,17 @@ def _read_workbook(path: Path, target: str, sheet: str | None, notes: list[str])
     def cells(name: str) -> Iterator[list[str]]:
         workbook[name].reset_dimensions()  # Some programs record them wrongly, which would cut rows off.
         for row in workbook[name].iter_rows(values_only=True):
-            yield list(map(_as_text, row))
+            yield list(map(as_text, row))
 
     with closing(workbook):
         names = [worksheet.title for worksheet in workbook.worksheets]
         if sheet not in (None, *names):
             raise InputError(f"There is no sheet {sheet!r}. The sheets are {listed(names)}.")
         tops = {name: list(islice(cells(name), HEADER_SEARCH_ROWS)) for name in ([sheet] if sheet else names)}
-        name, header = find_header(tops, target)
+        name, header = find_header(tops, table.wanted, table.fewest_columns)
         if len(tops) > 1:
             notes.append(f"Read the sheet {name!r} of {listed(names)}; --sheet chooses another.")
-        yield from read_grid(cells(name), header, target, notes)
+        yield from map(Batch, read_grid(cells(name), header, notes))
 
 
 def _as_frame(batch: pa.RecordBatch, categories: Sequence[str]) -> pd.DataFrame:
@@ -138,18 +145,15 @@ def _as_frame(batch: pa.RecordBatch, categories: Sequence[str]) -> pd.DataFrame:
     return table.to_pandas(date_as_object=False, types_mapper=PANDAS_TYPES.get)
 
 
-def _read_parquet(path: Path, max_rows: int, notes: list[str]) -> File:
-    with path.open("rb") as stream, pq.ParquetFile(stream) as file:
+def _read_parquet(table: TableFile, notes: list[str]) -> Iterator[Batch]:
+    with table.path.open("rb") as stream, pq.ParquetFile(stream) as file:
         schema = file.schema_arrow
         if opaque := [field.name for field in schema if any(test(field.type) for test in OPAQUE)]:
             notes.append(f"Left out these columns, as they hold lists or bytes: {listed(opaque)}.")
         described = (schema.pandas_metadata or {}).get("columns", [])
         categories = [column["field_name"] for column in described if column["pandas_type"] == "categorical"]
         categories += [field.name for field in schema if pa.types.is_dictionary(field.type)]
-
-        def frames() -> Iterator[pd.DataFrame]:
-            first, kept = 1, [name for name in schema.names if name not in opaque]
-            for batch in file.iter_batches(BATCH_ROWS, columns=kept):
-                yield _as_frame(batch, categories).set_axis(pd.RangeIndex(first, first := first + len(batch)))
-
-        return File(*_gather(frames(), max_rows), categories=list(map(tidy_name, categories)))
+        first, kept = 1, [name for name in schema.names if name not in opaque]
+        for batch in file.iter_batches(BATCH_ROWS, columns=kept):
+            frame = _as_frame(batch, categories).set_axis(pd.RangeIndex(first, first := first + len(batch)))
+            yield Batch(frame, categories=list(map(tidy_name, categories)))

@@ -1,14 +1,14 @@
 """Finds the table in rows of text cells, as a CSV file or a sheet gives them."""
 
-import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, zip_longest
 from statistics import mode
 from typing import NamedTuple
 
 import pandas as pd
 
-from ._errors import InputError, unknown_column
+from ._errors import InputError
+from ._names import name_key, tidy_name, unknown_column
 
 HEADER_SEARCH_ROWS = 20
 BATCH_ROWS = 20_000
@@ -20,14 +20,9 @@ class Header(NamedTuple):
     names: list[str]
 
 
-def tidy_name(name: str) -> str:
-    """A name that was wrapped over two lines is typed on one."""
-    return unicodedata.normalize("NFC", " ".join(name.split()))
-
-
-def _wide_rows(rows: list[list[str]]) -> Iterator[Header]:
+def _wide_rows(rows: list[list[str]], fewest: int) -> Iterator[Header]:
     for number, row in enumerate(rows, 1):
-        if len(row) > 1 and any(row):
+        if len(row) >= fewest and any(row):
             yield Header(number, list(map(tidy_name, row)))
 
 
@@ -36,26 +31,28 @@ def _are_names(row: list[str]) -> bool:
     return cells.is_unique and pd.to_numeric(cells, errors="coerce").isna().all()
 
 
-def find_header(tops: Mapping[str, list[list[str]]], target: str) -> tuple[str, Header]:
-    """The row that names the target, among the top rows under each separator or of each sheet."""
+def find_header(
+    tops: Mapping[str, list[list[str]]], wanted: Sequence[str], fewest: int
+) -> tuple[str, Header]:
+    """The row that names most wanted columns, among the top rows under each separator or of each sheet."""
     if not any(any(row) for rows in tops.values() for row in rows):
         raise InputError("The file is empty.")
-    wide = {key: list(_wide_rows(rows)) for key, rows in tops.items()}
-    if naming := [(key, header) for key, rows in wide.items() for header in rows if target in header.names]:
-        # A title may name the target too, but it has fewer cells, or not as many as the rows below.
-        def likeness(found: tuple[str, Header]) -> tuple[bool, int]:
-            key, header = found
-            return len(header.names) == mode(len(row.names) for row in wide[key]), sum(
-                map(bool, header.names)
-            )
+    wide = {key: list(_wide_rows(rows, fewest)) for key, rows in tops.items()}
+    keys = set(map(name_key, wanted))
 
-        return max(naming, key=likeness)
+    def likeness(found: tuple[str, Header]) -> tuple[int, bool, int]:
+        """A title may name a column too, but it has fewer cells, or not as many as the rows below."""
+        key, (_, names) = found
+        is_usual = len(names) == mode(len(row.names) for row in wide[key])
+        return len(keys & set(map(name_key, names))), is_usual, sum(map(bool, names))
+
+    if not (headers := [(key, header) for key, rows in wide.items() for header in rows]):
+        raise InputError("Only one column was found. Separate columns by commas, semicolons, tabs or bars.")
+    if likeness(best := max(headers, key=likeness))[0]:
+        return best
     # Below the first row, numbers or repeats mark a row as data.
     likely = [row for rows in wide.values() for row in rows if row is rows[0] or _are_names(row.names)]
-    names = [name for header in likely for name in header.names if name]
-    if not names:
-        raise InputError("Only one column was found. Separate columns by commas, semicolons, tabs or bars.")
-    raise unknown_column(target, names)
+    raise unknown_column(wanted[0], [name for header in likely for name in header.names])
 
 
 def _column_names(names: list[str]) -> pd.Index:
@@ -65,7 +62,7 @@ def _column_names(names: list[str]) -> pd.Index:
     return pd.Index([name or f"column {position}" for position, name in enumerate(names, 1)])
 
 
-def _tidy_cells(cells: pd.Series) -> pd.Series:
+def tidy_cells(cells: pd.Series) -> pd.Series:
     """Spreadsheets and web pages put no-break spaces between words and between thousands."""
     if cells.str.contains("[^\x00-\x7f]").any():
         cells = cells.str.replace("[\u00a0\u202f]", " ", regex=True).str.normalize("NFC")
@@ -84,7 +81,7 @@ def _check_quotes(frame: pd.DataFrame, separator: str, width: int) -> None:
 
 
 def read_grid(
-    rows: Iterator[list[str]], header: Header, target: str, notes: list[str], separator: str | None = None
+    rows: Iterator[list[str]], header: Header, notes: list[str], separator: str | None = None
 ) -> Iterator[pd.DataFrame]:
     """The rows below the header, in batches, without those that are empty or repeat the header."""
     names, first, short = _column_names(header.names), header.row + 1, []
@@ -94,7 +91,7 @@ def read_grid(
         numbers = pd.RangeIndex(first, first := first + len(batch))
         # With the names on top, there are at least as many columns as names.
         columns = (pd.Series(cells[1:], numbers, TEXT) for cells in zip_longest(names, *batch, fillvalue=""))
-        frame = pd.DataFrame(dict(enumerate(map(_tidy_cells, columns))))
+        frame = pd.DataFrame(dict(enumerate(map(tidy_cells, columns))))
         if separator:
             _check_quotes(frame, separator, len(names))
         if len(overlong := frame.iloc[:, len(names) :].dropna(how="all")):
@@ -103,10 +100,10 @@ def read_grid(
                 "Name every column, and put quotes around values that contain the separator."
             )
         frame = frame.iloc[:, : len(names)].set_axis(names, axis=1)
-        labels = frame.iloc[:, list(names).index(target)]
+        n_filled = frame.count(axis=1)
         if separator:
-            short += list(numbers[labels.notna() & (pd.Series(map(len, batch), numbers) < len(names))])
-        yield frame[labels.fillna("") != target].dropna(how="all")
+            short += list(numbers[(n_filled > 1) & (pd.Series(map(len, batch), numbers) < len(names))])
+        yield frame[n_filled > frame.eq(header.names[: len(names)]).sum(axis=1)]
     if short:
         notes.append(
             f"Rows with fewer fields than the header: {len(short):,}, from row {short[0]} on. "

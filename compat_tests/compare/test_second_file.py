@@ -1,0 +1,184 @@
+"""A second table is read as the first was, or refused by name."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from compat_tests.compare._files import saved
+from screening_plugins.compare import load_sample, load_table
+from screening_plugins.data.files import _grid, _reader
+
+RANDOM, N_ROWS = np.random.default_rng(0), 60
+DAYS = pd.Timestamp("2024-01-01") + pd.to_timedelta(RANDOM.integers(0, 300, N_ROWS), "D")
+CLEAN = pd.DataFrame(
+    {
+        "town": RANDOM.choice(["Lima", "São Paulo", "N/A"], N_ROWS),
+        "zip": RANDOM.choice(["00501", "01234", "20095"], N_ROWS),
+        "price": (3000 * RANDOM.random(N_ROWS)).round(2),
+        "visits": RANDOM.integers(900, 5000, N_ROWS),
+        "share": RANDOM.integers(2, 60, N_ROWS),
+        "member": RANDOM.random(N_ROWS) < 0.5,
+        "day": DAYS,
+    }
+)
+WRITTEN = CLEAN.assign(
+    price=CLEAN["price"].map("${:,.2f}".format),
+    share=CLEAN["share"].map("{}%".format),
+    day=DAYS.strftime("%d/%m/%Y"),
+)
+EXPECTED = CLEAN.assign(day=(DAYS - pd.Timestamp(0)).days).astype(
+    dict.fromkeys(CLEAN, float) | dict.fromkeys(["town", "zip"], "category")
+)
+SERIALS = (DAYS - pd.Timestamp("1899-12-30")).days
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    path = tmp_path_factory.mktemp("first") / "first.csv"
+    WRITTEN.assign(y=["no", "Yes"] * 30).to_csv(path, index=False)
+    return load_sample(path, "y")
+
+
+@pytest.fixture
+def second(first, tmp_path):
+    def read(content, sample=first, **options):
+        (tmp_path / "second.csv").write_text(content, "utf-8")
+        return sample.read(tmp_path / "second.csv", **options)
+
+    return read
+
+
+def assert_same(X, expected=EXPECTED):
+    pd.testing.assert_frame_equal(X, expected.reset_index(drop=True), check_exact=True)
+
+
+SAVINGS = {
+    "as before": saved(WRITTEN),
+    "without signs": saved(CLEAN),
+    "other order, more columns": saved(WRITTEN.iloc[:, ::-1].assign(y="?", note="a, b")),
+    "header in capitals": saved(WRITTEN.rename(columns=str.upper)),
+    "values in capitals": saved(WRITTEN.assign(town=CLEAN["town"].str.upper())),
+    "a full stop, wide letters": saved(WRITTEN).replace("Lima", "Lima.", 3).replace("Lima,", "\uff2cima,", 3),
+    "another word for no value": saved(WRITTEN).replace("N/A", "", 3).replace("N/A", "null", 3),
+    "leading zeros lost": saved(WRITTEN.astype({"zip": int})),
+    "serial dates": saved(WRITTEN.assign(day=SERIALS)),
+    "some serial dates": saved(WRITTEN.assign(day=[*SERIALS[:40], *WRITTEN["day"][40:]])),
+    "month first": saved(WRITTEN.assign(day=DAYS.strftime("%m/%d/%Y"))),
+    "fractions": saved(WRITTEN.assign(share=CLEAN["share"] / 100)),
+    "flags as numbers": saved(WRITTEN.astype({"member": int})),
+    "German": saved(CLEAN.assign(visits=CLEAN["visits"].map("{:_}".format)), sep=";", decimal=",").replace(
+        "_", "."
+    ),
+    "title, units, footnotes": "Leads\n\n"
+    + saved(WRITTEN).replace("\n", "\n,,USD,,%,,\n", 1)
+    + "\nOur shops\nDraft\n",
+    "dashes for units": saved(WRITTEN).replace("\n", "\n,,-,-,-,,\n", 1),
+    "a labelled total": saved(WRITTEN) + "Total,,1,2,3,,\n",
+    "a sum": saved(WRITTEN) + f",,{CLEAN['price'].sum():.2f},{CLEAN['visits'].sum()},,,\n",
+}
+
+
+def test_the_first_table_keeps_codes_as_text(first):
+    assert_same(first.X)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("saving", SAVINGS)
+def test_a_second_file_gives_the_same_values_however_it_was_saved(second, saving):
+    assert_same(second(SAVINGS[saving]))
+
+
+def test_a_row_alone_is_read_as_among_the_others(second):
+    """Alone, it cannot show the order of day and month, what its mark means, or the other categories."""
+    rows = WRITTEN.assign(visits=CLEAN["visits"].map("{:,}".format))[DAYS.day <= 12][:4]
+    for row in rows.index:
+        assert_same(second(saved(rows.loc[[row]])), EXPECTED.loc[[row]])
+
+
+FRAMES = {
+    "text": lambda: WRITTEN.astype(str).set_axis([7] * N_ROWS),
+    "typed": lambda: CLEAN,
+    "objects": lambda: CLEAN.astype(object),
+    "categories": lambda: WRITTEN.astype("category"),
+    "as pandas reads it": lambda: WRITTEN.astype({"zip": int}).replace("N/A", np.nan),
+    "serial dates": lambda: CLEAN.assign(day=SERIALS),
+    "already read": lambda: EXPECTED,
+    "polars": lambda: pl.from_pandas(WRITTEN),
+    "dicts": lambda: WRITTEN.to_dict("records"),
+}
+
+
+@pytest.mark.parametrize("kind", FRAMES)
+def test_a_frame_is_read_as_a_file_is(first, kind):
+    assert_same(first.read(FRAMES[kind]()))
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "cause"),
+    [
+        ("price", "#DIV/0!", "'price', row 3 holds '#DIV/0!'"),
+        ("zip", "#REF!", "'zip', row 3 holds '#REF!'"),
+        ("visits", "many", "'visits' held numbers in training, but row 3 holds 'many'"),
+        ("day", "soon", "row 3 has 'soon'"),
+        ("day", "2024", "'day' held dates in training, but row 3"),
+    ],
+)
+def test_a_flawed_cell_is_named_and_can_be_declared_missing(second, column, value, cause):
+    content = saved(WRITTEN.astype(object).assign(**{column: lambda f: f[column].mask(f.index == 1, value)}))
+    with pytest.raises(ValueError, match=cause):
+        second(content)
+    assert np.flatnonzero(second(content, missing=[value])[column] != EXPECTED[column]).tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (saved(WRITTEN).replace("$", "€"), "They were in \\$"),
+        (saved(WRITTEN.assign(share=0.4)), "percent or a fraction"),
+        (saved(WRITTEN.rename(columns={"price": "cost"})), "lacks: 'price'. Its other columns are 'cost'"),
+        (saved(WRITTEN.assign(Day=1).rename(columns={"day": "DAY"})), "Two columns are named 'day'"),
+        (saved(WRITTEN.assign(visits=DAYS)), "'visits' held numbers"),
+        (saved(WRITTEN.assign(day="soon")), "'day' held dates"),
+        (saved(WRITTEN[:0]), "no rows"),
+    ],
+)
+def test_what_could_be_misread_is_refused(second, content, cause):
+    with pytest.raises(ValueError, match=cause):
+        second(content)
+
+
+def test_an_unseen_category_is_missing_and_named(second):
+    with pytest.warns(UserWarning, match="never saw in 'town': 'Oslo'. Rows: 2"):
+        assert second(saved(WRITTEN).replace("Lima", "Oslo", 2))["town"].isna().sum() == 2
+
+
+def test_batches_read_alike_and_a_late_change_of_notation_is_refused(second, monkeypatch):
+    monkeypatch.setattr(_grid, "BATCH_ROWS", 10)
+    monkeypatch.setattr(_reader, "BATCH_CELLS", 100)
+    assert_same(second(SAVINGS["a labelled total"]))
+    content = saved(WRITTEN.assign(day=["03/04/2024"] * 59 + ["03/14/2024"]))
+    with pytest.raises(ValueError, match="Pass --date-format"):
+        second(content)
+    assert second(content, date_format="%m/%d/%Y")["day"][0] == pd.Timestamp("2024-03-04").timestamp() / 86400
+
+
+def test_dates_meet_a_model_that_was_fitted_on_serial_numbers(read, second):
+    sample = read(CLEAN.assign(day=SERIALS, y=[0, 1] * 30)).sample
+    np.testing.assert_array_equal(second(saved(CLEAN), sample)["day"], SERIALS)
+
+
+def test_the_first_files_encoding_is_the_default_and_never_garbles_the_second(read, second, tmp_path):
+    content = saved(WRITTEN.assign(y=[0, 1] * 30))
+    sample = read(content.encode("cp1252"), encoding="cp1252").sample
+    assert_same(sample.read(tmp_path / "table.csv"))
+    with pytest.raises(ValueError, match="--encoding utf-8"):
+        second(content, sample)
+
+
+def test_load_table_reads_a_second_file_like_the_first(first, tmp_path):
+    rows = WRITTEN.assign(town=CLEAN["town"].str.upper(), y=["NO", "yes"] * 30)[1:6]
+    rows.to_csv(tmp_path / "second.csv", index=False)
+    X, y = load_table(tmp_path / "second.csv", "y", like=first)
+    assert_same(X, EXPECTED[1:6])
+    assert y.tolist() == first.y[1:6].tolist() == [1, 0, 1, 0, 1]

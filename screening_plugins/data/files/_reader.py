@@ -1,0 +1,234 @@
+"""Reads new tables, as files or frames, in the way that the training table was read."""
+
+import re
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import pandas as pd
+
+from screening_plugins._files import checked_value
+from screening_plugins.data._dates import detect
+
+from ._cells import MISSING, present, without_missing
+from ._dates import LEAST_SHARE, first_in
+from ._errors import InputError, listed
+from ._file import PARQUET, Batch, TableFile, as_text
+from ._formats import ColumnFormat, describe_unseen
+from ._grid import TEXT, tidy_cells
+from ._locale import Locale, Notation
+from ._names import find_columns, tidy_name
+from ._numbers import infer_decimal
+from ._totals import labelled_totals, summed_totals, without_rows
+
+BATCH_CELLS = 4_000_000
+NOT_A_UNIT = r"#|true$|false$|-?inf|(?:.*[^a-z^])?[0-9]"  # unlike kg, m2 and EUR
+PROSE = r"[^\W\d]{2}.* "
+FOOTNOTE = rf"{PROSE}|^\D*$"
+FEWEST_SUMMED_ROWS = 10  # Among fewer, a row may be the sum of the rest by chance.
+
+
+@dataclass(frozen=True)
+class TableReader:
+    """How the training table was read."""
+
+    columns: tuple[ColumnFormat, ...]
+    target: ColumnFormat  # Its categories are the classes, in the order of their codes.
+    exposure: ColumnFormat | None = None
+    locale: Locale = Locale()  # noqa: RUF009
+    encoding: str = "utf-8"
+
+    def with_dates(self, X: pd.DataFrame) -> pd.DataFrame:
+        """Days as datetimes and durations, in which this package's estimators can find weekdays."""
+        X = X.copy()
+        for column in self.columns:
+            if convert := {"date": pd.to_datetime, "time": pd.to_timedelta}.get(column.kind):
+                X[column.name] = convert((X[column.name] * 86_400_000).round(), unit="ms")
+        return X
+
+    def open(self, table: Any, extra: Sequence[ColumnFormat | None] = (), **options: Any) -> "NewTable":
+        return NewTable(self, table, [*self.columns, *filter(None, extra)], **options)
+
+    def read(self, table: Any, extra: Sequence[ColumnFormat | None] = (), **options: Any) -> pd.DataFrame:
+        """Floats and categories: the columns, then the `extra` ones. A file's rows keep their numbers."""
+        reading = self.open(table, extra, **options)
+        X = pd.concat(batch for _, batch in reading)
+        for caution in reading.cautions:
+            warnings.warn(caution, stacklevel=3)
+        return X
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "columns": [column.to_json() for column in self.columns],
+            "target": self.target.to_json(),
+            "exposure": self.exposure and self.exposure.to_json(),
+            "separator": self.locale.separator,
+            "date_format": self.locale.date_format,
+            "missing": self.locale.missing,
+            "encoding": self.encoding,
+        }
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> Self:
+        separator, encoding = (checked_value(content[key], key, str) for key in ("separator", "encoding"))
+        date_format = checked_value(content["date_format"], "date_format", str, type(None))
+        missing = tuple(checked_value(marker, "missing", str) for marker in content["missing"])
+        return cls(
+            tuple(map(ColumnFormat.from_json, content["columns"])),
+            ColumnFormat.from_json(content["target"]),
+            ColumnFormat.from_json(content["exposure"]) if content["exposure"] else None,
+            Locale(None, separator, date_format, missing),
+            encoding,
+        )
+
+
+def _as_frame(table: Any) -> pd.DataFrame:
+    if isinstance(table, dict) and not any(map(pd.api.types.is_list_like, table.values())):
+        table = [table]
+    if isinstance(frame := nw.from_native(table, pass_through=True), nw.DataFrame):
+        table = frame.to_pandas()
+    elif not isinstance(table, dict | list):
+        raise TypeError(f"Pass a path, a data frame or a list of dicts, not {type(table).__name__}.")
+    frame = pd.DataFrame(table).reset_index(drop=True)
+    return frame.set_axis([tidy_name(str(name)) for name in frame.columns], axis=1)
+
+
+def _typed(column: pd.Series) -> pd.Series:
+    """Numbers, times or tidy text."""
+    if column.dtype == object or column.dtype == "category":
+        column = column.astype(object).infer_objects()
+    if column.dtype == object:
+        column = column.map(as_text, na_action="ignore").astype(TEXT)
+    return tidy_cells(column.astype(TEXT)) if column.dtype.kind == "O" else column
+
+
+@dataclass
+class NewTable:
+    """One reading of a file or frame. What it shows of its own notation overrules the training table's."""
+
+    reader: TableReader
+    table: Any
+    formats: list[ColumnFormat]
+    decimal: str | None = None
+    date_format: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    missing: Sequence[str] = ()
+    notes: list[str] = field(default_factory=list, init=False)
+    _unseen: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter), init=False)
+    _shown: dict[str, Notation] = field(default_factory=dict, init=False)  # in earlier batches
+
+    @property
+    def cautions(self) -> list[str]:
+        return [describe_unseen(name, unseen) for name, unseen in self._unseen.items() if unseen]
+
+    def __iter__(self) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+        """For each batch, its rows as they came, and their floats and categories."""
+        self.reader.locale._replace(decimal=self.decimal).check()
+        if not isinstance(self.table, str | PathLike):
+            frame = _as_frame(self.table)
+            yield frame, self._read(self._select(frame), self.reader.locale.separator)
+            return
+        is_sheet = Path(self.table).suffix.lower() not in PARQUET
+        for index, (batch, is_last) in enumerate(self._batches()):
+            cells = self._select(batch.frame)
+            cells = self._without_remarks(batch.frame, cells, index == 0, is_last) if is_sheet else cells
+            X = self._read(cells, batch.separator)
+            if is_sheet and index == 0 and is_last and len(X) >= FEWEST_SUMMED_ROWS:
+                numbers = X[[one.name for one in self.formats if one.kind == "number"]]
+                labels = batch.frame.loc[X.index].set_axis(range(batch.frame.shape[1]), axis=1)
+                X = without_rows(X, summed_totals(labels.join(numbers)), "totals", self.notes)
+            yield batch.frame.loc[X.index], X
+
+    def _batches(self) -> Iterator[tuple[Batch, bool]]:
+        """Large ones, which show more of the notation; and whether each is the last."""
+        names, held = [one.name for one in self.formats], []
+        file = TableFile(Path(self.table), names, self.encoding or self.reader.encoding, self.sheet)
+        for batch in file.batches(self.notes):
+            held.append(batch.frame)
+            if sum(frame.size for frame in held[:-2]) >= BATCH_CELLS:  # The closing rows stay together.
+                yield batch._replace(frame=pd.concat(held[:-2])), False
+                del held[:-2]
+        yield batch._replace(frame=pd.concat(held)), True
+
+    def _select(self, frame: pd.DataFrame) -> pd.DataFrame:
+        found = find_columns((one.name for one in self.formats), frame.columns)
+        if absent := [one.name for one in self.formats if one.name not in found]:
+            others = [name for name in frame if name not in found.values()]
+            raise InputError(
+                f"The model needs columns that the table lacks: {listed(absent)}."
+                + (f" Its other columns are {listed(others)}." if others else "")
+            )
+        return pd.DataFrame({name: _typed(frame[there]) for name, there in found.items()})
+
+    def _without_remarks(
+        self, frame: pd.DataFrame, cells: pd.DataFrame, first: bool, last: bool
+    ) -> pd.DataFrame:
+        """Units under the names, and totals and footnotes at the end. A row with a known category is data."""
+        numeric = [one.name for one in self.formats if one.kind != "category"]
+
+        def is_strange(row: int) -> bool:
+            texts = ((one, cells.at[row, one.name]) for one in self.formats)
+            return not any(one.code_of(text) >= 0 for one, text in texts if isinstance(text, str))
+
+        def is_footnote(row: int) -> bool:
+            filled = frame.loc[row].dropna()
+            return len(filled) == 1 and bool(
+                re.search(PROSE if frame.shape[1] < 3 else FOOTNOTE, filled.iloc[0])
+            )
+
+        remarks = [*takewhile(is_footnote, frame.index[:0:-1])] if last else []
+        has_units = first and len(frame) > 1 and numeric and len(present(cells[numeric].iloc[0], MISSING))
+        if has_units and not frame.iloc[0].dropna().str.match(NOT_A_UNIT, case=False).any():
+            remarks.append(frame.index[0])
+        cells = without_rows(cells, pd.Index(filter(is_strange, remarks)), "units or remarks", self.notes)
+        totals = labelled_totals(frame.loc[cells.index]) if last and len(cells) > 1 else ()
+        return without_rows(cells, pd.Index(filter(is_strange, totals)), "totals", self.notes)
+
+    def _read(self, cells: pd.DataFrame, separator: str) -> pd.DataFrame:
+        trained = self.reader.locale
+        missing = [*trained.missing, *self.missing]
+        columns = {name: without_missing(column, missing) for name, column in cells.items()}
+
+        def distinct(kind: str) -> Iterator[pd.Series]:
+            chosen = (columns[one.name] for one in self.formats if one.kind == kind)
+            return (present(column.drop_duplicates()) for column in chosen if column.dtype.kind == "O")
+
+        decimal = self.decimal or infer_decimal(distinct("number"))
+        orders = {first_in(detect(values.tolist(), LEAST_SHARE)) for values in distinct("date")} - {""}
+        locale = Locale(decimal, separator, self.date_format or (None if orders else trained.date_format))
+        for one in self.formats:
+            if one.kind == "category":
+                columns[one.name] = one.read_categories(columns[one.name], self._unseen[one.name])
+                self._check_encoding(one)
+                continue
+            usual = Notation(
+                mark=one.notation.mark if separator == trained.separator else "",
+                first=min(orders) if len(orders) == 1 else one.notation.first,
+            )
+            values, notation = one.read_values(columns[one.name], locale, self._shown.get(one.name, usual))
+            columns[one.name] = without_missing(values.rename(one.name), missing)
+            self._remember(one.name, notation)
+        return pd.DataFrame(columns)
+
+    def _remember(self, name: str, notation: Notation) -> None:
+        if not (notation.mark or notation.first):
+            return
+        if self._shown.setdefault(name, notation._replace(sign="")) != notation._replace(sign=""):
+            raise InputError(
+                f"Column {name!r} is written otherwise than its first rows seemed to be. "
+                f"Pass {'--decimal' if notation.mark else '--date-format'}."
+            )
+
+    def _check_encoding(self, column: ColumnFormat) -> None:
+        """The training file's encoding is the default, and would garble a file in UTF-8 without an error."""
+        if self.encoding is None and (unseen := self._unseen[column.name]):
+            for text in (one for one in column.categories if not one.isascii()):
+                if text.encode().decode(self.reader.encoding, "replace") in unseen:
+                    raise InputError(f"This file is not in {self.reader.encoding}. Pass --encoding utf-8.")
