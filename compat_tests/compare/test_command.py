@@ -9,11 +9,13 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMRegressor
 from sklearn.metrics import mean_poisson_deviance
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import cross_val_score
 
-from screening_plugins.compare import _command, _schedule, _tuning, load_table, main
+from screening_plugins.compare import _command, _schedule, _tuning, load_sample, load_table, main
 from screening_plugins.compare._contenders import CONTENDERS, Entry
+from screening_plugins.compare._folds import make_folds
 from screening_plugins.compare._hosts import catboost, lightgbm
+from screening_plugins.compare._metrics import METRICS
 from screening_plugins.compare._time_limit import OutOfTime
 
 HOSTILE = ["<script>alert(1)</script>", "=1+1", "[/bold]"]
@@ -24,6 +26,10 @@ def run(*arguments):
     with pytest.raises(SystemExit) as stop:
         main(["compare", *map(str, arguments)])
     return stop.value.code
+
+
+def two_folds(sample):
+    return [(fold.train, fold.test) for fold in make_folds(sample, 2, 0, METRICS["rmse"], [])]
 
 
 @pytest.fixture
@@ -44,7 +50,7 @@ def test_the_demo_figures_are_those_of_an_independent_cross_validation(tmp_path,
     expected = -cross_val_score(
         LGBMRegressor(verbose=-1, n_jobs=1),
         *load_table(),
-        cv=KFold(2, shuffle=True, random_state=0),
+        cv=two_folds(load_sample()),
         scoring="neg_root_mean_squared_error",
     )
     defaults, screening = figures["LightGBM defaults"], figures["LightGBM screening"]
@@ -144,7 +150,7 @@ def test_an_exposure_is_an_offset_and_the_constant_is_the_overall_rate(tmp_path)
     )
     assert "Actual rate" in (tmp_path / "out.html").read_text(encoding="utf-8")
     deviance = 0
-    for train, test in KFold(2, shuffle=True, random_state=0).split(frame):
+    for train, test in two_folds(load_sample(tmp_path / "table.parquet", "y", exposure="years")):
         expected = frame["years"][test] * frame["y"][train].sum() / frame["years"][train].sum()
         deviance += len(test) * mean_poisson_deviance(frame["y"][test], expected)
     model, constant = summary["contenders"]
