@@ -8,12 +8,15 @@ import pytest
 import scipy.sparse
 
 from screening_plugins.data import read_table
-from screening_plugins.data._duplicates import find_repeats
 from screening_plugins.data._units import Units, merge_copies
 
 ORDER = np.array([2, 0, 1, 0, 2])
 DAYS = pd.to_datetime(["2023-12-31", "2024-02-01", "2024-10-01"])[ORDER]
 BIG = 2**60 + ORDER
+
+
+def find_repeats(table, y):
+    return Units().with_repeats(table, y).repeats
 
 
 def same_partition(one, other):

@@ -1,124 +1,136 @@
-"""Finding rows that are copies of each other, as a join, a bootstrap or oversampling leaves them."""
+"""The one search for rows that are copies, as a join, a bootstrap or oversampling leaves them."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from screening_plugins.data._table import Table
-from screening_plugins.data._targets import on_host
+from screening_plugins._sampling import draw
+from screening_plugins.data._near_copies import SLIGHT, find_likeness
+from screening_plugins.data._sketch import fingerprint, refine
 
-# A sample of this many times the root of the row count holds about 20 twins for each 1% of repeated rows.
-SAMPLE_PER_ROOT, FEWEST_SAMPLED_TWINS = 64, 10
+# A sample of this many times the root of the row count holds about 10 twins for each 1% of repeated rows.
+SAMPLE_PER_ROOT = 32
+NEGLIGIBLE = 0.02  # twins with a smaller share of the rows' mass cannot mislead a pilot
 OVER_CHANCE = 1.5  # copies make at least so many times the equal pairs that independent columns would
 MIN_AGREEMENT = 0.5  # Cohen's kappa between the labels of equal rows
+BLOCK_ROWS = 2**17
+
+Summary = Callable[[np.ndarray], np.ndarray]  # from a sketch to fewer numbers for each row
 
 
-def find_repeats(table: Table, y: np.ndarray, keys: Sequence[np.ndarray] = ()) -> np.ndarray | None:
-    """A number for each row that equal rows share; or None if the table holds no copies.
+class CopySearch:
+    """`sketch` gives that of some ascending rows, or None if they cannot be read.
 
-    Equal rows are no copies if the columns have so few values that rows coincide by chance. That is decided
-    for the table as a whole. `y` has a label, or a row of them, for each row. Rows whose `keys` differ, such
-    as their group or time, are never equal.
+    `y` has a label, or a row of them, for each row. Rows of different groups or periods are never copies.
+    Only a sample is read, unless it holds twins.
     """
-    n_sampled = int(SAMPLE_PER_ROOT * math.sqrt(table.n_rows))
-    sample = np.arange(table.n_rows)
-    if 2 * n_sampled < table.n_rows:
-        sample = np.sort(np.random.default_rng(0).choice(table.n_rows, n_sampled, replace=False))
-        if np.count_nonzero(_has_twin(hash_rows(table, keys, sample))) < 2 * FEWEST_SAMPLED_TWINS:
+
+    def __init__(
+        self,
+        sketch: Callable[[np.ndarray], np.ndarray | None],
+        y: np.ndarray,
+        groups: np.ndarray | None = None,
+        periods: np.ndarray | None = None,
+    ) -> None:
+        self._sketch, self._has_groups = sketch, groups is not None
+        self._y = np.asarray(y, np.float64).reshape(len(y), -1).T
+        self._keys = [codes for codes in (groups, periods) if codes is not None]
+
+    def find(self) -> np.ndarray | None:
+        """A number for each row that copies share; or None if the table holds no copies.
+
+        Rows also coincide by chance, where columns have few values, so the table is judged as a whole.
+        """
+        rows = sample = np.arange(self._y.shape[1])
+        if 2 * (n_sampled := int(SAMPLE_PER_ROOT * math.sqrt(len(rows)))) < len(rows):
+            sample = np.unique(draw(0, np.arange(n_sampled)) % len(rows)).astype(np.intp)
+        if self._keys and self._are_negligible(sample, self._key_codes(sample)):
             return None
-    hashes = hash_rows(table, keys, np.arange(table.n_rows))
-    _, codes = np.unique(hashes, return_inverse=True)
-    if codes.max() + 1 == table.n_rows:
-        return None
-    return codes if are_copies(codes, on_host(y, "y"), _chance_of_equal_rows(table, keys, sample)) else None
+        if (sketch := self._sketch(sample)) is not None:
+            codes = refine(self._key_codes(sample), sketch)
+            # Rows of one group are alike, and are known to be.
+            if not self._has_groups and (found := self._find_near(sample, sketch, codes)) is not None:
+                return found
+        if self._are_negligible(sample, refine(np.zeros_like(sample), self._y[:, sample])):
+            return None
+        if self._are_negligible(sample, self._number_equal(sample) if sketch is None else codes):
+            return None
+        chance = self._chance_of_equal_cells(sketch) * _chance_of_equal([key[sample] for key in self._keys])
+        if sketch is None or len(sample) < len(rows):
+            if sketch is not None and not _beat_chance(codes, chance):  # which spares reading the rest
+                return None
+            codes = self._number_equal(rows)
+        return codes if are_copies(codes, self._y.T, chance) else None
+
+    def _find_near(self, sample: np.ndarray, sketch: np.ndarray, codes: np.ndarray) -> np.ndarray | None:
+        y, rows = self._y[0, sample], np.arange(self._y.shape[1])
+        distinct = np.sort(np.unique(refine(codes, [y]), return_index=True)[1])
+        likeness = find_likeness(sketch[:, distinct], y[distinct], len(y) / len(rows), NEGLIGIBLE)
+        if likeness is None:
+            return None
+        points = likeness.points(sketch) if len(y) == len(rows) else self._summarize(rows, likeness.points)
+        codes = refine(likeness.link(points), self._keys)
+        # Large sets, in columns of few values, are rather the entries of a lookup table.
+        size = np.bincount(codes)[codes].mean()
+        chance = _chance_of_equal(sketch[likeness.lines]) * max(size * (size - 1), 1)
+        return codes if _beat_chance(codes, chance) and likeness.agree(codes, self._y[0]) else None
+
+    def _summarize(self, rows: np.ndarray, summary: Summary, block_rows: int = BLOCK_ROWS) -> np.ndarray:
+        blocks = np.array_split(rows, math.ceil(len(rows) / block_rows))
+        return np.hstack([summary(np.asarray(self._sketch(block))) for block in blocks])
+
+    def _key_codes(self, rows: np.ndarray) -> np.ndarray:
+        return refine(np.zeros_like(rows), [key[rows] for key in self._keys])
+
+    def _number_equal(self, rows: np.ndarray) -> np.ndarray:
+        """A number from 0 for each of `rows`, which those share that are equal in every key and column."""
+        return refine(self._key_codes(rows), self._summarize(rows, fingerprint))
+
+    def _chance_of_equal_cells(self, sketch: np.ndarray | None) -> float:
+        return 0.0 if sketch is None else _chance_of_equal(sketch)
+
+    def _are_negligible(self, rows: np.ndarray, codes: np.ndarray) -> bool:
+        """Whether too few of `rows` share their code to matter. Unusual labels count for more."""
+        deviations = np.abs(self._y[0, rows] - self._y[0, rows].mean())
+        mass = 1 + deviations / (deviations.mean() or 1)
+        share = mass[np.bincount(codes)[codes] > 1].sum() / mass.sum()
+        return bool(share <= NEGLIGIBLE * len(rows) / self._y.shape[1])  # the chance that a twin is drawn too
 
 
 def are_copies(codes: np.ndarray, y: np.ndarray, chance: float = 0.0) -> bool:
     """Whether the rows that share a code are copies. `chance` is that of two independent rows being equal."""
+    if not _beat_chance(codes, chance):
+        return False
     n_rows, sizes = len(codes), np.bincount(codes)
     pairs = sizes * (sizes - 1.0)
-    is_lookup_table = len(sizes) ** 2 < n_rows
-    if is_lookup_table or pairs.sum() <= OVER_CHANCE * chance * n_rows * (n_rows - 1):
-        return False
     labels = refine(np.zeros(n_rows, np.int64), np.reshape(y, (n_rows, -1)).T)
     _, first, alike = np.unique(refine(codes, [labels]), return_index=True, return_counts=True)
     agreeing = np.bincount(codes[first], alike * (alike - 1.0))
     disagreement = 1 - np.mean(agreeing[sizes > 1] / pairs[sizes > 1])
-    return bool(disagreement <= (1 - MIN_AGREEMENT) * (1 - _chance_of_equal_values(labels)))
+    return bool(disagreement <= (1 - MIN_AGREEMENT) * (1 - _chance_of_equal([labels])))
 
 
-def refine(codes: np.ndarray, columns: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
-    """Numbers from 0 that rows share only if they share their code and their value in each column."""
-    hashes = codes.astype(np.uint64)
-    for column in columns:
-        hashes = _mix(_mix(hashes) + _bits(column))
-    return np.unique(hashes, return_inverse=True)[1]
+def _beat_chance(codes: np.ndarray, chance: float) -> bool:
+    n_rows, sizes = len(codes), np.bincount(codes)
+    is_lookup_table = len(sizes) ** 2 < n_rows
+    return not is_lookup_table and bool(sizes @ (sizes - 1.0) > OVER_CHANCE * chance * n_rows * (n_rows - 1))
 
 
-def hash_rows(table: Table, keys: Sequence[np.ndarray], rows: np.ndarray) -> np.ndarray:
-    """A uint64 for each of `rows`, equal for equal rows. A row is read only until it has no twin."""
-    hashes = np.zeros(len(rows), np.uint64)
-    for key in keys:
-        hashes = _mix(hashes + _bits(key[rows]))
-    if table.sparse is not None:
-        matrix = table.sparse.tocsr()[rows]
-        cells = _mix(_mix(matrix.indices.astype(np.uint64)) + _bits(matrix.data)) * (matrix.data != 0)
-        running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(cells)])
-        return hashes + np.diff(running[matrix.indptr])
-    unsettled = np.arange(len(rows))
-    for index in range(table.n_columns):
-        hashes[unsettled] = _mix(hashes[unsettled] + _bits(_cells(table, index, rows[unsettled])))
-        if index & (index + 1) == 0 and index:  # after 2, 4, 8... columns
-            unsettled = unsettled[_has_twin(hashes[unsettled])]
-            if not len(unsettled):
-                break
-    return hashes
+def agreed_labels(codes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """`labels` has a line for each target. A copy's becomes the first copy's, if the two nearly agree."""
+    first = np.unique(codes, return_index=True)[1]
+    agreed = np.array(labels, np.float64)
+    for line in agreed:
+        steps = np.abs(line[first] - line[np.roll(first, 1)])
+        if (line % 1).any():  # whole numbers may be classes
+            is_near = np.abs(line - line[first][codes]) <= SLIGHT * steps.mean()
+            line[is_near] = line[first][codes][is_near]
+    return agreed
 
 
-def _cells(table: Table, index: int, rows: np.ndarray) -> np.ndarray:
-    return table.column(index)[rows] if table.device is None else on_host(table.device[:, index][rows], "X")
-
-
-def _has_twin(hashes: np.ndarray) -> np.ndarray:
-    ordered = np.sort(hashes)
-    return np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]])
-
-
-def _bits(values: np.ndarray) -> np.ndarray:
-    """Equal for equal numbers: -0.0 is 0.0, and all NaNs are one."""
-    return np.where(np.isnan(values), np.nan, values.astype(np.float64) + 0.0).view(np.uint64)
-
-
-def _mix(bits: np.ndarray) -> np.ndarray:
-    """One step of SplitMix64."""
-    bits = bits + np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> 31)
-
-
-def _chance_of_equal_values(values: np.ndarray) -> float:
-    return float(np.sum((np.unique(values, return_counts=True)[1] / len(values)) ** 2))
-
-
-def chances_of_equal_cells(matrix: Any) -> np.ndarray:
-    """For each column of a CSR matrix, the chance that two of its rows agree there."""
-    matrix.eliminate_zeros()
-    n_rows, n_columns = matrix.shape
-    _, first, counts = np.unique(refine(matrix.indices, [matrix.data]), return_index=True, return_counts=True)
-    shares, columns = counts / n_rows, matrix.indices[first]
-    return np.bincount(columns, shares**2, n_columns) + (1 - np.bincount(columns, shares, n_columns)) ** 2
-
-
-def _chance_of_equal_rows(table: Table, keys: Sequence[np.ndarray], sample: np.ndarray) -> float:
+def _chance_of_equal(columns: Sequence[np.ndarray] | np.ndarray) -> float:
     """If the columns were independent."""
-    chance = math.prod(_chance_of_equal_values(key[sample]) for key in keys)
-    if table.sparse is not None:
-        return chance * float(np.prod(chances_of_equal_cells(table.sparse.tocsr()[sample])))
-    for index in range(table.n_columns):
-        chance *= _chance_of_equal_values(_cells(table, index, sample))
-        if chance * table.n_rows**2 < 1:
-            return 0.0
-    return chance
+    return math.prod(
+        float(np.sum((np.unique(one, return_counts=True)[1] / len(one)) ** 2)) for one in columns
+    )

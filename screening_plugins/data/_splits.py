@@ -51,7 +51,7 @@ def draw_folds(
         return [fold._replace(train=rows[fold.train], held_out=rows[fold.held_out]) for fold in folds]
     _check_counts(units)
     y = y.astype(np.intp) if classes else y
-    codes, mass = units.codes, row_mass(y, weights, classes)
+    codes, mass = units.codes, _row_mass(y, weights, classes)
     n_units = len(y) if codes is None else np.count_nonzero(np.bincount(codes))
     is_structured = units.groups is not None or units.periods is not None
     if n_units < FEWEST_UNITS and not is_structured:
@@ -90,7 +90,7 @@ def _check_counts(units: Units) -> None:
         )
 
 
-def row_mass(y: np.ndarray, weights: np.ndarray | None, classes: bool) -> np.ndarray:
+def _row_mass(y: np.ndarray, weights: np.ndarray | None, classes: bool) -> np.ndarray:
     """How far each row lies from a constant prediction, times its weight."""
     if classes:
         totals = np.bincount(y, weights)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from screening_plugins.data import _columns, _dates
-from screening_plugins.data._duplicates import find_repeats, refine
+from screening_plugins.data._duplicates import CopySearch, agreed_labels
+from screening_plugins.data._sketch import refine, sketch_table
 from screening_plugins.data._table import Table
 from screening_plugins.data._targets import on_host
 
@@ -33,8 +35,8 @@ class Units(NamedTuple):
 
     def with_repeats(self, table: Table, y: np.ndarray) -> Units:
         """Rows of different groups or periods are never copies, so `groups=np.arange(n)` finds none."""
-        keys = [codes for codes in (self.groups, self.periods) if codes is not None]
-        return self._replace(repeats=find_repeats(table, y, keys))
+        search = CopySearch(partial(sketch_table, table), on_host(y, "y"), self.groups, self.periods)
+        return self._replace(repeats=search.find())
 
     @property
     def codes(self) -> np.ndarray | None:
@@ -51,8 +53,11 @@ class Units(NamedTuple):
 def merge_copies(
     repeats: np.ndarray, y: np.ndarray, weights: np.ndarray | None, offsets: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The first of each set of copies that agree in label and offset too, and the set's total weight."""
-    copies = refine(repeats, [*np.reshape(y, (len(y), -1)).T, *(() if offsets is None else offsets)])
+    """The first of each set of copies that agree in target and offset too, and the set's total weight."""
+    copies = refine(
+        repeats,
+        [*agreed_labels(repeats, np.reshape(y, (len(y), -1)).T), *(() if offsets is None else offsets)],
+    )
     first = np.sort(np.unique(copies, return_index=True)[1])
     return first, np.bincount(copies, weights).astype(np.float64)[copies[first]]
 

@@ -1,4 +1,4 @@
-"""Finding rows that are copies inside a host, which may have freed the raw table.
+"""The search for copies inside a host, which may have freed the raw table.
 
 Rows are numbered through all workers. Where their cells are too many to read, trees tell them apart.
 """
@@ -8,102 +8,77 @@ import math
 import numpy as np
 
 from screening_plugins._sampling import draw
-from screening_plugins.data._duplicates import SAMPLE_PER_ROOT, are_copies, chances_of_equal_cells, refine
+from screening_plugins.data._duplicates import BLOCK_ROWS, CopySearch, Summary
+from screening_plugins.data._sketch import fingerprint, refine, sketch_cells
 from screening_plugins.data._units import Units
 from screening_plugins.hosts._cluster import own_rows
 from screening_plugins.hosts._engine import PROBE_L2, Engine
 
-NEGLIGIBLE_TWINS = 0.05  # a smaller share of the rows' mass cannot mislead a pilot
 MOST_CELLS = 10_000_000  # that a host may read out at once
 PROBE_LEAVES, MOST_PROBES = 128, 32
-SAMPLED_CELLS, FEWEST_SAMPLED_ROWS = 100_000, 200
 
 
-def find_copies(
-    engine: Engine, own: slice, units: Units, labels: np.ndarray, mass: np.ndarray
-) -> tuple[np.ndarray | None, bool]:
-    """A number for each row that copies share, or None; and whether those are surely equal in every column.
+class HostCopySearch(CopySearch):
+    """Among the `counted` rows. `are_sure` is False if trees might yet have told some copies apart."""
 
-    `mass` is as in `row_mass`, and positive at the rows that have any weight.
-    """
-    rows = np.flatnonzero(mass)
-    if (share := SAMPLE_PER_ROOT / math.sqrt(len(rows))) < 0.5:
-        sample = rows[np.random.default_rng(0).random(len(rows), np.float32) < share]
-        # Both rows of a pair are drawn with the square of that chance.
-        if not len(_find_twins(engine, own, units, sample, mass, NEGLIGIBLE_TWINS * share**2)[0]):
-            return None, True
-    twins, codes, are_equal = _find_twins(engine, own, units, rows, mass, NEGLIGIBLE_TWINS)
-    if not len(twins):
-        return None, True
-    repeats = np.arange(len(mass))
-    repeats[twins] = len(mass) + codes
-    repeats = np.unique(repeats, return_inverse=True)[1]
-    return repeats if are_copies(
-        repeats[rows], labels.T[rows], _chance_of_equal_rows(engine)
-    ) else None, are_equal
+    def __init__(self, engine: Engine, units: Units, labels: np.ndarray, counted: np.ndarray) -> None:
+        super().__init__(self._read, labels.T[counted], *units.take(counted)[:2])
+        self._engine, self._counted, self.are_sure = engine, counted, True
+        self._own, self._n_rows = engine.cluster.place(engine.data.labels.shape[1])
 
+    def number_all_rows(self) -> np.ndarray | None:
+        if (found := self.find()) is None:
+            return None
+        repeats = np.arange(self._n_rows)
+        repeats[self._counted] = self._n_rows + found
+        return np.unique(repeats, return_inverse=True)[1]
 
-def _find_twins(
-    engine: Engine, own: slice, units: Units, rows: np.ndarray, mass: np.ndarray, negligible: float
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Those of `rows` that equal another, unless they are negligible; their numbers; and if that is sure."""
-    least_mass, hashes = negligible * mass.sum(), _hash_cells(engine, own_rows(rows, own))
-    keys = [*(codes[rows] for codes in units if codes is not None), *(() if hashes is None else hashes)]
-    rows, codes = _with_twins(rows, refine(np.zeros(len(rows), int), keys))
-    are_equal = hashes is not None
-    if not are_equal:
-        rows, codes, are_equal = _probe(engine, own, rows, codes, mass, least_mass)
-    return rows if mass[rows].sum() > least_mass else rows[:0], codes, are_equal
+    def _read(self, rows: np.ndarray, summary: Summary = np.asarray) -> np.ndarray | None:
+        cluster = self._engine.cluster
+        cells = self._engine.read_cells(own_rows(self._counted[rows], self._own), MOST_CELLS)
+        if cluster.place(cells is None)[1] or cells is None:
+            return None
+        return cluster.gather(summary(sketch_cells(cells)))
 
+    def _summarize(self, rows: np.ndarray, summary: Summary, block_rows: int = BLOCK_ROWS) -> np.ndarray:
+        if (whole := self._read(rows, summary)) is not None:
+            return whole
+        return super()._summarize(rows, summary, max(MOST_CELLS // len(self._engine.data.bin_counts), 1))
 
-def _hash_cells(engine: Engine, rows: np.ndarray) -> np.ndarray | None:
-    """Two numbers for each of these rows of every worker; or None if some worker cannot read its own."""
-    cells, hashes = engine.read_cells(rows, MOST_CELLS), np.zeros((2, len(rows)))
-    if engine.cluster.place(cells is None)[1] or cells is None:
-        return None
-    bits, is_filled = cells.data.astype(np.float32).view(np.uint32), np.diff(cells.indptr) > 0
-    for key, sums in enumerate(hashes):
-        terms = draw(draw(key, np.arange(cells.shape[1]))[cells.indices], bits)
-        sums[is_filled] = np.add.reduceat(terms, cells.indptr[:-1][is_filled], dtype=np.uint32)
-    return engine.cluster.gather(hashes)
+    def _chance_of_equal_cells(self, sketch: np.ndarray | None) -> float:
+        """Columns that cannot be read are taken to fill their bins evenly."""
+        if sketch is not None:
+            return super()._chance_of_equal_cells(sketch)
+        cluster, log_cells = self._engine.cluster, np.log(self._engine.data.bin_counts.clip(1)).sum()
+        return math.exp(-cluster.total(np.array([log_cells]))[0] / cluster.n_workers)
 
+    def _number_equal(self, rows: np.ndarray) -> np.ndarray:
+        prints = self._read(rows, fingerprint)
+        return self._probe(rows) if prints is None else refine(self._key_codes(rows), prints)
 
-def _probe(
-    engine: Engine, own: slice, rows: np.ndarray, codes: np.ndarray, mass: np.ndarray, least_mass: float
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Rows that still share a code get random gradients that add up to zero.
+    def _probe(self, rows: np.ndarray) -> np.ndarray:
+        """Rows that still share a code get random gradients that add up to zero.
 
-    Only a split that separates some of them has any gain. So when a tree separates none, they are equal in
-    every column that the host can use.
-    """
-    grow, generator = engine.start_probe(PROBE_LEAVES), np.random.default_rng(0)
-    are_equal = False
-    for _ in range(MOST_PROBES):
-        if mass[rows].sum() <= least_mass or are_equal:
-            break
-        sizes = np.bincount(codes)
-        derivatives = np.zeros((2, engine.data.n_outputs, len(mass)), np.float32)
-        for gradients, hessians in zip(*derivatives, strict=True):
-            draws = generator.normal(scale=math.sqrt(PROBE_L2), size=len(rows))
-            gradients[rows], hessians[rows] = draws - np.bincount(codes, draws)[codes] / sizes[codes], 1
-        scores = engine.cluster.gather(grow(np.ascontiguousarray(derivatives[..., own])))
-        codes = refine(codes, scores[:, rows])
-        are_equal = codes.max() + 1 == np.count_nonzero(sizes)
-        rows, codes = _with_twins(rows, codes)
-    return rows, codes, are_equal
+        Only a split that separates some of them has any gain. So when a tree separates none, they are equal
+        in every column that the host can use.
+        """
+        engine, codes, places = self._engine, self._key_codes(rows), self._counted[rows]
+        grow, self.are_sure = engine.start_probe(PROBE_LEAVES), False
+        for probe in range(MOST_PROBES):
+            sizes = np.bincount(codes)
+            derivatives = np.zeros((2, engine.data.n_outputs, self._n_rows), np.float32)
+            for output, (gradients, hessians) in enumerate(zip(*derivatives, strict=True)):
+                draws = probe_gradients(int(draw(probe, output)), rows)
+                gradients[places] = draws - (np.bincount(codes, draws) / sizes)[codes]
+                hessians[places] = sizes[codes] > 1
+            scores = engine.cluster.gather(grow(np.ascontiguousarray(derivatives[..., self._own])))
+            codes = refine(codes, scores[:, places])
+            self.are_sure = codes.max() + 1 == len(sizes)
+            if self.are_sure or self._are_negligible(rows, codes):
+                break
+        return codes
 
 
-def _with_twins(rows: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    has_twin = np.bincount(codes)[codes] > 1
-    return rows[has_twin], codes[has_twin]
-
-
-def _chance_of_equal_rows(engine: Engine) -> float:
-    """If the columns were independent. Those that cannot be read are taken to fill their bins evenly."""
-    n_rows, chances = engine.data.labels.shape[1], 1 / engine.data.bin_counts.clip(1)
-    n_sampled = min(n_rows, max(SAMPLED_CELLS // len(chances), FEWEST_SAMPLED_ROWS))
-    sample = np.sort(np.random.default_rng(0).choice(n_rows, n_sampled, replace=False))
-    if n_sampled and (cells := engine.read_cells(sample, MOST_CELLS)) is not None:
-        chances = np.maximum(chances, chances_of_equal_cells(cells))
-    total, weight = engine.cluster.total(np.array([np.log(chances).sum() * n_rows, n_rows]))
-    return math.exp(total / weight)
+def probe_gradients(key: int, rows: np.ndarray) -> np.ndarray:
+    """Random, and large enough to gain something under `PROBE_L2`."""
+    return (draw(key, rows) / 2**30 - 2) * math.sqrt(PROBE_L2)

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from screening_plugins._sampling import draw
-from screening_plugins.data._duplicates import refine
-from screening_plugins.data._splits import N_PARTS, Fold, draw_folds, is_held_out, row_mass
+from screening_plugins.data._duplicates import agreed_labels
+from screening_plugins.data._sketch import refine
+from screening_plugins.data._splits import N_PARTS, Fold, draw_folds, is_held_out
 from screening_plugins.data._units import Units
 from screening_plugins.hosts._cluster import own_rows
-from screening_plugins.hosts._copies import NEGLIGIBLE_TWINS, PROBE_LEAVES, find_copies
-from screening_plugins.hosts._engine import PROBE_L2, Data, Engine
+from screening_plugins.hosts._copies import PROBE_LEAVES, HostCopySearch, probe_gradients
+from screening_plugins.hosts._engine import Data, Engine
 from screening_plugins.hosts._screener import refuse
 
 # A cluster with more rows than this does not gather their labels, and holds out this many by a hash.
@@ -19,7 +20,7 @@ MOST_GATHERED, HASHED_HELD_OUT = 4_000_000, 400_000
 HASHING_PROBES, MOST_COPIES = 8, 100
 
 
-class Split(NamedTuple):
+class HostFolds(NamedTuple):
     """Row numbers are this worker's own."""
 
     folds: list[Fold]
@@ -27,14 +28,14 @@ class Split(NamedTuple):
     n_rows: int  # on all workers, counting copies once
 
 
-def split_rows(engine: Engine, units: Units, enough: float) -> Split:
+def split_rows(engine: Engine, units: Units, enough: float) -> HostFolds:
     """`units` holds the user's groups and time. `enough` is as in `draw_folds`."""
     data, cluster = engine.data, engine.cluster
     own, n_rows = cluster.place(data.labels.shape[1])
     if not (data.bin_counts > 1).any():
-        return Split([], None, n_rows)
+        return HostFolds([], None, n_rows)
     if not cluster.can_gather or (cluster.n_workers > 1 and n_rows > MOST_GATHERED):
-        return Split([_hashed_fold(engine, own, n_rows)], None, n_rows)
+        return HostFolds([_hashed_fold(engine, own, n_rows)], None, n_rows)
 
     labels = cluster.gather(data.labels).astype(float)
     weights = cluster.gather(np.ones(own.stop - own.start) if data.weights is None else data.weights.clip(0))
@@ -42,12 +43,11 @@ def split_rows(engine: Engine, units: Units, enough: float) -> Split:
     if data.queries is not None:
         queries = cluster.gather(data.queries + cluster.place(data.queries.max(initial=-1) + 1)[0].start)
         units = _with_queries(units, queries.astype(np.intp))
-    elif classes or len(np.unique(labels[0])) < n_rows * (1 - NEGLIGIBLE_TWINS / 10):
-        mass = row_mass(labels[0].astype(np.intp) if classes else labels[0], weights, classes)
-        repeats, are_equal = find_copies(engine, own, units, labels, np.where(weights > 0, mass + 1e-9, 0))
-        units = units._replace(repeats=repeats)
-        if repeats is not None and are_equal:
-            copies = refine(repeats, labels)
+    else:
+        search = HostCopySearch(engine, units, labels, np.flatnonzero(weights))
+        units = units._replace(repeats=search.number_all_rows())
+        if units.repeats is not None and search.are_sure:
+            copies = refine(units.repeats, agreed_labels(units.repeats, labels))
             _, first, numbers = np.unique(copies[own], return_index=True, return_inverse=True)
             owners, n_rows = first[numbers], int(copies.max()) + 1
 
@@ -57,7 +57,7 @@ def split_rows(engine: Engine, units: Units, enough: float) -> Split:
         fold._replace(train=own_rows(fold.train, own), held_out=own_rows(fold.held_out, own))
         for fold in folds
     ]
-    return Split(folds, owners, n_rows)
+    return HostFolds(folds, owners, n_rows)
 
 
 def _has_classes(data: Data, labels: np.ndarray) -> bool:
@@ -97,11 +97,10 @@ def _hashed_fold(engine: Engine, own: slice, n_rows: int) -> Fold:
     return Fold(np.flatnonzero(~is_held), np.flatnonzero(is_held), 1.0, 1 - share)
 
 
-def _hash_rows(grow: Callable[[np.ndarray], np.ndarray], data: Data, seed: int) -> np.ndarray:
-    generator = np.random.default_rng(seed)
+def _hash_rows(grow: Callable[[np.ndarray], np.ndarray], data: Data, first: int) -> np.ndarray:
     hashes = np.zeros(data.labels.shape[1], np.uint32)
     derivatives = np.ones((2, data.n_outputs, len(hashes)), np.float32)
-    for _ in range(HASHING_PROBES):
-        derivatives[0] = generator.normal(scale=PROBE_L2**0.5, size=derivatives[0].shape)
+    for probe in range(HASHING_PROBES):
+        derivatives[0] = probe_gradients(probe, first + np.arange(len(hashes)))
         hashes = draw(hashes, grow(derivatives)[0].astype(np.float32).view(np.uint32))
     return hashes
