@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from itertools import combinations
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -16,10 +15,6 @@ from screening_plugins.conjunctions._fitting._sums import Block
 from screening_plugins.conjunctions._rule import Term, shortenings
 
 _NEGLIGIBLE = 1e-9
-# A runner-up is admitted only with this share of its pass's largest gain; a fresh search will beat the rest.
-_RUNNER_UP_SHARE = 0.25
-# What a condition costs when candidates are ranked, in units of the noise's score.
-_CONDITION_PRICE = 6.0
 _EXTENSION_CELLS = 2**22
 
 
@@ -59,90 +54,35 @@ def best_extensions(
 
 
 def admit(
-    risk: Risk,
-    point: Point,
-    noise: Noise,
-    bars: Mapping[Term, float],
-    *,
-    condition_bar: float,
-    excluded: Collection[Term],
-    limit: int,
-    l2: float,
+    risk: Risk, point: Point, noise: Noise, bars: Mapping[Term, float], limit: int, l2: float
 ) -> list[Term]:
-    """Up to `limit` of the candidates in `bars` whose evidence is over their bar, or parts of them.
+    """Up to `limit` of the candidates whose evidence is over their bar. Each adds most to the rules before it."""
+    terms = point.model.with_terms(list(bars)).terms
+    gradient, gram = risk.gradient(point, terms), risk.curvature(point, terms)
+    covariance, inflation = covariances(risk, point, noise, terms), _local_inflation(risk, point, noise, terms)
+    needed, signs = np.array([bars.get(term, math.inf) for term in terms]), risk.signs(terms)
+    least_pivots, least_variance = _NEGLIGIBLE * np.einsum("kii->ki", gram), point.scale**2 * noise.least_variance
 
-    Each adds most to the rules before it. A condition stays only if its evidence, beside the rule without it,
-    is over `condition_bar`.
-    """
-    chosen = _Contest(risk, point, noise, list(bars), l2).run(bars, condition_bar, excluded, limit)
-    if all(len(term) == 1 for term in chosen):
-        return chosen
-    # The parts of every candidate would make the Gram matrices far larger.
-    finalists = [part for term in chosen for part in (term, *shortenings(term))]
-    own_bars = {term: bars.get(term, 0.0) for term in chosen}
-    return _Contest(risk, point, noise, finalists, l2).run(own_bars, condition_bar, excluded, limit)
+    def hold(position: int) -> None:
+        """Take from every candidate's sums what this term explains."""
+        ratios = eliminate(gradient, gram, position, least_pivots)
+        covariance[:] -= ratios[:, :, None] * covariance[:, None, position]
+        covariance[:] -= covariance[:, :, position, None] * ratios[:, None]
 
-
-class _Contest:
-    """The candidates' sums, less what the rules held or admitted so far explain."""
-
-    def __init__(self, risk: Risk, point: Point, noise: Noise, candidates: list[Term], l2: float) -> None:
-        self.terms, self.noise, self.l2 = point.model.with_terms(candidates).terms, noise, l2
-        self.positions = {term: position for position, term in enumerate(self.terms)}
-        self.gradient, self.gram = risk.gradient(point, self.terms), risk.curvature(point, self.terms)
-        self.signs, self.covariance = risk.signs(self.terms), covariances(risk, point, noise, self.terms)
-        self.inflation = _local_inflation(risk, point, noise, self.terms)
-        self.least_pivots = _NEGLIGIBLE * np.einsum("kii->ki", self.gram)
-        self.least_variance = point.scale**2 * noise.least_variance
-        for held in range(len(point.model.terms)):
-            self._hold(held)
-
-    def run(
-        self, bars: Mapping[Term, float], condition_bar: float, excluded: Collection[Term], limit: int
-    ) -> list[Term]:
-        needed = np.array([math.inf if term in excluded else bars.get(term, math.inf) for term in self.terms])
-        prices = _CONDITION_PRICE * self.noise.score * np.array(list(map(len, self.terms)))
-        admitted: list[Term] = []
-        floor = 0.0
-        while len(admitted) < limit:
-            remaining, variances = np.einsum("kii->ki", self.gram), np.einsum("kii->ki", self.covariance)
-            is_open = (remaining > self.least_pivots) & (self.signs * self.gradient <= 0)
-            squares = np.where(is_open, self.gradient**2, 0)
-            evidence = (squares / (np.abs(variances) * self.inflation + self.least_variance)).max(axis=0)
-            gains = (squares / (np.abs(remaining) + self.l2)).sum(axis=0)
-            merits = np.where((evidence > needed) & (gains > floor), gains - prices, -math.inf)
-            if merits.max() == -math.inf:
-                break
-            # Among equal merits the first wins.
-            best = int(np.argmax(merits >= merits.max() - 1e-9 * gains.max()))
-            needed[best] = math.inf
-            best = self._shortened(best, condition_bar, gains)
-            if self.terms[best] not in excluded:
-                floor = max(floor, _RUNNER_UP_SHARE * gains[best])
-                admitted.append(self.terms[best])
-                self._hold(best)
-        return admitted
-
-    def _hold(self, position: int) -> None:
-        ratios = eliminate(self.gradient, self.gram, position, self.least_pivots)
-        self.covariance -= ratios[:, :, None] * self.covariance[:, None, position]
-        self.covariance -= self.covariance[:, :, position, None] * ratios[:, None]
-
-    def _shortened(self, position: int, bar: float, gains: np.ndarray) -> int:
-        """The candidate, less the conditions that do not earn their place."""
-        term = self.terms[position]
-        parents = [self.positions.get(part) for part in combinations(term, len(term) - 1) if part]
-        idle = [p for p in parents if p is not None and gains[p] > 0 and self._beyond(position, p) < bar]
-        return self._shortened(max(idle, key=gains.__getitem__), bar, gains) if idle else position
-
-    def _beyond(self, child: int, parent: int) -> float:
-        """The evidence for one term if another were held too."""
-        pivots, pair = self.gram[:, parent, parent], [child, parent]
-        ratios = self.gram[:, child, parent] / np.where(pivots > self.least_pivots[:, parent], pivots, np.inf)
-        contrast = np.column_stack([np.ones_like(ratios), -ratios])
-        variances = np.einsum("ki,kij,kj->k", contrast, self.covariance[:, pair][:, :, pair], contrast)
-        squares = (contrast * self.gradient[:, pair]).sum(axis=1) ** 2
-        return float((squares / (np.abs(variances) * self.inflation[:, child] + self.least_variance)).max())
+    for position in range(len(point.model.terms)):
+        hold(position)
+    admitted: list[Term] = []
+    while len(admitted) < limit:
+        remaining, variances = np.einsum("kii->ki", gram), np.einsum("kii->ki", covariance)
+        squares = np.where((remaining > least_pivots) & (signs * gradient <= 0), gradient**2, 0)
+        evidence = (squares / (np.abs(variances) * inflation + least_variance)).max(axis=0)
+        gains = (squares / (np.abs(remaining) + l2)).sum(axis=0) * (evidence > needed)
+        if not gains.any():
+            break
+        best = int(np.argmax(gains >= gains.max() * (1 - _NEGLIGIBLE)))  # among equal gains, the first
+        admitted.append(terms[best])
+        hold(best)
+    return admitted
 
 
 def _local_inflation(risk: Risk, point: Point, noise: Noise, terms: Sequence[Term]) -> np.ndarray:

@@ -147,8 +147,6 @@ class _Selection:
     def _search(self) -> list[Term]:
         found, pool = self.oracle.newton(self.point, self.ridge.usual, _POOL_SIZE)
         self.passes.append(Pass(self.point.model, found, self.risk.objective.part))
-        if len(self.bars) > 2:  # longer conjunctions crowd pairs, whose bar is lower, out of that pool
-            pool += self.oracle.newton(self.point, self.ridge.usual, _POOL_SIZE // 2, 2)[1]
         gates, l2 = self.oracle.gates, self.ridge.usual
         return pool + best_extensions(self.risk, self.point, gates, self._bases(), l2, _POOL_SIZE)
 
@@ -156,20 +154,11 @@ class _Selection:
         bases = set(self._bases())
         # There are far fewer relatives of the rules than conjunctions, so chance lifts them less.
         relatives_bar = chance_bar(math.log(self.alpha / 2 / (len(bases) * self.n_gates * self.n_outputs)))
-        bars = {term: self.bars[len(term) - 1] for term in candidates if term}
+        bars = {term: self.bars[len(term) - 1] for term in candidates if term and term not in self.tried}
         for term in bars:
             if not bases.isdisjoint(combinations(term, len(term) - 1)):
                 bars[term] = min(bars[term], relatives_bar)
-        admitted = admit(
-            self.risk,
-            self.point,
-            self.noise,
-            bars,
-            condition_bar=self.bars[0],
-            excluded=self.tried,
-            limit=self.rules_per_pass,
-            l2=self.ridge.usual,
-        )
+        admitted = admit(self.risk, self.point, self.noise, bars, self.rules_per_pass, self.ridge.usual)
         if admitted:
             self.tried.update(admitted)
             admitted = list(map(self.oracle.gates.smaller_side, admitted))
