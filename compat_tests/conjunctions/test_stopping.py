@@ -53,9 +53,9 @@ def test_groups_leave_the_evidence_within_them():
 
 def test_the_covariance_within_units_is_the_dense_one(monkeypatch):
     monkeypatch.setattr(_noise, "_ROWS_AT_ONCE", 7)
-    model, groups = RuleRegressor(), np.arange(N) % 53
+    model, groups = RuleRegressor(0), np.arange(N) % 53
     y = NORMAL[groups] + NORMAL
-    _, gates, risk, _ = model._prepare(*model._with_units(model._read(Given(X, y, groups=groups)))[1:])
+    _, gates, risk, _ = model._prepare(*model.fit(X, y)._read_again(Given(X, y, groups=groups))[1:])
     point, terms = risk.at(risk.zero_model()), [(), *((gate,) for gate in gates.conditions[::40])]
     noise = _noise.measure_noise(risk, point)
     spreads = np.sqrt((y**2 + 2 * np.mean(y**2)) / 3)

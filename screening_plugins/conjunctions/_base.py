@@ -144,7 +144,7 @@ class ConjunctionModel(RuleReport, BaseEstimator):
         """Set every fitted attribute, all at once, so that a failed fit leaves the last one whole."""
         self._fitted = fitted
         record_features(self, fitted.schema)
-        self.gates_ = fitted.gates
+        self.gates_ = list(fitted.shown(fitted.gates)) if fitted.derived else fitted.gates
         self.certificates_ = [search.certificate for search in fitted.passes]
         self.rules_ = fitted.rules()
         return self

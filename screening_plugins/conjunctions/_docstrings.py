@@ -13,6 +13,9 @@ RULE_MODEL_DOC = """
     alpha : float or None, default=0.05
         The most that the chance may be of finding any rule in pure noise. "newton" tests every rule, and
         Frank-Wolfe, unless it is given a radius, whether there is any. None tests nothing.
+    features : "auto" or DerivedFeatures, optional
+        Lets conditions test arithmetic and calendar columns, as in `debt / income > 0.4`. A
+        `DerivedFeatures` gives the kinds and the most columns.
     monotonic_cst : dict or array, optional
         For each numeric column, by name or position: 1 if the prediction (the second class's probability) may
         only rise with it, -1 if it may only fall, or 0. Every rule obeys on its own. For "newton".
@@ -47,6 +50,8 @@ RULE_MODEL_DOC = """
     ----------
     rules_ : list of Rule
     intercept_ : float, or ndarray with more than two classes{classes}
+    expressions_ : list of str
+        The derived columns that were searched. Conditions and `export_input` number them after X's own.
     gates_ : list of Condition
         The conditions that were searched, which the certificates index. A rule may refine them.
     stop_ : Stop or None

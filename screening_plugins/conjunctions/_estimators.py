@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import r2_score
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from screening_plugins._exporting import ExportMixin
@@ -23,8 +23,9 @@ from screening_plugins.conjunctions._base import POSITIVE, ConjunctionModel, Dat
 from screening_plugins.conjunctions._docstrings import RULE_MODEL_DOC
 from screening_plugins.conjunctions._fitted import Fitted
 from screening_plugins.conjunctions._fitting import _dask
-from screening_plugins.conjunctions._fitting._blocks import LocalBlock, is_dask
-from screening_plugins.conjunctions._fitting._dependence import with_cluster_size, with_units
+from screening_plugins.conjunctions._fitting._blocks import is_dask
+from screening_plugins.conjunctions._fitting._dependence import in_memory, with_units
+from screening_plugins.conjunctions._fitting._derived import select_derived, widened_schema, with_derived
 from screening_plugins.conjunctions._fitting._figures import measure_figures
 from screening_plugins.conjunctions._fitting._frank_wolfe import Settings, choose_radius, fit_frank_wolfe
 from screening_plugins.conjunctions._fitting._newton import fit_newton
@@ -37,11 +38,11 @@ from screening_plugins.conjunctions._rule import Condition, Term, rule_column
 from screening_plugins.conjunctions._sql import model_sql
 from screening_plugins.conjunctions._stop import ALPHA
 from screening_plugins.data import read_offsets
-from screening_plugins.features._constraints import read_directions
+from screening_plugins.features._constraints import Constraints, read_directions
 from screening_plugins.features._export_input import ExportInput
+from screening_plugins.features._expression import Expression
 from screening_plugins.features._sql import SqlWriter
 from screening_plugins.losses._tilted import class_probabilities, log_odds_factor
-from screening_plugins.selection._defaults import TRAINER
 from screening_plugins.trees._ensemble import Ensemble
 from screening_plugins.trees._traits import Traits
 
@@ -51,6 +52,7 @@ class _RuleModel(ExportMixin, ConjunctionModel):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **ConjunctionModel._parameter_constraints,
         "solver": [StrOptions({"newton", "corrective", "pairwise"})],
+        "features": [StrOptions({"auto"}), HasMethods("_learner"), None],
         "alpha": [Interval(Real, 0, 1, closed="neither"), None],
         "temperature": [POSITIVE, None],
         "radius": [POSITIVE, None],
@@ -63,6 +65,7 @@ class _RuleModel(ExportMixin, ConjunctionModel):
     solver: str = "newton"
     _: KW_ONLY
     alpha: float | None = ALPHA
+    features: Any = None
     monotonic_cst: Any = None
     rules_per_pass: int = 5
     l2: float | None = None
@@ -100,22 +103,27 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         self._validate_params()
         if self.solver == "newton" and self.radius is not None:
             raise ValueError("solver='newton' has no radius. Set l2, or use 'corrective' or 'pairwise'.")
-        _, problem, objective = self._with_units(self._read(given))
+        blocks, problem, objective = self._read(given)
         monotone = read_directions(self.monotonic_cst, problem.schema)
         if monotone and (self.solver != "newton" or problem.n_outputs > 1):
             raise ValueError("monotonic_cst needs solver='newton', and at most two classes.")
         if problem.has_log_link and (self.solver != "newton" or self.temperature is not None):
             raise ValueError("loss='poisson' needs solver='newton', and no temperature.")
-        prepared = self._prepare(problem, objective)
-        prepared.risk.monotone = monotone
+        schema, (_, rows, units) = problem.schema, in_memory(blocks, problem)
+        problem, derived = with_units(problem, rows, units, objective), ()
+        if self.features is not None:
+            derived = select_derived(
+                self.features, problem, rows.dataset(units), objective.loss, monotone, self.n_jobs
+            )
+        prepared = self._prepare(with_derived(problem, derived), objective)
+        prepared.risk.monotone = Constraints(monotone).with_columns(derived, schema.n_columns).monotone
         prepared, solution = self._solve(prepared)
         terms, held_out = solution.model.terms, None
         if solution.pilot_terms:
             held_out = measure_figures(prepared.problem, terms, "held out")
             held_out = held_out.only([term in solution.pilot_terms for term in terms])
-        fitted = replace(
-            self._summarise(prepared, solution, held_out), majorities=_majorities(prepared, terms)
-        )
+        fitted = self._summarise(prepared, solution, held_out)
+        fitted = replace(fitted, schema=schema, derived=derived, majorities=_majorities(prepared, terms))
         self._traits = Traits.merge(prepared.problem.rows.gather(_observe, rule_thresholds(fitted.rules())))
         return self._adopt(fitted)
 
@@ -145,14 +153,10 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         self.radius_, self.gap_, self.n_passes_ = None, None, len(solution.passes)
         return prepared, solution
 
-    def _with_units(self, data: Data) -> Data:
-        if isinstance(data.given, LocalBlock):
-            return data._replace(problem=with_units(data.problem, data.given.block))
-        sample = _dask.sample(data.given, TRAINER.large_table)
-        return data._replace(problem=with_cluster_size(data.problem, sample, data.objective))
-
     def _read_again(self, given: Given) -> Data:
-        return self._with_units(super()._read_again(given))
+        blocks, problem, objective = super()._read_again(given)
+        problem = with_units(problem, *in_memory(blocks, problem)[1:], objective)
+        return Data(blocks, with_derived(problem, self._fitted.derived), objective)
 
     def _scales(self, risk: Risk) -> tuple[float, float, float]:
         """The centre and the unit of the margins, and the default temperature."""
@@ -180,6 +184,7 @@ class _RuleModel(ExportMixin, ConjunctionModel):
 
     def _adopt(self, fitted: Fitted) -> Self:
         constant, self.stop_ = fitted.coefficients[:, 0], fitted.stop
+        self.expressions_ = [expression.name(fitted.schema) for expression in fitted.derived]
         self.intercept_ = float(constant[0]) if len(constant) == 1 else constant
         return super()._adopt(fitted)
 
@@ -192,16 +197,22 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         return margins
 
     def _export_input(self) -> ExportInput:
-        return ExportInput(self._traits.of_blurred(rule_thresholds(self.rules_)))
+        return ExportInput(self._traits.of_blurred(rule_thresholds(self.rules_)), self._fitted.derived)
 
     def _ensemble(self, encoded: bool = False) -> Ensemble:
         check_is_fitted(self)
         schema, classes, intercept = self._fitted.schema, self._fitted.classes, np.atleast_1d(self.intercept_)
+        if not encoded and (used := self._used_derived()):
+            used[0].conditions(schema, np.isnan)  # which refuses, and names the way out
         loss = choose_loss("poisson" if self._fitted.log_link else "auto", classes, len(intercept))
         trees = rule_trees(self.rules_, schema)
         return Ensemble(
             schema, self._traits, loss, intercept, trees, classes, oblivious=True, is_init_model=True
         )
+
+    def _used_derived(self) -> list[Expression]:
+        used = {condition.column for rule in self.rules_ for condition in rule.conditions}
+        return [one for column, one in enumerate(self._fitted.derived, self.n_features_in_) if column in used]
 
     def _remarks(self) -> list[str]:
         return [] if self.stop_ is None else [str(self.stop_)]
@@ -223,7 +234,10 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         check_is_fitted(self)
         if method not in ("predict", "decision_function", "predict_proba") or not hasattr(self, method):
             raise ValueError(f"method must be one by which {type(self).__name__} predicts, not {method!r}.")
-        sql = SqlWriter(self._fitted.schema, dialect)
+        sql, used = SqlWriter(self._fitted.schema, dialect), self._used_derived()
+        sql = SqlWriter(
+            sql.schema, dialect, tuple(one.sql(sql) if one in used else "" for one in self._fitted.derived)
+        )
         text = model_sql(self.rules_, np.atleast_1d(self.intercept_), self._fitted.classes, method, sql)
         return f"EXP({text})" if self._fitted.log_link else text
 
@@ -243,8 +257,8 @@ class _RuleModel(ExportMixin, ConjunctionModel):
         -------
         list of list of Reason
         """
-        table, sign = self._table(X), self._sign_of(adverse)
-        return list_reasons(self.rules_, [sign * np.sum(rule.coefficient) for rule in self.rules_], table)
+        table = self._table(X)
+        return list_reasons(self.rules_, self._sign_of(adverse), table, self._fitted.derived)
 
     def _sign_of(self, adverse: Any) -> int:
         """1 if a higher margin is worse."""
@@ -258,6 +272,7 @@ class _RuleModel(ExportMixin, ConjunctionModel):
     def _to_json(self) -> dict[str, Any]:
         figures = {"radius": self.radius_, "gap": self.gap_, "n_passes": self.n_passes_}
         content = super()._to_json()
+        content["parameters"]["features"] = None if self.features is None else "auto"  # files hold no code
         if self.monotonic_cst is not None:  # JSON's keys are text, and a column's label need not be
             content["parameters"]["monotonic_cst"] = self._directions_to_json()
         return content | figures | {"traits": self._traits.to_json()}
@@ -280,14 +295,16 @@ class _RuleModel(ExportMixin, ConjunctionModel):
             checked_value(content[name], name, float, type(None)) for name in ("radius", "gap")
         )
         model.n_passes_ = checked_value(content["n_passes"], "n_passes", int)
-        model._traits = Traits.from_json(content["traits"], model._fitted.schema)
+        model._traits = Traits.from_json(
+            content["traits"], widened_schema(model._fitted.schema, model._fitted.derived)
+        )
         return model
 
 
-def _majorities(prepared: Prepared, terms: Sequence[Term]) -> dict[Condition, bool]:
+def _majorities(prepared: Prepared, terms: Sequence[Term]) -> tuple[tuple[Condition, bool], ...]:
     conditions = [one for term in terms for one in term if one.column in prepared.gates.complete_columns]
     n_rows, *counts = measure_figures(prepared.problem, [(), *zip(conditions)]).rows.tolist()
-    return {condition: 2 * count > n_rows for condition, count in zip(conditions, counts, strict=True)}
+    return tuple((one, 2 * count > n_rows) for one, count in zip(conditions, counts, strict=True))
 
 
 def _observe(rows: Rows, thresholds: list[tuple[int, Any]]) -> Traits:

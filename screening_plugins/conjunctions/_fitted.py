@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from screening_plugins._files import checked_array, checked_value
 from screening_plugins.conjunctions._certificate import Certificate
+from screening_plugins.conjunctions._fitting._derived import widened_schema
 from screening_plugins.conjunctions._fitting._figures import Figures
 from screening_plugins.conjunctions._fitting._risk import Pass
 from screening_plugins.conjunctions._fitting._sums import Model
-from screening_plugins.conjunctions._rule import Condition, Rule
+from screening_plugins.conjunctions._rule import Condition, Rule, Term
 from screening_plugins.conjunctions._stop import Stop
 from screening_plugins.data import Schema, classes_from_json, classes_to_json
+from screening_plugins.features._expression import Expression
 from screening_plugins.losses._tilted import log_odds_factor
 
 
@@ -39,19 +42,24 @@ class Fitted:
     held_out: Figures | None
     stop: Stop | None
     # For the conditions on columns that had no gap, what most rows answered. A later gap answers the same.
-    majorities: dict[Condition, bool] = field(default_factory=dict)
+    majorities: tuple[tuple[Condition, bool], ...] = ()
     log_link: bool = False
+    derived: tuple[Expression, ...] = ()  # conditions number these columns after those of the schema
 
     @property
     def coefficients(self) -> np.ndarray:
         """The model's coefficients, as log-odds if there are classes."""
         return self.model.coefficients * (1 if self.classes is None else log_odds_factor(self.temperature))
 
+    def shown(self, conditions: Sequence[Condition]) -> Term:
+        """As they predict and print."""
+        majorities, n_own = dict(self.majorities), self.schema.n_columns
+        return tuple(
+            replace(one, _majority=majorities.get(one), _is_derived=one.column >= n_own) for one in conditions
+        )
+
     def rules(self) -> list[Rule]:
-        terms = [
-            tuple(replace(one, _majority=self.majorities.get(one)) for one in term)
-            for term in self.model.terms
-        ]
+        terms = list(map(self.shown, self.model.terms))
         effects = [own[0] if len(own) == 1 else tuple(own) for own in self.coefficients.T.tolist()]
         return list(map(Rule, terms, effects, self.supports.tolist(), self.certified.tolist()))[1:]
 
@@ -84,7 +92,8 @@ class Fitted:
             "held_out": self.held_out and self.held_out._asdict(),
             "stop": self.stop and self.stop._to_json(),
             "log_link": self.log_link,
-            "majorities": [self.majorities.get(condition) for condition in listed],
+            "majorities": list(map(dict(self.majorities).get, listed)),
+            "derived": [expression.to_json() for expression in self.derived],
         }
 
     @classmethod
@@ -92,8 +101,10 @@ class Fitted:
         content = content if "certified" in content else _upgraded(content)
         schema = Schema.from_json(content["schema"])
         classes = None if content["classes"] is None else classes_from_json(content["classes"])
+        derived = tuple(Expression.from_json(one, schema) for one in content.get("derived", ()))
+        wide = widened_schema(schema, derived)
         gates, others = (
-            [Condition._from_json(entry, schema) for entry in checked_value(content[name], name, list)]
+            [Condition._from_json(entry, wide) for entry in checked_value(content[name], name, list)]
             for name in ("gates", "conditions")
         )
         if any(
@@ -137,8 +148,11 @@ class Fitted:
             figures,
             held_out,
             None if content["stop"] is None else Stop._from_json(content["stop"]),
-            {one: checked_value(most, "a majority", bool) for one, most in majorities if most is not None},
+            tuple(
+                (one, checked_value(most, "majority", bool)) for one, most in majorities if most is not None
+            ),
             checked_value(content.get("log_link", False), "log_link", bool),
+            derived,
         )
 
 

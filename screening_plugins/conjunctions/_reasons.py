@@ -4,12 +4,20 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from screening_plugins.conjunctions._rule import MISSING, Condition, Rule, as_term, rule_column
+from screening_plugins.conjunctions._rule import (
+    MISSING,
+    Condition,
+    Rule,
+    as_term,
+    make_condition,
+    rule_column,
+)
 from screening_plugins.data import Table
+from screening_plugins.features._expression import Expression
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,9 @@ class Reason:
     Attributes
     ----------
     column : str
+        Its name, or the formula of a derived column.
+    sources : tuple of str
+        The columns of X that it reads.
     text : str
         What is true of the row, such as "late > 0".
     effect : float
@@ -27,6 +38,7 @@ class Reason:
     """
 
     column: str
+    sources: tuple[str, ...]
     text: str
     effect: float
 
@@ -34,10 +46,17 @@ class Reason:
         return self.text
 
 
-def list_reasons(rules: Sequence[Rule], harms: Sequence[float], table: Table) -> list[list[Reason]]:
-    """`harms` are the rules' coefficients, signed so that a positive one is adverse."""
+def list_reasons(
+    rules: Sequence[Rule], sign: int, table: Table, derived: Sequence[Expression]
+) -> list[list[Reason]]:
+    """`sign` is that of an adverse coefficient. The table ends with the `derived` columns."""
+    harms, n_own = [sign * np.sum(rule.coefficient).item() for rule in rules], table.n_columns - len(derived)
     conditions = list(dict.fromkeys(condition for rule in rules for condition in rule.conditions))
-    gaps = {one.column: Condition(one.column, one.name, MISSING, None, one._style) for one in conditions}
+    gaps = {one.column: replace(one, operator=MISSING, value=None, _majority=None) for one in conditions}
+    sources = {column: (gap.name,) for column, gap in gaps.items()} | {
+        column: tuple(make_condition(table.schema, source, MISSING).name for source in expression.sources)
+        for column, expression in enumerate(derived, n_own)
+    }
     tests = [*conditions, *gaps.values()]
     answers = np.array([rule_column([test], table) for test in tests], bool).reshape(len(tests), table.n_rows)
     patterns, pattern_of = np.unique(answers.T, axis=0, return_inverse=True)
@@ -53,7 +72,7 @@ def list_reasons(rules: Sequence[Rule], harms: Sequence[float], table: Table) ->
                 fact = one if holds[one] else one._opposite()
                 facts[one.column].append(gaps[one.column] if holds[gaps[one.column]] else fact)
         worst_first = sorted(effects, key=effects.__getitem__, reverse=True)
-        return [Reason(gaps[column].name, _text(facts[column]), effects[column]) for column in worst_first]
+        return [Reason(gaps[key].name, sources[key], _text(facts[key]), effects[key]) for key in worst_first]
 
     found = [reasons_of(dict(zip(tests, pattern, strict=True))) for pattern in patterns.tolist()]
     return [list(found[index]) for index in pattern_of.ravel()]

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from screening_plugins._extras import require
 from screening_plugins.conjunctions._fitted import Fitted
 from screening_plugins.conjunctions._fitting._blocks import LocalBlock, is_dask
+from screening_plugins.conjunctions._fitting._derived import widened
 from screening_plugins.conjunctions._fitting._figures import Figures, measure_figures
 from screening_plugins.conjunctions._fitting._rows import Given, Problem, conform
 from screening_plugins.conjunctions._rule import Rule, coefficient_text, rule_column
@@ -27,7 +28,7 @@ class RuleReport:
 
     def _table(self, X: Any) -> Table:
         check_is_fitted(self)
-        return read_like(X, self._fitted.schema, type(self).__name__)
+        return widened(read_like(X, self._fitted.schema, type(self).__name__), self._fitted.derived)
 
     def _rule_columns(self, table: Table) -> list[np.ndarray]:
         """One 0/1 column a rule, for a table read with the training schema."""
@@ -94,9 +95,9 @@ class RuleReport:
     def _measure(self, X: Any, y: Any, sample_weight: Any) -> Figures:
         if is_dask(X) or X is None:
             raise TypeError("Held-out figures need both X and y, in memory.")
-        schema, classes = self._fitted.schema, self._fitted.classes
-        rows = conform(Given(self._table(X), y, sample_weight), schema, classes, 1, 0)
-        problem = Problem(LocalBlock(rows), len(rows.y), schema, classes, 1, 1.0)
+        table, classes = self._table(X), self._fitted.classes
+        rows = conform(Given(table, y, sample_weight), table.schema, classes, 1, 0)
+        problem = Problem(LocalBlock(rows), len(rows.y), table.schema, classes, 1, 1.0)
         return measure_figures(problem, [(), *(rule.conditions for rule in self.rules_)])
 
     def summary(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> str:

@@ -47,9 +47,10 @@ class Condition:
     value: Any = None
     _style: str = field(default="plain", repr=False)  # or "flag", "datetime", "duration"
     _majority: bool | None = field(default=None, repr=False, compare=False)
+    _is_derived: bool = field(default=False, repr=False, compare=False)  # so its name is a formula
 
     def __str__(self) -> str:
-        name = self.name if self.name.isidentifier() else f"`{self.name}`"
+        name = self.name if self._is_derived or self.name.isidentifier() else f"`{self.name}`"
         if self.value is None:
             return f"{name} {self.operator}"
         if self.operator not in ("<=", ">"):

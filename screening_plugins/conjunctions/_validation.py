@@ -13,14 +13,12 @@ from sklearn.model_selection import check_cv
 
 from screening_plugins._files import checked_value
 from screening_plugins.conjunctions._base import Data
-from screening_plugins.conjunctions._fitting import _dask
 from screening_plugins.conjunctions._fitting._blocks import LocalBlock
-from screening_plugins.conjunctions._fitting._dependence import read_units
+from screening_plugins.conjunctions._fitting._dependence import in_memory
 from screening_plugins.conjunctions._fitting._figures import Figures, measure_figures
-from screening_plugins.conjunctions._fitting._rows import Given, Problem, Rows, conform, in_sample
+from screening_plugins.conjunctions._fitting._rows import Problem, in_sample
 from screening_plugins.conjunctions._judges import COUNTS, EstimatorJudge, Offer, Selector, TreeJudge
 from screening_plugins.conjunctions._rule import Term
-from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._splits import N_PARTS, Fold, draw_folds, sides
 from screening_plugins.selection._defaults import TRAINER
 from screening_plugins.selection._paired import Gain, paired_gain
@@ -109,7 +107,14 @@ class Validator:
     ) -> None:
         self._data, self._select, self._is_auto = data, select, isinstance(judge, str)
         self._cv = N_PARTS if cv is None else cv
-        self._given, self._rows, self._dataset = self._in_memory()
+        is_count, is_local = isinstance(self._cv, Integral), isinstance(data.given, LocalBlock)
+        if not is_count and not is_local:
+            raise ValueError("With Dask input the folds are drawn on a sample, so cv must be a number.")
+        self._given, rows, units = in_memory(data.given, data.problem)
+        if self._is_auto and is_count and is_local and len(rows.y) > TRAINER.large_table:
+            sampled = np.flatnonzero(in_sample(rows.index, TRAINER.large_table / len(rows.y)))
+            rows, units = rows.take(sampled), units.take(sampled)
+        self._rows, self._dataset = rows, rows.dataset(units)
         self._judge = (
             TreeJudge(self._dataset, data.objective.loss, n_jobs)
             if self._is_auto
@@ -159,29 +164,6 @@ class Validator:
             if self._is_auto and not (offers := [offer for offer in offers if sum(gains[offer]) > needed]):
                 break
         return verdict
-
-    def _in_memory(self) -> tuple[Given, Rows, Dataset]:
-        """The rows to judge on: a sample, if they are on a cluster or if trees would take long."""
-        (blocks, problem, _), is_count = self._data, isinstance(self._cv, Integral)
-        if isinstance(blocks, LocalBlock):
-            given, (rows,) = blocks.block, problem.rows.fetch()
-        elif is_count:
-            given = _dask.sample(blocks, TRAINER.large_table)
-            rows = conform(given, problem.schema, problem.classes, problem.n_outputs, 0)
-            rows = replace(rows, weights=rows.weights / problem.weight_unit)
-        else:
-            raise ValueError("With Dask input the folds are drawn on a sample, so cv must be a number.")
-        units = read_units(given, rows)
-        if (
-            self._is_auto
-            and is_count
-            and isinstance(blocks, LocalBlock)
-            and len(rows.y) > TRAINER.large_table
-        ):
-            sampled = np.flatnonzero(in_sample(rows.index, TRAINER.large_table / len(rows.y)))
-            rows, units = rows.take(sampled), units.take(sampled)
-        y, weights = np.ascontiguousarray(rows.y), rows.weights / rows.weights.mean()
-        return given, rows, Dataset(rows.table, y, weights, rows.offsets, None, units)
 
     def _folds(self) -> list[Fold]:
         """Positions among the rows of positive weight."""

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from screening_plugins.conjunctions._fitting._blocks import LocalBlock
+from screening_plugins.conjunctions._fitting import _dask
+from screening_plugins.conjunctions._fitting._blocks import Blocks, LocalBlock
 from screening_plugins.conjunctions._fitting._noise import measure_noise
 from screening_plugins.conjunctions._fitting._refit import fit_constant
 from screening_plugins.conjunctions._fitting._ridge import Ridge
@@ -15,8 +16,9 @@ from screening_plugins.conjunctions._fitting._rows import Given, Problem, Rows, 
 from screening_plugins.conjunctions._fitting._sums import Block, Objective
 from screening_plugins.data._splits import draw_folds
 from screening_plugins.data._units import Units
+from screening_plugins.selection._defaults import TRAINER
 
-_NO_ROWS = np.empty(0, np.intp)
+_NO_FOLD = np.empty(0, np.intp), np.empty(0, np.intp)
 
 
 def read_units(given: Given, rows: Rows) -> Units:
@@ -25,29 +27,32 @@ def read_units(given: Given, rows: Rows) -> Units:
     return units.take(np.arange(given.table.n_rows)[given.counted]).with_repeats(rows.table, rows.y)
 
 
-def with_units(problem: Problem, given: Given) -> Problem:
-    """For rows in memory. If they are not independent, the pilot holds out whole units."""
-    (rows,) = problem.rows.fetch()
-    units = read_units(given, rows)
-    if units.codes is None:
-        return problem
-    folds = draw_folds(units, rows.y, rows.weights, classes=problem.classes is not None, enough=0)
-    fold = (folds[0].train, folds[0].held_out) if folds else (_NO_ROWS, _NO_ROWS)
-    return problem._replace(rows=problem.rows.map(_set_units, units.codes, fold))
+def in_memory(blocks: Blocks, problem: Problem) -> tuple[Given, Rows, Units]:
+    """For blocks of `Given`: all the rows if they are here, or else a sample from the cluster."""
+    if isinstance(blocks, LocalBlock):
+        given, (rows,) = blocks.block, problem.rows.fetch()
+    else:
+        given = _dask.sample(blocks, TRAINER.large_table)
+        rows = conform(given, problem.schema, problem.classes, problem.n_outputs, 0)
+        rows = replace(rows, weights=rows.weights / problem.weight_unit)
+    return given, rows, read_units(given, rows)
 
 
-def with_cluster_size(problem: Problem, sample: Given, objective: Objective) -> Problem:
-    """For rows on a cluster, where a unit can span blocks. It is measured on a sample of them."""
-    rows = conform(sample, problem.schema, problem.classes, problem.n_outputs, 0)
-    units = read_units(sample, rows).codes
-    if units is None:
+def with_units(problem: Problem, rows: Rows, units: Units, objective: Objective) -> Problem:
+    """Given what `in_memory` found. If rows are not independent, the pilot holds out whole units."""
+    if (codes := units.codes) is None:
         return problem
-    blocks = LocalBlock(Block(replace(rows, units=units), [], False))
-    risk = Risk(blocks, len(units), objective)
+    if isinstance(problem.rows, LocalBlock):
+        folds = draw_folds(units, rows.y, rows.weights, classes=problem.classes is not None, enough=0)
+        fold = (folds[0].train, folds[0].held_out) if folds else _NO_FOLD
+        return problem._replace(rows=problem.rows.map(_set_units, codes, fold))
+    # On a cluster a unit can span blocks, so every row counts for less, by as much as the sample shows.
+    risk = Risk(LocalBlock(Block(replace(rows, units=codes), [], False)), len(codes), objective)
     correlation = measure_noise(risk, fit_constant(risk, Ridge(1.0))).correlation
-    others = (np.bincount(units)[units].mean() - 1) * problem.n_rows / len(units)
-    no_pilot = problem.rows.map(_set_units, None, (_NO_ROWS, _NO_ROWS))
-    return problem._replace(rows=no_pilot, cluster_size=1 + correlation * others)
+    others = (units.size - 1) * problem.n_rows / len(codes)
+    return problem._replace(
+        rows=problem.rows.map(_set_units, None, _NO_FOLD), cluster_size=1 + correlation * others
+    )
 
 
 def _set_units(rows: Rows, units: np.ndarray | None, fold: tuple[np.ndarray, np.ndarray]) -> Rows:

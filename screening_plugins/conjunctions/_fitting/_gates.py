@@ -61,7 +61,7 @@ class GateSet:
         is_larger = condition._excludes or condition.operator == PRESENT
         if values and values.n_present == self.n_rows and condition.operator in ("<=", ">"):
             share = values.at_most[np.searchsorted(values.known, condition.value, "right") - 1] / self.n_rows
-            is_larger = (share if condition.operator == "<=" else 1 - share) > 2 / 3
+            is_larger = share > 1 / 2 if condition.operator == "<=" else share < 1 / 3
         return (condition._opposite(),) if is_larger else term
 
     def _merge(self, column: int, group: list[Condition]) -> list[Condition]:

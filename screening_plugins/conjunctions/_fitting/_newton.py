@@ -23,12 +23,12 @@ from screening_plugins.conjunctions._fitting._risk import Oracle, Pass, Point, R
 from screening_plugins.conjunctions._fitting._sums import Model
 from screening_plugins.conjunctions._rule import Term, shortenings
 
-_POOL_SIZE, _MULTICLASS_POOL_SIZE = 100, 40
+_POOL_SIZE = 40
 # A runner-up is admitted only with this share of its pass's largest gain; a fresh search will beat the rest.
 _RUNNER_UP_SHARE = 0.1
 # Once the rules are all chosen, those worth less than this share of the last winner's score are replaced.
 _OUTDONE_SHARE, _MAX_PRUNINGS = 0.25, 2
-_NEGLIGIBLE, _HELD_BACK = 1e-10, 1e-3
+_NEGLIGIBLE = 1e-10
 # By chance alone, the best of m candidates scores a multiple of log(m) times the noise.
 _LUCK = 0.8
 
@@ -48,8 +48,7 @@ def fit_newton(
 
     ridge = Ridge(risk.row_weight if l2 is None else l2)
     point = fit_constant(risk, ridge)
-    pool_size = _POOL_SIZE if risk.objective.loss.n_outputs == 1 else _MULTICLASS_POOL_SIZE
-    pool_size = 1 if rules_per_pass == 1 else pool_size
+    pool_size = 1 if rules_per_pass == 1 else _POOL_SIZE
     luck = _LUCK * math.log(sum(math.comb(len(oracle.gates.conditions), n) for n in range(oracle.degree + 1)))
     passes: list[Pass] = []
     tried: set[Term] = set()
@@ -113,12 +112,6 @@ def _admit(risk: Risk, point: Point, pool: list[Term], limit: int, l2: float, pe
     gradient, gram = risk.gradient(point, terms), risk.curvature(point, terms)
     signs = risk.signs(terms)
     winner, least_pivots = terms.index(pool[0]), _NEGLIGIBLE * np.einsum("kii->ki", gram)
-    # Even a winner that the rules can express is wanted, if the ridge keeps them from expressing it.
-    is_wanted = (
-        signs[winner] * gradient[0, winner] <= 0
-        and not _is_copy(gram.sum(axis=0), winner, n_held)
-        and ((gradient[:, winner] ** 2 / (gram[:, winner, winner] + l2)).max() > _HELD_BACK * peak)
-    )
     for held in range(n_held):
         eliminate(gradient, gram, held, least_pivots)
     admitted: list[Term] = []
@@ -127,7 +120,7 @@ def _admit(risk: Risk, point: Point, pool: list[Term], limit: int, l2: float, pe
         remaining = np.einsum("kii->ki", gram)
         is_open = (remaining > least_pivots) & (signs * gradient <= 0)
         gains = np.where(is_open, gradient**2 / (np.abs(remaining) + l2), 0).sum(axis=0)
-        if not admitted and (is_wanted or gains[winner] > floor):
+        if not admitted and gains[winner] > floor:
             chosen = winner
         elif gains.max() > floor:
             # Among equal gains the first wins, which the pool's order makes the shortest.
@@ -138,9 +131,3 @@ def _admit(risk: Risk, point: Point, pool: list[Term], limit: int, l2: float, pe
         admitted.append(terms[chosen])
         eliminate(gradient, gram, chosen, least_pivots)
     return admitted
-
-
-def _is_copy(gram: np.ndarray, term: int, n_held: int) -> bool:
-    """Whether a term holds on the very rows of one of the first `n_held`, or on all the others."""
-    disagreement = gram[term, term] + np.diag(gram)[:n_held] - 2 * gram[term, :n_held]
-    return bool(np.minimum(disagreement, gram[0, 0] - disagreement).min() <= _NEGLIGIBLE * gram[0, 0])

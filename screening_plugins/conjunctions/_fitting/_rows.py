@@ -24,8 +24,10 @@ from screening_plugins.data import (
     weigh_classes,
 )
 from screening_plugins.data._columns import Levels, seen_categories
+from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._splits import N_PARTS, is_held_out
 from screening_plugins.data._targets import distinct_labels
+from screening_plugins.data._units import Units
 from screening_plugins.losses import LOSSES, Derivatives, Loss, SquaredError
 from screening_plugins.losses._custom import CustomLoss
 
@@ -101,6 +103,10 @@ class Rows:
         return Rows(
             self.table.take(rows), self.y[rows], self.weights[rows], self.given_weights[rows], offsets, 0
         )
+
+    def dataset(self, units: Units) -> Dataset:
+        y, weights = np.ascontiguousarray(self.y), self.weights / self.weights.mean()
+        return Dataset(self.table, y, weights, self.offsets, units=units)
 
     def weights_in(self, part: str) -> np.ndarray:
         return self.weights if part == "all" else self.weights * self.parts[part]

@@ -198,6 +198,10 @@ class _Selection:
             gain, term = self.polisher.best_change(self.risk, self.point, position, unit, staying)
             if gain <= price or term in terms:
                 return
+            if (opposite := self.oracle.gates.smaller_side(term)) not in (term, *terms):
+                term, coefficients = opposite, coefficients.copy()
+                coefficients[:, 0] += coefficients[:, position]
+                coefficients[:, position] *= -1
             terms[position] = term
             self.point = self.risk.at(Model(tuple(terms), coefficients))
 
