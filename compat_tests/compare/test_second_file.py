@@ -148,6 +148,19 @@ def test_what_could_be_misread_is_refused(second, content, cause):
         second(content)
 
 
+def test_rows_that_only_look_like_totals_or_units_are_kept(read, second):
+    sample = read(pd.DataFrame({"n": range(60), "y": [0, 1] * 30})).sample
+    assert second("n\n0\n1\n1\n0\n2\n", sample)["n"].tolist() == [0, 1, 1, 0, 2]
+    assert len(second("id,n,more\nA1,-,\nA2,3,\nA3,,\n", sample)) == 3
+
+
+def test_each_column_keeps_its_own_order_of_day_and_month(read, second):
+    days = pd.DataFrame({"a": DAYS.strftime("%d/%m/%Y"), "b": DAYS.strftime("%m/%d/%Y"), "y": [0, 1] * 30})
+    sample = read(days).sample
+    X = sample.with_dates(second("a,b\n31/01/2024,02/03/2024\n", sample))
+    assert X["b"][0] == pd.Timestamp("2024-02-03")
+
+
 def test_an_unseen_category_is_missing_and_named(second):
     with pytest.warns(UserWarning, match="never saw in 'town': 'Oslo'. Rows: 2"):
         assert second(saved(WRITTEN).replace("Lima", "Oslo", 2))["town"].isna().sum() == 2

@@ -126,7 +126,7 @@ def judge(finished: Sequence[Result], constant: Result, metric: Metric) -> dict[
         )
         headline = f"A tie between {between}. Use {use.name}, {why}."
         if use is not best and use is not rival:
-            pairs.insert(0, (best, rival))
+            pairs[:0] = [] if rival.entry.rival == best.name else [(best, rival)]
             rival, role = use, "the one to use"
     else:
         headline = f"Use {best.name}."

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from os import PathLike
@@ -28,10 +28,9 @@ from ._numbers import infer_decimal
 from ._totals import labelled_totals, summed_totals, without_rows
 
 BATCH_CELLS = 4_000_000
-NOT_A_UNIT = r"#|true$|false$|-?inf|(?:.*[^a-z^])?[0-9]"  # unlike kg, m2 and EUR
+NOT_A_UNIT = r"#|true$|false$|-?inf|.*[014-9]|(?:.*[^a-z^])?[23]"  # unlike kg, m2 and EUR
 PROSE = r"[^\W\d]{2}.* "
 FOOTNOTE = rf"{PROSE}|^\D*$"
-FEWEST_SUMMED_ROWS = 10  # Among fewer, a row may be the sum of the rest by chance.
 
 
 @dataclass(frozen=True)
@@ -140,11 +139,17 @@ class NewTable:
             cells = self._select(batch.frame)
             cells = self._without_remarks(batch.frame, cells, index == 0, is_last) if is_sheet else cells
             X = self._read(cells, batch.separator)
-            if is_sheet and index == 0 and is_last and len(X) >= FEWEST_SUMMED_ROWS:
-                numbers = X[[one.name for one in self.formats if one.kind == "number"]]
-                labels = batch.frame.loc[X.index].set_axis(range(batch.frame.shape[1]), axis=1)
-                X = without_rows(X, summed_totals(labels.join(numbers)), "totals", self.notes)
+            if is_sheet and index == 0 and is_last and len(X) > 3:
+                X = without_rows(X, self._sums(batch.frame.loc[X.index], X), "totals", self.notes)
             yield batch.frame.loc[X.index], X
+
+    def _sums(self, frame: pd.DataFrame, X: pd.DataFrame) -> pd.Index:
+        """A row that could have stood in the training table is data, though it happens to sum the others."""
+        numeric = {one.name: one.span for one in self.formats if one.kind == "number"}
+        rows = summed_totals(frame.set_axis(range(frame.shape[1]), axis=1).join(X[[*numeric]]))
+        return rows[
+            [any(abs(X.at[row, name]) > max(map(abs, numeric[name])) for name in numeric) for row in rows]
+        ]
 
     def _batches(self) -> Iterator[tuple[Batch, bool]]:
         """Large ones, which show more of the notation; and whether each is the last."""
@@ -196,21 +201,28 @@ class NewTable:
         missing = [*trained.missing, *self.missing]
         columns = {name: without_missing(column, missing) for name, column in cells.items()}
 
-        def distinct(kind: str) -> Iterator[pd.Series]:
-            chosen = (columns[one.name] for one in self.formats if one.kind == kind)
-            return (present(column.drop_duplicates()) for column in chosen if column.dtype.kind == "O")
+        def shown(kind: str, field: str, find: Callable[[pd.Series], str | None]) -> str:
+            """What the columns show that training did not. It holds for those that cannot show it."""
+            found: set[str | None] = set()
+            for one in self.formats:
+                if one.kind == kind and columns[one.name].dtype.kind == "O":
+                    found |= {find(present(columns[one.name].drop_duplicates()))} - {
+                        getattr(one.notation, field)
+                    }
+            found -= {None, ""}
+            return str(*found) if len(found) == 1 else ""
 
-        decimal = self.decimal or infer_decimal(distinct("number"))
-        orders = {first_in(detect(values.tolist(), LEAST_SHARE)) for values in distinct("date")} - {""}
-        locale = Locale(decimal, separator, self.date_format or (None if orders else trained.date_format))
+        mark = shown("number", "mark", lambda values: infer_decimal([values]))
+        first = shown("date", "first", lambda values: first_in(detect(values.tolist(), LEAST_SHARE)))
+        date_format = self.date_format or (None if first else trained.date_format)
+        locale = Locale(self.decimal or mark, separator, date_format)
         for one in self.formats:
             if one.kind == "category":
                 columns[one.name] = one.read_categories(columns[one.name], self._unseen[one.name])
                 self._check_encoding(one)
                 continue
             usual = Notation(
-                mark=one.notation.mark if separator == trained.separator else "",
-                first=min(orders) if len(orders) == 1 else one.notation.first,
+                one.notation.mark * (separator == trained.separator), "", first or one.notation.first
             )
             values, notation = one.read_values(columns[one.name], locale, self._shown.get(one.name, usual))
             columns[one.name] = without_missing(values.rename(one.name), missing)
