@@ -68,16 +68,27 @@ def test_a_hopeless_candidate_is_dropped_early_and_a_slow_winner_is_not():
         lambda candidate, _: curves[candidate.shape], [Candidate(0.4, shape=name) for name in curves]
     )
     assert [trial.candidate.shape for trial in trials] == ["slow", "good", "poor"]
-    assert len(trials[-1].losses.values) == 80
+    assert trials[-1].n_rounds <= 80
 
 
-def test_the_threshold_rises_while_that_helps():
+@pytest.mark.parametrize(("depth", "tried"), [(0.9, [0.3, 0.2, 0.1, 0.4]), (0.5, [0.1])])
+def test_with_little_noise_bolder_candidates_are_tried_while_they_help(depth, tried):
     trials = race(
-        lambda candidate, _: valley(10, 0.5 - abs(candidate.threshold - 0.9) / 10),
-        [Candidate(0.1)],
-        threshold_budget=99,
+        lambda candidate, _: valley(
+            10, depth - abs(candidate.subsample - 0.3) / (1 if candidate.subsample > 0.35 else 10)
+        ),
+        [Candidate(0.1, 0.1)],
+        floor=0.0,
+        bolder=lambda candidate: candidate._replace(subsample=candidate.subsample + 0.1),
     )
-    assert [trial.candidate.threshold for trial in trials] == pytest.approx([0.9, 0.3, 0.1, 2.7])
+    assert [trial.candidate.subsample for trial in trials] == pytest.approx(tried)
+
+
+def test_a_pilot_stops_once_twice_the_rounds_gain_next_to_nothing():
+    curve = 0.5 + 0.5 / ROUNDS
+    assert race(lambda *_: curve)[0].n_rounds > 1500
+    assert race(lambda *_: curve, floor=0.0)[0].n_rounds < 100
+    assert race(lambda *_: curve, floor=0.5)[0].n_rounds > 1500
 
 
 @pytest.mark.parametrize("curve", [1 + ROUNDS / 100, np.full(2000, np.nan)])

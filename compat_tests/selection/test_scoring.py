@@ -45,7 +45,9 @@ def test_the_scorer_decides_the_stop():
         return -abs(model.predict(X).std() - 2)
 
     X, y = make_friedman1(600, 5, random_state=0)
-    model = ScreeningRegressor(scoring=spread_of_two, max_depth=3).fit(np.tile(X, (2, 1)), np.tile(y, 2))
+    model = ScreeningRegressor(scoring=spread_of_two, max_depth=3, learning_rate=0.05).fit(
+        np.tile(X, (2, 1)), np.tile(y, 2)
+    )
     assert model.predict(X).std() == pytest.approx(2, abs=0.6)
     assert y.std() > 4.5
 

@@ -28,7 +28,7 @@ def walk(trees, index, keep):
 
 
 def each_tree(trees):
-    Forest(BINS, np.zeros(1), trees)  # checks the indices
+    Forest(BINS, np.zeros(1), trees).check()
     margins = np.zeros((len(trees), BINNED.shape[1]))
     add_trees(trees, BINNED, margins)
     return margins
@@ -46,7 +46,7 @@ def test_a_dropped_split_becomes_a_leaf_of_its_own_value(trees):
     keep, children = np.random.default_rng(1).random(len(trees.left)) < 0.8, trees.left_children()
     for node in np.flatnonzero(trees.left >= 0):
         keep[children[node] : children[node] + 2] &= keep[node]
-    pruned = trees.pruned(keep)
+    pruned, _ = trees.pruned(keep)
     assert_array_equal(each_tree(pruned), [walk(trees, index, keep) for index in range(len(trees))])
     assert len(pruned.category_sets) == len(set(trees.category_set[keep]) - {-1})
 

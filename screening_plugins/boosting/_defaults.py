@@ -1,6 +1,7 @@
 """What "auto" means for the estimators: the settings, and the candidates that race."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from screening_plugins.boosting.engines._protocol import TreeSettings
@@ -9,7 +10,7 @@ from screening_plugins.selection._defaults import TRAINER, Candidate
 LEAST_RATE, MOST_RATE, SMALL_TABLE = 0.05, 0.15, 20_000
 FEW_CLASSES, MOST_RATE_FOR_CLASSES = 3, 0.25
 MOST_ROUNDS, FIXED_ROUNDS = 10_000, 200
-FEW_COLUMNS = 4
+FEW_COLUMNS, ALL_COLUMNS = 4, ", all columns"
 HUGE_TABLE = 200_000  # rows; from here only one candidate runs on all of them
 DEEPEST_OBLIVIOUS = 8  # an oblivious tree has all of its 2^depth leaves
 
@@ -23,12 +24,19 @@ class Menu(NamedTuple):
     shapes: Mapping[str, TreeSettings]
     candidates: list[Candidate]
     n_finalists: int  # if there are more candidates, they race on a sample first
-    threshold_budget: float = 0.0  # as in `Defaults`
+    stride: int  # where the pilots need not serve as the model
+    may_drop_bag: bool
 
     @property
     def shared(self) -> TreeSettings:
         """For what all shapes have in common."""
         return self.shapes[self.candidates[0].shape]
+
+    def bolder(self, candidate: Candidate) -> Candidate | None:
+        """With all columns; or if it has those, with all rows too."""
+        if (shape := candidate.shape + ALL_COLUMNS) in self.shapes:
+            return candidate._replace(shape=shape)
+        return candidate._replace(subsample=1.0) if self.may_drop_bag else None
 
 
 class Size(NamedTuple):
@@ -74,7 +82,7 @@ def default_menu(given: Mapping[str, Any], size: Size) -> Menu:
             continue
         if given.get("oblivious"):
             shape = {"max_depth": TRAINER.shapes["oblivious"].settings["max_depth"], **shape}
-        if is_large or size.n_columns <= FEW_COLUMNS:
+        if shape.get("colsample_bynode", 1) < 1 and (is_large or size.n_columns <= FEW_COLUMNS):
             shape = {field: value for field, value in shape.items() if field != "colsample_bynode"}
         settings = default_settings({**shape, **given}, size, stops_itself=True)
         if settings not in shapes.values():
@@ -82,6 +90,9 @@ def default_menu(given: Mapping[str, Any], size: Size) -> Menu:
             candidates.append(
                 TRAINER.candidate(name, 2**settings.max_depth, size.n_rows, given.get("subsample"))
             )
-    if not is_large:
-        return Menu(shapes, candidates, len(candidates), TRAINER.threshold_budget)
-    return Menu(shapes, candidates, 1 if size.n_rows > HUGE_TABLE else 2)
+    for name, settings in list(shapes.items()):
+        if settings.colsample_bynode < 1 and "colsample_bynode" not in given:
+            shapes[name + ALL_COLUMNS] = replace(settings, colsample_bynode=1.0)
+    n_finalists = 1 if size.n_rows > HUGE_TABLE else 2 if is_large else len(candidates)
+    stride = 1 if "learning_rate" in given else TRAINER.stride(settings.learning_rate)
+    return Menu(shapes, candidates, n_finalists, stride, "subsample" not in given)

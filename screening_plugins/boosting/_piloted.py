@@ -1,8 +1,11 @@
 """A fit under `LearnedScreening`: race the candidates, choose a blend and its pruning, and refit that."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -45,19 +48,26 @@ class PilotedFit:
     def run(self) -> Fit:
         folds, splits = self._split()
         held_out = HeldOutRows([split.held_out[0] for split in splits], self.loss, self.scorer)
-        race = self._race(folds, splits, held_out, threshold_budget=self.menu.threshold_budget)
+        # A pilot that will be the model must take the model's steps.
+        stride = 1 if folds and self._can_serve and not folds[0].needs_refit else self.menu.stride
+        race = self._race(folds, splits, held_out, stride)
         trials = race.run(self._shortlist(folds, splits))
         rounds = np.array([race.refit_rounds(trial) for trial in trials])
         if not folds:
             fit = self._refit(trials[0], rounds[0])
             return fit._replace(pilot=PilotReport.of(trials, [fit.forest.n_rounds], [1.0]))
 
-        weights = held_out.choose_blend(_margins(trials), rounds.tolist(), self.max_rounds)
+        weights = held_out.choose_blend(self._margins(trials), rounds.tolist(), self.max_rounds)
         members = np.flatnonzero(weights)
-        pruning = _choose_pruning([trials[index] for index in members], weights[members], held_out)
-        is_capped = max(rounds[0], trials[0].best_rounds + 1) > self.max_rounds
+        is_capped = max(rounds[0], trials[0].best_rounds * stride + 1) > self.max_rounds
         self.bar.set_description("refit", refresh=False)
-        fits = self._map(lambda index: self._refit(trials[index], rounds[index]), members.tolist())
+        jobs: list[Callable[[], Any]] = [
+            partial(self._refit, trials[index], rounds[index]) for index in members
+        ]
+        jobs.append(
+            partial(_choose_pruning, [trials[index] for index in members], weights[members], held_out)
+        )
+        *fits, pruning = self._map(call, jobs)
         rounds[:], rounds[members] = 0, [fit.forest.n_rounds for fit in fits]
         figures = held_out.loss(pruning.margins), held_out.score(pruning.margins)
         parts = zip(splits, held_out.by_fold(pruning.margins), strict=True)
@@ -66,6 +76,11 @@ class PilotedFit:
             held_out=[HeldOut(split.held_out[0], margins) for split, margins in parts],
             cut_short=bool(is_capped),
         )
+
+    @property
+    def _can_serve(self) -> bool:
+        """Whether a pilot's trees mean the same on the columns of the whole table."""
+        return self.validation is not None or self.features.are_stable
 
     def _map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """The user's own loss need not be safe in threads."""
@@ -79,7 +94,7 @@ class PilotedFit:
         data, seed = self.features.data.on_host(), self.menu.shared.seed
         folds = draw_folds(
             data.units, data.y, data.weights, classes=self.has_classes, seed=seed, enough=TRAINER.enough
-        )
+        )[: TRAINER.most_folds]
         return folds, self._map(self.features.of_fold, folds)
 
     def _job(self, candidate: Candidate, split: Split) -> Job:
@@ -90,7 +105,7 @@ class PilotedFit:
         )
 
     def _race(
-        self, folds: list[Fold], splits: list[Split], held_out: HeldOutRows, **options: Any
+        self, folds: list[Fold], splits: list[Split], held_out: HeldOutRows, stride: int, **options: Any
     ) -> Race[EnginePilot]:
         split_of = dict(zip(map(id, folds), splits, strict=True))
         n_held_out = sum(len(split.held_out[0].y) for split in splits)
@@ -102,10 +117,15 @@ class PilotedFit:
             learning_rate=self.menu.shared.learning_rate,
             max_rounds=self.max_rounds,
             bar=self.bar,
+            stride=stride,
+            stride_power=TRAINER.stride_power,
+            floor=held_out.floor,
+            bolder=self.menu.bolder,
             score=held_out.score if self.scorer else None,
             # The log loss of separable classes falls for ever. One nat over all held-out rows is only chance.
             least_gain=self.loss.is_log_loss / max(n_held_out, 1),
-            deadline=self.deadline,
+            # If no pilot can be the model, the refit needs its share of the time.
+            deadline=self.deadline if self._can_serve else (time.monotonic() + self.deadline) / 2,
             run_jobs=self._map,
             **options,
         )
@@ -119,12 +139,14 @@ class PilotedFit:
         rows = np.sort(rng.choice(len(train.y), sample_size(len(train.y)), replace=False))
         held_out = HeldOutRows(splits[0].held_out, self.loss, self.scorer)
         sample = splits[0]._replace(train=train.take(rows))
-        trials = self._race(folds[:1], [sample], held_out, drops_losers=n_finalists > 1).run(candidates)
-        return shortlist(candidates[0], trials, n_finalists, held_out, lambda: _margins(trials))
+        trials = self._race(
+            folds[:1], [sample], held_out, self.menu.stride, drops_losers=n_finalists > 1
+        ).run(candidates)
+        return shortlist(candidates[0], trials, n_finalists, held_out, lambda: self._margins(trials))
 
     def _refit(self, trial: Trial[EnginePilot], n_rounds: int) -> Fit:
         """The first fold's pilot serves if it saw nearly all rows, or if time runs out."""
-        can_serve = trial.best_rounds > 0 and (self.validation is not None or self.features.are_stable)
+        can_serve = trial.best_rounds > 0 and self._can_serve
         if can_serve and not trial.folds[0].needs_refit:
             return trial.pilots[0].fit(trial.best_rounds)
         job = self._job(trial.candidate, self.features.whole)
@@ -133,16 +155,16 @@ class PilotedFit:
             trial.folds and not trial.best_rounds
         ):  # the constant that was scored, which a lone leaf would move
             return fit._replace(forest=replace(fit.forest, trees=fit.forest.trees.scaled(0.0)))
-        is_short = fit.forest.n_rounds < trial.best_rounds
+        is_short = fit.forest.n_rounds < min(trial.best_rounds * trial.stride, self.max_rounds)
         return trial.pilots[0].fit(trial.best_rounds) if can_serve and is_short else fit
 
+    def _margins(self, trials: Sequence[Trial[EnginePilot]]) -> list[np.ndarray]:
+        """Each trial's held-out margins at its best round."""
 
-def _margins(trials: Sequence[Trial[EnginePilot]]) -> list[np.ndarray]:
-    """Each trial's held-out margins at its best round."""
-    return [
-        np.hstack([pilot.predict(pilot.forest(trial.best_rounds)) for pilot in trial.pilots])
-        for trial in trials
-    ]
+        def margins(trial: Trial[EnginePilot]) -> np.ndarray:
+            return np.hstack([pilot.predict(pilot.forest(trial.best_rounds)) for pilot in trial.pilots])
+
+        return self._map(margins, trials)
 
 
 def _choose_pruning(

@@ -18,6 +18,7 @@ class EnginePilot:
     def __init__(self, engine: Engine, job: Job, session: Session) -> None:
         self._engine, self._job, self._batches = engine, job, list[Batch]()
         self._session: Session | None = session
+        self._trees: Trees | None = None
         self._held_out = held_out = job.evaluations[0].on_host()
         # The margins that were last asked for, and how many batches they hold.
         self._margins, self._n_added = held_out.start_margins(job.base_margin), 0
@@ -43,7 +44,9 @@ class EnginePilot:
 
     def forest(self, n_rounds: int) -> Forest:
         job = self._job
-        trees = Trees.join([batch.trees for batch in self._batches]).head(n_rounds * len(job.base_margin))
+        if self._trees is None or len(self._trees) < n_rounds * len(job.base_margin):
+            self._trees = Trees.join([batch.trees for batch in self._batches])
+        trees = self._trees.head(n_rounds * len(job.base_margin))
         return Forest(job.bins, job.base_margin, trees, job.settings.oblivious)
 
     def fit(self, n_rounds: int) -> Fit:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+PILOT_RATE = 0.3  # pilots take longer steps than the model, up to about this learning rate
+
 
 class Candidate(NamedTuple):
     """One set of settings that pilots try."""
@@ -25,9 +27,11 @@ class Defaults(NamedTuple):
     bag: float
     large_bag: float
     large_threshold: float  # the highest on a large table, whose trees fit little noise
-    # The best candidate's threshold is raised until its pilots' rounds times the learning rate reach this.
-    threshold_budget: float
-    pilot_rate: float  # pilots take longer steps than the model, up to about this learning rate
+    most_folds: int
+    most_stride: int
+    stride_power: (
+        float  # the model's rounds grow as this power of the stride, since long steps overfit sooner
+    )
 
     def candidate(self, shape: str, n_leaves: int, n_rows: int, subsample: float | None = None) -> Candidate:
         """`n_leaves` is the most that a tree can have, and `subsample` the user's."""
@@ -43,7 +47,7 @@ class Defaults(NamedTuple):
 
         The best number of rounds times the learning rate hardly depends on the rate.
         """
-        return min(max(round(self.pilot_rate / max(learning_rate, 1e-9) - 0.25), 1), 5)
+        return min(max(round(PILOT_RATE / max(learning_rate, 1e-9) - 0.25), 1), self.most_stride)
 
 
 TRAINER = Defaults(
@@ -51,15 +55,16 @@ TRAINER = Defaults(
         "deep": Shape(0.4, {"colsample_bynode": 0.3}),
         "random": Shape(0.12, {"n_thresholds": 1}),
         "oblivious": Shape(0.12, {"oblivious": True, "max_depth": 6, "n_thresholds": 4}),
-        "shallow": Shape(0.4, {"max_depth": 3}),
+        "shallow": Shape(0.4, {"max_depth": 3, "colsample_bynode": 1.0}),
     },
     enough=1000,
     large_table=40_000,
     bag=0.7,
     large_bag=0.7,
     large_threshold=0.12,
-    threshold_budget=12.0,
-    pilot_rate=0.0,
+    most_folds=4,
+    most_stride=3,
+    stride_power=1.2,
 )
 HOSTS = Defaults(
     shapes={
@@ -72,6 +77,7 @@ HOSTS = Defaults(
     bag=0.7,
     large_bag=1.0,
     large_threshold=0.12,
-    threshold_budget=0.0,
-    pilot_rate=0.3,
+    most_folds=5,
+    most_stride=5,
+    stride_power=1.4,
 )

@@ -1,5 +1,6 @@
 """The held-out rows of all folds, end to end, and the choices that are made on their margins."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.losses import Loss
+from screening_plugins.losses._loss import MIN_SHARE
 from screening_plugins.selection._scoring import Scorer
 
 N_PICKS = 10
@@ -29,6 +31,16 @@ class HeldOutRows:
             np.ones(len(data.y)) if data.weights is None else data.weights for data in self._folds
         ]
         self._bounds = np.cumsum([len(data.y) for data in folds])[:-1]
+
+    @property
+    def floor(self) -> float:
+        """The loss of exact predictions. NaN for the user's own loss."""
+        if not self._folds or any(part.built_in is not part for part in self._loss.parts):
+            return math.nan
+        if not self._loss.has_log_link:
+            return 0.0
+        exact = np.hstack([np.maximum(data.y.reshape(len(data.y), -1).T, MIN_SHARE) for data in self._folds])
+        return self.loss(np.log(exact))
 
     def by_fold(self, margins: np.ndarray) -> list[np.ndarray]:
         return [np.ascontiguousarray(part) for part in np.split(margins, self._bounds, axis=1)]

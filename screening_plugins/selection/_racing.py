@@ -17,13 +17,15 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from screening_plugins.data._splits import Fold
-from screening_plugins.selection._defaults import Candidate
+from screening_plugins.selection._defaults import HOSTS, Candidate
 from screening_plugins.selection._trial import Curve, P, Trial
 
 PATIENCE, FEWEST_PATIENCE, MOST_PATIENCE = 4.0, 10, 100  # rounds times the learning rate; rounds
 STAGES = 4  # in a patience
-SLACK = 2.0  # a candidate may yet gain this many times what the latter half of its rounds gained
-THRESHOLD_FACTOR, HIGHEST_THRESHOLD = 3.0, 10.0
+SLACK = 1.25  # a candidate may yet gain this many times what the latter half of its rounds gained
+HIGHEST_THRESHOLD = 10.0
+NEGLIGIBLE = 0.015  # of the loss that is left: a pilot stops if the latter half of its rounds gained less
+LITTLE_NOISE = 0.35  # the share of a constant's loss that is left
 NOTHING_PASSES = 1e6  # a threshold
 UNPILOTED = 3.0  # rounds times the learning rate, on a table too small for a pilot
 TIE_BREAK = 1e-4  # the weight of the loss beside a score, which may be flat over many rounds
@@ -37,9 +39,12 @@ class Race(Generic[P]):
     max_rounds: int  # likewise
     bar: tqdm
     stride: int = 1
+    stride_power: float = HOSTS.stride_power
     # Of all folds' held-out margins, end to end. Higher is better. Without it, the loss decides.
     score: Callable[[np.ndarray], float] | None = None
-    threshold_budget: float = 0.0  # as in `Defaults`
+    floor: float = math.nan  # the loss of exact predictions, if that is known
+    # The same candidate with less insurance against noise, if there is one.
+    bolder: Callable[[Candidate], Candidate | None] = lambda candidate: None
     least_gain: float = 0.0  # of the latter half of a pilot's rounds, for it to go on
     deadline: float = math.inf  # on the clock of time.monotonic
     drops_losers: bool = True  # which saves time, but may cost a candidate that finds an interaction late
@@ -60,7 +65,7 @@ class Race(Generic[P]):
             return self.trials
         self._started = time.monotonic()
         self._advance([self._enter(candidate) for candidate in candidates])
-        self._raise_threshold()
+        self._try_bolder()
         for trial in self.trials:
             trial.resources.close()
         best = self.trials[0]
@@ -71,10 +76,14 @@ class Race(Generic[P]):
 
     def refit_rounds(self, trial: Trial[P]) -> int:
         """It may exceed `max_rounds`."""
-        return trial.refit_rounds if self.folds else min(math.ceil(UNPILOTED / self._rate), self.max_rounds)
+        return (
+            trial.refit_rounds
+            if self.folds
+            else min(math.ceil(UNPILOTED * self.stride / self._rate), self.max_rounds)
+        )
 
     def _enter(self, candidate: Candidate) -> Trial[P]:
-        self.trials.append(Trial(candidate, self.folds, self.stride))
+        self.trials.append(Trial(candidate, self.folds, self.stride, self.stride_power))
         return self.trials[-1]
 
     def _open(self, trial: Trial[P]) -> None:
@@ -100,20 +109,23 @@ class Race(Generic[P]):
             filter(lambda one: one.pilots, self.trials), key=lambda one: one.criterion.least()
         )
 
-    def _raise_threshold(self) -> None:
-        """Short pilots mean a noisy table, where a higher threshold often pays and costs little to try."""
-        best, n_rounds = None, 0
-        while best is not self.trials[0]:
+    def _try_bolder(self) -> None:
+        """Where there is little noise, sampling rows and columns may only cost. Drop it while that helps."""
+        best = None
+        while best is not self.trials[0] and time.monotonic() < self.deadline:
             best = self.trials[0]
-            n_rounds, threshold = n_rounds + best.n_rounds, best.candidate.threshold
-            is_cheap = n_rounds * self._rate < self.threshold_budget and time.monotonic() < self.deadline
-            if is_cheap and 0 < threshold < HIGHEST_THRESHOLD:
-                self._advance([self._enter(best.candidate._replace(threshold=threshold * THRESHOLD_FACTOR))])
+            if best.loss - self.floor < LITTLE_NOISE * (best.losses.initial - self.floor):
+                candidate = self.bolder(best.candidate)
+                if candidate and all(trial.candidate != candidate for trial in self.trials):
+                    self._advance([self._enter(candidate)])
 
     def _run_stage(self, trials: Sequence[Trial[P]]) -> None:
         """The trials have all run the same number of rounds."""
-        done, stage = trials[0].n_rounds, self.patience // STAGES
-        size = stage - done % stage
+        done = trials[0].n_rounds
+        needed = min(self.patience - self._waited(trial) for trial in trials)
+        size = min(
+            max(needed, self.patience // STAGES), self.patience // (2 if self.score is None else STAGES)
+        )
         if self.score is not None or not done:  # a score, and the clock, are read between stages
             size = min(size, 1 + done // 2)
         size = min(size, self._rounds_left(trials[0]))
@@ -150,13 +162,19 @@ class Race(Generic[P]):
         return 0 if trial.has_stopped else math.ceil(self.max_rounds / self.stride) - trial.n_rounds
 
     def _is_done(self, trial: Trial[P]) -> bool:
+        least_gain = np.fmax(self.least_gain, NEGLIGIBLE * (trial.losses.least() - self.floor))
+        has_levelled = trial.n_rounds >= 2 * self.patience and trial.losses.late_gain < least_gain
+        return has_levelled or self._waited(trial) > self.patience - self.patience // STAGES
+
+    def _waited(self, trial: Trial[P]) -> int:
         """A score can stall while the loss still falls, and then improve again."""
-        waited = trial.n_rounds - max(trial.best_rounds, trial.losses.best_round)
-        has_levelled = trial.n_rounds >= 2 * self.patience and trial.losses.late_gain < self.least_gain
-        return has_levelled or waited > self.patience - self.patience // STAGES
+        return trial.n_rounds and trial.n_rounds - max(trial.best_rounds, trial.losses.best_round)
 
     def _is_hopeless(self, trial: Trial[P]) -> bool:
-        if not self.drops_losers or trial.n_rounds < 2 * self.patience:
+        if not self.drops_losers or trial.n_rounds < 1.5 * self.patience:
             return False
         curve = trial.criterion
+        quarter, half = curve.least(trial.n_rounds / 4), curve.least(trial.n_rounds / 2)
+        if curve.late_gain > quarter - half:  # each doubling of its rounds gains more than the last
+            return False
         return curve.least() - SLACK * curve.late_gain > min(rival.criterion.least() for rival in self.trials)

@@ -9,7 +9,7 @@ from screening_plugins.selection._held_out import HeldOutRows
 from screening_plugins.selection._trial import Trial
 
 SAMPLE_ROWS, SAMPLE_SHARE = 15_000, 0.02  # whichever is more
-CLEAR_LEAD = 0.03  # a share of the gain over a constant
+CLEAR_LEAD, CLEAR_RATIO = 0.03, 1.15  # a share of the gain over a constant; a ratio of losses
 
 
 def sample_size(n_rows: int) -> int:
@@ -33,7 +33,13 @@ def shortlist(
         return [favourite]
     if n_finalists == 1:
         bound = best.least() + CLEAR_LEAD * (best.initial - best.least())
-        stays = any(trial.candidate == favourite and trial.criterion.least() <= bound for trial in trials)
+        most_loss = np.fmin(held_out.floor + CLEAR_RATIO * (trials[0].loss - held_out.floor), np.inf)
+        close = [
+            trial.candidate
+            for trial in trials
+            if trial.criterion.least() <= bound and trial.loss <= most_loss
+        ]
+        stays = favourite in close
         return [favourite if stays else trials[0].candidate]
     weights = held_out.choose_blend(margins(), [0] * len(trials), 0)
     ranked = [trials[index].candidate for index in np.argsort(-weights, kind="stable") if weights[index]]

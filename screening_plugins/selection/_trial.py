@@ -8,11 +8,11 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from screening_plugins.data._splits import Fold
-from screening_plugins.selection._defaults import Candidate
+from screening_plugins.selection._defaults import HOSTS, Candidate
 
 TOLERANCE = 1e-5  # a gain below this share of the gain so far is no improvement
 REFIT_POWER = 0.8  # the best round count grows as about this power of the rows
-STRIDE_POWER = 1.4  # above 1, since long steps overfit sooner
+STRIDE_POWER = HOSTS.stride_power
 
 
 class Pilot(Protocol):
@@ -59,8 +59,11 @@ class Curve:
 class Trial(Generic[P]):
     """Its rounds are the pilots' own, each of which stands for `stride` of the model's."""
 
-    def __init__(self, candidate: Candidate, folds: Sequence[Fold], stride: int) -> None:
+    def __init__(
+        self, candidate: Candidate, folds: Sequence[Fold], stride: int, stride_power: float = 1.0
+    ) -> None:
         self.candidate, self.folds, self.stride = candidate, folds, stride
+        self._stretch = stride**stride_power
         self.pilots: list[P] = []  # one for each fold
         self.resources = ExitStack()
         self.losses = Curve(math.nan)
@@ -86,4 +89,4 @@ class Trial(Generic[P]):
         if not self.best_rounds:
             return 1
         share = np.mean([fold.train_share for fold in self.folds]) if self.folds[0].needs_refit else 1
-        return round(self.best_rounds * self.stride**STRIDE_POWER / share**REFIT_POWER)
+        return round(self.best_rounds * self._stretch / share**REFIT_POWER)

@@ -93,22 +93,23 @@ class Trees:
         factors = np.repeat(np.broadcast_to(factor, len(self)), np.diff(self.offsets))
         return replace(self, value=self.value * factors)
 
-    def pruned(self, keep: np.ndarray) -> "Trees":
+    def pruned(self, keep: np.ndarray) -> tuple["Trees", np.ndarray]:
         """Only the splits where `keep`, a Boolean for each node. A dropped one becomes a leaf of its value.
 
-        A kept split's parent must be kept too. The entries of leaves are ignored.
+        A kept split's parent must be kept too. Leaves' entries are ignored. Also returns the nodes left.
         """
         keep = keep & (self.left != LEAF)
         reached, left = np.zeros(len(keep), bool), self.left_children()[keep]
         reached[self.offsets[:-1]] = reached[left] = reached[left + 1] = True
         if np.any(keep & ~reached):
             raise ValueError("A split can be kept only if its parent is.")
-        arrays, is_leaf = {name: getattr(self, name)[reached] for name in NODE_DTYPES}, ~keep[reached]
-        offsets = np.concatenate([[0], np.cumsum(reached)])[self.offsets]
+        nodes = np.flatnonzero(reached)
+        arrays, is_leaf = {name: getattr(self, name)[nodes] for name in NODE_DTYPES}, ~keep[nodes]
+        offsets, leaves = np.searchsorted(nodes, self.offsets), np.flatnonzero(is_leaf)
         for name in ("feature", "split_bin", "missing_left", "gain", "rho"):
-            arrays[name][is_leaf] = 0
-        arrays["category_set"][is_leaf] = NO_SET
-        return self._with_nodes(offsets, arrays | {"left": breadth_first_links(~is_leaf, offsets)})
+            arrays[name][leaves] = 0
+        arrays["category_set"][leaves] = NO_SET
+        return self._with_nodes(offsets, arrays | {"left": breadth_first_links(~is_leaf, offsets)}), nodes
 
     def _with_nodes(self, offsets: np.ndarray, arrays: dict[str, np.ndarray]) -> "Trees":
         """Trees of some of these nodes, with only the category sets that they use."""
@@ -131,7 +132,7 @@ class Trees:
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """Tree t adds to output t % n_outputs. Making one checks every index, so that C may trust them.
+    """Tree t adds to output t % n_outputs. C trusts its indices, so one from outside must pass `check`.
 
     An oblivious tree is complete, and the nodes of each of its levels hold the same split. A categorical
     split in it sends one bin left.
@@ -142,16 +143,17 @@ class Forest:
     trees: Trees
     oblivious: bool = False
 
-    def __post_init__(self) -> None:
+    def check(self) -> "Forest":
         self.bins.check()
         self._check_shapes()
         self._check_topology()
         self._check_splits()
+        return self
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """skops, which MLflow uses, promises to be safe on files from anywhere."""
         vars(self).update(state)
-        self.__post_init__()
+        self.check()
 
     @property
     def n_outputs(self) -> int:
@@ -185,7 +187,7 @@ class Forest:
         offsets, split_bin = before[bins.offsets], trees.split_bin.copy()
         split_bin[numeric] = before[edge] - offsets[trees.feature[numeric]] + 1
         fewer = Bins(bins.edges[used], offsets, bins.categorical)
-        return replace(self, bins=fewer, trees=replace(trees, split_bin=split_bin))
+        return replace(self, bins=fewer, trees=replace(trees, split_bin=split_bin)).check()
 
     def with_missing_as_zero(self) -> "Forest":
         """Each numeric split sends missing values where it sends 0, as XGBoost needs for sparse input."""

@@ -1,6 +1,5 @@
 """Removing the subtrees that move the margins least."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -11,13 +10,13 @@ from screening_plugins.trees._tree import LEAF
 
 
 def pruned(forest: Forest, shares: Sequence[float]) -> Iterator[Forest]:
-    """With about each share of its splits. An oblivious forest loses whole levels."""
-    is_split = forest.trees.left != LEAF
-    if not is_split.any():
-        return itertools.repeat(forest, len(shares))
-    worth = _subtree_worth(forest)
-    cuts = np.quantile(worth[is_split], 1 - np.array(shares))
-    return (replace(forest, trees=forest.trees.pruned(worth >= cut)) for cut in cuts)
+    """With about each of these falling shares of its splits. An oblivious forest loses whole levels."""
+    trees, worth = forest.trees, _subtree_worth(forest)
+    is_split = trees.left != LEAF
+    for cut in np.quantile(worth[is_split] if is_split.any() else 0, 1 - np.array(shares)):
+        trees, reached = trees.pruned(worth >= cut)
+        worth = worth[reached]
+        yield replace(forest, trees=trees)
 
 
 def _subtree_worth(forest: Forest) -> np.ndarray:

@@ -44,7 +44,7 @@ def forest_from_json(content: dict[str, Any]) -> Forest:
         checked_array(content["base_margin"], "base_margin", np.float64),
         Trees(offsets=offsets, category_sets=sets, **nodes),
         checked_value(content["oblivious"], "oblivious", bool),
-    )
+    ).check()
 
 
 _Layout = tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]  # the edges' and the trees' offsets; the nodes

@@ -40,7 +40,7 @@ def test_any_number_of_rows(problem, n_rows):
 def test_trees_of_every_number_of_leaves(problem):
     forest, table, _ = problem
     whole = random_tree(np.random.default_rng(0), forest.bins, 9, share=1)
-    trees = Trees.join([whole.pruned(np.arange(1023) < n_splits) for n_splits in range(261)])
+    trees = Trees.join([whole.pruned(np.arange(1023) < n_splits)[0] for n_splits in range(261)])
     forest, table = replace(forest, trees=trees), table.take(slice(515))
     assert_array_equal(predict(forest, table, 1), NumpyEngine().predict(forest, table))
 
