@@ -77,7 +77,7 @@ def default_menu(given: Mapping[str, Any], size: Size) -> Menu:
     suits_oblivious = given.get("max_depth", 0) <= DEEPEST_OBLIVIOUS and given.get("min_samples_leaf", 1) == 1
     shapes: dict[str, TreeSettings] = {}
     candidates = []
-    for name, (_, shape) in TRAINER.shapes.items():
+    for name, (_, shape, *_) in TRAINER.shapes.items():
         if "oblivious" in shape and not given.get("oblivious", suits_oblivious):
             continue
         if given.get("oblivious"):
