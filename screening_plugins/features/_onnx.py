@@ -120,8 +120,10 @@ def _margins(graph: Graph, matrix: Tensor, used: np.ndarray, trees: Nodes, n_out
     constants = np.bincount(outputs, trees.value[roots] * ~is_grown)
     if not is_grown.any():
         return graph.node("Expand", constants, graph.node("Shape", graph.node("ReduceSum", matrix, [1])))
-    is_leaf, test, left = ~is_split & trees.by_node(is_grown), trees.test[is_split], trees.left()[is_split]
-    number = np.where(is_split, np.cumsum(is_split), np.cumsum(is_leaf)) - 1
+    is_leaf, test, left = ~is_split, trees.test[is_split], trees.left()[is_split]
+    # onnxruntime 1.23 takes a root for a leaf if its children, a split and a leaf, have one number.
+    # So leaves keep their places among all nodes, after one spare, and a split's number is always lower.
+    number = np.where(is_split, np.cumsum(is_split) - 1, np.arange(len(is_split)) + 1)
     described = [(c.column, c.if_missing, c.codes is not None, c.threshold) for c in conditions]
     columns, if_missing, has_set, thresholds = np.array(described, float)[test].T
     members = [np.append(np.add(c.codes, 1), np.nan) if c.codes else np.zeros(0) for c in conditions]
@@ -135,7 +137,7 @@ def _margins(graph: Graph, matrix: Tensor, used: np.ndarray, trees: Nodes, n_out
         "nodes_falseleafs": is_leaf[left],
         "nodes_truenodeids": number[left + 1],
         "nodes_trueleafs": is_leaf[left + 1],
-        "leaf_targetids": trees.by_node(outputs)[is_leaf],
+        "leaf_targetids": np.append(0, trees.by_node(outputs)),
     }
     attributes: dict[str, Any] = {name: values.astype(np.int64).tolist() for name, values in lists.items()}
     attributes |= {"membership_values": np.concatenate(sets)} if sets else {}
@@ -145,7 +147,7 @@ def _margins(graph: Graph, matrix: Tensor, used: np.ndarray, trees: Nodes, n_out
         n_targets=n_outputs,
         nodes_modes=np.where(has_set, _MEMBER, _GREATER).astype(np.uint8),
         nodes_splits=np.where(has_set, 0, thresholds),
-        leaf_weights=trees.value[is_leaf],
+        leaf_weights=np.append(0, trees.value),
         **attributes,
     )
     return graph.node("Add", sums, constants)
