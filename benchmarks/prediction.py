@@ -40,8 +40,9 @@ def measure(folder, name):
     calls = [partial(predict, model, n_classes=test.n_classes) for model in (ours, peer)]
     rows = [test.X.iloc[[row]] for row in range(SINGLE_ROWS)]
     arrays = [ours.export_input(row)[:, : row.shape[1]] for row in rows]
+    records = test.X[:SINGLE_ROWS].to_dict("records")
     booster = partial(peer.booster_.predict, num_threads=1)
-    cases = [(calls[0], rows), (calls[1], rows), (booster, arrays)]
+    cases = [(calls[0], rows), (calls[1], rows), (booster, arrays), (calls[0], records)]
     is_numeric = test.X.select_dtypes("category").empty
     one = microseconds_a_row([*cases, (calls[0], arrays)] if is_numeric else cases)
     X = test.X.iloc[np.arange(MANY_ROWS) % len(test.X)]
@@ -59,7 +60,8 @@ def measure(folder, name):
         "LightGBM, s": many[1],
         "One row of a frame, µs": one[0],
         "LightGBM, µs": one[1],
-        "Of an array, µs": one[3] if is_numeric else None,
+        "Of a dict, µs": one[3],
+        "Of an array, µs": one[4] if is_numeric else None,
         "LightGBM's booster, µs": one[2],
     }
 

@@ -234,3 +234,32 @@ def test_a_short_pandas_frame_is_read_as_part_of_a_long_one(columns, rows):
     short, long = read_like(X.iloc[rows], schema), read_like(X, schema)
     for column in range(2):
         assert_array_equal(short.column(column), long.column(column)[rows])
+
+
+RECORDS = [
+    {"size": 1.5, "kind": "a", "day": datetime.datetime(2024, 3, 1), "id": 2**60 + 1},
+    {"id": 2**60, "day": None, "kind": None, "size": None},
+    {"kind": "new", "size": decimal.Decimal(3), "id": 7, "day": datetime.datetime(2020, 1, 1)},
+]
+
+
+def test_dicts_are_read_as_the_rows_of_a_frame():
+    frame = pd.DataFrame(RECORDS)
+    schema = read_table(frame[:2], categorical=["id"]).schema
+    expected = read_like(pd.concat([frame] * 20), schema)
+    for X, rows in (RECORDS, slice(3)), *zip(RECORDS, ([0], [1], [2]), strict=True):
+        for index in range(4):
+            assert_array_equal(read_like(X, schema).column(index), expected.column(index)[rows])
+
+
+@pytest.mark.parametrize(
+    ("record", "cause"),
+    [
+        ({"a": 1}, "missing:\n- b"),
+        ({"a": 1, "b": 2, 3: 4}, "unseen.*\n- 3"),
+        ({"a": [1], "b": [2]}, "one row"),
+    ],
+)
+def test_a_dict_that_is_no_row_is_refused(record, cause):
+    with pytest.raises((ValueError, TypeError), match=cause):
+        read_like(record, Schema(2, ("a", "b")))

@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -17,7 +16,7 @@ import scipy.sparse
 from narwhals.dependencies import is_pandas_dataframe
 
 from screening_plugins.data import _columns, _dates
-from screening_plugins.data._schema import MAX_ROWS, Label, Schema
+from screening_plugins.data._schema import MAX_ROWS, Label, Schema, describe_difference
 from screening_plugins.data._table import Table, exact_float_type
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
@@ -25,6 +24,7 @@ _NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECAS
 _FEW_ROWS, _ROWS_WORTH_A_COPY = 32, 2048
 _FEW_VALUES = 32  # so few can serve as categories, if it is unclear what else they are
 _PLAIN_NUMBERS = {float, int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQfd")}
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 _PLAIN_VALUES = {str, type(None), *_PLAIN_NUMBERS}
 
 
@@ -36,7 +36,7 @@ class _Source:
     labels: tuple[Label, ...] | None = None
     numbers: Any = None
     read_column: Callable[[int, str, bool], _columns.RawColumn] | None = None
-    read_cells: Callable[[], list[Sequence[Any]] | None] = lambda: None  # by column, if that is quick
+    read_rows: Callable[[], Sequence[Sequence[Any]] | None] = lambda: None  # if that is quick
 
     def column(self, index: int, name: str, categorical: bool) -> _columns.RawColumn:
         if self.read_column is not None:
@@ -106,11 +106,15 @@ def read_like(X: Any, schema: Schema, owner: str = "the model") -> Table:
     """Read a table as the training table was read. `owner` is named in errors."""
     if isinstance(X, Table) and X.schema == schema:
         return X
-    source = _open(X, to_fit=False)
+    if type(X) is np.ndarray and X.dtype in _FLOATS and not (schema.categories or schema.times):
+        n_rows, n_columns = _checked_shape(X.shape, 0)
+        schema.check_columns(None, n_columns, owner)
+        return Table(schema, n_rows, X.T, X if X.flags.aligned else None)
+    source = _open_records(X, schema) or _open(X, to_fit=False)
     schema.check_columns(source.labels, source.shape[1], owner)
     # The GPU backend matches categories itself, as long as they are numbers.
     has_text = any(isinstance(value, str) for values in schema.categories.values() for value in values[-1:])
-    needs_codes = has_text if is_on_device(X) else schema.categories
+    needs_codes = has_text if is_on_device(source.numbers) else schema.categories
     if not needs_codes and not schema.times:
         is_short = is_pandas_dataframe(X) and len(X) <= _ROWS_WORTH_A_COPY
         if is_short and (matrix := X.to_numpy()).dtype.kind in "biuf":
@@ -123,12 +127,10 @@ def read_like(X: Any, schema: Schema, owner: str = "the model") -> Table:
             schema.codes(j).get(0, -1) if schema.is_categorical(j) else 0 for j in range(schema.n_columns)
         ]
         return Table(schema, 1, stored=np.array(zeros)[:, None])
-    stored, cells = [], source.read_cells()
-    for index, name in enumerate(schema.names):
-        plain = None if cells is None else _conform_cells(cells[index], schema, index)
-        if plain is None:
-            plain = _conform(source.column(index, name, schema.is_categorical(index)), schema, index)
-        stored.append(plain)
+    if rows := source.read_rows():
+        matrix = _conform_rows(rows, source, schema)
+        return Table(schema, len(matrix), matrix.T, matrix)
+    stored = [_conform_column(source, schema, index) for index in range(schema.n_columns)]
     return Table(schema, source.shape[0], stored=stored)
 
 
@@ -173,16 +175,23 @@ def _conform(raw: _columns.RawColumn, schema: Schema, index: int) -> np.ndarray:
     return _columns.as_numbers(raw, schema, index)
 
 
-def _conform_cells(cells: Sequence[Any], schema: Schema, index: int) -> np.ndarray | None:
-    """What `_conform` would give, or None unless all cells are plain numbers or known categories."""
-    types = set(map(type, cells))
-    if not schema.is_categorical(index):
-        return np.array(cells, np.float64) if types <= _PLAIN_NUMBERS and index not in schema.times else None
-    if not types <= _PLAIN_VALUES:
-        return None
-    known = schema.codes(index)
-    codes = [-1 if cell is None or cell != cell else known.get(cell) for cell in cells]
-    return None if None in codes else np.array(codes, np.int32)
+def _conform_column(source: _Source, schema: Schema, index: int) -> np.ndarray:
+    return _conform(source.column(index, schema.names[index], schema.is_categorical(index)), schema, index)
+
+
+def _conform_rows(rows: Sequence[Sequence[Any]], source: _Source, schema: Schema) -> np.ndarray:
+    """Plain numbers and known categories need no checks. A column with any other cell is read whole."""
+    cells, odd = list(map(list, rows)), set(schema.times)
+    for row in cells:
+        for index in schema.categories:
+            if type(cell := row[index]) in _PLAIN_VALUES:
+                row[index] = -1 if cell is None or cell != cell else schema.codes(index).get(cell)
+        if not _PLAIN_NUMBERS.issuperset(map(type, row)):
+            odd.update(index for index, cell in enumerate(row) if type(cell) not in _PLAIN_NUMBERS)
+    for index in sorted(odd):
+        for row, value in zip(cells, _conform_column(source, schema, index), strict=True):
+            row[index] = value
+    return np.array(cells, np.float64)
 
 
 def _numeric_table(source: _Source, schema: Schema) -> Table:
@@ -208,18 +217,39 @@ def _canonical(matrix: Any) -> Any:
     return matrix
 
 
+def _open_records(X: Any, schema: Schema) -> _Source | None:
+    """A dict from column names to values is one row, and a list of such dicts is several."""
+    records = [X] if isinstance(X, dict) else X
+    if not (isinstance(records, list) and records and all(isinstance(one, dict) for one in records)):
+        return None
+    labels = schema.labels or schema.names
+    for record in records:
+        if record.keys() != schema.label_set:
+            raise ValueError(describe_difference(labels, list(record)))
+    rows = [[record[label] for label in labels] for record in records]
+
+    def read_column(index: int, name: str, categorical: bool) -> _columns.RawColumn:
+        if any(np.ndim(row[index]) for row in rows):
+            raise TypeError(f"A dict is one row, but its {name!r} holds several values. Pass a data frame.")
+        return _columns.from_array(np.array([row[index] for row in rows], object), name, categorical)
+
+    return _Source((len(rows), len(labels)), schema.labels, None, read_column, lambda: rows)
+
+
 def _open(X: Any, *, to_fit: bool = True) -> _Source:
     min_rows = int(to_fit)
+    if is_pandas_dataframe(X):  # narwhals would take longer to wrap the columns than the trees take for a row
+        series: list[Any] = []
+
+        def read_column(index: int, name: str, categorical: bool) -> _columns.RawColumn:
+            if not series:
+                series.extend(column for _, column in X.items())
+            return _columns.from_series(series[index], name, categorical, all_levels=to_fit)
+
+        shape, labels = _checked_shape(X.shape, min_rows), _plain_labels(X.columns.tolist())
+        return _Source(shape, labels, None, read_column, lambda: _one_row(X))
     if scipy.sparse.issparse(X) or is_on_device(X):
         return _Source(_checked_shape(X.shape, min_rows), numbers=X)
-    if is_pandas_dataframe(X):  # narwhals would take longer to wrap the columns than the trees take for a row
-        series = cache(lambda: [column for _, column in X.items()])
-        return _Source(
-            _checked_shape(X.shape, min_rows),
-            _plain_labels(X.columns.tolist()),
-            read_column=lambda index, *how: _columns.from_series(series()[index], *how, all_levels=to_fit),
-            read_cells=lambda: _one_row(X),
-        )
     frame = X if isinstance(X, np.ndarray) else nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(f"X is a lazy frame ({type(X).__name__}). Collect it into memory first.")
@@ -229,13 +259,16 @@ def _open(X: Any, *, to_fit: bool = True) -> _Source:
             shape,
             _plain_labels(labels),
             read_column=lambda index, *how: _columns.from_series(frame.get_column(labels[index]), *how),
-            read_cells=lambda: list(zip(*frame.rows(), strict=True)) if 0 < shape[0] <= _FEW_ROWS else None,
+            read_rows=lambda: frame.rows() if shape[0] <= _FEW_ROWS else None,
         )
     array = _as_array(X)
     shape = _checked_shape(array.shape, min_rows)
+    read_rows = array.tolist if len(array) <= _FEW_ROWS and array.dtype.kind in "biufO" else lambda: None
     if array.dtype.kind in "biuf":
-        return _Source(shape, numbers=array)
-    return _Source(shape, read_column=lambda index, *how: _columns.from_array(array[:, index], *how))
+        return _Source(shape, numbers=array, read_rows=read_rows)
+    return _Source(
+        shape, None, None, lambda index, *how: _columns.from_array(array[:, index], *how), read_rows
+    )
 
 
 def _one_row(frame: Any) -> list[Sequence[Any]] | None:
@@ -244,8 +277,8 @@ def _one_row(frame: Any) -> list[Sequence[Any]] | None:
         return None
     with suppress(ValueError):  # pandas 2 tries to cast a missing category to an integer
         if (row := frame.iloc[0]).dtype == object:
-            return [(cell,) for cell in row.tolist()]
-    return frame.to_numpy(object).T.tolist()
+            return [row.tolist()]
+    return frame.to_numpy(object).tolist()
 
 
 def _as_array(X: Any) -> np.ndarray:

@@ -64,6 +64,10 @@ class Schema:
         return tuple(f"x{index}" for index in range(self.n_columns))
 
     @cached_property
+    def label_set(self) -> set[Label]:
+        return set(self.labels or self.names)
+
+    @cached_property
     def _codes(self) -> dict[int, dict[Any, int]]:
         return {}
 
@@ -85,7 +89,7 @@ class Schema:
             message = f"X has feature names, but {owner} was fitted without feature names"
             warnings.warn(message, UserWarning, stacklevel=4)
         elif labels is not None and self.labels is not None and labels != self.labels:
-            raise ValueError(_describe_difference(self.labels, labels))
+            raise ValueError(describe_difference(self.labels, labels))
         if n_columns != self.n_columns:
             raise ValueError(
                 f"X has {n_columns} features, but {owner} is expecting {self.n_columns} features as input."
@@ -139,8 +143,8 @@ def _distinct(values: Any, name: str, *types: type) -> tuple[Any, ...]:
     return checked
 
 
-def _describe_difference(expected: Sequence[Label], given: Sequence[Label]) -> str:
-    unseen, missing = sorted(set(given) - set(expected)), sorted(set(expected) - set(given))
+def describe_difference(expected: Sequence[Label], given: Sequence[Label]) -> str:
+    unseen, missing = sorted(set(given) - set(expected), key=str), sorted(set(expected) - set(given))
     message = "The feature names should match those that were passed during fit.\n"
     if unseen:
         message += "Feature names unseen at fit time:\n" + _bullets(unseen)

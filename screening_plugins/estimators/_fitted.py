@@ -84,6 +84,8 @@ class Fitted:
 
     def features(self, table: Table) -> Table:
         """What the forest splits on, for rows that were read by the schema."""
+        if not (self.columns or self.copies):
+            return table
         features = with_columns(table, self.columns)
         names = [self.schema.names[column] for column in self.copies]
         return features.with_columns(names, [table.column(column) for column in self.copies])

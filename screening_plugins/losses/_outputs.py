@@ -5,6 +5,8 @@ from scipy import special
 
 from screening_plugins.losses._loss import Loss
 
+_SIGNS = np.array([-1.0, 1.0])  # of two classes' log-odds
+
 
 def predictions(margins: np.ndarray, link: Loss) -> np.ndarray:
     """Several targets, or several quantiles, get a column each."""
@@ -16,7 +18,7 @@ def decisions(margins: np.ndarray) -> np.ndarray:
 
 
 def probabilities(margins: np.ndarray) -> np.ndarray:
-    return special.expit(margins.T * [-1, 1]) if len(margins) == 1 else special.softmax(margins.T, axis=1)
+    return special.expit(margins.T * _SIGNS) if len(margins) == 1 else special.softmax(margins.T, axis=1)
 
 
 def likeliest(margins: np.ndarray, classes: np.ndarray) -> np.ndarray:

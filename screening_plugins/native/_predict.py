@@ -17,9 +17,7 @@ class Predictor:
     def __init__(self, trees: Record, n_outputs: int, rounds: slice = slice(None)) -> None:
         first, last, _ = rounds.indices(len(trees) // n_outputs)
         plan = lib.sp_plan_create(struct("sp_trees", trees), n_outputs, first, last)
-        if plan == ffi.NULL:
-            raise MemoryError("There is not enough memory to lay out this model's trees.")
-        self._plan = ffi.gc(plan, lib.sp_plan_destroy)
+        self._plan = ffi.gc(_unless_failed(plan), lib.sp_plan_destroy)
 
     def add(self, binned: np.ndarray, margins: np.ndarray, pool: Any = NO_POOL) -> None:
         """`margins` is (n_outputs, n_rows), or some consecutive rows of such an array.
@@ -28,5 +26,23 @@ class Predictor:
         """
         source = pointer(binned), binned.shape[1], margins.shape[1]
         target = ffi.cast("double *", margins.ctypes.data), margins.strides[0] // margins.itemsize
-        if not lib.sp_add_trees(pool, self._plan, *source, *target):
-            raise MemoryError("There is not enough memory to predict with this model.")
+        _unless_failed(lib.sp_add_trees(pool, self._plan, *source, *target))
+
+
+class FewRowsPredictor:
+    """The same trees, laid out side by side."""
+
+    def __init__(self, predictor: Predictor, n_features: int) -> None:
+        self._plan = predictor._plan  # the lanes point into it
+        lanes = lib.sp_lanes_create(self._plan, n_features)
+        self._lanes = ffi.gc(_unless_failed(lanes), lib.sp_lanes_destroy)
+
+    def add(self, binned: Any, margins: np.ndarray) -> None:
+        """`binned` comes from `Binner.few_rows`."""
+        _unless_failed(lib.sp_add_by_lanes(self._lanes, binned, margins.shape[1], pointer(margins)))
+
+
+def _unless_failed(result: Any) -> Any:
+    if not result:
+        raise MemoryError("There is not enough memory to predict with this model.")
+    return result

@@ -56,6 +56,14 @@ class Binner:
         source = ffi.new("sp_strided *", (_first(values, "char *"), *layout))
         lib.sp_bin_dense(self._pool, self._struct, source, _first(binned, "uint8_t *"), binned.strides[0])
 
+    def few_rows(self, values: np.ndarray) -> Any:
+        """The bins of a C-contiguous matrix, feature by feature, with less ado than `dense`."""
+        (n_rows, n_features), binned = values.shape, ffi.new("uint8_t[]", values.size)
+        layout = _VALUE_TYPES[values.dtype], 0, n_features, n_rows, *values.strides
+        source = ffi.new("sp_strided *", (ffi.from_buffer(values), *layout))
+        lib.sp_bin_dense(self._pool, self._struct, source, binned, n_rows)
+        return binned
+
     def entries(self, rows: np.ndarray, features: np.ndarray, values: np.ndarray, binned: np.ndarray) -> None:
         arrays = rows.astype(np.int64), features.astype(np.int64), values.astype(np.float64)
         target = _first(binned, "uint8_t *"), binned.strides[0]

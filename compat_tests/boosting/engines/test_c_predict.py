@@ -37,11 +37,24 @@ def test_any_number_of_rows(problem, n_rows):
     assert_array_equal(predict(forest, table.take(slice(n_rows)), 2), expected[:, :n_rows])
 
 
-def test_trees_of_every_number_of_leaves(problem):
+@pytest.mark.parametrize("n_rows", [9, 515])
+def test_trees_of_every_number_of_leaves(problem, n_rows):
     forest, table, _ = problem
     whole = random_tree(np.random.default_rng(0), forest.bins, 9, share=1)
     trees = Trees.join([whole.pruned(np.arange(1023) < n_splits)[0] for n_splits in range(261)])
-    forest, table = replace(forest, trees=trees), table.take(slice(515))
+    forest, table = replace(forest, trees=trees), table.take(slice(n_rows))
+    assert_array_equal(predict(forest, table, 1), NumpyEngine().predict(forest, table))
+
+
+@pytest.mark.parametrize("n_features", [3, 200, 300])
+def test_a_few_rows_go_through_numeric_trees_side_by_side(n_features):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, n_features))
+    table = read_table(np.where(rng.random(X.shape) < 0.1, np.nan, X))
+    forest = blend(rng, find_bins(table, 255), 1)
+    whole = random_tree(rng, forest.bins, 9, share=1)
+    trees = [whole.pruned(np.arange(1023) < n_splits)[0] for n_splits in range(261)]
+    forest, table = replace(forest, trees=Trees.join([*trees, *[forest.trees] * 9])), table.take(slice(16))
     assert_array_equal(predict(forest, table, 1), NumpyEngine().predict(forest, table))
 
 

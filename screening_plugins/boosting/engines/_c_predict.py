@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -11,7 +12,7 @@ import numpy as np
 from screening_plugins.data._bins import Bins
 from screening_plugins.data._table import Table
 from screening_plugins.native._common import count_threads, thread_pool
-from screening_plugins.native._predict import BLOCK_ROWS, FEW_ROWS, NO_POOL, Predictor
+from screening_plugins.native._predict import BLOCK_ROWS, FEW_ROWS, NO_POOL, FewRowsPredictor, Predictor
 from screening_plugins.native._trainer import Binner
 from screening_plugins.trees._forest import Forest, Trees
 from screening_plugins.trees._tree import LEAF
@@ -47,7 +48,7 @@ class _UsedFeatures:
         binned = self.bins_of_zero.repeat(width, axis=1)
         binner = self.binner if pool is NO_POOL else Binner(self.bins, pool)
         if table.sparse is None:
-            binner.dense(self._values(table, rows), 0, binned)
+            binner.dense(self.values(table, rows), 0, binned)
             return binned
         starts = table.csr.indptr[rows.start : rows.stop + 1]
         entries = slice(starts[0], starts[-1])
@@ -56,7 +57,7 @@ class _UsedFeatures:
         binner.entries(row[used], places[used], table.csr.data[entries][used], binned)
         return binned
 
-    def _values(self, table: Table, rows: slice) -> np.ndarray:
+    def values(self, table: Table, rows: slice) -> np.ndarray:
         if table.matrix is not None:
             values = table.matrix[rows]
             return values if len(self.features) == table.n_columns else values[:, self.features]
@@ -64,8 +65,27 @@ class _UsedFeatures:
         return np.array([table.stored[feature][rows] for feature in self.features.tolist()], np.float64).T
 
 
+class _Prepared:
+    """A forest, laid out for prediction."""
+
+    def __init__(self, forest: Forest) -> None:
+        self.used = _UsedFeatures(forest.trees, forest.bins)
+        self.predictor = Predictor(self.used.renumbered(forest.trees), forest.n_outputs)
+
+    @cached_property
+    def _for_few(self) -> FewRowsPredictor:
+        return FewRowsPredictor(self.predictor, len(self.used.features))
+
+    def add_to_few(self, table: Table, margins: np.ndarray) -> None:
+        if table.matrix is None:
+            values = np.ascontiguousarray(self.used.values(table, slice(None)))
+        else:
+            values = table.matrix.take(self.used.features, 1)
+        self._for_few.add(self.used.binner.few_rows(values), margins)
+
+
 # Beside the forest and not in it, so that a fitted model holds only plain arrays.
-_PREPARED: WeakKeyDictionary[Forest, tuple[_UsedFeatures, Predictor]] = WeakKeyDictionary()
+_PREPARED: WeakKeyDictionary[Forest, _Prepared] = WeakKeyDictionary()
 
 
 def _steps(length: int, step: int) -> list[slice]:
@@ -90,13 +110,15 @@ def predict(forest: Forest, table: Table, n_jobs: int | None) -> np.ndarray:
     """Margins, shaped (n_outputs, n_rows): the base margin, plus each tree in turn."""
     margins, prepared = _start(forest, table), _PREPARED.get(forest)
     if prepared is None:
-        used = _UsedFeatures(forest.trees, forest.bins)
-        prepared = _PREPARED[forest] = used, Predictor(used.renumbered(forest.trees), forest.n_outputs)
-    (used, predictor), (n_threads, threads) = prepared, _threads(n_jobs, table.n_rows)
+        prepared = _PREPARED[forest] = _Prepared(forest)
+    if table.n_rows <= FEW_ROWS and table.sparse is None:
+        prepared.add_to_few(table, margins)
+        return margins
+    used, (n_threads, threads) = prepared.used, _threads(n_jobs, table.n_rows)
     thread_rows = min(_CELLS_AT_ONCE // len(used.features), _WALKS_AT_ONCE // (len(forest.trees) or 1))
     with threads as pool:
         for rows in _steps(table.n_rows, max(thread_rows // BLOCK_ROWS, 1) * BLOCK_ROWS * n_threads):
-            predictor.add(used.bin(table, rows, pool), margins[:, rows], pool)
+            prepared.predictor.add(used.bin(table, rows, pool), margins[:, rows], pool)
     return margins
 
 

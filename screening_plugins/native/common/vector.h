@@ -15,10 +15,12 @@
 #define SP_VECTORIZED
 #endif
 
-/* For loops that no compiler vectorises. Such a function has a plain twin, and runs if SP_HAS_AVX512 or _AVX2. */
+/* For loops that no compiler vectorises. Such a function has a plain twin, and runs if its SP_HAS_ is true. */
 #if defined(SP_GNU_C) && defined(__x86_64__) && !defined(_WIN32)
 #define SP_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,popcnt")))
 #define SP_HAS_AVX512 __builtin_cpu_supports("avx512bw")
+#define SP_VBMI __attribute__((target("avx512f,avx512bw,avx512vbmi")))
+#define SP_HAS_VBMI __builtin_cpu_supports("avx512vbmi")
 #define SP_AVX2 __attribute__((target("avx2")))
 #define SP_HAS_AVX2 __builtin_cpu_supports("avx2")
 #elif defined(_MSC_VER) && defined(_M_X64) && !defined(__clang__)

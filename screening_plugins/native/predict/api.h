@@ -27,4 +27,13 @@ void sp_plan_destroy(sp_plan *plan);
 int sp_add_trees(sp_pool *pool, const sp_plan *plan, const uint8_t *binned, int64_t stride, int64_t n_rows,
                  double *margins, int64_t margin_stride);
 
+/* A plan's trees side by side, which is the quickest way for a few rows. The plan must outlive them. */
+typedef struct sp_lanes sp_lanes;
+
+sp_lanes *sp_lanes_create(const sp_plan *plan, int32_t n_features);
+void sp_lanes_destroy(sp_lanes *lanes);
+
+/* As sp_add_trees, with both strides equal to `n_rows`. */
+int sp_add_by_lanes(const sp_lanes *lanes, const uint8_t *binned, int64_t n_rows, double *margins);
+
 #endif

@@ -21,8 +21,6 @@ typedef struct {
     int32_t node, lane;
 } position;
 
-static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
-
 static inline int answer(const sp_plan *plan, bin_test test, const uint8_t *row, int64_t stride) {
     return goes_right(plan->sets[test.set], row[test.feature * stride]);
 }
@@ -35,20 +33,17 @@ static inline int32_t oblivious_leaf(const sp_plan *plan, const tree_plan *tree,
     return tree->first_leaf + leaf;
 }
 
-/* Lane k takes its row `k * row_step` through its tree `k * tree_step`, and adds the leaf to that row's margin. All
-   lanes take one step before any takes the next, so that none waits for memory alone. */
-static SP_ALWAYS_INLINE void walk(const prediction *job, int n_lanes, const tree_plan *trees, int tree_step,
-                                  const uint8_t *rows, int row_step, double *restrict margins) {
-    const sp_plan *plan = job->plan;
-    const int64_t stride = job->stride;
-    int32_t ends[SP_BLOCK_ROWS];
+/* Lane k finds the leaf of its row `k * row_step` in its tree `k * tree_step`. All lanes take one step before any takes
+   the next, so that none waits for memory alone. */
+static SP_ALWAYS_INLINE void walk(const sp_plan *plan, int n_lanes, const tree_plan *trees, int tree_step,
+                                  const uint8_t *rows, int row_step, int64_t stride, int32_t *restrict ends) {
     position walking[SP_BLOCK_ROWS];
     int n_walking = 0;
     for (int lane = 0; lane < n_lanes * tree_step; lane++) sp_prefetch(plan->walk_nodes + trees[lane].first_node);
     for (int32_t lane = 0; lane < n_lanes; lane++) {
         const tree_plan *tree = trees + lane * tree_step;
         if (tree->oblivious)
-            ends[lane] = ~oblivious_leaf(plan, tree, rows + lane * row_step, stride);
+            ends[lane] = oblivious_leaf(plan, tree, rows + lane * row_step, stride);
         else
             walking[n_walking++] = (position){tree->first_node, lane};
     }
@@ -60,21 +55,36 @@ static SP_ALWAYS_INLINE void walk(const prediction *job, int n_lanes, const tree
         int n_left = 0;
         for (int k = 0; k < n_walking; k++) {
             const position next = walking[k];
-            ends[next.lane] = next.node;
+            ends[next.lane] = ~next.node;
             sp_prefetch(plan->walk_nodes + (next.node < 0 ? 0 : next.node));
             walking[n_left] = next;
             n_left += next.node >= 0;
         }
         n_walking = n_left;
     }
-    for (int lane = 0; lane < n_lanes; lane++) margins[lane * row_step] += plan->leaves[~ends[lane]];
+}
+
+void sp_walk_trees(const sp_plan *plan, const tree_plan *trees, int64_t n_trees, const uint8_t *row, int64_t stride,
+                   int32_t *leaves) {
+    for (int64_t done = 0; done < n_trees; done += TREES_AT_ONCE)
+        walk(plan, (int)smaller(n_trees - done, TREES_AT_ONCE), trees + done, 1, row, 0, stride, leaves + done);
 }
 
 static void walk_trees(const prediction *job, const tree_plan *trees, const uint8_t *rows, int n_rows,
                        double *margins) {
-    for (int64_t done = 0, n_trees = job->plan->n_rounds; done < n_trees; done += TREES_AT_ONCE)
-        for (int row = 0; row < n_rows; row++)
-            walk(job, (int)smaller(n_trees - done, TREES_AT_ONCE), trees + done, 1, rows + row, 0, margins + row);
+    int32_t leaves[TREES_AT_ONCE];
+    for (int64_t done = 0; done < job->plan->n_rounds; done += TREES_AT_ONCE)
+        for (int row = 0; row < n_rows; row++) {
+            const int64_t n_trees = smaller(job->plan->n_rounds - done, TREES_AT_ONCE);
+            sp_walk_trees(job->plan, trees + done, n_trees, rows + row, job->stride, leaves);
+            for (int k = 0; k < n_trees; k++) margins[row] += job->plan->leaves[leaves[k]];
+        }
+}
+
+static void walk_rows(const prediction *job, const tree_plan *tree, const uint8_t *rows, int n_rows, double *margins) {
+    int32_t leaves[SP_BLOCK_ROWS];
+    walk(job->plan, n_rows, tree, 0, rows, 1, job->stride, leaves);
+    for (int row = 0; row < n_rows; row++) margins[row] += job->plan->leaves[leaves[row]];
 }
 
 /* A test's mask is made when a tree first needs it, so that it is still in the cache. */
@@ -93,7 +103,7 @@ static void sweep_trees(const prediction *job, const tree_plan *trees, const uin
         if (size)
             sp_add_leaves(plan, trees, size, (const uint8_t *)labels, block);
         else
-            walk(job, n_rows, trees, 0, rows, 1, block);
+            walk_rows(job, trees, rows, n_rows, block);
         trees = next;
     }
     memcpy(margins, block, (size_t)n_rows * sizeof(double));

@@ -2,6 +2,7 @@
 #define SP_PREDICT_PLAN_H
 #include <stdbool.h>
 
+#include "core/numbers.h"
 #include "predict/api.h"
 
 /* A set holds the bins that go left. Set 2 * split_bin + missing_left is a threshold's; category sets follow those. */
@@ -45,5 +46,13 @@ struct sp_plan {
 };
 
 static inline int goes_right(const uint8_t *set, uint8_t bin) { return !(set[bin >> 3] >> (bin & 7) & 1); }
+
+/* A threshold sends left the bins `lowest` to `lowest + span`. Subtracting 1 wraps bin 0 round to the right. */
+static inline uint8_t lowest_bin(bin_test test) { return ~test.set & 1; }
+static inline uint8_t bin_span(bin_test test) { return (uint8_t)(test.set / 2 - lowest_bin(test)); }
+
+/* Finds one row's leaf in each of the trees. Its bins lie `stride` apart. */
+void sp_walk_trees(const sp_plan *plan, const tree_plan *trees, int64_t n_trees, const uint8_t *row, int64_t stride,
+                   int32_t *leaves);
 
 #endif

@@ -50,8 +50,7 @@ SP_VECTORIZED static void mask_tests(const sp_plan *plan, int32_t first, int32_t
     for (int32_t index = first; index < last; index++) {
         const bin_test test = plan->tests[index];
         const uint8_t *bins = rows + test.feature * stride;
-        /* A threshold sends left the bins `lowest` to `lowest + span`. Subtracting 1 wraps bin 0 round to the right. */
-        uint8_t lowest = ~test.set & 1, span = (uint8_t)(test.set / 2 - lowest);
+        uint8_t lowest = lowest_bin(test), span = bin_span(test);
         if (test.set >= THRESHOLD_SETS) {
             look_up(plan->sets[test.set], bins, outside);
             bins = outside, lowest = span = 0;
