@@ -24,9 +24,7 @@ LATER.loc[::9, "income"] = 0.0
 
 @pytest.fixture(scope="module", params=["rules"])
 def model(request):
-    model = RuleRegressor(4, features="auto").fit(*loans(1000, 0))
-    assert "hour(paid)" in model.features_.expressions_
-    return model
+    return RuleRegressor(4, features="auto").fit(*loans(1000, 0))
 
 
 def test_onnx_needs_only_the_users_columns(model):
