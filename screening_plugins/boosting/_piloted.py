@@ -97,9 +97,14 @@ class PilotedFit:
         )[: TRAINER.most_folds]
         return folds, self._map(self.features.of_fold, folds)
 
-    def _job(self, candidate: Candidate, split: Split) -> Job:
+    def _job(self, candidate: Candidate, split: Split, stride: int = 1) -> Job:
         shape = self.menu.shapes[candidate.shape]
-        settings = replace(shape, subsample=candidate.subsample, **split.constraints._asdict())
+        settings = replace(
+            shape,
+            learning_rate=shape.learning_rate * stride,
+            subsample=candidate.subsample,
+            **split.constraints._asdict(),
+        )
         return make_job(
             self.engine, split.train, split.bins, self.loss, settings, candidate.threshold, split.held_out
         )
@@ -111,7 +116,7 @@ class PilotedFit:
         n_held_out = sum(len(split.held_out[0].y) for split in splits)
         return Race(
             start_pilot=lambda candidate, fold: open_pilot(
-                self.engine, self._job(candidate, split_of[id(fold)])
+                self.engine, self._job(candidate, split_of[id(fold)], stride)
             ),
             folds=folds,
             learning_rate=self.menu.shared.learning_rate,

@@ -29,9 +29,7 @@ class Defaults(NamedTuple):
     large_threshold: float  # the highest on a large table, whose trees fit little noise
     most_folds: int
     most_stride: int
-    stride_power: (
-        float  # the model's rounds grow as this power of the stride, since long steps overfit sooner
-    )
+    stride_power: float  # of the stride, by which the model's rounds grow: long steps overfit sooner
 
     def candidate(self, shape: str, n_leaves: int, n_rows: int, subsample: float | None = None) -> Candidate:
         """`n_leaves` is the most that a tree can have, and `subsample` the user's."""
