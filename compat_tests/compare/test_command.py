@@ -253,7 +253,6 @@ def test_a_run_with_no_result_fails_and_leaves_old_output_alone(monkeypatch, tmp
         (["--only", "forest"], CONTENDERS[1].name),
         (["--metric", "auc"], "Choose rmse or mae"),
         (["--group", "sex"], "3 folds need as many groups, and there are 2"),
-        (["--task", "poisson", "--only", "rule"], "no Poisson loss"),
         (["--task", "ranking"], "classification or regression"),
     ],
 )

@@ -55,8 +55,6 @@ def shortened(value):
 def test_the_printed_code_fits_the_contenders_model(entry, problem, monkeypatch):
     monkeypatch.setattr(_tuning, "TRIALS", 2)
     sample = problem.sample
-    if sample.counts and not entry.takes_counts:
-        sample = replace(sample, counts=False)
     recipe = entry.contender(sample, FitOptions())
     recipe = replace(recipe, estimator=shortened(recipe.estimator))
     model = recipe.fit(sample)
@@ -104,7 +102,7 @@ def test_early_stopping_watches_the_weighted_loss(host):
     x = np.random.default_rng(0).normal(size=300)
     counts_much = np.arange(300) % 3 == 0
     sample = Sample(pd.DataFrame({"x": x}), np.where(counts_much, x, -x), 0, np.where(counts_much, 3, 0.01))
-    recipe = early_stopped(host)(sample, FitOptions(depth=2))
+    recipe = early_stopped(host)(sample, FitOptions())
     assert sample.loss(recipe.predict(recipe.fit(sample), sample)) < 0.5
 
 
@@ -131,7 +129,7 @@ def test_a_host_stops_on_the_weighted_metric_that_was_asked_for(host, name, n_cl
     y = np.exp((X["a"] + random.normal(size=200)) / 2).to_numpy()
     y = pd.qcut(y, n_classes, labels=False) if n_classes else y
     sample = Sample(X, y, n_classes, random.uniform(0.2, 2, 200), counts=counts)
-    recipe = early_stopped(host)(sample, FitOptions(depth=2, metric=metric))
+    recipe = early_stopped(host)(sample, FitOptions(metric=metric))
     if host is catboost and counts:
         assert "eval_metric" not in recipe.estimator.keywords
         return
@@ -150,7 +148,7 @@ def test_every_contender_that_stops_does_so_on_auc_though_a_class_is_rare(entry,
     x = np.random.default_rng(0).normal(size=120)
     sample = Sample(pd.DataFrame({"x": x}), np.where(np.arange(120) < 3, 2, x > 0), 3)
     if any(word in entry.name for word in ("early", "creening", "bagged", "tuned")):
-        recipe = entry.contender(sample, FitOptions(depth=2, metric=METRICS["auc"]))
+        recipe = entry.contender(sample, FitOptions(metric=METRICS["auc"]))
         is_refit = "bagged" in entry.name or entry is TUNED
         assert is_refit or "auc" in recipe.source(Call("a.b"), "").lower()
         assert sample.loss(recipe.predict(recipe.fit(sample), sample), METRICS["auc"]) < 0.3

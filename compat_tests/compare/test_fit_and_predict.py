@@ -90,7 +90,7 @@ def test_every_contender_predicts_after_saving_as_before_and_is_explained(entry,
     )
     monkeypatch.setattr(_hosts, "estimator", quick)
     ROWS.assign(y=TARGETS[task]).to_csv("train.csv", index=False)
-    problem, options = read_problem(Source("train.csv", "y")), _hosts.FitOptions(depth=3)
+    problem, options = read_problem(Source("train.csv", "y")), _hosts.FitOptions()
     _saving.fit_whole(entry, problem, options).save("model.json")
     model, recipe = sp.load("model.json"), entry.contender(problem.sample, options)
     expected = recipe.predict(recipe.fit(problem.sample), problem.sample)

@@ -10,7 +10,7 @@ from screening_plugins.data.files._cells import FEW_VALUES
 from screening_plugins.data.files._errors import listed
 
 from ._features import IDENTIFIER
-from ._problem import Problem
+from ._problem import TableProblem
 from ._sample import Sample
 
 CHECKED_ROWS = 4000
@@ -106,7 +106,7 @@ def _placeholder(column: pd.Series) -> str | None:
     return None
 
 
-def _placeholders(problem: Problem) -> list[str]:
+def _placeholders(problem: TableProblem) -> list[str]:
     found: dict[str, list[str]] = {}
     for name in (problem.target, *problem.sample.X.select_dtypes(float)):
         if value := _placeholder(problem.columns[name]):
@@ -118,7 +118,7 @@ def _placeholders(problem: Problem) -> list[str]:
     ]
 
 
-def find_cautions(problem: Problem) -> list[str]:
+def find_cautions(problem: TableProblem) -> list[str]:
     sample, cautions = problem.sample, _placeholders(problem)
     group = None
     if sample.groups is None:

@@ -26,7 +26,7 @@ from ._hosts import FitOptions
 from ._inspect import read_derived
 from ._metrics import choose_metric
 from ._predicting import write_predictions
-from ._problem import Problem, read_problem
+from ._problem import TableProblem, read_problem
 from ._results import Contest
 from ._sample import Sample
 from ._saving import fit_whole
@@ -158,7 +158,7 @@ def _compare_or_fit(
             missing=missing or (),
         )
         problem = read_problem(source)
-        entries, chosen = _suitable(entries, problem), choose_metric(metric, problem.sample.task)
+        chosen = choose_metric(metric, problem.sample.task)
         if save and entries == [CONSTANT]:
             raise InputError("A constant is not saved. Choose another contender.")
         options, cautions = FitOptions(n_threads, metric=chosen), find_cautions(problem)
@@ -228,7 +228,7 @@ def _mistakes() -> Iterator[None]:
         raise typer.Exit(2) from error
 
 
-def _save(console: Console, entry: Entry, problem: Problem, options: FitOptions, path: Path) -> None:
+def _save(console: Console, entry: Entry, problem: TableProblem, options: FitOptions, path: Path) -> None:
     console.print(f"Fitting {entry.name} on {len(problem.sample):,} rows")
     model = fit_whole(entry, problem, options)
     model.save(path)
@@ -256,14 +256,6 @@ def _choose(only: Sequence[str], skip: Sequence[str], tuned: bool) -> list[Entry
     if not entries:
         raise InputError("--skip leaves no contender to run.")
     return entries
-
-
-def _suitable(entries: list[Entry], problem: Problem) -> list[Entry]:
-    unsuited = [entry for entry in entries if problem.sample.counts and not entry.takes_counts]
-    problem.notes.extend(f"Left out {entry.name}, which has no Poisson loss." for entry in unsuited)
-    if unsuited == entries:
-        raise InputError(f"{unsuited[0].name} has no Poisson loss, and no other contender was chosen.")
-    return [entry for entry in entries if entry not in unsuited]
 
 
 def _check_outputs(inputs: Sequence[Path | None], outputs: Sequence[Path | None]) -> None:

@@ -18,42 +18,41 @@ from ._hosts import (
     weights_of,
     xgboost,
 )
-from ._recipe import Call, Recipe, Shown
+from ._recipe import Call, ModelRecipe, Shown
 from ._sample import Sample
 from ._tuning import tuned_lightgbm
 
 
-def constant(sample: Sample, options: FitOptions) -> Recipe:
-    return Recipe(estimator("sklearn.dummy.Dummy", sample), fit_keywords=weights_of(sample))
+def constant(sample: Sample, options: FitOptions) -> ModelRecipe:
+    return ModelRecipe(estimator("sklearn.dummy.Dummy", sample), fit_keywords=weights_of(sample))
 
 
-def trainer(sample: Sample, options: FitOptions) -> Recipe:
+def trainer(sample: Sample, options: FitOptions) -> ModelRecipe:
     model = estimator("screening_plugins.Screening", sample, n_jobs=options.threads, progress=False)
-    recipe = Recipe(model, dated=sample.has_dates, fit_keywords=weights_of(sample) | units_of(sample))
+    recipe = ModelRecipe(model, dated=sample.has_dates, fit_keywords=weights_of(sample) | units_of(sample))
     recipe = recipe.updated(**options.stopping_on("scoring", "sklearn", sample), **options.for_trainer)
     return recipe.updated(loss="poisson") if sample.counts else recipe
 
 
-def rule_model(sample: Sample, options: FitOptions) -> Recipe:
+def rule_model(sample: Sample, options: FitOptions) -> ModelRecipe:
     model = estimator("screening_plugins.Rule", sample, n_jobs=options.threads)
-    return Recipe(model, dated=sample.has_dates, fit_keywords=weights_of(sample) | units_of(sample))
+    model = model.updated(loss="poisson") if sample.counts else model
+    return ModelRecipe(model, dated=sample.has_dates, fit_keywords=weights_of(sample) | units_of(sample))
 
 
-def trainer_with_features(sample: Sample, options: FitOptions) -> Recipe:
+def trainer_with_features(sample: Sample, options: FitOptions) -> ModelRecipe:
     return trainer(sample, options).updated(features="auto")
 
 
 def catboost_after(transformer: str) -> Contender:
-    def contender(sample: Sample, options: FitOptions) -> Recipe:
+    def contender(sample: Sample, options: FitOptions) -> ModelRecipe:
         plain = catboost(sample, options)
         objective = "log_loss" if sample.n_classes else "poisson" if sample.counts else "squared_error"
         features = Call(f"screening_plugins.{transformer}", objective=objective, n_jobs=options.threads)
-        days = (
-            {Call("sklearn.preprocessing.FunctionTransformer", Shown(count_days)): {}}
-            if sample.has_dates
-            else {}
-        )
-        steps = {features: weights_of(sample) | units_of(sample), **days, plain.estimator: weights_of(sample)}
+        steps = {features: weights_of(sample) | units_of(sample)}
+        if sample.has_dates:
+            steps[Call("sklearn.preprocessing.FunctionTransformer", Shown(count_days))] = {}
+        steps[plain.estimator] = weights_of(sample)
         keywords = {
             f"{step.name.lower()}__{name}": value for step in steps for name, value in steps[step].items()
         }
@@ -69,7 +68,6 @@ class Entry(NamedTuple):
     ours: bool = False
     rival: str | None = None  # the same host at its best without our addition
     essential: bool = False  # If it is too slow on a large table, the table is sampled.
-    takes_counts: bool = True
 
 
 CONSTANT = Entry("Constant", constant)
@@ -87,7 +85,7 @@ CONTENDERS = (
     Entry("XGBoost early stopping", early_stopped(xgboost)),
     Entry("XGBoost bagged refit", bagged_and_refitted(xgboost)),
     Entry("XGBoost screening", screened(xgboost), ours=True, rival="XGBoost bagged refit"),
-    Entry("Rule model", rule_model, ours=True, takes_counts=False),
+    Entry("Rule model", rule_model, ours=True),
     Entry("CatBoost early stopping", early_stopped(catboost)),
     Entry("CatBoost defaults", catboost),
     Entry("CatBoost features", catboost_after("DerivedFeatures"), ours=True, rival="CatBoost defaults"),

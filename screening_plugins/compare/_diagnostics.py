@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ._metrics import Metric
-from ._recipe import Recipe
+from ._recipe import ModelRecipe
 from ._sample import Sample
 
 BINS = 10
@@ -56,7 +56,7 @@ def _worth_shuffling(models: list[Any], n_columns: int) -> np.ndarray:
 
 
 def important_columns(
-    recipe: Recipe, models: list[Any], test: Sample, metric: Metric
+    recipe: ModelRecipe, models: list[Any], test: Sample, metric: Metric
 ) -> list[dict[str, Any]]:
     """How much the first model's loss rises when a column is shuffled, largest first."""
     random = np.random.default_rng(0)

@@ -8,13 +8,13 @@ from screening_plugins.estimators._saved_host import name_missing_categories, nu
 
 from ._inspect import count_rounds
 from ._metrics import Metric
-from ._recipe import X_VALID, Y_VALID, Call, Name, Recipe
+from ._recipe import X_VALID, Y_VALID, Call, ModelRecipe, Name
 from ._sample import Sample
 
 LEARNING_RATE = 0.1
 ROUND_LIMIT = 5000
 PATIENCE = 50
-MOST_LEAVES = 256
+DEPTH = 6
 BAG = 0.7
 MORE_ROUNDS_OF_A_REFIT = 1.2  # as it has more rows
 VALID_WEIGHTS = Name("valid.weights")
@@ -23,7 +23,6 @@ VALID_WEIGHTS = Name("valid.weights")
 @dataclass(frozen=True)
 class FitOptions:
     threads: int = 1
-    depth: int = 6
     metric: Metric | None = None  # to stop on; by default, the training loss
     for_trainer: Mapping[str, Any] = field(default_factory=dict)
 
@@ -52,8 +51,8 @@ def _validation(sample: Sample, weights_keyword: str) -> dict[str, Any]:
     return {"eval_set": [(X_VALID, Y_VALID)], **weights}
 
 
-def xgboost(sample: Sample, options: FitOptions) -> Recipe:
-    recipe = Recipe(
+def xgboost(sample: Sample, options: FitOptions) -> ModelRecipe:
+    recipe = ModelRecipe(
         estimator("xgboost.XGB", sample, enable_categorical=True, n_jobs=options.threads),
         number_columns,
         fit_keywords={"verbose": False, **weights_of(sample)},
@@ -62,8 +61,8 @@ def xgboost(sample: Sample, options: FitOptions) -> Recipe:
     return recipe.updated(objective="count:poisson") if sample.counts else recipe
 
 
-def lightgbm(sample: Sample, options: FitOptions) -> Recipe:
-    recipe = Recipe(
+def lightgbm(sample: Sample, options: FitOptions) -> ModelRecipe:
+    recipe = ModelRecipe(
         estimator("lightgbm.LGBM", sample, verbose=-1, n_jobs=options.threads),
         number_columns,
         fit_keywords=weights_of(sample),
@@ -72,11 +71,11 @@ def lightgbm(sample: Sample, options: FitOptions) -> Recipe:
     return recipe.updated(objective="poisson") if sample.counts else recipe
 
 
-def catboost(sample: Sample, options: FitOptions) -> Recipe:
+def catboost(sample: Sample, options: FitOptions) -> ModelRecipe:
     quiet = {"verbose": 0, "allow_writing_files": False}
     categories = {"cat_features": sample.categorical} if sample.categorical else {}
     weights = {} if sample.weights is None else {"weight": VALID_WEIGHTS}
-    recipe = Recipe(
+    recipe = ModelRecipe(
         estimator("catboost.CatBoost", sample, thread_count=options.threads, **quiet, **categories),
         name_missing_categories if categories else None,
         fit_keywords=weights_of(sample),
@@ -85,18 +84,18 @@ def catboost(sample: Sample, options: FitOptions) -> Recipe:
     return recipe.updated(loss_function="Poisson") if sample.counts else recipe
 
 
-Contender = Callable[[Sample, FitOptions], Recipe]
+Contender = Callable[[Sample, FitOptions], ModelRecipe]
 
 
-def with_many_rounds(host: Contender, sample: Sample, options: FitOptions) -> Recipe:
+def with_many_rounds(host: Contender, sample: Sample, options: FitOptions) -> ModelRecipe:
     """The parameters that early stopping and screening share, so that only the way to stop differs."""
     recipe = host(sample, options).updated(
-        n_estimators=ROUND_LIMIT, learning_rate=LEARNING_RATE, max_depth=options.depth
+        n_estimators=ROUND_LIMIT, learning_rate=LEARNING_RATE, max_depth=DEPTH
     )
-    return recipe.updated(num_leaves=min(2**options.depth, MOST_LEAVES)) if host is lightgbm else recipe
+    return recipe.updated(num_leaves=2**DEPTH) if host is lightgbm else recipe
 
 
-def stopping_early(recipe: Recipe, sample: Sample, options: FitOptions) -> Recipe:
+def stopping_early(recipe: ModelRecipe, sample: Sample, options: FitOptions) -> ModelRecipe:
     library = recipe.estimator.module
     metric = options.stopping_on("metric" if library == "lightgbm" else "eval_metric", library, sample)
     return replace(recipe.updated(early_stopping_rounds=PATIENCE, **metric), validated=True)
@@ -109,7 +108,7 @@ def early_stopped(host: Contender) -> Contender:
 def bagged_and_refitted(host: Contender) -> Contender:
     """Early stopping with what screening also enjoys: a bag for each tree, and all the rows in the end."""
 
-    def contender(sample: Sample, options: FitOptions) -> Recipe:
+    def contender(sample: Sample, options: FitOptions) -> ModelRecipe:
         recipe = with_many_rounds(host, sample, options).updated(subsample=BAG)
         recipe = recipe.updated(subsample_freq=1) if host is lightgbm else recipe
         rounds = count_rounds(stopping_early(recipe, sample, options).fit(sample)) or 1
@@ -119,7 +118,7 @@ def bagged_and_refitted(host: Contender) -> Contender:
 
 
 def screened(host: Contender) -> Contender:
-    def contender(sample: Sample, options: FitOptions) -> Recipe:
+    def contender(sample: Sample, options: FitOptions) -> ModelRecipe:
         callback = Call(f"screening_plugins.{host.__name__}.ScreeningCallback", **units_of(sample))
         recipe = with_many_rounds(host, sample, options)
         callback = callback.updated(**options.stopping_on("scoring", "sklearn", sample))

@@ -18,7 +18,7 @@ from screening_plugins.data.files._cells import (
     without_missing,
 )
 from screening_plugins.data.files._errors import InputError
-from screening_plugins.data.files._file import Batch, TableFile
+from screening_plugins.data.files._file import FileBatch, TableFile
 from screening_plugins.data.files._formats import ColumnFormat
 from screening_plugins.data.files._grid import TEXT, tidy_cells
 from screening_plugins.data.files._locale import Locale, Notation
@@ -37,7 +37,7 @@ SPREADSHEET_ROWS = 200_000  # A file of up to so many is read whole before it is
 
 
 @dataclass(frozen=True)
-class Problem:
+class TableProblem:
     source: Source
     name: str
     sample: Sample
@@ -56,12 +56,12 @@ class Problem:
         return list(self.reader.target.categories)
 
 
-def read_problem(source: Source) -> Problem:
+def read_problem(source: Source) -> TableProblem:
     notes: list[str] = []
     if source.path is None:
         name = "scikit-learn's diabetes table"
         frame = load_diabetes(as_frame=True, scaled=False).frame.rename(columns={"target": DEMO_TARGET})
-        file, n_rows = Batch(frame), len(frame)
+        file, n_rows = FileBatch(frame), len(frame)
     else:
         table = TableFile(Path(source.path), [source.target or ""], source.encoding, source.sheet, 2)
         name, (file, n_rows) = table.path.name, table.gather(max(source.max_rows, SPREADSHEET_ROWS), notes)
@@ -97,7 +97,7 @@ def read_problem(source: Source) -> Problem:
     if sample.repeats is not None:
         n_copies = len(sample) - len(np.unique(sample.repeats))
         notes.append(f"Kept the rows that repeat another row in one fold with it: {n_copies:,}.")
-    return Problem(source, name, sample, reader, labels, notes, typed.reset_index(drop=True))
+    return TableProblem(source, name, sample, reader, labels, notes, typed.reset_index(drop=True))
 
 
 def read_again(

@@ -89,7 +89,7 @@ X_VALID, Y_VALID = Name("X_valid"), Name("valid.y")
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ModelRecipe:
     """An estimator, the form it needs its columns in, and whether it watches a validation part."""
 
     estimator: Call

@@ -19,7 +19,7 @@ from ._folds import TestedFold
 from ._hosts import FitOptions
 from ._inspect import count_leaves, count_rounds, read_derived
 from ._metrics import Metric
-from ._recipe import Recipe
+from ._recipe import ModelRecipe
 from ._sample import Sample
 from ._time_limit import OutOfTime, time_limit
 
@@ -47,7 +47,7 @@ class Result:
     leaves: list[int | None] = field(default_factory=list)
     outcomes: list[Outcomes] = field(default_factory=list)
     derived: Counter[str] = field(default_factory=Counter)  # how many folds kept each column
-    recipe: Recipe | None = None
+    recipe: ModelRecipe | None = None
     model: Any = None
     warning: str | None = None
     failure: str | None = None

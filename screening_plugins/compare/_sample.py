@@ -56,10 +56,6 @@ class Sample:
         return {0: "poisson" if self.counts else "regression", 2: "binary"}.get(self.n_classes, "multiclass")
 
     @property
-    def metric(self) -> str:
-        return choose_metric("auto", self.task).label
-
-    @property
     def categorical(self) -> tuple[int, ...]:
         return tuple(index for index, dtype in enumerate(self.X.dtypes) if dtype == "category")
 

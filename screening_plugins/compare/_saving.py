@@ -10,10 +10,10 @@ from screening_plugins.estimators._table_model import TableModel
 from ._contenders import Entry
 from ._hosts import FitOptions
 from ._inspect import count_rounds
-from ._problem import Problem
+from ._problem import TableProblem
 
 
-def fit_whole(entry: Entry, problem: Problem, options: FitOptions) -> TableModel:
+def fit_whole(entry: Entry, problem: TableProblem, options: FitOptions) -> TableModel:
     sample, labels = problem.sample, problem.labels
     recipe = entry.contender(sample, options)
     if recipe.estimator.module == "screening_plugins":  # which take the labels themselves

@@ -7,8 +7,8 @@ from typing import Any
 from ._contenders import CONSTANT
 from ._diagnostics import calibration, important_columns
 from ._inspect import read_history, read_pilot_curve, read_rules
-from ._problem import Problem
-from ._recipe import Recipe
+from ._problem import TableProblem
+from ._recipe import ModelRecipe
 from ._results import Contest, Result, cross_validate
 from ._verdict import amount, difference, judge
 
@@ -17,7 +17,7 @@ TOP_RULES = 10
 Summary = dict[str, Any]
 
 
-def describe(problem: Problem, contest: Contest | None) -> str:
+def describe(problem: TableProblem, contest: Contest | None) -> str:
     """What is predicted, and how that is tested."""
     sample, source = (contest or problem).sample, problem.source
     task = f"{len(problem.classes)} classes" if problem.classes else "counts" if sample.counts else "numbers"
@@ -34,11 +34,11 @@ def describe(problem: Problem, contest: Contest | None) -> str:
     return f"{asked} {folds}."
 
 
-def _code(recipe: Recipe, problem: Problem) -> str:
+def _code(recipe: ModelRecipe, problem: TableProblem) -> str:
     return recipe.source(problem.source.call(), "predict_proba" if problem.classes else "predict")
 
 
-def _figures(result: Result, best: Result, problem: Problem, contest: Contest) -> dict[str, Any]:
+def _figures(result: Result, best: Result, problem: TableProblem, contest: Contest) -> dict[str, Any]:
     gap = difference(result, best)
     behind = amount(gap.change, best, contest.metric) + (" (noise)" if gap.outcome == "tie" else "")
     return {
@@ -62,7 +62,9 @@ def _figures(result: Result, best: Result, problem: Problem, contest: Contest) -
     }
 
 
-def _about_the_winner(problem: Problem, contest: Contest, ranked: list[Result], explain: bool) -> Summary:
+def _about_the_winner(
+    problem: TableProblem, contest: Contest, ranked: list[Result], explain: bool
+) -> Summary:
     if not ranked or (recipe := ranked[0].recipe) is None:
         return {"winner": None, "code": None, "calibration": [], "important_columns": []}
     models, (_, test) = [result.model for result in ranked], contest.folds[0].samples(contest.sample)
@@ -76,7 +78,7 @@ def _about_the_winner(problem: Problem, contest: Contest, ranked: list[Result], 
 
 
 def summarize(
-    problem: Problem, contest: Contest, results: Sequence[Result], run: Summary, explain: bool
+    problem: TableProblem, contest: Contest, results: Sequence[Result], run: Summary, explain: bool
 ) -> Summary:
     ranked = sorted((result for result in results if result.losses), key=lambda result: result.loss)
     constant = next((one for one in ranked if one.entry is CONSTANT), None) or cross_validate(

@@ -6,7 +6,7 @@ from rich.table import Column, Table
 
 from screening_plugins.data.files._errors import listed
 
-from ._problem import Problem
+from ._problem import TableProblem
 from ._results import Contest
 from ._summary import Summary, describe, shortfalls, table_rows
 
@@ -18,7 +18,9 @@ def print_remarks(console: Console, notes: list[str], cautions: list[str]) -> No
         console.print(f"Caution: {caution}", style="yellow")
 
 
-def print_problem(console: Console, problem: Problem, contest: Contest | None, cautions: list[str]) -> None:
+def print_problem(
+    console: Console, problem: TableProblem, contest: Contest | None, cautions: list[str]
+) -> None:
     console.print(f"{problem.name}. {describe(problem, contest)}")
     print_remarks(console, problem.notes, cautions)
 

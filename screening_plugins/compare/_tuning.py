@@ -6,7 +6,7 @@ from screening_plugins._extras import require
 
 from ._hosts import ROUND_LIMIT, FitOptions, lightgbm, stopping_early
 from ._inspect import count_rounds
-from ._recipe import Recipe
+from ._recipe import ModelRecipe
 from ._sample import Sample
 
 TRIALS = 20
@@ -21,7 +21,7 @@ DEFAULTS = {
 }
 
 
-def validate(recipe: Recipe, sample: Sample, options: FitOptions) -> tuple[float, Recipe]:
+def validate(recipe: ModelRecipe, sample: Sample, options: FitOptions) -> tuple[float, ModelRecipe]:
     """The early-stopped recipe's validation loss, and the recipe that trains as long on all rows."""
     model = stopping_early(recipe, sample, options).fit(sample)
     _, validation = sample.hold_out()
@@ -40,7 +40,7 @@ def _suggest(trial: Any) -> dict[str, float]:
     }
 
 
-def tuned_lightgbm(sample: Sample, options: FitOptions) -> Recipe:
+def tuned_lightgbm(sample: Sample, options: FitOptions) -> ModelRecipe:
     optuna = require("optuna", "compare")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))

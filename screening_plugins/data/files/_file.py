@@ -29,7 +29,7 @@ PANDAS_TYPES = {pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype(), pa.boo
 OPAQUE = (pa.types.is_nested, pa.types.is_binary, pa.types.is_large_binary)
 
 
-class Batch(NamedTuple):
+class FileBatch(NamedTuple):
     frame: pd.DataFrame
     separator: str = ","
     categories: Sequence[str] = ()  # the columns that the file declares to be
@@ -42,7 +42,7 @@ class TableFile(NamedTuple):
     sheet: str | None = None
     fewest_columns: int = 1
 
-    def batches(self, notes: list[str]) -> Iterator[Batch]:
+    def batches(self, notes: list[str]) -> Iterator[FileBatch]:
         path, suffix = self.path, self.path.suffix.lower()
         if not path.is_file():
             raise InputError(f"There is no file {str(path)!r}.")
@@ -66,7 +66,7 @@ class TableFile(NamedTuple):
         if is_empty:
             raise InputError("The table has no rows.")
 
-    def gather(self, max_rows: int, notes: list[str]) -> tuple[Batch, int]:
+    def gather(self, max_rows: int, notes: list[str]) -> tuple[FileBatch, int]:
         """All the rows, or a random `max_rows` with at most twice as many in memory; and their count."""
         random, keys, n_rows = np.random.default_rng(0), np.empty(0), 0
         frames: list[pd.DataFrame] = []
@@ -83,7 +83,7 @@ class TableFile(NamedTuple):
         return batch._replace(frame=thinned()[0][0]), n_rows
 
 
-def _read_csv(table: TableFile, notes: list[str]) -> Iterator[Batch]:
+def _read_csv(table: TableFile, notes: list[str]) -> Iterator[FileBatch]:
     path, encoding = table.path, table.encoding
     try:
         codec = codecs.lookup(encoding).name
@@ -101,7 +101,7 @@ def _read_csv(table: TableFile, notes: list[str]) -> Iterator[Batch]:
         tops = {separator: list(islice(split(separator), HEADER_SEARCH_ROWS)) for separator in SEPARATORS}
         separator, header = find_header(tops, table.wanted, table.fewest_columns)
         for frame in read_grid(split(separator), header, notes, separator):
-            yield Batch(frame, separator)
+            yield FileBatch(frame, separator)
 
 
 def as_text(cell: object) -> str:
@@ -110,7 +110,7 @@ def as_text(cell: object) -> str:
     return text + "0" if isinstance(cell, float) and text[-4:-3] == "." and text[-3:].isdigit() else text
 
 
-def _read_workbook(table: TableFile, notes: list[str]) -> Iterator[Batch]:
+def _read_workbook(table: TableFile, notes: list[str]) -> Iterator[FileBatch]:
     path, sheet = table.path, table.sheet
     try:
         workbook = require("openpyxl", "compare").load_workbook(path, read_only=True, data_only=True)
@@ -130,7 +130,7 @@ def _read_workbook(table: TableFile, notes: list[str]) -> Iterator[Batch]:
         name, header = find_header(tops, table.wanted, table.fewest_columns)
         if len(tops) > 1:
             notes.append(f"Read the sheet {name!r} of {listed(names)}; --sheet chooses another.")
-        yield from map(Batch, read_grid(cells(name), header, notes))
+        yield from map(FileBatch, read_grid(cells(name), header, notes))
 
 
 def _as_frame(batch: pa.RecordBatch, categories: Sequence[str]) -> pd.DataFrame:
@@ -145,7 +145,7 @@ def _as_frame(batch: pa.RecordBatch, categories: Sequence[str]) -> pd.DataFrame:
     return table.to_pandas(date_as_object=False, types_mapper=PANDAS_TYPES.get)
 
 
-def _read_parquet(table: TableFile, notes: list[str]) -> Iterator[Batch]:
+def _read_parquet(table: TableFile, notes: list[str]) -> Iterator[FileBatch]:
     with table.path.open("rb") as stream, pq.ParquetFile(stream) as file:
         schema = file.schema_arrow
         if opaque := [field.name for field in schema if any(test(field.type) for test in OPAQUE)]:
@@ -156,4 +156,4 @@ def _read_parquet(table: TableFile, notes: list[str]) -> Iterator[Batch]:
         first, kept = 1, [name for name in schema.names if name not in opaque]
         for batch in file.iter_batches(BATCH_ROWS, columns=kept):
             frame = _as_frame(batch, categories).set_axis(pd.RangeIndex(first, first := first + len(batch)))
-            yield Batch(frame, categories=list(map(tidy_name, categories)))
+            yield FileBatch(frame, categories=list(map(tidy_name, categories)))

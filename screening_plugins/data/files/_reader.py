@@ -19,7 +19,7 @@ from screening_plugins.data._dates import detect
 from ._cells import MISSING, present, without_missing
 from ._dates import LEAST_SHARE, first_in
 from ._errors import InputError, listed
-from ._file import PARQUET, Batch, TableFile, as_text
+from ._file import PARQUET, FileBatch, TableFile, as_text
 from ._formats import ColumnFormat, describe_unseen
 from ._grid import TEXT, tidy_cells
 from ._locale import Locale, Notation
@@ -151,7 +151,7 @@ class NewTable:
             [any(abs(X.at[row, name]) > max(map(abs, numeric[name])) for name in numeric) for row in rows]
         ]
 
-    def _batches(self) -> Iterator[tuple[Batch, bool]]:
+    def _batches(self) -> Iterator[tuple[FileBatch, bool]]:
         """Large ones, which show more of the notation; and whether each is the last."""
         names, held = [one.name for one in self.formats], []
         file = TableFile(Path(self.table), names, self.encoding or self.reader.encoding, self.sheet)
