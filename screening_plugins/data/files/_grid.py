@@ -65,7 +65,9 @@ def _column_names(names: list[str]) -> pd.Index:
 def tidy_cells(cells: pd.Series) -> pd.Series:
     """Spreadsheets and web pages put no-break spaces between words and between thousands."""
     if cells.str.contains("[^\x00-\x7f]").any():
-        cells = cells.str.replace("[\u00a0\u202f]", " ", regex=True).str.normalize("NFC")
+        rows, values = pd.factorize(cells)
+        values = values.str.replace("[\u00a0\u202f]", " ", regex=True).str.normalize("NFC").astype(TEXT)
+        cells = pd.Series(values.array.take(rows, allow_fill=True), cells.index, name=cells.name)
     cells = cells.str.strip()
     return cells.mask(cells == "")
 

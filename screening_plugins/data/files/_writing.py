@@ -17,9 +17,8 @@ HARMLESS = rf"-+|[-+] ?{CURRENCY}?[0-9.,' ]+(?:[eE][-+]?[0-9]+)? ?(?:%|{CURRENCY
 
 def _inert(text: pd.Series) -> pd.Series:
     text = text.astype(TEXT)
-    if not (suspect := text.str.match(FORMULA, na=False)).any():
-        return text
-    return text.mask(suspect & ~text.str.fullmatch(HARMLESS, na=False), "'" + text)
+    runs = text.str.match(FORMULA, na=False) & ~text.str.fullmatch(HARMLESS, na=False)
+    return text.mask(runs, text.str.replace("^", "'", regex=True)) if runs.any() else text
 
 
 def write_csv(frames: Iterable[pd.DataFrame], file: BinaryIO) -> None:
