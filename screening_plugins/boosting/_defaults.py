@@ -38,6 +38,15 @@ class Menu(NamedTuple):
             return candidate._replace(shape=shape)
         return candidate._replace(subsample=1.0) if self.may_drop_bag else None
 
+    def with_derived(self) -> "Menu":
+        """Each shape with derived columns, and then without, which guards the blend."""
+        derived = [one._replace(derived=True) for one in self.candidates]
+        candidates = [*derived, *self.candidates]
+        is_full_race = self.n_finalists >= len(self.candidates)
+        return self._replace(
+            candidates=candidates, n_finalists=len(candidates) if is_full_race else self.n_finalists
+        )
+
 
 class Size(NamedTuple):
     """What decides the settings that are not given."""

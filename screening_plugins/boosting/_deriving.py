@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import combinations
-from typing import ClassVar, NamedTuple
+from itertools import combinations, compress, islice
+from typing import NamedTuple
 
 import numpy as np
 
 from screening_plugins.boosting._quick_trees import QuickTrees, extended, sampled
+from screening_plugins.data import Table
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._splits import cross_fitting_parts
-from screening_plugins.features._candidates import calendar_parts, count_values, linear_directions, row_counts
+from screening_plugins.features._candidates import (
+    calendar_parts,
+    count_values,
+    distinct,
+    linear_directions,
+    rising,
+    row_counts,
+)
 from screening_plugins.features._constraints import Constraints
 from screening_plugins.features._expression import Expression
 from screening_plugins.features._pair_search import (
@@ -23,55 +33,60 @@ from screening_plugins.features._pair_search import (
     search_pairs,
     spelt,
 )
-from screening_plugins.features._protocol import Learned
 from screening_plugins.losses import Loss
 from screening_plugins.native._common import count_threads
 
 KINDS = ("arithmetic", "linear", "calendar")
 MOST_OPERANDS, MOST_DATES, MOST_SOURCES = 48, 6, 4
-N_PASSES, N_WINNERS, N_BASES, N_LEADERS = 2, 12, 8, 5
-ROUNDS, DEPTH, RANKING_ROUNDS, RANKING_DEPTH, RANKING_COLUMNS = 60, 3, 60, 5, 0.3
-N_HALVES = 2
+N_PASSES, N_WINNERS = 3, 12
+N_LEADERS = 8  # the columns whose every formula is ranked, as it may matter in only a part of the table
+LEAST_GAIN = 0.2  # of the best in its pass
+LEAST_SHARE = 0.03  # of the most that any of the kept columns gains
+COMPARED_ROWS = 1000
+RESIDUAL_TREES = {"n_rounds": 60, "max_depth": 3}
+RANKING_TREES = {"n_rounds": 40, "max_depth": 4, "colsample_bynode": 0.3}
 
 
 class Selection(NamedTuple):
-    expressions: list[Expression]  # the most useful first
-    shares: list[float]  # of all that quick trees gained
+    expressions: list[Expression]  # in the order in which they were chosen
     searches: list[Search]
 
 
 @dataclass(frozen=True)
 class ExpressionLearner:
-    is_stable: ClassVar[bool] = False
-
     loss: Loss
-    most_columns: int = 16
+    most_columns: int = 18
     kinds: Collection[str] = KINDS
     constraints: Constraints = Constraints()  # noqa: RUF009 (a tuple)
     n_jobs: int | None = None
     seed: int = 0
+    deadline: float = math.inf  # on the clock of time.monotonic
 
     @property
     def trees(self) -> QuickTrees:
-        return QuickTrees(self.loss, self.n_jobs, self.seed)
-
-    def learn(self, data: Dataset) -> list[Learned]:
-        return [Learned(one, one.values(data.table)) for one in self.select(data).expressions]
+        return QuickTrees(self.loss, self.n_jobs, self.seed, self.deadline)
 
     def select(self, data: Dataset) -> Selection:
-        """Every row has positive weight. Nothing is kept unless a search finds more than noise would."""
-        data, selection = sampled(data, MOST_ROWS, self.seed), Selection([], [], [])
+        """Forward selection, a few columns a pass, until a search finds no more than noise would.
+
+        Every row has positive weight.
+        """
+        data, kept, searches = sampled(data, MOST_ROWS, self.seed), list[Expression](), list[Search]()
         table, order = data.table, np.random.default_rng(self.seed).permutation(len(data.y))
         margins, gains = self._out_of_fold(data)
         numbers, singles = self._operands(data, gains)
         leaders = [one for one in numbers if count_values(one.values(table)) > 2]
-        own, seen = [*sorted(leaders, key=lambda one: one.value), *singles], set[Expression]()
-        for step in range(N_PASSES if own else 0):
-            bases = [one for one in selection.expressions if len(one.sources) < MOST_SOURCES]
-            operands = list(dict.fromkeys([*own, *bases[:N_BASES]]))
+        own, pool = [*sorted(leaders, key=lambda one: one.value), *singles], list[Expression]()
+        while (
+            own
+            and len(searches) < N_PASSES
+            and len(kept) < self.most_columns
+            and time.monotonic() < self.deadline
+        ):
+            operands = [*own, *(one for one in kept if len(one.sources) < MOST_SOURCES and one not in own)]
             values = np.array([one.values(table)[order] for one in operands])
-            if step:
-                margins, _ = self._out_of_fold(extended(data, selection.expressions))
+            if kept:
+                margins, _ = self._out_of_fold(extended(data, kept))
             gradients, hessians = self.loss.gradients(margins, data.y, data.weights)
             found, search = search_pairs(
                 operands,
@@ -80,30 +95,35 @@ class ExpressionLearner:
                 list(map(operands.index, singles)),
                 Residuals(gradients[:, order], hessians[:, order]),
                 N_WINNERS,
-                lambda one: one not in seen and self.constraints.allow(one),
+                lambda one: one not in kept and self.constraints.allow(one),
                 count_threads(self.n_jobs),
             )
-            selection.searches.append(search)
+            searches.append(search)
             if not found:
                 break
-            if not step:
+            if not kept:
                 top = sorted(map(operands.index, leaders[:N_LEADERS]))
                 pairs = np.take(top, self._pairs([operands[index] for index in top])).astype(np.intp)
                 found += [*singles, *(spelt(one, operands) for one in formulas_of(values, pairs))]
                 if "linear" in self.kinds and len(numbers) > 2:
                     found += linear_directions(numbers, data, self.loss)
-            seen.update(found)
-            pool = list(filter(self.constraints.allow, dict.fromkeys([*selection.expressions, *found])))
-            selection = Selection(*self._ranked(data, pool), selection.searches)
-        return selection
+            pool = list(filter(self.constraints.allow, dict.fromkeys([*pool, *found])))
+            room = min(math.ceil(self.most_columns / N_PASSES), self.most_columns - len(kept))
+            ranked = self._ranked(extended(data, kept), margins, pool, table)
+            if not (best := list(islice(distinct(ranked, kept, table.take(order[:COMPARED_ROWS])), room))):
+                break
+            pool = [one for one in pool if one not in best]
+            kept.extend(rising(one, data, self.loss) for one in best)
+        shares = self.trees.shares(extended(data, kept))[table.n_columns :] if kept else np.zeros(0)
+        return Selection(list(compress(kept, shares > LEAST_SHARE * shares.max(initial=0))), searches)
 
     def _out_of_fold(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
         """Each row's margins from trees that did not see it, and each column's gain."""
-        halves = cross_fitting_parts(data.units, len(data.y), self.seed) % N_HALVES
+        halves = cross_fitting_parts(data.units, len(data.y), self.seed) % 2
         margins = data.start_margins(self.loss.base_score(data.y, data.weights, data.offsets))
         gains = np.zeros(data.table.n_columns)
         for half in np.unique(halves) if np.ptp(halves) else ():
-            fit = self.trees.fit(data.take(np.flatnonzero(halves != half)), ROUNDS, max_depth=DEPTH)
+            fit = self.trees.fit(data.take(np.flatnonzero(halves != half)), **RESIDUAL_TREES)
             margins[:, halves == half] = data.with_offsets(fit.margins)[:, halves == half]
             gains += fit.gains
         return margins, gains
@@ -121,7 +141,7 @@ class ExpressionLearner:
                 and count_values(data.table.column(index)) > 1
             ):
                 same.append(Expression.column(index))
-        singles = calendar_parts(sorted(dates, key=lambda one: one.value)) if "calendar" in self.kinds else []
+        singles = calendar_parts(dates, data.table) if "calendar" in self.kinds else []
         singles += row_counts(numbers, data.table) if "arithmetic" in self.kinds else []
         return numbers, [one for one in singles if count_values(one.values(data.table)) > 1]
 
@@ -134,10 +154,15 @@ class ExpressionLearner:
         ]
         return np.array(pairs, np.intp).reshape(-1, 2)
 
-    def _ranked(self, data: Dataset, pool: list[Expression]) -> tuple[list[Expression], list[float]]:
-        gains = self.trees.fit(
-            extended(data, pool), RANKING_ROUNDS, max_depth=RANKING_DEPTH, colsample_bynode=RANKING_COLUMNS
-        ).gains
-        shares = gains[data.table.n_columns :] / (gains.sum() or 1)
-        kept = np.argsort(-shares, kind="stable")[: min(self.most_columns, np.count_nonzero(shares))]
-        return [pool[index] for index in kept], shares[kept].tolist()
+    def _ranked(
+        self, data: Dataset, margins: np.ndarray, pool: list[Expression], table: Table
+    ) -> list[Expression]:
+        """By what they gain on top of `margins`, so that none ranks high for repeating what trees can do."""
+        wide = data.table.with_columns([""] * len(pool), [one.values(table) for one in pool])
+        fit = self.trees.fit(data._replace(table=wide, offsets=margins), **RANKING_TREES)
+        gains = fit.gains[data.table.n_columns :]
+        return [
+            pool[index]
+            for index in np.argsort(-gains, kind="stable")
+            if gains[index] > LEAST_GAIN * gains.max()
+        ]

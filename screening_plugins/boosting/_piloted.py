@@ -90,15 +90,17 @@ class PilotedFit:
     def _split(self) -> tuple[list[Fold], list[Split]]:
         if self.validation is not None:
             whole = Fold(np.zeros(0, int), np.zeros(0, int), 1.0, 1.0, needs_refit=False)
-            return [whole], [self.features.whole._replace(held_out=[self.validation])]
+            self.features.derive(self.features.data)
+            return [whole], [self.features.whole.scoring([self.validation])]
         data, seed = self.features.data.on_host(), self.menu.shared.seed
         folds = draw_folds(
             data.units, data.y, data.weights, classes=self.has_classes, seed=seed, enough=TRAINER.enough
         )[: TRAINER.most_folds]
-        return folds, self._map(self.features.of_fold, folds)
+        return folds, self.features.of_folds(folds, self._map)
 
     def _job(self, candidate: Candidate, split: Split, stride: int = 1) -> Job:
         shape = self.menu.shapes[candidate.shape]
+        split = split if candidate.derived else split.plain or split
         settings = replace(
             shape,
             learning_rate=shape.learning_rate * stride,
@@ -137,13 +139,14 @@ class PilotedFit:
 
     def _shortlist(self, folds: list[Fold], splits: list[Split]) -> list[Candidate]:
         """On a large table, only the candidates that do best on a sample are tried on all rows."""
-        candidates, n_finalists = self.menu.candidates, self.menu.n_finalists
+        menu = self.menu.with_derived() if self.features.whole.plain else self.menu
+        candidates, n_finalists = menu.candidates, menu.n_finalists
         if len(candidates) <= n_finalists or not folds:
             return candidates
         train, rng = splits[0].train, np.random.default_rng(self.menu.shared.seed)
         rows = np.sort(rng.choice(len(train.y), sample_size(len(train.y)), replace=False))
         held_out = HeldOutRows(splits[0].held_out, self.loss, self.scorer)
-        sample = splits[0]._replace(train=train.take(rows))
+        sample = splits[0].take(rows)
         trials = self._race(
             folds[:1], [sample], held_out, self.menu.stride, drops_losers=n_finalists > 1
         ).run(candidates)
@@ -178,8 +181,10 @@ def _choose_pruning(
     by_member = [[pilot.forest(trial.best_rounds) for pilot in trial.pilots] for trial in members]
     forests = [blend_forests(of_fold, weights) for of_fold in zip(*by_member, strict=True)]
 
+    widest = max(members, key=lambda trial: trial.candidate.derived)
+
     def margins(forests: Sequence[Any]) -> np.ndarray:
-        return np.hstack([pilot.predict(one) for pilot, one in zip(members[0].pilots, forests, strict=True)])
+        return np.hstack([pilot.predict(one) for pilot, one in zip(widest.pilots, forests, strict=True)])
 
     smaller = map(margins, zip(*(pruned(forest, KEPT_SHARES) for forest in forests), strict=True))
     start = margins([forest.head(0) for forest in forests])

@@ -16,6 +16,7 @@ from screening_plugins.losses import Loss
 from screening_plugins.trees._tree import LEAF
 
 RATE, THRESHOLD, PATIENCE, FEWEST_ROUNDS = 0.15, 0.2, 20, 10
+SHARE_ROWS, SHARE_ROUNDS = 5000, 30
 SETTINGS = {"max_bins": 63, "subsample": 0.7, "min_samples_leaf": 10}
 
 
@@ -28,6 +29,7 @@ class QuickTrees(NamedTuple):
     loss: Loss
     n_jobs: int | None
     seed: int
+    deadline: float
 
     def fit(self, train: Dataset, n_rounds: int, stop_on: Dataset | None = None, **settings: Any) -> QuickFit:
         """Many outputs get fewer rounds, at a higher learning rate."""
@@ -45,11 +47,23 @@ class QuickTrees(NamedTuple):
             THRESHOLD,
             evaluations=[] if stop_on is None else [stop_on],
             early_stopping_rounds=None if stop_on is None else PATIENCE,
+            deadline=self.deadline,
             progress=False,
         ).forest
         splits = forest.trees.left != LEAF
         gains = np.bincount(forest.trees.feature[splits], forest.trees.gain[splits], table.n_columns)
         return QuickFit(engine.predict(forest, table), gains)
+
+    def losses(self, data: Dataset, train: np.ndarray, held_out: np.ndarray, **settings: Any) -> np.ndarray:
+        """Of each held-out row, at the best round."""
+        test = data.take(held_out)
+        margins = self.fit(data.take(train), stop_on=test, **settings).margins.take(held_out, axis=1)
+        return self.loss.deviances(test.with_offsets(margins), test.y)
+
+    def shares(self, data: Dataset) -> np.ndarray:
+        """Each column's part of all that the trees gain."""
+        gains = self.fit(sampled(data, SHARE_ROWS, self.seed), SHARE_ROUNDS, max_depth=4).gains
+        return gains / (gains.sum() or 1)
 
 
 def sampled(data: Dataset, most_rows: int, seed: int) -> Dataset:

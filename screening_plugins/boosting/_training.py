@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,6 +19,7 @@ from screening_plugins.boosting._defaults import (
     default_menu,
     default_settings,
 )
+from screening_plugins.boosting._deriving import ExpressionLearner
 from screening_plugins.boosting._features import Features, Split
 from screening_plugins.boosting._many_levels import level_learners
 from screening_plugins.boosting._piloted import PilotedFit
@@ -25,7 +27,7 @@ from screening_plugins.boosting.engines._protocol import MAX_OUTPUTS, Engine
 from screening_plugins.data._bins import check_width
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.features._constraints import Constraints
-from screening_plugins.features._protocol import Learner, with_columns
+from screening_plugins.features._protocol import Learner
 from screening_plugins.losses import Loss
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams
 from screening_plugins.selection._scoring import Scorer
@@ -56,6 +58,7 @@ class Training:
     evaluations: Sequence[Dataset] = ()
     early_stopping_rounds: int | None = None
     learners: Sequence[Learner] = ()  # beside target encoding, which is added where it is needed
+    deriver: ExpressionLearner | None = None
     constraints: Constraints = Constraints()  # noqa: RUF009 (a tuple)
     scorer: Scorer | None = None
     first_round: int = 0  # the rounds of an earlier fit, whose margins the offsets hold
@@ -91,21 +94,28 @@ class Training:
         hessian_unit = mean_weight * self.loss.hessian_unit(train.y)
         size = Size(len(train.y), train.table.n_columns, self.n_classes, hessian_unit)
         features = self._features(train, size)
-        columns = features.whole.columns
-        scored = [data._replace(table=with_columns(data.table, columns)) for data in self.scored]
         if isinstance(self.screening, LearnedScreening):
-            fit = self._run_with_pilots(features, scored, size)
+            fit = self._run_with_pilots(features, size)
         else:
-            fit = self._run_plainly(features.whole._replace(held_out=scored), size, self.screening)
+            features.derive(train)
+            fit = self._run_plainly(features.whole.scoring(self.scored), size, self.screening)
+        columns = features.whole.for_bins(fit.forest.bins).columns
         return fit._replace(forest=fit.forest.without_unused_edges(), columns=tuple(columns))
 
     def _features(self, train: Dataset, size: Size) -> Features:
         settings = default_settings({**self.given, **self.constraints._asdict()}, size, stops_itself=True)
         arguments = self.engine, train, self.loss, settings, self.deadline
         learners = [*self.learners, *level_learners(*arguments, has_pilots=self.is_learned)]
-        return Features(self.engine, train, learners, self.constraints, settings.max_bins)
+        now = time.monotonic()
+        deriver = self.deriver and replace(
+            self.deriver,
+            constraints=self.constraints,
+            seed=settings.seed,
+            deadline=now + (self.deadline - now) / 4,
+        )
+        return Features(self.engine, train, learners, self.constraints, settings.max_bins, deriver)
 
-    def _run_with_pilots(self, features: Features, scored: Sequence[Dataset], size: Size) -> Fit:
+    def _run_with_pilots(self, features: Features, size: Size) -> Fit:
         """The evaluation sets see only the final model's rounds."""
         with progress_bar(self.progress) as bar:
             fit = PilotedFit(
@@ -116,10 +126,11 @@ class Training:
                 menu=default_menu(self.given, size),
                 max_rounds=self.max_rounds,
                 bar=bar,
-                validation=None if self.validation is None else scored[-1],
+                validation=self.validation,
                 scorer=self.scorer,
                 deadline=self.deadline,
             ).run()
+        scored = features.whole.for_bins(fit.forest.bins).scoring(self.scored).held_out
         losses = [self.engine.evaluate(fit.forest, data, self.loss) for data in scored]
         fit = fit._replace(losses=np.reshape(losses, (len(scored), fit.forest.n_rounds)).T)
         stopper = EarlyStopper(self.patience)

@@ -11,7 +11,10 @@ import numpy as np
 
 from screening_plugins._files import checked_value
 from screening_plugins.conjunctions import ConjunctionFeatures
+from screening_plugins.estimators._derived import DerivedFeatures
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams
+
+_TRANSFORMERS = ConjunctionFeatures, DerivedFeatures
 
 
 def arguments_to_json(estimator: Any, loaded_as: type) -> dict[str, Any]:
@@ -37,8 +40,9 @@ def _encode(value: Any) -> Any:
         return {"type": "dict", "items": [[_encode(key), _encode(item)] for key, item in value.items()]}
     if isinstance(value, Collection):
         return [_encode(item) for item in value]
-    if isinstance(value, ConjunctionFeatures):
-        return {"type": "ConjunctionFeatures", "arguments": arguments_to_json(value, ConjunctionFeatures)}
+    for kind in _TRANSFORMERS:
+        if isinstance(value, kind):
+            return {"type": kind.__name__, "arguments": arguments_to_json(value, kind)}
     return f"<{getattr(value, '__name__', type(value).__name__)}, which was not saved>"
 
 
@@ -47,5 +51,5 @@ def _decode(value: Any) -> Any:
         return value
     if value["type"] == "dict":
         return dict(value["items"])
-    classes = {kind.__name__: kind for kind in (ScreeningParams, LearnedScreening, ConjunctionFeatures)}
+    classes = {kind.__name__: kind for kind in (ScreeningParams, LearnedScreening, *_TRANSFORMERS)}
     return classes[value["type"]](**value["arguments"])

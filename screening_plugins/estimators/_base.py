@@ -9,8 +9,10 @@ from time import monotonic
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
 from screening_plugins.boosting._boosting import Fit
+from screening_plugins.boosting._deriving import Selection
 from screening_plugins.boosting._training import Training, check_outputs
 from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.conjunctions._columns import RuleLearner
@@ -20,10 +22,12 @@ from screening_plugins.data._units import Units
 from screening_plugins.estimators import _checks, _continuing
 from screening_plugins.estimators._conjunctions import fit_conjunctions
 from screening_plugins.estimators._constraints import read_constraints
+from screening_plugins.estimators._derived import DerivedFeatures, features_template
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._margins import read_offsets
 from screening_plugins.estimators._model import BoostedModel
 from screening_plugins.features._constraints import Constraints
+from screening_plugins.features._expression import Expression
 from screening_plugins.losses import Loss
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams, check_screening
 from screening_plugins.selection._scoring import Scorer
@@ -77,6 +81,7 @@ class ScreeningEstimator(BoostedModel):
     colsample_bynode: float | str = "auto"
     tree_type: str = "auto"
     categorical_features: Any = None
+    features: DerivedFeatures | str | None = None
     conjunctions: ConjunctionFeatures | None = None
     monotonic_cst: Any = None
     interaction_cst: Any = None
@@ -97,7 +102,13 @@ class ScreeningEstimator(BoostedModel):
 
     def _adopt(self, fitted: Fitted) -> None:
         super()._adopt(fitted)
-        self.conjunctions_ = fitted.conjunctions
+        self.conjunctions_, self.features_ = fitted.conjunctions, None
+        expressions = [column for column in fitted.columns if isinstance(column, Expression)]
+        if expressions or self.features is not None:
+            template = (
+                clone(self.features) if isinstance(self.features, DerivedFeatures) else DerivedFeatures()
+            )
+            self.features_ = template._adopt(fitted.schema, Selection(expressions, []), fitted.conjunctions)
 
     @abstractmethod
     def _read_task(self, rows: Rows, n_rows: int) -> Task: ...
@@ -127,9 +138,11 @@ class ScreeningEstimator(BoostedModel):
         if not isinstance(screening, LearnedScreening):
             self._check_units_without_pilots(rows)
         scorer, constraints = self._scorer(task, screening), self._constraints(table.schema, task.loss)
-        conjunctions = None
+        conjunctions, features = None, features_template(self.features, self.n_jobs)
         if previous is not None:
-            _continuing.check_settings(previous, constraints, self.conjunctions)
+            _continuing.check_settings(
+                previous, constraints, self.conjunctions or (features and previous.conjunctions)
+            )
             if not _allows_more(n_estimators, previous.forest.n_rounds):
                 return
             conjunctions = previous.conjunctions
@@ -139,6 +152,8 @@ class ScreeningEstimator(BoostedModel):
                     "conjunctions are selected for one target. Fit a model for each column of y."
                 )
             conjunctions = fit_conjunctions(self.conjunctions, rows.X, train, task.loss, self.n_jobs)
+        elif features is not None and self.time_limit is None:
+            conjunctions = features._conjunctions_for_trainer(train, task.loss)
         training = Training(
             engine=engine,
             train=train,
@@ -151,6 +166,7 @@ class ScreeningEstimator(BoostedModel):
             evaluations=evaluations,
             early_stopping_rounds=patience,
             learners=[RuleLearner(conjunctions)] if conjunctions and conjunctions.rules_ else [],
+            deriver=features and features._learner(task.loss),
             scorer=scorer,
             constraints=constraints,
             deadline=deadline,

@@ -177,7 +177,7 @@ def _check_validated(fit: Fit, previous: Fitted) -> None:
 
 def _joined(previous: Fitted, added: Fitted, training: Training) -> Fitted:
     n_before, pairs = previous.forest.n_rounds, zip(previous.columns, added.columns, strict=False)
-    n_shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+    n_shared = len(list(takewhile(lambda pair: pair[0] == pair[1] and not pair[0].is_encoded, pairs)))
     forest, copies = join(
         previous.forest, added.forest, previous.schema.n_columns + n_shared, previous.copies
     )

@@ -3,33 +3,36 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from screening_plugins._files import PathLike, checked_value, write_document
 from screening_plugins.boosting._deriving import KINDS, ExpressionLearner, Selection
-from screening_plugins.boosting._guard import MOST_ROWS, HeldOutGain, guarded
+from screening_plugins.boosting._guard import HeldOutGain, guarded
+from screening_plugins.boosting._quick_trees import extended
 from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.conjunctions._columns import fit_arguments
 from screening_plugins.conjunctions._features import AMOUNT_LOSSES
-from screening_plugins.conjunctions._fitting import _dask
-from screening_plugins.conjunctions._fitting._blocks import is_dask
-from screening_plugins.conjunctions._fitting._dependence import read_units
+from screening_plugins.conjunctions._fitting._dependence import in_memory
 from screening_plugins.conjunctions._fitting._rows import Given
 from screening_plugins.conjunctions._sql import term_sql
 from screening_plugins.conjunctions._transformer import ColumnAdder
 from screening_plugins.data import Schema, Table, record_features
 from screening_plugins.data._dataset import Dataset
+from screening_plugins.estimators._conjunctions import (
+    fit_conjunctions,
+    is_mostly_discrete,
+    may_need_conjunctions,
+)
 from screening_plugins.features._expression import Expression
 from screening_plugins.features._pair_search import Search
-from screening_plugins.features._protocol import with_columns
 from screening_plugins.features._sql import SqlWriter
 from screening_plugins.losses import Loss
 
@@ -43,7 +46,7 @@ class DerivedFeatures(ColumnAdder, BaseEstimator):
 
     Parameters
     ----------
-    max_features : int, default=16
+    max_features : int, default=18
         The most arithmetic, linear and calendar columns. Up to 50 conjunctions may follow them.
     kinds : collection of str, default=("arithmetic", "linear", "calendar", "conjunctions")
         The kinds of column to search.
@@ -70,7 +73,8 @@ class DerivedFeatures(ColumnAdder, BaseEstimator):
         The trees' held-out `loss_without` and `loss_with` the columns before the conjunctions, and the
         `standard_error` of the difference.
     conjunctions_ : ConjunctionFeatures or None
-        Fitted on X's columns followed by the other new ones. It holds the certificates.
+        Fitted on X's columns followed by the other new ones. It holds the certificates. None if a
+        first look showed that trees need no conjunctions.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
     """
@@ -88,7 +92,7 @@ class DerivedFeatures(ColumnAdder, BaseEstimator):
 
     def __init__(
         self,
-        max_features: int = 16,
+        max_features: int = 18,
         *,
         kinds: Any = ALL_KINDS,
         passthrough: bool = True,
@@ -131,15 +135,16 @@ class DerivedFeatures(ColumnAdder, BaseEstimator):
         """
         self._check_parameters()
         data, loss = self._read(Given(X, y, sample_weight, base_margin, groups, time))
-        selection, validation = guarded(self._learner(loss), data)
-        conjunctions = None
-        if "conjunctions" in self.kinds:
+        learner = self._learner(loss)
+        selection, validation = guarded(learner, data)
+        wide, conjunctions = extended(data, selection.expressions), None
+        shares = learner.trees.shares(wide)
+        if "conjunctions" in self.kinds and may_need_conjunctions(wide, learner.trees, shares):
             objective = "log_loss" if loss.is_log_loss else loss.name
             conjunctions = ConjunctionFeatures(objective=objective, n_jobs=self.n_jobs)
-            conjunctions.fit(
-                with_columns(data.table, selection.expressions), **fit_arguments(conjunctions, data)
-            )
-        return self._adopt(data.table.schema, selection, validation, conjunctions)
+            conjunctions.fit(wide.table, **fit_arguments(conjunctions, data))
+        own = data.table.schema
+        return self._adopt(own, selection, conjunctions, validation, shares[own.n_columns :].tolist())
 
     def _check_parameters(self) -> None:
         self._validate_params()
@@ -151,28 +156,42 @@ class DerivedFeatures(ColumnAdder, BaseEstimator):
             loss, self.max_features, self.kinds, n_jobs=self.n_jobs, seed=self.random_state
         )
 
+    def _conjunctions_for_trainer(self, train: Dataset, loss: Loss) -> ConjunctionFeatures | None:
+        """Of the user's own columns: its trees can combine the derived ones."""
+        if "conjunctions" not in self.kinds or train.y.ndim > 1 or train.table.device is not None:
+            return None
+        if not is_mostly_discrete(
+            train.table, self._learner(loss).trees.shares(train.without_zero_weights())
+        ):
+            return None
+        found = fit_conjunctions(ConjunctionFeatures(), train.table, train, loss, self.n_jobs)
+        return found if found.rules_ else None
+
     def _read(self, given: Given) -> tuple[Dataset, Loss]:
-        if is_dask(given.X):
-            given = _dask.sample(_dask.split(given), MOST_ROWS)
         reader = ConjunctionFeatures(objective=self.objective, categorical_features=self.categorical_features)
-        _, problem, objective = reader._read(given)
-        (rows,) = problem.rows.fetch()
-        y, weights = np.ascontiguousarray(rows.y), rows.weights / rows.weights.mean()
-        loss = replace(objective.loss, bounded=self.objective == "pseudo_huber").scaled_to(y, weights)
-        return Dataset(rows.table, y, weights, rows.offsets, units=read_units(given, rows)), loss
+        read = reader._read(given)
+        _, rows, units = in_memory(read.given, read.problem)
+        data, loss = rows.dataset(units), read.objective.loss
+        return data, replace(loss, bounded=self.objective == "pseudo_huber").scaled_to(data.y, data.weights)
 
     def _adopt(
         self,
         schema: Schema,
         selection: Selection,
-        validation: HeldOutGain,
         conjunctions: ConjunctionFeatures | None,
+        validation: HeldOutGain = HeldOutGain(),  # noqa: B008 (a tuple)
+        shares: Sequence[float] = (),
     ) -> Self:
         self._fitted_schema, self._selection, self.searches_ = schema, selection, selection.searches
-        self.validation_, self.conjunctions_ = validation, conjunctions
+        self.validation_, self.conjunctions_, self._shares = validation, conjunctions, shares
         record_features(self, schema)
         rules = [] if conjunctions is None else conjunctions.rules_
-        self.expressions_ = [*(one.name(schema) for one in selection.expressions), *map(str, rules)]
+        self.expressions_ = [one.name(schema) for one in selection.expressions] + [
+            " and ".join(
+                str(replace(one, _is_derived=one.column >= schema.n_columns)) for one in rule.conditions
+            )
+            for rule in rules
+        ]
         return self
 
     @property
@@ -193,7 +212,7 @@ class DerivedFeatures(ColumnAdder, BaseEstimator):
     def summary(self) -> str:
         """What was kept, what it gained on held-out rows, and what was searched."""
         check_is_fitted(self)
-        shares = [f"{share:.1%}" for share in self._selection.shares] + [""] * self._n_added
+        shares = [f"{share:.1%}" for share in self._shares] + [""] * self._n_added
         rows = [
             ("column", "of gain", "expression"),
             *zip(self._added_names(), shares, self.expressions_, strict=False),
@@ -255,7 +274,7 @@ class DerivedFeatures(ColumnAdder, BaseEstimator):
             "parameters": parameters,
             "schema": self._schema.to_json(),
             "expressions": [one.to_json() for one in self._selection.expressions],
-            "shares": self._selection.shares,
+            "shares": self._shares,
             "searches": self.searches_,
             "validation": self.validation_,
             "conjunctions": self.conjunctions_ and self.conjunctions_._to_json(),
@@ -268,13 +287,28 @@ class DerivedFeatures(ColumnAdder, BaseEstimator):
         schema, rules = Schema.from_json(content["schema"]), content["conjunctions"]
         expressions = [Expression.from_json(one, schema) for one in content["expressions"]]
         searches = [Search(*map(int, one[:3]), *map(float, one[3:])) for one in content["searches"]]
-        selection = Selection(expressions, list(map(float, content["shares"])), searches)
+        selection = Selection(expressions, searches)
         conjunctions = None if rules is None else ConjunctionFeatures._from_json(rules)
         if conjunctions and (
-            conjunctions.n_features_in_ != schema.n_columns + len(expressions)
+            conjunctions.n_features_in_ > schema.n_columns + len(expressions)
             or conjunctions._schema.categories != schema.categories
         ):
             raise ValueError("its conjunctions were fitted on other columns")
-        return features._adopt(
-            schema, selection, HeldOutGain(*map(float, content["validation"])), conjunctions
+        validation, shares = (list(map(float, content[key])) for key in ("validation", "shares"))
+        return features._adopt(schema, selection, conjunctions, HeldOutGain(*validation), shares)
+
+
+def features_template(features: Any, n_jobs: int | None) -> DerivedFeatures | None:
+    """An estimator's `features`, as a transformer that is not fitted."""
+    if features is None:
+        return None
+    if not isinstance(features, DerivedFeatures) and not (isinstance(features, str) and features == "auto"):
+        raise ValueError(f"features must be None, 'auto' or a DerivedFeatures, not {features!r}.")
+    template = DerivedFeatures() if features == "auto" else clone(features)
+    template._check_parameters()
+    if not template.passthrough or template.categorical_features is not None or template.objective != "auto":
+        raise ValueError(
+            "An estimator's features follow its own columns, categorical_features and loss. Leave "
+            "passthrough, categorical_features and objective of the DerivedFeatures at their defaults."
         )
+    return template if template.n_jobs else template.set_params(n_jobs=n_jobs)

@@ -17,6 +17,9 @@ _ARGUMENTS = """params : LearnedScreening, ScreeningParams or "off", optional
         Oblivious trees use one split for a whole level, and can be exported to CatBoost.
     categorical_features : sequence of names, indices or Booleans, optional
         Columns to treat as categories, besides those of text or of a categorical type.
+    features : "auto" or DerivedFeatures, optional
+        Search for ratios, differences, parts of dates and the like. Trees with them race against trees
+        without. Exports to a host then need `encoded=True`.
     conjunctions : ConjunctionFeatures, optional
         A copy is fitted first, and trees may split on its rules as well as on the columns.
     monotonic_cst : dict by column name or position, or a value for each column, optional
@@ -54,6 +57,8 @@ _ARGUMENTS = """params : LearnedScreening, ScreeningParams or "off", optional
     history_ : list of dict
         For each round: the splits `proposed` and `kept`, and the rule's `threshold`.
     eval_losses_ : ndarray of shape (rounds run, evaluation sets)
+    features_ : DerivedFeatures or None
+        Its `expressions_` are the columns that were added.
     conjunctions_ : ConjunctionFeatures or None
     feature_importances_ : ndarray of shape (n_features_in_,)
     n_features_in_, feature_names_in_

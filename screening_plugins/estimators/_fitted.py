@@ -18,6 +18,7 @@ from screening_plugins.conjunctions._columns import RuleColumn
 from screening_plugins.conjunctions._rule import Rule
 from screening_plugins.data import Schema, Table, classes_from_json, classes_to_json
 from screening_plugins.features._category_encoding import CategoryEncoding
+from screening_plugins.features._expression import Expression
 from screening_plugins.features._protocol import Column, with_columns
 from screening_plugins.losses import Loss, loss_from_dict, loss_to_dict
 from screening_plugins.selection._report import PilotReport, RoundRecord
@@ -25,7 +26,9 @@ from screening_plugins.trees._forest import Forest
 from screening_plugins.trees._saved import forest_from_json, forest_to_json
 from screening_plugins.trees._traits import Traits
 
-_COLUMN_KINDS: dict[str, type[Column]] = {kind.kind: kind for kind in (RuleColumn, CategoryEncoding)}
+_COLUMN_KINDS: dict[str, type[Column]] = {
+    kind.kind: kind for kind in (RuleColumn, CategoryEncoding, Expression)
+}
 _RECORD_TYPES = RoundRecord.__annotations__
 
 
@@ -66,7 +69,9 @@ class Fitted:
         traits = Traits.observe(
             table, [*thresholds, *rule_thresholds(conjunctions.rules_ if conjunctions else [])]
         )
-        if traits.sparse and not traits.stored_missing:
+        # A ratio is missing where it divides by an absent entry.
+        has_gaps = traits.stored_missing or any(isinstance(column, Expression) for column in fit.columns)
+        if traits.sparse and not has_gaps:
             forest = forest.with_missing_as_zero()
         records = fit.history, fit.accept_rates, fit.losses, fit.pilot
         return cls(

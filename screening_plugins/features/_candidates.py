@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+from scipy.stats import rankdata
 
 from screening_plugins.data import Table
 from screening_plugins.data._dataset import Dataset
@@ -15,6 +17,7 @@ from screening_plugins.losses import Loss
 
 MOST_TERMS, LEAST_TERM = 12, 0.05  # of a direction; the least is a share of its largest
 MOST_DIRECTIONS, NEWTON_STEPS = 8, 3
+NEAR_COPY = 0.99  # a rank correlation
 RIDGE_ROWS, MOST_SPREADS = 10, 6
 
 
@@ -22,7 +25,8 @@ def count_values(values: np.ndarray) -> int:
     return len(np.unique(values[~np.isnan(values)]))
 
 
-def calendar_parts(dates: Sequence[Expression]) -> list[Expression]:
+def calendar_parts(dates: Sequence[Expression], table: Table) -> list[Expression]:
+    dates = sorted(dates, key=lambda date: -np.nanmean(date.values(table)))
     spans = (later.apply("-", earlier).apply("days") for earlier, later in combinations(dates, 2))
     return [*spans, *(date.apply(part) for date in dates for part in CALENDAR)]
 
@@ -68,3 +72,30 @@ def linear_directions(columns: Sequence[Expression], data: Dataset, loss: Loss) 
             pairs = zip(rounded(factors / factors[0]), (filled[term] for term in terms), strict=True)
             directions.append(Expression.weighted_sum(list(pairs)))
     return directions
+
+
+def distinct(ranked: Sequence[Expression], kept: Sequence[Expression], table: Table) -> Iterator[Expression]:
+    """Those that do not order the rows as an earlier one does, which to trees would make them copies."""
+
+    def ranks(expression: Expression) -> np.ndarray:
+        centred = rankdata(np.nan_to_num(expression.values(table), nan=-np.inf)) - (table.n_rows + 1) / 2
+        return centred / (np.linalg.norm(centred) or 1)
+
+    earlier = list(map(ranks, kept))
+    for expression in ranked:
+        own = ranks(expression)
+        if all(abs(own @ other) < NEAR_COPY for other in earlier):
+            earlier.append(own)
+            yield expression
+
+
+def rising(expression: Expression, data: Dataset, loss: Loss) -> Expression:
+    """Of two spellings that order the rows oppositely, such as a / b and b / a, the one that y rises with."""
+    if expression.operator not in "-/" or len(expression.sources) > 2 or loss.n_outputs > 1:
+        return expression
+    if expression.operator == "/" and any((one.values(data.table) <= 0).any() for one in expression.operands):
+        return expression
+    start = data.start_margins(loss.base_score(data.y, data.weights, data.offsets))
+    values, (gradients,) = expression.values(data.table), loss.gradients(start, data.y, data.weights)[0]
+    falls = gradients[values > np.nanmedian(values)].sum() > 0
+    return replace(expression, operands=expression.operands[::-1]) if falls else expression

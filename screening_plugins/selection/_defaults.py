@@ -12,6 +12,7 @@ class Candidate(NamedTuple):
     threshold: float
     subsample: float = 1.0
     shape: str = ""  # the name of its other settings
+    derived: bool = False  # whether its trees may split on derived columns
 
 
 class Shape(NamedTuple):

@@ -73,7 +73,7 @@ class PilotReport(NamedTuple):
         padding = [0] * len(trials)
         records = [
             PilotRecord(
-                shape=trial.candidate.shape,
+                shape=trial.candidate.shape + ", features" * trial.candidate.derived,
                 threshold=float(trial.candidate.threshold),
                 subsample=float(trial.candidate.subsample),
                 held_out_loss=trial.loss,

@@ -8,13 +8,13 @@ from screening_plugins.trees._forest import Forest, Trees
 
 
 def blend_forests(forests: Sequence[Forest], weights: np.ndarray) -> Forest:
-    """The forests share their bins."""
+    """The forests share their bins, though some may lack the last features."""
     if len(forests) == 1:
         return forests[0]
     n_outputs = forests[0].n_outputs
     trees = Trees.join([forest.trees.scaled(weight) for forest, weight in zip(forests, weights, strict=True)])
     return Forest(
-        forests[0].bins,
+        max((forest.bins for forest in forests), key=len),
         np.average([forest.base_margin for forest in forests], axis=0, weights=weights),
         trees.take((interleaved(forests)[:, None] * n_outputs + np.arange(n_outputs)).ravel()),
         all(forest.oblivious for forest in forests),
