@@ -18,7 +18,7 @@ def applicants(n_rows):
     return X, random.random(n_rows) < np.where(X.debt / X.income > 0.4, 0.8, 0.1)
 
 
-(X, Y), (LATER, Y_LATER) = applicants(2000), applicants(200)
+(X, Y), (LATER, Y_LATER) = applicants(2400), applicants(200)
 LATER.loc[::7, "debt"], LATER.loc[::5, "income"] = np.nan, 0
 
 
