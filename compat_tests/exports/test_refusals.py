@@ -11,8 +11,8 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 
 from compat_tests.estimators._tables import QUICK, mixed, plain
-from compat_tests.exports._hosts import HOSTS, export, margins
-from screening_plugins import ScreeningRegressor, load
+from compat_tests.exports._hosts import HOSTS, export, margins, matrix
+from screening_plugins import RuleRegressor, ScreeningRegressor, load
 from screening_plugins.catboost import make_pool
 from screening_plugins.trees import _host_inputs
 
@@ -148,12 +148,23 @@ def test_a_fraction_is_not_taken_for_the_category_below_it(host):
     assert_allclose(margins(pickle.loads(saved), host, X), model.predict(X), atol=1e-5)
 
 
+@pytest.mark.parametrize(("seen", "unseen"), [("bdfh", "c"), ([10, 20, 30, 40], 15)])
+def test_a_rule_model_in_xgboost_takes_no_unseen_category_for_its_neighbour(seen, unseen):
+    X = frame(pd.Categorical(pick(*seen)))
+    model = RuleRegressor().fit(X, pick(0, 3, 1, 7))
+    exported, later = export(model, "xgboost"), frame(pd.Categorical([unseen]))
+    assert_allclose(exported.inplace_predict(X), model.predict(X), atol=1e-5)
+    for rows in later, matrix(later), *([pl.from_pandas(later)] if unseen == "c" else []):
+        with pytest.raises(ValueError, match=r"unseen categories|not in the training set"):
+            (exported.predict if hasattr(rows, "num_row") else exported.inplace_predict)(rows)
+
+
 def test_an_unseen_accent_does_not_shift_xgboosts_other_categories():
     names = ["bern", "lima", "oslo", "rome"]
     exported = export(fitted(frame(pd.Categorical(pick(*names)))), "xgboost")
     later = frame(pd.Categorical([*names, "bogotá"]))
     for call in exported.inplace_predict, lambda rows: margins(exported, "xgboost", rows):
-        with pytest.raises(ValueError, match=r"not ASCII|not in the training set"):
+        with pytest.raises(ValueError, match=r"unseen categories|not in the training set"):
             call(later)
 
 

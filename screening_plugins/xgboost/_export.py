@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from screening_plugins.trees._forest import breadth_first_links
 from screening_plugins.trees._guards import check_numbers, guarded
 from screening_plugins.trees._host_inputs import ENCODE
 from screening_plugins.trees._tree import LEAF
-from screening_plugins.xgboost._export_categories import category_table, check_ascii
+from screening_plugins.xgboost._export_categories import category_table, check_categories
 from screening_plugins.xgboost._trees import new_tree
 from screening_plugins.xgboost._ubjson import encode
 
@@ -46,15 +45,17 @@ def export(model: Ensemble) -> Any:
         **_objective(model),
     }
     booster = xgboost.Booster(model_file=bytearray(encode({"learner": learner, "version": [3, 2, 0]})))
-    if texts := _host_inputs.text_columns(schema):
-        return guarded(booster, partial(check_ascii, schema, texts)) if version < [3, 4] else booster
+    has_numbers_alone = bool(schema.categories) and not _host_inputs.text_columns(schema)
+    may_confuse = bool(schema.categories) and version < [3, 4] and not _host_inputs.values_are_codes(schema)
 
     def check(rows: Any) -> None:
-        check_numbers(
-            schema, own_codes, rows.get_data() if own_codes and isinstance(rows, xgboost.DMatrix) else rows
-        )
+        if may_confuse:
+            check_categories(schema, model.is_init_model, rows)
+        if has_numbers_alone:
+            is_packed = own_codes and isinstance(rows, xgboost.DMatrix)
+            check_numbers(schema, own_codes, rows.get_data() if is_packed else rows)
 
-    return guarded(booster, check) if schema.categories else booster
+    return guarded(booster, check) if may_confuse or has_numbers_alone else booster
 
 
 def _checked(model: Ensemble) -> Ensemble:

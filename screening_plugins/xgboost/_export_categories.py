@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from itertools import accumulate
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import xgboost
 from narwhals.dependencies import is_pandas_dataframe
@@ -53,21 +54,42 @@ def category_table(schema: Schema, version: list[int], *, padded: bool) -> dict[
     return {"enc": encodings, "feature_segments": segments, "sorted_idx": order}
 
 
-def check_ascii(schema: Schema, columns: list[int], rows: Any) -> None:
-    """Before 3.4, XGBoost takes pandas' characters for bytes, so one accent shifts every later category."""
-    if is_pandas_dataframe(rows):
-        listed = ("".join(map(str, getattr(dtype, "categories", ()))).encode() for dtype in rows.dtypes)
-    elif isinstance(rows, xgboost.DMatrix) and find_spec("pyarrow"):
-        arrays = rows.get_categories(export_to_arrow=True).to_arrow()
-        listed = (b"" if array is None else bytes(array.buffers()[-1]) for _, array in arrays)
-    else:
-        return
+def check_categories(schema: Schema, is_strict: bool, rows: Any) -> None:
+    """Before 3.4, XGBoost takes pandas' characters for bytes, so one accent shifts every later category.
+
+    `is_strict` refuses every unseen category, for a table without decoys.
+    """
+    known, listed = _host_inputs.host_categories(schema), _listed(rows)
     refuse_rows(
         schema,
-        [column for column, text in enumerate(listed) if column in columns and not text.isascii()],
-        "XGBoost before 3.4 garbles the categories of {columns}, as some are not ASCII. The model has seen "
-        "none such, so remove them from the column's type. Or upgrade XGBoost.",
+        [
+            column
+            for column in known.keys() & listed.keys()
+            for unseen in [set(listed[column]).difference(known[column], [None])]
+            if unseen and (is_strict or not "".join(map(str, unseen)).isascii())
+        ],
+        "this XGBoost would take unseen categories of {columns} for others. Remove them from the column's "
+        "type, or use XGBoost 3.4 or later.",
     )
+
+
+def _listed(rows: Any) -> dict[int, list[Any]]:
+    if isinstance(rows, xgboost.DMatrix) and find_spec("pyarrow"):
+        arrays = [array for _, array in rows.get_categories(export_to_arrow=True).to_arrow() or ()]
+        # Shifted text need not be UTF-8 any more.
+        return {
+            column: [text.decode("latin-1") for text in array.view("binary").to_pylist()]
+            if array.type == "string"
+            else array.to_pylist()
+            for column, array in enumerate(arrays)
+            if array is not None
+        }
+    if is_pandas_dataframe(rows):
+        return {j: one.categories.tolist() for j, one in enumerate(rows.dtypes) if one == "category"}
+    if isinstance(frame := nw.from_native(rows, eager_only=True, pass_through=True), nw.DataFrame):
+        columns = enumerate(frame.iter_columns())
+        return {j: one.unique().to_list() for j, one in columns if one.dtype in (nw.Categorical, nw.Enum)}
+    return {}
 
 
 def _with_decoys(keys: Sequence[Any]) -> list[Any]:
