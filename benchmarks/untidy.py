@@ -57,24 +57,37 @@ def _loss(model: Any, test: Rows) -> float:
     return test.loss(predict(model, test.X, test.n_classes))
 
 
+def _with_ids(rows: Rows, rng: np.random.Generator) -> Rows:
+    return rows._replace(X=rows.X.assign(row_id=rng.random(len(rows.y))))
+
+
+def _with_rounding(rows: Rows, rng: np.random.Generator) -> Rows:
+    """Of the columns that hold fractions."""
+    numbers = rows.X.select_dtypes("floating")
+    numbers = numbers.loc[:, (numbers % 1 > 0).any()]
+    return rows._replace(X=rows.X.assign(**numbers * (1 + 1e-6 * rng.normal(size=numbers.shape))))
+
+
 def repeats(folder: Path) -> Iterator[Row]:
-    """Every third table. Uneven counts are geometric with a mean of 3, as a join leaves them."""
+    """Every third table. The counts of copies are geometric with a mean of 3, as a join leaves them."""
     splits = [load_split(folder, name, 0, WHOLE) for name in default_tables(folder)[::3]]
     splits = [(train.take(np.arange(len(train.y))[:REPEATED_ROWS]), test) for train, test in splits]
     rng = np.random.default_rng(0)
-    counts: dict[str, Callable[[int], Any]] = {
-        "Once": lambda n: 1,
-        "Twice": lambda n: 2,
-        "Unevenly": lambda n: rng.geometric(1 / 3, n),
+    kinds: dict[str, tuple[float, Callable[[Rows], Rows]]] = {
+        "Once": (1, lambda rows: rows),
+        "Copied": (3, lambda rows: rows),
+        "Copied, with own id and rounding": (3, lambda rows: _with_ids(_with_rounding(rows, rng), rng)),
     }
     for title, fit in OURS.items():
         clean = None
-        for kind, count in counts.items():
+        for kind, (count, change) in kinds.items():
             losses, expected = np.zeros((2, len(splits)))
             for index, (train, test) in enumerate(splits):
-                rows = np.repeat(np.arange(len(train.y)), count(len(train.y)))
-                model, expected[index] = fit(train.take(rng.permutation(rows)))
-                losses[index] = _loss(model, test) / (1 if test.n_classes else 2)  # the fits halve squares
+                rows = np.repeat(np.arange(len(train.y)), rng.geometric(1 / count, len(train.y)))
+                model, expected[index] = fit(change(train.take(rng.permutation(rows))))
+                losses[index] = _loss(model, change(test)) / (
+                    1 if test.n_classes else 2
+                )  # fits halve squares
             clean = losses if clean is None else clean
             yield {
                 "Fit": title,

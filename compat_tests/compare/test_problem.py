@@ -51,6 +51,14 @@ def test_a_counter_is_left_out_only_where_it_hides_copies(read, frame):
     np.testing.assert_array_equal(sample.repeats[:N_ROWS], sample.repeats[-N_ROWS:])
 
 
+def test_copies_with_their_own_load_time_and_rounding_share_a_fold(read):
+    random, origin = np.random.default_rng(0), np.arange(600) % 200
+    X = random.normal(size=(200, 5))[origin] + 1e-5 * random.normal(size=(600, 5))
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=random.integers(0, 2, 200)[origin])
+    repeats = read(frame.assign(loaded=pd.to_datetime(random.integers(0, 1e9, 600), unit="s"))).sample.repeats
+    assert len(set(zip(repeats, origin, strict=True))) == len(set(repeats)) == 200
+
+
 def test_a_shop_is_no_identifier_though_it_fixes_every_other_column(read):
     shop, random = np.arange(400) % 50, np.random.default_rng(0)
     frame = pd.DataFrame(

@@ -106,6 +106,15 @@ def test_repeated_rows_do_not_mislead_the_pilots(host, task):
     assert callback.held_out_loss_ == pytest.approx(loss, rel=0.25)
 
 
+def test_copies_with_their_own_id_and_rounding_show_no_skill_in_noise(host):
+    generator, rows = np.random.default_rng(0), np.arange(1200) % 400
+    X = np.c_[generator.normal(size=(400, 6))[rows], np.arange(1200)] + 1e-5 * generator.normal(
+        size=(1200, 7)
+    )
+    _, callback = fit(host, X, generator.normal(size=400)[rows] + 1e-3 * generator.normal(size=1200))
+    assert callback.held_out_loss_ > 0.42  # a constant has 0.5
+
+
 def test_rows_that_are_equal_by_chance_are_not_merged(host):
     X, y = make_table("binary", 1500)
     X = X.round()

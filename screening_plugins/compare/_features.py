@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from screening_plugins.data._duplicates import are_copies
+from screening_plugins.data import read_table
+from screening_plugins.data._units import Units
 from screening_plugins.data.files._cells import FEW_VALUES, as_feature
 from screening_plugins.data.files._errors import InputError, listed
 
@@ -31,12 +32,15 @@ def _counts_rows(column: pd.Series) -> bool:
 
 
 def _originals(frame: pd.DataFrame, y: np.ndarray) -> np.ndarray | None:
-    """The first of each set of equal rows, if those are copies and not equal by chance."""
+    """The first of each set of copies, if there are any."""
     if frame.columns.empty:
         return None
-    hashes = pd.util.hash_pandas_object(frame, index=False)
-    _, first, codes = np.unique(hashes, return_index=True, return_inverse=True)
-    return first if len(first) < len(frame) and are_copies(codes, y) else None
+    repeats = (
+        Units()
+        .with_repeats(read_table(pd.DataFrame({name: as_feature(frame[name]) for name in frame})), y)
+        .repeats
+    )
+    return None if repeats is None else np.unique(repeats, return_index=True)[1]
 
 
 def read_features(frame: pd.DataFrame, y: np.ndarray, kept: Sequence[str], notes: list[str]) -> pd.DataFrame:

@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from screening_plugins._sampling import draw
-from screening_plugins.data._near_copies import SLIGHT, find_likeness
+from screening_plugins.data._near_copies import NEGLIGIBLE, SLIGHT, find_likeness
 from screening_plugins.data._sketch import fingerprint, refine
 
 # A sample of this many times the root of the row count holds about 10 twins for each 1% of repeated rows.
 SAMPLE_PER_ROOT = 32
-NEGLIGIBLE = 0.02  # twins with a smaller share of the rows' mass cannot mislead a pilot
 OVER_CHANCE = 1.5  # copies make at least so many times the equal pairs that independent columns would
 MIN_AGREEMENT = 0.5  # Cohen's kappa between the labels of equal rows
 BLOCK_ROWS = 2**17
@@ -61,12 +61,13 @@ class CopySearch:
             if sketch is not None and not _beat_chance(codes, chance):  # which spares reading the rest
                 return None
             codes = self._number_equal(rows)
-        return codes if are_copies(codes, self._y.T, chance) else None
+        return codes if _are_copies(codes, self._y.T, chance) else None
 
     def _find_near(self, sample: np.ndarray, sketch: np.ndarray, codes: np.ndarray) -> np.ndarray | None:
         y, rows = self._y[0, sample], np.arange(self._y.shape[1])
         distinct = np.sort(np.unique(refine(codes, [y]), return_index=True)[1])
-        likeness = find_likeness(sketch[:, distinct], y[distinct], len(y) / len(rows), NEGLIGIBLE)
+        are_few = partial(self._are_negligible, sample[distinct])
+        likeness = find_likeness(sketch[:, distinct], y[distinct], len(y) / len(rows), are_few)
         if likeness is None:
             return None
         points = likeness.points(sketch) if len(y) == len(rows) else self._summarize(rows, likeness.points)
@@ -90,15 +91,15 @@ class CopySearch:
     def _chance_of_equal_cells(self, sketch: np.ndarray | None) -> float:
         return 0.0 if sketch is None else _chance_of_equal(sketch)
 
-    def _are_negligible(self, rows: np.ndarray, codes: np.ndarray) -> bool:
+    def _are_negligible(self, rows: np.ndarray, codes: np.ndarray, limit: float = NEGLIGIBLE) -> bool:
         """Whether too few of `rows` share their code to matter. Unusual labels count for more."""
         deviations = np.abs(self._y[0, rows] - self._y[0, rows].mean())
         mass = 1 + deviations / (deviations.mean() or 1)
         share = mass[np.bincount(codes)[codes] > 1].sum() / mass.sum()
-        return bool(share <= NEGLIGIBLE * len(rows) / self._y.shape[1])  # the chance that a twin is drawn too
+        return bool(share <= limit * len(rows) / self._y.shape[1])  # the chance that a twin is drawn too
 
 
-def are_copies(codes: np.ndarray, y: np.ndarray, chance: float = 0.0) -> bool:
+def _are_copies(codes: np.ndarray, y: np.ndarray, chance: float) -> bool:
     """Whether the rows that share a code are copies. `chance` is that of two independent rows being equal."""
     if not _beat_chance(codes, chance):
         return False

@@ -6,6 +6,7 @@ same few columns, and whose target agrees far better than other neighbours' do.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ MOST_DISAGREEMENT = 0.1  # how often twins' targets disagree, for each time that
 GAP = 3.0  # the next row is so many times as far as a twin
 EXCEPTIONS = 0.25  # for each set of twins: neighbours in that gap, or that differ in other columns instead
 FEWEST_SETS = 10
+NEGLIGIBLE = 0.02  # so small a share of twins hardly misleads a pilot
+NATURAL = 0.12  # real tables have so many that are close in every column, and their new rows have too
 N_ORDERS, CELLS_PER_UNIT, N_LINKS = 8, 16, 4
 
 
@@ -71,10 +74,12 @@ class _Pairs(NamedTuple):
     rises: np.ndarray  # of the target
 
 
-def find_likeness(sketch: np.ndarray, y: np.ndarray, share: float, negligible: float) -> Likeness | None:
+def find_likeness(
+    sketch: np.ndarray, y: np.ndarray, share: float, are_few: Callable[[np.ndarray, float], bool]
+) -> Likeness | None:
     """What makes copies alike, from distinct rows that are a `share` of their table.
 
-    It is None unless more than a `negligible` share of the table seems to have a copy.
+    `are_few` says, of a number for each row, whether those that share theirs are under a given share.
     """
     low, centres, high = np.quantile(sketch[:, :: 1 + len(y) // 512], [0.01, 0.5, 0.99], axis=1)
     ranges = np.ptp(sketch, axis=1)
@@ -87,9 +92,8 @@ def find_likeness(sketch: np.ndarray, y: np.ndarray, share: float, negligible: f
     pairs = _Pairs(one, other, points.take(one, axis=1) - points.take(other, axis=1), y[one] - y[other])
     for own, twins in _patterns(np.abs(pairs.steps), np.abs(pairs.rises)):
         codes = _components(one[twins], other[twins], len(y))
-        sizes = np.bincount(codes)
-        n_sets = np.count_nonzero(sizes > 1)
-        if n_sets < FEWEST_SETS or sizes[sizes > 1].sum() < negligible * share * len(y):
+        n_sets = np.count_nonzero(np.bincount(codes) > 1)
+        if n_sets < FEWEST_SETS or are_few(codes, NEGLIGIBLE if own.any() else NATURAL):
             continue
         if (figures := _measure(points, pairs, own, twins, codes)) is None:
             continue
