@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from compat_tests.estimators._tables import BRIEF
 from compat_tests.exports._hosts import export, margins
 from compat_tests.exports.test_onnx import run
-from screening_plugins import RuleRegressor
+from screening_plugins import RuleRegressor, ScreeningRegressor
 
 
 def loans(n_rows, seed):
@@ -22,9 +23,11 @@ LATER = loans(300, 1)[0].mask(np.random.default_rng(0).random((300, 4)) < 0.1)
 LATER.loc[::9, "income"] = 0.0
 
 
-@pytest.fixture(scope="module", params=["rules"])
+@pytest.fixture(
+    scope="module", params=[RuleRegressor(4), ScreeningRegressor(**BRIEF)], ids=["rules", "trees"]
+)
 def model(request):
-    return RuleRegressor(4, features="auto").fit(*loans(1000, 0))
+    return request.param.set_params(features="auto").fit(*loans(1000, 0))
 
 
 def test_onnx_needs_only_the_users_columns(model):
