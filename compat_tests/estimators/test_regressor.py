@@ -91,7 +91,29 @@ def test_a_low_quantile_of_mostly_zeros_is_zero():
     X, y = plain(2000)
     y = np.exp(y) * (np.arange(2000) % 3 == 0)
     low, high = ScreeningRegressor(loss="quantile", quantile=[0.1, 0.9], **BRIEF).fit(X, y).predict(X).T
-    assert abs(low.mean()) < 0.02 * high.mean()
+    assert_array_equal(low, 0)
+    assert np.mean((low <= y) & (y <= high)) > 0.8
+
+
+def test_equal_targets_in_a_part_of_the_table_are_covered():
+    X, y = plain(3000)
+    y = np.exp(y) * ((np.arange(3000) % 20 == 0) | (X[:, 1] > 0.7))
+    model = ScreeningRegressor(loss="quantile", quantile=0.1, **BRIEF).fit(X[:1500], y[:1500])
+    is_zero = y[1500:] == 0
+    low = model.predict(X[1500:])
+    assert np.mean(low[is_zero] <= 0) > 0.85
+    assert np.median(low[is_zero]) > -0.01
+    assert np.median(low[~is_zero]) > 0.3
+
+
+def test_a_segment_on_a_smaller_scale_gets_its_own_quantiles():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(3, size=8000), rng.uniform(size=8000)])
+    y = 20 ** X[:, 0] * (1 + X[:, 1]) * np.exp(0.3 * rng.normal(size=8000))
+    model = ScreeningRegressor(loss="quantile", quantile=LEVELS, tree_type="non_oblivious", learning_rate=0.1)
+    is_below = y[2000:, None] <= model.fit(X[:2000], y[:2000]).predict(X[2000:])
+    for segment in range(3):
+        assert_allclose(is_below[X[2000:, 0] == segment].mean(axis=0), LEVELS, atol=0.1)
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "pseudo_huber", "absolute_error", "gamma"])

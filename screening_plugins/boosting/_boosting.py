@@ -143,7 +143,7 @@ def blend(fits: Sequence[Fit], weights: np.ndarray) -> Fit:
 
 
 def prune(fit: Fit, share: float, scales: np.ndarray) -> Fit:
-    if share == 1:
+    if share == 1 and scales.all():
         return fit
     (forest,) = pruned(fit.forest, [share])
     trees = forest.trees.scaled(np.tile(scales, forest.n_rounds))

@@ -152,6 +152,10 @@ class Loss(ABC):
         with np.errstate(invalid="ignore", divide="ignore"):
             return float(np.fmin(abs(self.mean(margins, y, weights)), abs(self.spread(margins, y, weights))))
 
+    def is_close(self, margins: np.ndarray, others: np.ndarray, y: np.ndarray) -> bool:
+        """False if two models of about the same mean loss differ in a way that the mean hides."""
+        return True
+
     def gradients(self, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> Derivatives:
         gradients, hessians = self.derivatives(margins, y)
         if self.bounded:

@@ -9,9 +9,17 @@ import numpy as np
 
 from screening_plugins.losses._loss import NO_XGBOOST_PARAMETER, Derivatives, HostNames, Loss
 
-# In units of the residual scale: the width of the smoothed kink, and the residual that halves the hessian.
-SMOOTHING, SOFTENING = 0.75, 0.3
+# In units of the residual scale: the width of the smoothed kink, the residual from which the hessian falls as
+# its inverse, and the least residual that is told from 0.
+SMOOTHING, SOFTENING, RESOLUTION = 2.0, 0.8, 1e-5
+LEAN = 3e-4  # the kink lies this far from the target, away from the median
+CURVATURE = 0.225  # the hessian at a residual of SOFTENING
+MOST_CROSSING = 0.025  # the share of the rows that a close model may put on their quantile's other side
 BULK = 0.9  # the share of the targets whose spread bounds the residual scale
+
+
+def _capped_root(values: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.sqrt(np.minimum(values, 1)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,11 +27,13 @@ class Quantile(Loss):
     """`parameter` is the level.
 
     The loss has no curvature, so `gradients` gives stand-ins that follow the residuals' current scale. The
-    gradient is that of the loss with its kink smoothed, in the unit of y. The hessian falls as
-    1 / |residual|, as in iteratively reweighted least squares, so a leaf of large residuals steps far.
+    gradient is that of the loss with its kink smoothed, in the unit of y. Within the kink it rises as the
+    residual's fourth root, which has no scale of its own, so rows whose errors are far smaller than the others'
+    still pull. The kink's two widths leave the level unbiased under an even density. The hessian is about the
+    gradient over the residual, as in iteratively reweighted least squares, so each leaf steps in proportion
+    to its own residuals.
 
-    The smoothed gradient is 0 at a residual of 0, so many equal targets do not push a prediction past them.
-    Its two slopes are those that leave the level unbiased under an even density.
+    A quantile that falls on many equal targets settles just outside them, by `LEAN`, and so covers them.
     """
 
     name, code, has_curvature = "quantile", 7, False
@@ -52,11 +62,12 @@ class Quantile(Loss):
         return self.gradients(margins, y)
 
     def gradients(self, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> Derivatives:
-        level, residuals, scale = self.parameter, margins - y, self.residual_scale(margins, y, weights)
-        odds = (1 - level) / level
-        ramp = residuals / (SMOOTHING * scale) * np.where(residuals > 0, odds, 1 / odds)
-        gradients = scale / (2 * math.sqrt(level * (1 - level))) * np.clip(ramp, -level, 1 - level)
-        hessians = 1 / (1 + np.abs(residuals) / (SOFTENING * scale))
+        level, scale = self.parameter, self.residual_scale(margins, y, weights)
+        moved = (margins - y) / scale + LEAN * np.sign(0.5 - level)
+        slopes, distances = (moved > 0) - level, (np.abs(moved) + RESOLUTION) / SOFTENING
+        rises = _capped_root(np.abs(moved) / (SMOOTHING * (1 - np.abs(slopes))))
+        gradients = scale / (2 * math.sqrt(level * (1 - level))) * slopes * rises
+        hessians = CURVATURE * _capped_root(distances) / distances
         return (gradients, hessians) if weights is None else (gradients * weights, hessians * weights)
 
     def scaled_to(self, y: np.ndarray, weights: np.ndarray | None) -> Self:
@@ -78,6 +89,10 @@ class Quantile(Loss):
     def left_to_gain(self, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
         """Wild targets are out of any model's reach."""
         return self.residual_scale(margins, y, weights) / self.scale_factor
+
+    def is_close(self, margins: np.ndarray, others: np.ndarray, y: np.ndarray) -> bool:
+        """Rows on a small scale add little to the loss, but their quantiles must cover them too."""
+        return bool(np.mean((margins > y) != (others > y)) <= MOST_CROSSING)
 
     def base_score(
         self, y: np.ndarray, weights: np.ndarray | None = None, offsets: np.ndarray | None = None

@@ -75,6 +75,11 @@ class Stacked(Loss):
         left = [part.left_to_gain(margins[k, None], own, weights) for k, part, own in self._with_targets(y)]
         return float(np.dot(self.shares, left))
 
+    def is_close(self, margins: np.ndarray, others: np.ndarray, y: np.ndarray) -> bool:
+        return all(
+            part.is_close(margins[k, None], others[k, None], own) for k, part, own in self._with_targets(y)
+        )
+
     def base_score(
         self, y: np.ndarray, weights: np.ndarray | None = None, offsets: np.ndarray | None = None
     ) -> np.ndarray:

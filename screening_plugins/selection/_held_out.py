@@ -72,7 +72,9 @@ class HeldOutRows:
         self, start: np.ndarray, whole: np.ndarray, pruned: Iterable[tuple[float, np.ndarray]]
     ) -> Pruning:
         """The most that costs next to nothing. `pruned` gives ever smaller shares, each with its margins."""
-        best, loss = Pruning(1.0, np.ones(len(whole)), whole), self.loss(whole)
+        learns = self._learning_outputs(start, whole)
+        whole = np.where(learns[:, None], whole, start)
+        best, loss = Pruning(1.0, 1.0 * learns, whole), self.loss(whole)
         left_to_gain = self._pooled(self._loss.left_to_gain, whole)
         most_loss = loss + min(LOSS_COST * left_to_gain, GAIN_COST * max(self.loss(start) - loss, 0))
         if self.scorer is not None:
@@ -82,14 +84,23 @@ class HeldOutRows:
             steps = margins - start
             # Least squares against the whole forest's margins. It reads no label, so it cannot overfit.
             squares = np.maximum(np.sum(steps**2, axis=1), np.finfo(float).tiny)
-            scales = np.clip(np.sum(steps * (whole - start), axis=1) / squares, 1, MOST_SCALE)
+            scales = np.clip(np.sum(steps * (whole - start), axis=1) / squares, 1, MOST_SCALE) * learns
             margins = start + scales[:, None] * steps
             if not self.loss(margins) <= most_loss or (
                 self.scorer and not self.score(margins) >= least_score
             ):
                 break
+            if not self._loss.is_close(margins, whole, np.concatenate([data.y for data in self._folds])):
+                break
             best = Pruning(share, scales, margins)
         return best
+
+    def _learning_outputs(self, start: np.ndarray, whole: np.ndarray) -> np.ndarray:
+        """Targets and quantiles stop together, though a constant may suit one of them best."""
+        if len(self._loss.parts) == 1:
+            return np.ones(len(whole), bool)
+        score, each = self.score(whole), np.eye(len(whole), dtype=bool)[:, :, None]
+        return np.array([not self.score(np.where(is_one, start, whole)) >= score for is_one in each])
 
     def _pooled(self, measure: Callable[..., float], margins: np.ndarray) -> float:
         parts = zip(self.by_fold(margins), self._folds, strict=True)

@@ -15,6 +15,8 @@ from triton_backend.runtime._layout import at_least, at_most
 
 _MIN_CURVATURE, _MAX_EXPONENT = tl.constexpr(_loss.MIN_CURVATURE), tl.constexpr(_log_link.MAX_EXPONENT)
 _SMOOTHING, _SOFTENING = tl.constexpr(_quantile.SMOOTHING), tl.constexpr(_quantile.SOFTENING)
+_CURVATURE, _RESOLUTION = tl.constexpr(_quantile.CURVATURE), tl.constexpr(_quantile.RESOLUTION)
+_LEAN = tl.constexpr(_quantile.LEAN)
 _MIN_SCALE, _SCALE_SHIFT = tl.constexpr(_loss.MIN_SCALE), tl.constexpr(53 - _loss.SCALE_BITS)
 
 
@@ -74,12 +76,18 @@ def _pseudo_huber(margin: tl.tensor, y: tl.tensor, slope: tl.tensor, scale: tl.t
 
 
 @triton.jit
+def _capped_root(value: tl.tensor) -> tl.tensor:
+    return tl.sqrt(tl.sqrt(at_most(value, 1)))
+
+
+@triton.jit
 def _quantile_loss(margin: tl.tensor, y: tl.tensor, level: tl.tensor, scale: tl.tensor) -> tl.tuple:
     residual = margin - y
-    odds = (1 - level) / level
-    ramp = residual / (scale * _SMOOTHING) * tl.where(residual > 0, odds, 1 / odds)
-    gradient = scale / (2 * tl.sqrt(level * (1 - level))) * at_most(at_least(ramp, -level), 1 - level)
-    hessian = 1 / (1 + tl.abs(residual) / (scale * _SOFTENING))
+    moved = residual / scale + ((level < 0.5).to(tl.float64) - (level > 0.5).to(tl.float64)) * _LEAN
+    slope, distance = (moved > 0).to(tl.float64) - level, (tl.abs(moved) + _RESOLUTION) / _SOFTENING
+    rise = _capped_root(tl.abs(moved) / ((1 - tl.abs(slope)) * _SMOOTHING))
+    gradient = scale / (2 * tl.sqrt(level * (1 - level))) * slope * rise
+    hessian = _capped_root(distance) * _CURVATURE / distance
     return residual * ((residual > 0).to(tl.float64) - level), gradient, hessian, hessian
 
 

@@ -60,13 +60,17 @@ static SP_ALWAYS_INLINE terms pseudo_huber(const sp_loss *loss, double margin, d
                    1 / (stretch * stretch * stretch)};
 }
 
+static SP_ALWAYS_INLINE double capped_root(double value) { return sqrt(sqrt(clip(value, 0, 1))); }
+
 static SP_ALWAYS_INLINE terms quantile(const sp_loss *loss, double margin, double y) {
-    const double SMOOTHING = 0.75, SOFTENING = 0.3, level = loss->parameter, residual = margin - y;
-    const double odds = (1 - level) / level;
-    const double ramp = residual / (SMOOTHING * loss->scale) * (residual > 0 ? odds : 1 / odds);
+    const double SMOOTHING = 2, SOFTENING = 0.8, CURVATURE = 0.225, RESOLUTION = 1e-5, LEAN = 3e-4;
+    const double level = loss->parameter, residual = margin - y;
+    const double moved = residual / loss->scale + LEAN * ((level < 0.5) - (level > 0.5));
+    const double slope = moved > 0 ? 1 - level : -level, distance = (fabs(moved) + RESOLUTION) / SOFTENING;
+    const double rise = capped_root(fabs(moved) / (SMOOTHING * (1 - fabs(slope))));
     return (terms){residual * (residual > 0 ? 1 - level : -level),
-                   loss->scale / (2 * sqrt(level * (1 - level))) * clip(ramp, -level, 1 - level),
-                   1 / (1 + fabs(residual) / (SOFTENING * loss->scale))};
+                   loss->scale / (2 * sqrt(level * (1 - level))) * slope * rise,
+                   CURVATURE * capped_root(distance) / distance};
 }
 
 static SP_ALWAYS_INLINE terms absolute_error(const sp_loss *loss, double margin, double y) {
