@@ -28,7 +28,7 @@ class Quantile(Loss):
 
     The loss has no curvature, so `gradients` gives stand-ins that follow the residuals' current scale. The
     gradient is that of the loss with its kink smoothed, in the unit of y. Within the kink it rises as the
-    residual's fourth root, which has no scale of its own, so rows whose errors are far smaller than the others'
+    residual's fourth root, which has no scale of its own, so rows with far smaller errors than the others
     still pull. The kink's two widths leave the level unbiased under an even density. The hessian is about the
     gradient over the residual, as in iteratively reweighted least squares, so each leaf steps in proportion
     to its own residuals.
