@@ -64,6 +64,10 @@ AMOUNT = X["x"] + RANDOM.normal(size=N_ROWS)
         ({"with tax": 1.2 * AMOUNT}, "--drop 'with tax'"),
         ({"y": LABELS, "left on": np.where(LABELS, X["x"], np.nan)}, "--drop 'left on'"),
         ({"y": LABELS, "status": np.where(LABELS, "closed", "open")}, "--drop 'status'"),
+        ({"age": np.where(LABELS, TIME, -1)}, "--missing 'age=-1'"),
+        ({"age": np.where(TIME, TIME, 999), "size": np.where(TIME, AMOUNT, 999)}, "--missing '999'"),
+        ({"y": np.where(TIME, np.where(LABELS, "a", "b"), "-999")}, "in the target 'y'"),
+        ({"age": 60 + TIME, "sign": TIME % 3 - 1}, None),
         ({"day": pd.to_datetime(TIME, unit="D")}, "--time 'day'"),
     ],
 )

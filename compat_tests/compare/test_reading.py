@@ -84,6 +84,24 @@ def test_a_file_reads_as_the_clean_one_however_it_was_saved(read, frame, saving)
     assert_reads_as(read(SAVINGS[saving](frame)), frame)
 
 
+def test_a_value_that_spells_the_targets_name_does_not_make_its_row_the_header(read, frame):
+    frame = frame.assign(city=["n", "Y"] * 30)
+    assert_reads_as(read(frame.to_csv()), frame)
+
+
+def test_a_column_is_found_in_any_letter_case_but_an_exact_name_comes_first(read, frame):
+    assert read(frame, target="PRICE", drop=["City"]).target == "price"
+    assert list(read(frame.rename(columns={"count": "Y"})).sample.X) == ["city", "price", "Y"]
+
+
+@pytest.mark.parametrize("column", ["price", "city", "y"])
+def test_a_spreadsheets_error_is_named_though_the_column_has_few_values(read, frame, column):
+    frame = frame.assign(**{column: [1, 2] * 29 + [1, "#DIV/0!"]})
+    with pytest.raises(ValueError, match="row 61 holds '#DIV/0!', a spreadsheet's error"):
+        read(frame)
+    assert not read(frame, missing=["#div/0!"]).sample.X.eq("#DIV/0!").any(axis=None)
+
+
 def test_a_footnote_does_not_make_the_first_column_text(read, frame):
     problem = read(saved(frame[["price", "y"]]) + "Source: our shops\n")
     np.testing.assert_array_equal(problem.sample.X["price"], frame["price"])

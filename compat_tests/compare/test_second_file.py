@@ -114,6 +114,11 @@ def test_a_frame_is_read_as_a_file_is(first, kind):
     assert_same(first.read(FRAMES[kind]()))
 
 
+def test_one_row_may_be_a_series_or_a_dict(first):
+    for row in WRITTEN.iloc[0], WRITTEN.iloc[0].to_dict():
+        assert_same(first.read(row), EXPECTED[:1])
+
+
 @pytest.mark.parametrize(
     ("column", "value", "cause"),
     [

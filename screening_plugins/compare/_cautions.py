@@ -90,12 +90,8 @@ def _group_like(frame: pd.DataFrame, y: np.ndarray) -> tuple[str, str] | None:
 
 def _placeholder(column: pd.Series) -> str | None:
     """A row of nines, or -1, that is far from the other values or is the only negative one."""
-    if column.dtype.kind == "O":  # Among classes, the text of one.
-        column = (
-            pd.to_numeric(column.drop_duplicates(), errors="coerce")
-            if column.nunique() <= FEW_VALUES
-            else column[:0]
-        )
+    if column.dtype.kind == "O":  # a class among words
+        return next((text for text in column.unique() if len(text) > 2 and PLACEHOLDER.fullmatch(text)), None)
     values = np.unique(column.dropna().to_numpy(float)) if column.dtype.kind in "iuf" else np.empty(0)
     values = values[np.isfinite(values)]
     for value, others in ((values[0], values[1:]), (values[-1], values[:-1])) if len(values) > 2 else ():

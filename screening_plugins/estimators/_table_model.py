@@ -81,9 +81,7 @@ class TableModel:
 
     def predict(self, table: Any, **options: Any) -> np.ndarray:
         """Labels or numbers. With an exposure, the count that is expected over each row's own."""
-        if self.classes_ is not None:
-            return self.classes_[self.predict_proba(table, **options).argmax(axis=1)]
-        return self._amounts(self._reader.read(table, [self._reader.exposure], **options))["prediction"]
+        return self._outputs(self._reader.read(table, [self._reader.exposure], **options))["prediction"]
 
     def predict_proba(self, table: Any, **options: Any) -> np.ndarray:
         """A column for each of `classes_`."""
@@ -154,7 +152,7 @@ class TableModel:
             raise ValueError(f"The exposure cannot be negative, as it is in row {exposures.idxmin()}.")
         return {"prediction": values * exposures.to_numpy(), "rate": values}
 
-    def _outputs(self, X: pd.DataFrame, in_words: bool) -> dict[str, np.ndarray]:
+    def _outputs(self, X: pd.DataFrame, in_words: bool = False) -> dict[str, np.ndarray]:
         """The columns that `screening-plugins predict` writes."""
         if self._labels is None:
             return self._amounts(X)

@@ -41,10 +41,13 @@ def find_header(
     keys = set(map(name_key, wanted))
 
     def likeness(found: tuple[str, Header]) -> tuple[int, bool, int]:
-        """A title may name a column too, but it has fewer cells, or not as many as the rows below."""
+        """A title may name a column too, but it has fewer cells, or not as many as the rows below.
+
+        So may a row of data, which loses as it comes later. Row labels have no name, so they do not count.
+        """
         key, (_, names) = found
         is_usual = len(names) == mode(len(row.names) for row in wide[key])
-        return len(keys & set(map(name_key, names))), is_usual, sum(map(bool, names))
+        return len(keys & set(map(name_key, names))), is_usual, sum(map(bool, names[1:]))
 
     if not (headers := [(key, header) for key, rows in wide.items() for header in rows]):
         raise InputError("Only one column was found. Separate columns by commas, semicolons, tabs or bars.")

@@ -88,8 +88,8 @@ class TableReader:
 
 
 def _as_frame(table: Any) -> pd.DataFrame:
-    if isinstance(table, dict) and not any(map(pd.api.types.is_list_like, table.values())):
-        table = [table]
+    if isinstance(table, dict | pd.Series) and not any(map(pd.api.types.is_list_like, dict(table).values())):
+        table = [dict(table)]
     if isinstance(frame := nw.from_native(table, pass_through=True), nw.DataFrame):
         table = frame.to_pandas()
     elif not isinstance(table, dict | list):
