@@ -1,4 +1,5 @@
 import csv
+import html
 import io
 import json
 import pickle
@@ -169,6 +170,18 @@ def test_compare_saves_the_model_that_it_advises(tmp_path):
     options = "--only", "lightgbm defaults", "--only", "rule", "--folds", 2, "--json", "out.json"
     model = fitted(SIGNAL, *options, command="compare")
     assert model.name == json.loads((tmp_path / "out.json").read_text())["verdict"]["use"]
+
+
+def test_a_planted_ratio_is_listed_in_the_report_and_kept_by_fit(tmp_path, capsys):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.lognormal(size=(600, 3)), columns=["<debt>", "income", "age"])
+    y = (rows["<debt>"] / rows["income"] * random.lognormal(0, 0.1, 600) > 1).astype(int)
+    model = fitted(y, "--features", "--folds", 2, "--report", "out.html", rows=rows)
+    assert model.name == "Screening trainer, features"
+    (ratio, *_), printed = model.features_.expressions_, capsys.readouterr().out
+    assert "<debt>" in ratio and "income" in ratio and f"It added {ratio!r}" in printed
+    page = (tmp_path / "out.html").read_text("utf-8")
+    assert "Columns added by Screening trainer, features" in page and html.escape(ratio) in page
 
 
 def test_a_placeholder_is_named_and_once_declared_is_a_gap_in_every_later_table(capsys):

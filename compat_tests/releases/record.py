@@ -1,7 +1,9 @@
 """Records a release: `python -m compat_tests.releases.record`. Commit its folder, and never change it."""
 
 import json
+import tempfile
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 
 import lightgbm
@@ -12,6 +14,7 @@ import xgboost
 import screening_plugins as sp
 from compat_tests.releases._outputs import outputs, read_rows, search_problem
 from compat_tests.releases._surface import list_surface
+from screening_plugins.compare import main as command
 from screening_plugins.conjunctions import best_conjunction
 from screening_plugins.lightgbm import ScreeningCallback as LightGBMCallback
 from screening_plugins.xgboost import ScreeningCallback as XGBoostCallback
@@ -60,6 +63,12 @@ def fit_models(X, y):
     }
 
 
+def save_from_the_command(path, table):
+    with tempfile.TemporaryDirectory() as folder, suppress(SystemExit):
+        table.to_csv(source := Path(folder, "table.csv"), index=False)
+        command(["fit", str(source), "--target", "y", "--missing", "age=18", "--save", str(path)])
+
+
 def save_screened_hosts(folder, X, y):
     """A screened host model carries its history, which `from_model` must go on reading."""
     first, second, params = XGBoostCallback(), LightGBMCallback(), {"max_depth": 2, "learning_rate": 0.7}
@@ -97,6 +106,7 @@ def main():
     }
     for name, model in (fit_models(X, y) | certificates).items():
         model.save(folder / "saved" / f"{name}.json")
+    save_from_the_command(folder / "saved" / "TableModel.json", X.assign(y=np.where(y > 1, "high", "low")))
     write_json(
         folder / "outputs.json", {path.stem: outputs(path, rows) for path in sorted(folder.glob("saved/*"))}
     )

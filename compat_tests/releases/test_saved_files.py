@@ -23,7 +23,7 @@ def read_json(path):
 
 def test_every_kind_of_file_is_recorded_or_will_be_at_the_next_release():
     recorder = (HERE / "record.py").read_text(encoding="utf-8")
-    upcoming = {kind for kind in KINDS if f"sp.{kind}(" in recorder}
+    upcoming = {kind for kind in KINDS if f"sp.{kind}(" in recorder or f"{kind}.json" in recorder}
     assert {read_json(path)["kind"] for path in FILES} | upcoming == set(KINDS)
 
 

@@ -81,6 +81,7 @@ CONTENDERS = (
     TRAINER,
     Entry("LightGBM early stopping", early_stopped(lightgbm)),
     Entry("LightGBM screening", screened(lightgbm), ours=True, rival="LightGBM bagged refit"),
+    WITH_FEATURES,
     Entry("XGBoost defaults", xgboost),
     Entry("XGBoost early stopping", early_stopped(xgboost)),
     Entry("XGBoost bagged refit", bagged_and_refitted(xgboost)),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from sklearn.utils.metaestimators import available_if
 
 from screening_plugins._files import PathLike, checked_value, write_document
 from screening_plugins.conjunctions import ConjunctionFeatures, RuleClassifier, RuleRegressor
@@ -83,12 +84,9 @@ class TableModel:
         """Labels or numbers. With an exposure, the count that is expected over each row's own."""
         return self._outputs(self._reader.read(table, [self._reader.exposure], **options))["prediction"]
 
+    @available_if(lambda self: self.classes_ is not None)
     def predict_proba(self, table: Any, **options: Any) -> np.ndarray:
         """A column for each of `classes_`."""
-        if self.classes_ is None:
-            raise ValueError(
-                f"{self._reader.target.name!r} was fitted as numbers, which have no probabilities."
-            )
         return self.estimator_.predict_proba(self._inputs(self._reader.read(table, **options)))
 
     def explain(self, table: Any, **options: Any) -> Any:
