@@ -77,6 +77,29 @@ def test_amounts_under_exposure_stay_in_range(loss):
     assert_allclose([covered(bounds[rows], y[2000:][rows]) for rows in (large, ~large)], 0.9, atol=0.05)
 
 
+@pytest.mark.parametrize(("loss", "mean"), [("poisson", 0.15), ("poisson", 3), ("squared_error", 30)])
+def test_counts_get_whole_numbers(loss, mean, tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 2))
+    y = rng.poisson(mean * np.exp(X[:, 0] / 2))
+    ScreeningRegressor(loss=loss, **BRIEF).fit(X[:2000], y[:2000]).save(tmp_path / "model.json")
+    model = load(tmp_path / "model.json")
+    bounds = model.predict_interval(X[2000:])
+    assert_array_equal(bounds, bounds.round())
+    assert_allclose(covered(bounds, y[2000:]), 0.9, atol=0.03)
+    assert covered(model.predict_interval(X, 0.05), model.predict(X).round()) == 1
+
+
+def test_intervals_under_time_cover_the_noisier_windows_too():
+    rng = np.random.default_rng(0)
+    X, size = rng.normal(size=(7000, 2)), np.where(np.arange(7000) // 200 % 5 >= 3, 3.0, 1.0)
+    y = X[:, 0] + size * rng.normal(size=7000)
+    model = ScreeningRegressor(**BRIEF).fit(X[:5000], y[:5000], time=np.arange(5000))
+    is_noisy = size[5000:] > 1
+    # A multiple for all of the rows together would cover 0.55 of these.
+    assert covered(model.predict_interval(X[5000:], 0.8)[is_noisy], y[5000:][is_noisy]) > 0.7
+
+
 def test_an_off_centre_prediction_gets_uneven_sides():
     (X, y), (X_new, y_new) = plain(1500), plain(4000, seed=1)
     model = ScreeningRegressor(loss="quantile", quantile=0.9, **BRIEF).fit(X, y)

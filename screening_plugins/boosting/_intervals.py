@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from screening_plugins._files import checked_array
+from screening_plugins._files import checked_array, checked_value
 from screening_plugins.boosting._boosting import HeldOut
 from screening_plugins.boosting._noise import fit_noise
 from screening_plugins.boosting.engines import _c_predict
 from screening_plugins.boosting.engines._c import CEngine
 from screening_plugins.data import Schema, Table
 from screening_plugins.data._dataset import host_table
+from screening_plugins.data._splits import cross_fitting_parts
 from screening_plugins.data._units import Units
 from screening_plugins.losses import Loss
 from screening_plugins.trees._forest import Forest
@@ -28,7 +29,7 @@ from screening_plugins.trees._saved import forest_from_json, forest_to_json
 MOST_ROWS, MOST_COLUMNS = 10_000, 48
 TILTS, TILT_COVERAGES, FEWEST_FOR_TILT = 2 ** np.linspace(-2, 2, 9), (0.8, 0.9, 0.95), 150
 KEPT_SHARES = 1 - np.linspace(1, 0, 400) ** 2  # the quantiles that are saved, densest in the tail
-MAX_LOG_SIZE = 50.0
+MAX_LOG_SIZE, ROUNDING = 50.0, 1e-9
 
 
 class Centre(NamedTuple):
@@ -55,6 +56,7 @@ class Intervals:
     columns: np.ndarray  # those that `noise` reads, before the margin
     noise: Forest | None
     floor: float  # y is never below this
+    is_whole: bool  # y is a whole number
     tilt: float = 1.0  # an interval reaches up by this factor, and down by its inverse
     multiples: np.ndarray  # ascending
     shares: np.ndarray  # of the held-out weight that each multiple covers
@@ -73,7 +75,12 @@ class Intervals:
         if self.noise is not None:
             log_size = _c_predict.predict(self.noise, _features(table, self.columns, centre), n_jobs)[0]
             error = error * np.exp(np.minimum(log_size, MAX_LOG_SIZE))
-        return self._bounds(centre.value, error, coverage)
+        bounds = self._bounds(centre.value, error, coverage)
+        if self.is_whole:  # rounding inwards loses no whole number, and the nearest one leaves none empty
+            nearest = centre.value.round()
+            bounds[:, 0] = np.minimum(np.ceil(bounds[:, 0] - ROUNDING), nearest) + 0.0
+            bounds[:, 1] = np.maximum(np.floor(bounds[:, 1] + ROUNDING), nearest)
+        return bounds
 
     def _bounds(self, value: np.ndarray, error: np.ndarray, coverage: float) -> np.ndarray:
         # A new row is one more among those that were ranked, and may be the worst of them.
@@ -87,6 +94,7 @@ class Intervals:
             "columns": self.columns,
             "noise": None if self.noise is None else forest_to_json(self.noise),
             "floor": np.array([self.floor]),
+            "is_whole": self.is_whole,
             "figures": np.array([self.tilt, self.n_rows, self.n_independent]),
             "multiples": self.multiples,
             "shares": self.shares,
@@ -106,6 +114,7 @@ class Intervals:
             columns=columns,
             noise=noise,
             floor=checked_array(content["floor"], "floor", np.float64, (1,), finite=False).item(),
+            is_whole=checked_value(content.get("is_whole", False), "is_whole", bool),
             tilt=tilt,
             multiples=multiples,
             shares=checked_array(content["shares"], "shares", np.float64, multiples.shape),
@@ -118,11 +127,11 @@ def calibrate(
     held_out: Sequence[HeldOut],
     loss: Loss,
     *,
-    least_targets: np.ndarray,
+    targets: np.ndarray,
     importances: np.ndarray,
     n_jobs: int | None,
 ) -> tuple[Intervals, ...]:
-    """One for each target. `least_targets` are the training rows', and `importances` their columns'."""
+    """One for each target. `targets` are the training rows', and `importances` their columns'."""
     samples = [_sample(part, MOST_ROWS / sum(len(one.data.y) for one in held_out)) for part in held_out]
     columns = np.sort(np.argsort(-importances, kind="stable")[:MOST_COLUMNS])
     table = _stacked([_narrowed(host_table(part.data.own_table()), columns) for part in samples])
@@ -135,21 +144,27 @@ def calibrate(
     codes = np.concatenate(by_fold) if by_fold else None
     in_time_order = samples[0].data.units.groups is None and samples[0].data.units.periods is not None
     units = Units(periods=codes) if in_time_order else Units(groups=codes)
+    windows = cross_fitting_parts(units, len(y), 0) if in_time_order else None
 
     calibrated, margins = [], np.hstack([part.margins for part in samples])
-    for target, centre, least in zip(y.T, centres(margins, loss), least_targets, strict=True):
+    for target, centre, own in zip(
+        y.T, centres(margins, loss), targets.reshape(len(targets), -1).T, strict=True
+    ):
         residuals = (target - centre.value) / centre.error
         features = _features(table, np.arange(len(columns)), centre)
-        forest, rows, log_sizes = fit_noise(CEngine(n_jobs), features, np.abs(residuals), weights, units)
+        forest, rows, log_sizes = fit_noise(
+            CEngine(n_jobs), features, np.abs(residuals), weights, codes, windows
+        )
         scaled, own_weights = residuals[rows] / np.exp(log_sizes), weights[rows]
         n_independent = _count_independent(np.abs(scaled), own_weights, units.take(rows).codes)
         even = Intervals(
             columns=columns,
             noise=forest,
-            floor=_floor(float(least), loss),
+            floor=_floor(float(own.min()), loss),
             n_rows=len(rows),
             n_independent=n_independent,
-            **_quantiles(np.abs(scaled), own_weights),
+            is_whole=all(np.array_equal(one, one.round()) for one in (target, own)),
+            **_quantiles(np.abs(scaled), own_weights, None if windows is None else windows[rows]),
         )
         # A drift that the latest rows show need not keep its direction.
         if not in_time_order and n_independent >= FEWEST_FOR_TILT:
@@ -175,10 +190,18 @@ def _narrowest_tilt(
     return min(even, *tilted, key=width)
 
 
-def _quantiles(scores: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+def _quantiles(scores: np.ndarray, weights: np.ndarray, windows: np.ndarray | None = None) -> dict[str, Any]:
+    """Errors change in size over time, so a multiple must also cover its share in most of the `windows`."""
     order = np.argsort(scores)
-    running = np.cumsum(weights[order])
-    shares = running / running[-1]
+
+    def shares_of(own: np.ndarray) -> np.ndarray:
+        running = np.cumsum(own[order])
+        return running / running[-1]
+
+    shares = shares_of(weights)
+    if windows is not None:
+        by_window = np.sort([shares_of(weights * (windows == one)) for one in np.unique(windows)], axis=0)
+        shares = np.minimum(shares, by_window[len(by_window) // 4])
     kept = np.unique(np.searchsorted(shares, KEPT_SHARES))
     return {"multiples": np.abs(scores[order[kept]]), "shares": shares[kept]}
 

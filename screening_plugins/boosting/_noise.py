@@ -36,17 +36,26 @@ class Noise(NamedTuple):
     log_sizes: np.ndarray  # for those rows, from forests that had not seen them
 
 
-def fit_noise(engine: Engine, table: Table, errors: np.ndarray, weights: np.ndarray, units: Units) -> Noise:
-    """`errors` are absolute, and `weights` have a mean of 1."""
+def fit_noise(
+    engine: Engine,
+    table: Table,
+    errors: np.ndarray,
+    weights: np.ndarray,
+    codes: np.ndarray | None,
+    windows: np.ndarray | None,
+) -> Noise:
+    """`errors` are absolute, and `weights` have a mean of 1.
+
+    `codes` are the rows' units. Rows in order of time come with `windows`, each of which is held out in turn.
+    """
     constant = Noise(None, np.arange(len(errors)), np.zeros(len(errors)))
     errors = np.minimum(errors, np.quantile(errors, LARGEST_ERROR))
-    has_few_units = units.codes is not None and len(np.unique(units.codes)) < FEWEST_UNITS
-    if len(errors) < FEWEST_ROWS or not errors.any() or (has_few_units and units.groups is not None):
+    has_few_groups = windows is None and codes is not None and len(np.unique(codes)) < FEWEST_UNITS
+    if len(errors) < FEWEST_ROWS or not errors.any() or has_few_groups:
         return constant
-    if has_few_units:  # a few periods, which are all like the next
-        units = Units()
+    units, enough = (Units(groups=codes), ENOUGH) if windows is None else (Units(groups=windows), np.inf)
     data = Dataset(table, errors / np.average(errors, weights=weights) + SMALLEST_ERROR, weights)
-    folds = draw_folds(units, data.y, weights, enough=ENOUGH)
+    folds = draw_folds(units, data.y, weights, enough=enough)
     bins = engine.find_bins(table, SETTINGS.max_bins)
 
     def job_for(train: Dataset, *held_out: Dataset) -> Job:

@@ -157,7 +157,7 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
         intervals = calibrate(
             held_out,
             fitted.link,
-            least_targets=np.atleast_1d(counted(train.y, train.weights).min(axis=0)),
+            targets=counted(train.y, train.weights),
             importances=importances(fitted),
             n_jobs=self.n_jobs,
         )
