@@ -8,6 +8,7 @@ import pytest
 from compat_tests.compare._files import saved
 from screening_plugins.compare import load_sample, load_table
 from screening_plugins.data.files import _grid, _reader
+from screening_plugins.estimators._saved_host import count_days
 
 RANDOM, N_ROWS = np.random.default_rng(0), 60
 DAYS = pd.Timestamp("2024-01-01") + pd.to_timedelta(RANDOM.integers(0, 300, N_ROWS), "D")
@@ -133,7 +134,7 @@ def test_a_flawed_cell_is_named_and_can_be_declared_missing(second, column, valu
     content = saved(WRITTEN.astype(object).assign(**{column: lambda f: f[column].mask(f.index == 1, value)}))
     with pytest.raises(ValueError, match=cause):
         second(content)
-    assert np.flatnonzero(second(content, missing=[value])[column] != EXPECTED[column]).tolist() == [1]
+    assert np.flatnonzero(second(content, missing=value)[column] != EXPECTED[column]).tolist() == [1]
 
 
 @pytest.mark.parametrize(
@@ -164,6 +165,13 @@ def test_each_column_keeps_its_own_order_of_day_and_month(read, second):
     sample = read(days).sample
     X = sample.with_dates(second("a,b\n31/01/2024,02/03/2024\n", sample))
     assert X["b"][0] == pd.Timestamp("2024-02-03")
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_last_day_of_the_calendar_and_a_gap_survive(first, second):
+    X = second(saved(WRITTEN[:2].assign(day=["9999-12-31", ""])))
+    assert first.with_dates(X)["day"].astype(str).fillna("NaT").tolist() == ["9999-12-31", "NaT"]
+    assert_same(count_days(first.with_dates(X)), X)
 
 
 def test_an_unseen_category_is_missing_and_named(second):

@@ -31,8 +31,7 @@ def name_missing_categories(X: pd.DataFrame) -> pd.DataFrame:
 def count_days(X: pd.DataFrame) -> pd.DataFrame:
     X = X.copy()
     for name in X.select_dtypes(["datetime", "timedelta"]):
-        origin = pd.Timestamp(0) if X[name].dtype.kind == "M" else pd.Timedelta(0)
-        X[name] = (X[name] - origin) / pd.Timedelta(days=1)
+        X[name] = (X[name].dt.as_unit("ms").astype("int64") / 86_400_000).where(X[name].notna())
     return X
 
 

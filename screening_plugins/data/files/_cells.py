@@ -132,7 +132,7 @@ def as_feature(column: pd.Series) -> pd.Series:
     if column.dtype.kind == "O":
         return column.astype(object).where(column.notna(), None).astype("category")
     if column.dtype.kind == "M":
-        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")
     if column.dtype.kind == "m":
-        column = column / pd.Timedelta(days=1)
+        column = column / np.timedelta64(1, "D")
     return column.astype(float).replace([np.inf, -np.inf], np.nan)

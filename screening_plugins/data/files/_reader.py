@@ -47,8 +47,8 @@ class TableReader:
         """Days as datetimes and durations, in which this package's estimators can find weekdays."""
         X = X.copy()
         for column in self.columns:
-            if convert := {"date": pd.to_datetime, "time": pd.to_timedelta}.get(column.kind):
-                X[column.name] = convert((X[column.name] * 86_400_000).round(), unit="ms")
+            if dtype := {"date": "M8[ms]", "time": "m8[ms]"}.get(column.kind):
+                X[column.name] = (X[column.name] * 86_400_000).round().to_numpy().astype(dtype)
         return X
 
     def open(self, table: Any, extra: Sequence[ColumnFormat | None] = (), **options: Any) -> "NewTable":
@@ -198,7 +198,7 @@ class NewTable:
 
     def _read(self, cells: pd.DataFrame, separator: str) -> pd.DataFrame:
         trained = self.reader.locale
-        missing = [*trained.missing, *self.missing]
+        missing = [*trained.missing, *([self.missing] if isinstance(self.missing, str) else self.missing)]
         columns = {name: without_missing(column, missing) for name, column in cells.items()}
 
         def shown(kind: str, field: str, find: Callable[[pd.Series], str | None]) -> str:
@@ -225,7 +225,7 @@ class NewTable:
                 one.notation.mark * (separator == trained.separator), "", first or one.notation.first
             )
             values, notation = one.read_values(columns[one.name], locale, self._shown.get(one.name, usual))
-            columns[one.name] = without_missing(values.rename(one.name), missing)
+            columns[one.name] = without_missing(values.rename(one.name), missing * (one.kind == "number"))
             self._remember(one.name, notation)
         return pd.DataFrame(columns)
 
