@@ -102,6 +102,11 @@ def test_a_spreadsheets_error_is_named_though_the_column_has_few_values(read, fr
     assert not read(frame, missing=["#div/0!"]).sample.X.eq("#DIV/0!").any(axis=None)
 
 
+def test_codes_keep_their_leading_zeros_but_one_padded_number_is_a_number(read, frame):
+    X = read(frame.assign(code=["007", "7", "70"] * 20, n=["007", *range(1, 60)])).sample.X
+    assert (X["code"][:3].tolist(), X["n"][0]) == (["007", "7", "70"], 7)
+
+
 def test_a_footnote_does_not_make_the_first_column_text(read, frame):
     problem = read(saved(frame[["price", "y"]]) + "Source: our shops\n")
     np.testing.assert_array_equal(problem.sample.X["price"], frame["price"])

@@ -127,7 +127,8 @@ def test_one_row_may_be_a_series_or_a_dict(first):
         ("zip", "#REF!", "'zip', row 3 holds '#REF!'"),
         ("visits", "many", "'visits' held numbers in training, but row 3 holds 'many'"),
         ("day", "soon", "row 3 has 'soon'"),
-        ("day", "2024", "'day' held dates in training, but row 3"),
+        ("day", "2024", "row 3 has '2024'"),
+        ("day", "99999", "'day' held dates in training, but row 3"),
     ],
 )
 def test_a_flawed_cell_is_named_and_can_be_declared_missing(second, column, value, cause):
@@ -172,6 +173,13 @@ def test_the_last_day_of_the_calendar_and_a_gap_survive(first, second):
     X = second(saved(WRITTEN[:2].assign(day=["9999-12-31", ""])))
     assert first.with_dates(X)["day"].astype(str).fillna("NaT").tolist() == ["9999-12-31", "NaT"]
     assert_same(count_days(first.with_dates(X)), X)
+
+
+def test_times_of_day_may_come_back_as_fractions_of_a_day_but_not_as_seconds(read, second):
+    sample = read(pd.DataFrame({"at": ["6:00", "18:00", "9:00"] * 20, "y": [0, 1] * 30})).sample
+    assert second("at\n0.25\n18:00\n", sample)["at"].tolist() == [0.25, 0.75]
+    with pytest.raises(ValueError, match="Write it as a time"):
+        sample.read({"at": 3600})
 
 
 def test_an_unseen_category_is_missing_and_named(second):

@@ -109,13 +109,20 @@ def spread(parsed: pd.Series, values: pd.Series, text: pd.Series) -> pd.Series:
     return parsed.set_axis(values).reindex(text).set_axis(text.index).rename(text.name)
 
 
+def _padded(values: pd.Series) -> pd.Series:
+    """The codes with leading zeros. A single one among many numbers of all lengths is only a slip."""
+    padded = values[values.str.match("0.")] if values.str.isdigit().all() else values[:0]
+    is_slip = len(padded) == 1 and len(values) > FEW_VALUES and values.str.len().nunique() > 1
+    return padded[:0] if is_slip else padded
+
+
 def read_cells(
     text: pd.Series, values: pd.Series, locale: Locale, notes: list[str], may_be_codes: bool = True
 ) -> tuple[pd.Series, Notation]:
     """The column as flags, numbers or dates if all its distinct `values` are, and otherwise as text."""
     if values.empty:
         return text, Notation()
-    if may_be_codes and values.str.isdigit().all() and len(padded := values[values.str.match("0.")]):
+    if may_be_codes and len(padded := _padded(values)):
         notes.append(f"Kept column {text.name!r} as text, for the leading zero of {padded.iloc[0]!r}.")
         return text, Notation()
     found = (

@@ -20,7 +20,7 @@ from ._numbers import NUMBER, OTHER_MARK, read_numbers, undecorated
 
 KINDS = {"O": "category", "M": "date", "m": "time", "f": "number"}
 SERIAL_OF_1970 = 25_569  # Spreadsheets count days from 30 December 1899.
-SERIAL = r"[0-9]+(?:[.,][0-9]+)?"
+SERIAL = r"(?:0|[0-9]{5})(?:[.,][0-9]+)?"  # a time of day, or a date since 1927
 FARTHEST_DATE = 30 * 365  # from those of the training table, for a number to pass as a date
 FLAGS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 WHOLE_NUMBER = re.compile(r"^0*([0-9]+)(?:\.0)?$")
@@ -63,11 +63,8 @@ class ColumnFormat:
             raise ValueError("a column has an unknown kind or decimal mark")
         if len(set(categories)) < len(categories) or content["blank"] not in (None, *categories):
             raise ValueError("a column's categories must be distinct, and include its blank")
-        name, (low, high) = (
-            checked_value(content["name"], "a column's name", str),
-            map(float, content["span"]),
-        )
-        is_whole = bool(content["is_whole"])
+        name, is_whole = checked_value(content["name"], "a column's name", str), bool(content["is_whole"])
+        low, high = map(float, content["span"])
         return cls(name, content["kind"], notation, (low, high), is_whole, categories, content["blank"])
 
     @cached_property
@@ -114,9 +111,7 @@ class ColumnFormat:
             return self._rescaled(values, "")
         if kind == "number":  # A frame may have come from `load_table`, which counts from 1970.
             return self._from_serials(values, (SERIAL_OF_1970, 0))
-        if (kind, self.kind) == ("date", "number") and FARTHEST_DATE < self.span[0] < self.span[
-            1
-        ] < 6 * FARTHEST_DATE:
+        if (kind, self.kind) == ("date", "number") and all(10**4 <= end < 10**5 for end in self.span):
             return values + SERIAL_OF_1970  # It was the training table whose dates came as serial numbers.
         if kind != self.kind and values.notna().any():
             raise self._refusal(column.dropna(), "Correct its type.")
@@ -171,15 +166,14 @@ class ColumnFormat:
         found = read_dates(value, None, "day")
         return not found or KINDS[found[0].dtype.kind] != self.kind
 
-    def _is_near(self, days: pd.Series) -> pd.Series:
-        return days.isna() | days.between(self.span[0] - FARTHEST_DATE, self.span[1] + FARTHEST_DATE)
-
     def _from_serials(self, numbers: pd.Series, origins: tuple[int, ...]) -> pd.Series:
-        if self.kind == "time" or numbers.isna().all():
+        if numbers.isna().all():
             return numbers
-        far = {origin: numbers[~self._is_near(numbers - origin)] for origin in origins}
+        origins, margin = (origins, FARTHEST_DATE) if self.kind == "date" else ((0,), 1 + self.span[1])
+        low, high = self.span[0] - margin, self.span[1] + margin
+        far = {origin: numbers[~(numbers - origin).between(low, high)].dropna() for origin in origins}
         if len(near := [origin for origin in origins if far[origin].empty]) != 1:
-            raise self._refusal(numbers.dropna() if near else far[SERIAL_OF_1970], "Write it as a date.")
+            raise self._refusal(numbers.dropna() if near else far[origins[0]], f"Write it as a {self.kind}.")
         return numbers - near[0]
 
 
