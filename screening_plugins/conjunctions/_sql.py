@@ -34,6 +34,9 @@ def model_sql(
         return margin(outputs[0]) if len(outputs) == 1 else list(map(margin, outputs))
     if method == "predict_proba":
         outputs = np.vstack([0 * outputs, outputs]) if len(outputs) == 1 else outputs
+        if np.abs(outputs).sum(axis=1).max() <= _MAX_EXPONENT:  # a database may then compute each power once
+            powers = list(map(power, outputs))
+            return [f"({own} / ({' + '.join(powers)}))" for own in powers]
         return [f"(1e0 / ({' + '.join(map(power, outputs - own))}))" for own in outputs]
     labels, margins = list(map(sql.literal, classes.tolist())), list(map(margin, outputs))
     if len(labels) == 2:
