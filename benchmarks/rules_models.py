@@ -1,20 +1,17 @@
-"""The rule models' loss by size, beside FIGS, RuleFit and EBM; and how many rules recur on another sample."""
+"""The rule models' loss by size, beside FIGS, RuleFit and EBM."""
 
 import argparse
 
-import numpy as np
 import pandas as pd
 from joblib import Memory
 from scipy.stats import gmean
 
 from benchmarks import _rule_peers as peers
-from benchmarks._publish import ROOT, publish
-from benchmarks._tables import load_table
+from benchmarks._publish import publish
 from screening_plugins import RuleClassifier, RuleRegressor
 
-SIZES, TRAINING_ROWS = (5, 10, 30), 4000
+SIZES, TRAINING_ROWS = (5, 30), 4000
 OURS, PEERS = "rule model", {"FIGS": peers.figs, "RuleFit": peers.rulefit}
-TOP, SAME_RULE = 8, 0.8  # two rules are the same if their columns correlate this much
 
 
 def table_names(folder):
@@ -66,56 +63,16 @@ def against_peers(folder, cached):
         | {"ours is ahead on": None if model == OURS else f"{rows['ours is ahead'].sum()} of {len(rows)}"}
         for (size, model), rows in pd.DataFrame(raw).groupby(["max_rules", "model"], sort=False)
     ]
-    plot(pd.DataFrame(table))
     return table, raw
 
 
-def plot(table):
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(6, 3.5), layout="constrained")
-    axes = figure.subplots()
-    for model, rows in table.groupby("model", sort=False):
-        axes.plot(rows.conditions, rows["loss over EBM's"], "o-", label=model)
-    axes.axhline(1, color="grey", linestyle="--", label="EBM")
-    axes.set(xlabel="conditions, mean over the tables", ylabel="test loss over EBM's")
-    axes.legend()
-    figure.savefig(ROOT / "docs" / "images" / "rules_peers.svg", metadata={"Date": None})
-
-
-def top_columns(model, X):
-    """Of the rules that move the predictions most."""
-    sizes = [np.square(rule.coefficient).sum() * rule.support * (1 - rule.support) for rule in model.rules_]
-    return np.array(model._rule_columns(model._table(X)), float)[np.argsort(sizes)[::-1][:TOP]]
-
-
-def recurrence(folder, cached):
-    raw = []
-    for name in table_names(folder):
-        table = load_table(folder, name)
-        halves = [half.take(np.arange(min(len(half), TRAINING_ROWS))) for half in table.split(0.5, 0)]
-        for alpha in (0.05, None):
-            models = (rule_model(table, alpha=alpha).fit(half.X, half.y) for half in halves)
-            first, second = (top_columns(model, halves[0].X) for model in models)
-            same = np.zeros((len(first), len(second)), bool)
-            if same.size:
-                same = np.abs(np.corrcoef(first, second)[: len(first), len(first) :]) >= SAME_RULE
-            recurring = int(same.any(axis=0).sum() + same.any(axis=1).sum())
-            raw.append({"table": name, "alpha": str(alpha), "top rules": sum(same.shape), "recur": recurring})
-    totals = pd.DataFrame(raw).groupby("alpha")[["top rules", "recur"]].sum().reset_index()
-    return totals.assign(share=totals["recur"] / totals["top rules"]).to_dict("records"), raw
-
-
 def main():
-    studies = {"peers": against_peers, "recurrence": recurrence}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=studies)
     parser.add_argument("--data", required=True, help="a folder of Parquet tables, with a datasets.json")
     parser.add_argument("--cache", help="a folder that keeps the peers' results between runs")
     arguments = parser.parse_args()
-    table, raw = studies[arguments.study](arguments.data, Memory(arguments.cache, verbose=0).cache)
-    command = f"python -m benchmarks.rules_models {arguments.study} --data DIR"
-    publish(f"rules_{arguments.study}", table, command, raw=raw)
+    table, raw = against_peers(arguments.data, Memory(arguments.cache, verbose=0).cache)
+    publish("rules_peers", table, "python -m benchmarks.rules_models --data DIR", raw=raw)
 
 
 if __name__ == "__main__":

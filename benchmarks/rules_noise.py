@@ -92,11 +92,12 @@ def planted(n_runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--runs", type=int, default=20)
     n_runs = parser.parse_args().runs
     command = f"python -m benchmarks.rules_noise --runs {n_runs}"
-    publish("rules_noise", false_rules(n_runs), command)
-    publish("rules_planted", planted(n_runs // 5), command)
+    *kinds, total = false_rules(n_runs)
+    publish("rules_noise", [total], command, raw=kinds)
+    publish("rules_planted", planted(n_runs), command)
 
 
 if __name__ == "__main__":
