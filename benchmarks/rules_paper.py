@@ -12,7 +12,7 @@ from sklearn import datasets
 from benchmarks._planted import paper_problem
 from benchmarks._publish import publish
 from screening_plugins import RuleClassifier, RuleRegressor
-from screening_plugins.conjunctions._fitting._frank_wolfe import Settings, fit_frank_wolfe
+from screening_plugins.conjunctions._fitting._frank_wolfe import FrankWolfeSettings, fit_frank_wolfe
 from screening_plugins.conjunctions._fitting._rows import Given
 from screening_plugins.conjunctions._rule import rule_column
 from screening_plugins.conjunctions._search._searcher import Searcher
@@ -187,7 +187,7 @@ def time_to_gap(gates, y, solver, method):
         found, _ = searcher.search(*block.residuals(point.probe, False))
         return found, spelling.term(found.conjunction)
 
-    settings = Settings(solver == "corrective", RADIUS, 0.02, 300, 300)
+    settings = FrankWolfeSettings(solver == "corrective", RADIUS, 0.02, 300, 300)
     outcome = fit_frank_wolfe(risk, SimpleNamespace(linear=linear), settings)
     return {"ms": 1000 * (time.process_time() - start), "passes": outcome.n_passes, "gap": outcome.gap}
 

@@ -21,7 +21,7 @@ def conditions_of(term: Sequence[_rule.Condition], schema: Schema) -> tuple[Cond
 
 def rule_trees(rules: Sequence[Rule], schema: Schema) -> Nodes:
     """One round a rule, and in it one small tree an output. Covers are shares of the training weight."""
-    nodes, offsets = [], [0]  # each node's test, value, cover and gain
+    nodes, offsets = list[tuple[float, ...]](), [0]  # each node's test, value, cover and gain
     for index, rule in enumerate(rules):
         for value in np.atleast_1d(rule.coefficient).tolist():
             share = rule.support

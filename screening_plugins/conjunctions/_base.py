@@ -16,7 +16,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from screening_plugins._files import PathLike, checked_value, write_document
-from screening_plugins.conjunctions._fitted import Fitted
+from screening_plugins.conjunctions._fitted import FittedRules
 from screening_plugins.conjunctions._fitting import _dask
 from screening_plugins.conjunctions._fitting._blocks import Blocks, LocalBlock, is_dask
 from screening_plugins.conjunctions._fitting._figures import Figures, measure_figures
@@ -30,7 +30,7 @@ from screening_plugins.conjunctions._fitting._rows import (
     read_problem,
 )
 from screening_plugins.conjunctions._fitting._stepwise import confirms_stop
-from screening_plugins.conjunctions._fitting._sums import Block, Objective
+from screening_plugins.conjunctions._fitting._sums import Block, RiskObjective
 from screening_plugins.conjunctions._limits import MAX_DEGREE
 from screening_plugins.conjunctions._report import RuleReport
 from screening_plugins.data import record_features
@@ -41,10 +41,10 @@ MAX_GRAM_CELLS = 2**25
 POSITIVE = Interval(Real, 0, np.inf, closed="neither")
 
 
-class Data(NamedTuple):
+class ReadArguments(NamedTuple):
     given: Blocks
     problem: Problem
-    objective: Objective
+    objective: RiskObjective
 
 
 class Prepared(NamedTuple):
@@ -89,16 +89,16 @@ class ConjunctionModel(RuleReport, BaseEstimator):
         """The task that `read_problem` takes, the objective, and the class weights."""
         raise NotImplementedError
 
-    def _read(self, given: Given, weight_unit: float | None = None) -> Data:
+    def _read(self, given: Given, weight_unit: float | None = None) -> ReadArguments:
         given = replace(given, categorical=self.categorical_features)
         blocks = _dask.split(given) if is_dask(given.X) else LocalBlock(given)
         task, objective, class_weight = self._reading()
         problem = read_problem(blocks, task, class_weight, weight_unit)
         loss = choose_loss(objective, problem.classes, problem.n_outputs)
         check_targets(problem, loss)
-        return Data(blocks, problem._replace(has_log_link=loss.has_log_link), Objective(loss))
+        return ReadArguments(blocks, problem._replace(has_log_link=loss.has_log_link), RiskObjective(loss))
 
-    def _prepare(self, problem: Problem, objective: Objective) -> Prepared:
+    def _prepare(self, problem: Problem, objective: RiskObjective) -> Prepared:
         if problem.n_outputs * self.max_rules**2 > MAX_GRAM_CELLS:
             raise ValueError(
                 f"{problem.n_outputs} classes times max_rules={self.max_rules} squared is over the limit of "
@@ -109,12 +109,14 @@ class ConjunctionModel(RuleReport, BaseEstimator):
         oracle = Oracle(blocks, gates, self.max_degree, self.budget, self.n_jobs)
         return Prepared(problem, gates, Risk(blocks, problem.n_rows, objective, problem.cluster_size), oracle)
 
-    def _summarise(self, prepared: Prepared, solution: Solution, held_out: Figures | None = None) -> Fitted:
+    def _summarise(
+        self, prepared: Prepared, solution: Solution, held_out: Figures | None = None
+    ) -> FittedRules:
         (problem, gates, risk, oracle), (model, passes, _, stop) = prepared, solution
         found_nothing = all(not found.score and not found.optimal for _, found, _ in passes)
         if passes and found_nothing and not model.terms[1:]:
             warnings.warn(
-                "The search spent its budget before it found a rule.", ConvergenceWarning, stacklevel=3
+                "The search spent its budget before it found a rule.", ConvergenceWarning, stacklevel=4
             )
         # A search may have proved a winner that an earlier pass took as a runner-up.
         proved = (
@@ -123,7 +125,7 @@ class ConjunctionModel(RuleReport, BaseEstimator):
         winners = {
             side for won, seen in proved for side in (won, gates.smaller_side(won)) if side not in seen.terms
         }
-        return Fitted(
+        return FittedRules(
             problem.schema,
             problem.classes,
             gates.conditions,
@@ -140,7 +142,7 @@ class ConjunctionModel(RuleReport, BaseEstimator):
             log_link=problem.has_log_link,
         )
 
-    def _adopt(self, fitted: Fitted) -> Self:
+    def _adopt(self, fitted: FittedRules) -> Self:
         """Set every fitted attribute, all at once, so that a failed fit leaves the last one whole."""
         self._fitted = fitted
         record_features(self, fitted.schema)
@@ -156,6 +158,7 @@ class ConjunctionModel(RuleReport, BaseEstimator):
         sample_weight: Any = None,
         *,
         base_margin: Any = None,
+        offset: Any = None,
         groups: Any = None,
         time: Any = None,
     ) -> bool:
@@ -163,7 +166,7 @@ class ConjunctionModel(RuleReport, BaseEstimator):
 
         Parameters
         ----------
-        X, y, sample_weight, base_margin, groups, time
+        X, y, sample_weight, base_margin, offset, groups, time
             As they were passed to `fit`, in memory.
 
         Returns
@@ -175,7 +178,7 @@ class ConjunctionModel(RuleReport, BaseEstimator):
         if is_dask(X):
             raise TypeError("verify runs on one machine. Pass the computed X and y.")
         self._table(X)
-        fitted = self._fitted
+        fitted, base_margin = self._fitted, offset if base_margin is None else base_margin
         _, problem, objective = self._read_again(Given(X, y, sample_weight, base_margin, groups, time))
         if (
             problem.schema.categories != fitted.schema.categories
@@ -201,7 +204,7 @@ class ConjunctionModel(RuleReport, BaseEstimator):
             return False
         return stop is None or confirms_stop(risk, fitted.model, stop, len(fitted.gates), self.max_degree)
 
-    def _read_again(self, given: Given) -> Data:
+    def _read_again(self, given: Given) -> ReadArguments:
         """The training data, as the fit read it."""
         return self._read(given, self._fitted.weight_unit)
 
@@ -225,4 +228,4 @@ class ConjunctionModel(RuleReport, BaseEstimator):
     def _from_json(cls, content: dict[str, Any]) -> Self:
         model = cls(**checked_value(content["parameters"], "parameters", dict))
         model._validate_params()
-        return model._adopt(Fitted.from_json(content))
+        return model._adopt(FittedRules.from_json(content))

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils._param_validation import HasMethods, Interval, Options, StrOptions
 
-from screening_plugins.conjunctions._base import ConjunctionModel, Data, Prepared
+from screening_plugins.conjunctions._base import ConjunctionModel, Prepared, ReadArguments
 from screening_plugins.conjunctions._fitting._newton import fit_newton
 from screening_plugins.conjunctions._fitting._risk import Solution
 from screening_plugins.conjunctions._fitting._rows import Given
@@ -20,7 +20,7 @@ from screening_plugins.conjunctions._fitting._stepwise import stands_out
 from screening_plugins.conjunctions._rule import Term
 from screening_plugins.conjunctions._stop import ALPHA
 from screening_plugins.conjunctions._transformer import ColumnAdder
-from screening_plugins.conjunctions._validation import Validation, Validator, Verdict
+from screening_plugins.conjunctions._validation import RuleChoice, Validation, Validator
 from screening_plugins.data import Schema, Table
 
 AMOUNT_LOSSES = {"squared_error", "poisson", "gamma", "tweedie", "pseudo_huber"}
@@ -150,7 +150,7 @@ class ConjunctionFeatures(ColumnAdder, ConjunctionModel):
         self._validate_params()
         return self._fit(self._read(Given(X, y, sample_weight, base_margin, groups, time)))
 
-    def _fit(self, data: Data) -> Self:
+    def _fit(self, data: ReadArguments) -> Self:
         prepared, verdict = self._prepare(data.problem, data.objective), None
         if self.max_rules and self.validate_with not in (None, False):
             verdict = self._validate(data, prepared)
@@ -167,17 +167,17 @@ class ConjunctionFeatures(ColumnAdder, ConjunctionModel):
         self.validation_ = verdict and verdict.validation
         return self._adopt(fitted)
 
-    def _validate(self, data: Data, prepared: Prepared) -> Verdict:
+    def _validate(self, data: ReadArguments, prepared: Prepared) -> RuleChoice:
         """Luck alone can give a narrow gain, so that counts only if some rule stands out from the noise."""
 
-        def select(part: Data, max_rules: int) -> Self:
+        def select(part: ReadArguments, max_rules: int) -> ConjunctionFeatures:
             plain = {"validate_with": False, "passthrough": True, "objective": self._settled_objective()}
             return copy(self).set_params(max_rules=max_rules, **plain)._fit(part)
 
         validator = Validator(data, select, self.validate_with, self.cv, self.n_jobs)
         verdict = validator.run(self.max_rules, self.min_gain)
         if verdict.validation._may_be_luck and not stands_out(prepared.risk, prepared.oracle, ALPHA):
-            return Verdict(replace(verdict.validation, kept=False), 0)
+            return RuleChoice(replace(verdict.validation, kept=False), 0)
         return verdict
 
     def _reading(self) -> tuple[str, Any, Any]:

@@ -22,7 +22,7 @@ from screening_plugins.losses._tilted import log_odds_factor
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class FittedRules:
     """Certificates index `gates`. The arrays and figures have one entry for each of the model's terms.
 
     The first release saved no figures, and did not divide the weights by `weight_unit`.
@@ -97,7 +97,7 @@ class Fitted:
         }
 
     @classmethod
-    def from_json(cls, content: dict[str, Any]) -> Fitted:
+    def from_json(cls, content: dict[str, Any]) -> FittedRules:
         content = content if "certified" in content else _upgraded(content)
         schema = Schema.from_json(content["schema"])
         classes = None if content["classes"] is None else classes_from_json(content["classes"])

@@ -61,6 +61,10 @@ def list_reasons(
     answers = np.array([rule_column([test], table) for test in tests], bool).reshape(len(tests), table.n_rows)
     patterns, pattern_of = np.unique(answers.T, axis=0, return_inverse=True)
 
+    def text(facts: list[Condition]) -> str:
+        may_be_unseen = facts[0].operator == MISSING and table.schema.is_categorical(facts[0].column)
+        return _tightest(facts) + " or unknown" * may_be_unseen
+
     def reasons_of(holds: dict[Condition, bool]) -> list[Reason]:
         effects, facts = defaultdict[int, float](float), defaultdict(list)
         for rule, harm in zip(rules, harms, strict=True):
@@ -72,14 +76,14 @@ def list_reasons(
                 fact = one if holds[one] else one._opposite()
                 facts[one.column].append(gaps[one.column] if holds[gaps[one.column]] else fact)
         worst_first = sorted(effects, key=effects.__getitem__, reverse=True)
-        return [Reason(gaps[key].name, sources[key], _text(facts[key]), effects[key]) for key in worst_first]
+        return [Reason(gaps[key].name, sources[key], text(facts[key]), effects[key]) for key in worst_first]
 
     found = [reasons_of(dict(zip(tests, pattern, strict=True))) for pattern in patterns.tolist()]
     return [list(found[index]) for index in pattern_of.ravel()]
 
 
-def _text(facts: list[Condition]) -> str:
-    """The tightest of the statements on one column."""
+def _tightest(facts: list[Condition]) -> str:
+    """The statements on one column, less those that others imply."""
     above, below, equal = (
         [one for one in as_term(facts) if one.operator == sign] for sign in (">", "<=", "==")
     )

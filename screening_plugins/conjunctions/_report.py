@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from screening_plugins._extras import require
-from screening_plugins.conjunctions._fitted import Fitted
+from screening_plugins.conjunctions._fitted import FittedRules
 from screening_plugins.conjunctions._fitting._blocks import LocalBlock, is_dask
 from screening_plugins.conjunctions._fitting._derived import widened
 from screening_plugins.conjunctions._fitting._figures import Figures, measure_figures
@@ -23,7 +23,7 @@ _LABEL_WIDTH = 60
 
 
 class RuleReport:
-    _fitted: Fitted
+    _fitted: FittedRules
     rules_: list[Rule]
 
     def _table(self, X: Any) -> Table:

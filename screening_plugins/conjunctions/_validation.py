@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from screening_plugins._files import checked_value
-from screening_plugins.conjunctions._base import Data
+from screening_plugins.conjunctions._base import ReadArguments
 from screening_plugins.conjunctions._fitting._blocks import LocalBlock
 from screening_plugins.conjunctions._fitting._dependence import in_memory
 from screening_plugins.conjunctions._fitting._figures import Figures, measure_figures
@@ -81,7 +81,7 @@ class Validation:
         return cls(**{name: checked_value(content[name], name, kind) for name, kind in kinds.items()})
 
 
-class Verdict(NamedTuple):
+class RuleChoice(NamedTuple):
     """`first_fold` holds the rows of the fold on whose training side `first_terms` were selected."""
 
     validation: Validation
@@ -103,7 +103,12 @@ class Validator:
     """
 
     def __init__(
-        self, data: Data, select: Callable[[Data, int], Selector], judge: Any, cv: Any, n_jobs: int | None
+        self,
+        data: ReadArguments,
+        select: Callable[[ReadArguments, int], Selector],
+        judge: Any,
+        cv: Any,
+        n_jobs: int | None,
     ) -> None:
         self._data, self._select, self._is_auto = data, select, isinstance(judge, str)
         self._cv = N_PARTS if cv is None else cv
@@ -121,10 +126,10 @@ class Validator:
             else EstimatorJudge(judge, self._given)
         )
 
-    def run(self, max_rules: int, min_gain: float) -> Verdict:
+    def run(self, max_rules: int, min_gain: float) -> RuleChoice:
         """Under "auto", an offer leaves the race once it is a standard error short of `min_gain`."""
         offers, folds = self._judge.offers(max_rules), self._folds()
-        verdict = Verdict(Validation(False, self._judge.metric, math.nan, math.nan), 0)
+        verdict = RuleChoice(Validation(False, self._judge.metric, math.nan, math.nan), 0)
         losses: dict[Offer, list[np.ndarray]] = {offer: [] for offer in (Offer(0), *offers)}
 
         def play(fold: Fold, offers: list[Offer]) -> Sequence[Term]:
@@ -148,22 +153,27 @@ class Validator:
             scored = self._dataset.take(np.concatenate([one.held_out for one in folds[:count]]))
             without = float(np.average(np.concatenate(losses[Offer(0)]), weights=scored.weights))
             needed = min_gain * abs(without)
-            if waiting and sum(gain(max(offers))) > needed:
+            if waiting and _most(gain(max(offers))) > needed:
                 terms, offers = play(fold, waiting), offers + waiting
             if count == 1:
                 first_fold = self._data.problem.of_rows(replace(self._rows, fold=(fold.train, fold.held_out)))
                 verdict = verdict._replace(first_fold=first_fold, first_terms=terms)
 
             gains = {offer: gain(offer) for offer in offers}
-            least = {o: mean - self._is_auto * _STANDARD_ERRORS * error for o, (mean, error) in gains.items()}
-            clear = [offer for offer in offers if least[offer] > 0 and gains[offer].mean > needed]
-            best = max(clear or offers, key=least.__getitem__)
-            details = (best.n_rules, gains[best].standard_error, best.alone) if self._is_auto else ()
-            found = Validation(bool(clear), self._judge.metric, without, without - gains[best].mean, *details)
+            found, best = self._decide(gains, without, needed)
             verdict = verdict._replace(validation=found, n_rules=best.n_rules * found.kept)
-            if self._is_auto and not (offers := [offer for offer in offers if sum(gains[offer]) > needed]):
+            if self._is_auto and not (offers := [offer for offer in offers if _most(gains[offer]) > needed]):
                 break
         return verdict
+
+    def _decide(self, gains: dict[Offer, Gain], without: float, needed: float) -> tuple[Validation, Offer]:
+        n_errors = _STANDARD_ERRORS if self._is_auto else 0.0
+        clear = [offer for offer, gain in gains.items() if gain.exceeds(n_errors) and gain.mean > needed]
+        best = max(clear or gains, key=lambda one: gains[one].mean - n_errors * gains[one].standard_error)
+        details = (best.n_rules, gains[best].standard_error, best.alone) if self._is_auto else ()
+        return Validation(
+            bool(clear), self._judge.metric, without, without - gains[best].mean, *details
+        ), best
 
     def _folds(self) -> list[Fold]:
         """Positions among the rows of positive weight."""
@@ -180,3 +190,7 @@ class Validator:
         else:
             masks = list(sides(data.units, data.y, min(int(cv), len(data.y)), (), 0))
         return [Fold(np.flatnonzero(one), np.flatnonzero(other), 1.0, one.mean()) for one, other in masks]
+
+
+def _most(gain: Gain) -> float:
+    return gain.mean + gain.standard_error

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from screening_plugins.conjunctions._fitting._gates import GateSet
-from screening_plugins.conjunctions._fitting._noise import Noise, covariances, variance_sums
+from screening_plugins.conjunctions._fitting._noise import ResidualNoise, covariances, variance_sums
 from screening_plugins.conjunctions._fitting._refit import eliminate
 from screening_plugins.conjunctions._fitting._risk import Point, Risk
 from screening_plugins.conjunctions._fitting._sums import Block
@@ -54,7 +54,7 @@ def best_extensions(
 
 
 def admit(
-    risk: Risk, point: Point, noise: Noise, bars: Mapping[Term, float], limit: int, l2: float
+    risk: Risk, point: Point, noise: ResidualNoise, bars: Mapping[Term, float], limit: int, l2: float
 ) -> list[Term]:
     """Up to `limit` candidates whose evidence is over their bar. Each adds most to the rules before it."""
     terms = point.model.with_terms(list(bars)).terms
@@ -91,7 +91,7 @@ def admit(
     return admitted
 
 
-def _local_inflation(risk: Risk, point: Point, noise: Noise, terms: Sequence[Term]) -> np.ndarray:
+def _local_inflation(risk: Risk, point: Point, noise: ResidualNoise, terms: Sequence[Term]) -> np.ndarray:
     """What multiplies each term's variance, to expect of its rows the noise of its noisiest part's rows.
 
     Otherwise chance would give rules wherever the target is noisier than elsewhere.

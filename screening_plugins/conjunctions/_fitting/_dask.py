@@ -29,7 +29,9 @@ class ClusterBlocks(Blocks):
     @explaining_lost_blocks()
     def map(self, function: Callable[..., Any], *arguments: Any, each: Sequence[Any] | None = None) -> Blocks:
         columns = [self.futures] if each is None else [self.futures, each]
-        return ClusterBlocks(self.client, self.client.map(_Call(function, arguments), *columns, pure=False))
+        return ClusterBlocks(
+            self.client, self.client.map(_BlockCall(function, arguments), *columns, pure=False)
+        )
 
     def fetch(self) -> list[Any]:
         return gather(self.client, self.futures)
@@ -39,7 +41,7 @@ class ClusterBlocks(Blocks):
         return lambda residuals, **options: searcher.search(residuals.futures, **options)
 
 
-class _Call:
+class _BlockCall:
     """Hides the arguments from Dask, which would look for its own keys in tuples and text."""
 
     def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
@@ -67,7 +69,7 @@ def split(given: Given) -> Blocks:
             columns.append(parts)
         else:
             raise ValueError(f"X is a Dask collection, so {name} must be one with the same row partitions.")
-    bundle = dask.delayed(_Call(_given, (given.categorical,)), pure=False)
+    bundle = dask.delayed(_BlockCall(_given, (given.categorical,)), pure=False)
     futures = client.compute([bundle(list(parts)) for parts in zip(*columns, strict=True)])
     has_rows = ClusterBlocks(client, futures).gather(_has_rows)
     if not any(has_rows):

@@ -12,8 +12,8 @@ from screening_plugins.conjunctions._fitting._noise import measure_noise
 from screening_plugins.conjunctions._fitting._refit import fit_constant
 from screening_plugins.conjunctions._fitting._ridge import Ridge
 from screening_plugins.conjunctions._fitting._risk import Risk
-from screening_plugins.conjunctions._fitting._rows import Given, Problem, Rows, conform
-from screening_plugins.conjunctions._fitting._sums import Block, Objective
+from screening_plugins.conjunctions._fitting._rows import Given, Problem, RowBlock, conform
+from screening_plugins.conjunctions._fitting._sums import Block, RiskObjective
 from screening_plugins.data._splits import draw_folds
 from screening_plugins.data._units import Units
 from screening_plugins.selection._defaults import TRAINER
@@ -21,13 +21,13 @@ from screening_plugins.selection._defaults import TRAINER
 _NO_FOLD = np.empty(0, np.intp), np.empty(0, np.intp)
 
 
-def read_units(given: Given, rows: Rows) -> Units:
+def read_units(given: Given, rows: RowBlock) -> Units:
     """Of the rows of positive weight, which are all in memory."""
     units = Units.read(given.table.n_rows, given.groups, given.time)
     return units.take(np.arange(given.table.n_rows)[given.counted]).with_repeats(rows.table, rows.y)
 
 
-def in_memory(blocks: Blocks, problem: Problem) -> tuple[Given, Rows, Units]:
+def in_memory(blocks: Blocks, problem: Problem) -> tuple[Given, RowBlock, Units]:
     """For blocks of `Given`: all the rows if they are here, or else a sample from the cluster."""
     if isinstance(blocks, LocalBlock):
         given, (rows,) = blocks.block, problem.rows.fetch()
@@ -38,7 +38,7 @@ def in_memory(blocks: Blocks, problem: Problem) -> tuple[Given, Rows, Units]:
     return given, rows, read_units(given, rows)
 
 
-def with_units(problem: Problem, rows: Rows, units: Units, objective: Objective) -> Problem:
+def with_units(problem: Problem, rows: RowBlock, units: Units, objective: RiskObjective) -> Problem:
     """Given what `in_memory` found. If rows are not independent, the pilot holds out whole units."""
     if (codes := units.codes) is None:
         return problem
@@ -55,5 +55,5 @@ def with_units(problem: Problem, rows: Rows, units: Units, objective: Objective)
     )
 
 
-def _set_units(rows: Rows, units: np.ndarray | None, fold: tuple[np.ndarray, np.ndarray]) -> Rows:
+def _set_units(rows: RowBlock, units: np.ndarray | None, fold: tuple[np.ndarray, np.ndarray]) -> RowBlock:
     return replace(rows, units=units, fold=fold)

@@ -10,7 +10,7 @@ import numpy as np
 
 from screening_plugins.boosting._deriving import ExpressionLearner
 from screening_plugins.conjunctions._fitting._blocks import LocalBlock
-from screening_plugins.conjunctions._fitting._rows import Problem, Rows
+from screening_plugins.conjunctions._fitting._rows import Problem, RowBlock
 from screening_plugins.data import Schema, Table
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.features._constraints import Constraints
@@ -57,5 +57,5 @@ def with_derived(problem: Problem, derived: Sequence[Expression]) -> Problem:
     )
 
 
-def _widen(rows: Rows, derived: Sequence[Expression]) -> Rows:
+def _widen(rows: RowBlock, derived: Sequence[Expression]) -> RowBlock:
     return replace(rows, table=widened(rows.table, derived))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from screening_plugins._files import checked_array
-from screening_plugins.conjunctions._fitting._rows import Problem, Rows
+from screening_plugins.conjunctions._fitting._rows import Problem, RowBlock
 from screening_plugins.conjunctions._fitting._sums import exact_step, on_grid
 from screening_plugins.conjunctions._rule import Term, rule_column
 
@@ -42,17 +42,17 @@ def measure_figures(problem: Problem, terms: Sequence[Term], part: str = "all") 
         return Figures(sums[:, 0].astype(np.int64), sums[:, 2:] / sums[:, 1:2])
 
 
-def _as_rates(rows: Rows) -> Rows:
+def _as_rates(rows: RowBlock) -> RowBlock:
     exposures = 1.0 if rows.offsets is None else np.exp(rows.offsets[0])
     return replace(rows, y=rows.y / exposures, given_weights=rows.given_weights * exposures)
 
 
-def _largest(rows: Rows) -> list[float]:
+def _largest(rows: RowBlock) -> list[float]:
     return [rows.given_weights.max(), np.abs(rows.given_weights * rows.y).max()]
 
 
 def _sum_terms(
-    rows: Rows, terms: Sequence[Term], part: str, n_classes: int, steps: list[float]
+    rows: RowBlock, terms: Sequence[Term], part: str, n_classes: int, steps: list[float]
 ) -> np.ndarray:
     weights, amounts = on_grid(rows.given_weights, steps[0]), on_grid(rows.given_weights * rows.y, steps[1])
     sums = []

@@ -26,7 +26,7 @@ _STALL = 1e-3
 
 
 @dataclass(frozen=True)
-class Settings:
+class FrankWolfeSettings:
     """`radius` is in units of the margins and `tol` in those of the loss. `centre` is a free constant."""
 
     corrective: bool
@@ -37,7 +37,7 @@ class Settings:
     centre: float = 0.0
 
 
-class Outcome(NamedTuple):
+class FrankWolfeResult(NamedTuple):
     """The last search, which saw the final model and bounds its distance to the optimum by `gap`."""
 
     last: Pass
@@ -45,7 +45,9 @@ class Outcome(NamedTuple):
     n_passes: int
 
 
-def fit_frank_wolfe(risk: Risk, oracle: Oracle, settings: Settings, start: Model | None = None) -> Outcome:
+def fit_frank_wolfe(
+    risk: Risk, oracle: Oracle, settings: FrankWolfeSettings, start: Model | None = None
+) -> FrankWolfeResult:
     descent = _Descent(risk, settings, start)
     with tqdm(total=settings.max_passes, unit="pass", disable=None, leave=False, delay=1) as progress:
         stalled = False
@@ -56,14 +58,14 @@ def fit_frank_wolfe(risk: Risk, oracle: Oracle, settings: Settings, start: Model
             steepest = point.scale * float(found.upper_bound + found.allowance / 2) / risk.weight
             gap = max(float(np.vdot(descent.slopes(point), descent.shares)) + settings.radius * steepest, 0)
             if gap <= settings.tol or descent.n_passes >= settings.max_passes or stalled:
-                return Outcome(Pass(point.model, found), gap, descent.n_passes)
+                return FrankWolfeResult(Pass(point.model, found), gap, descent.n_passes)
             is_capped = descent.step(winner)
             stalled = point.loss - descent.point.loss <= (_STALL * settings.tol if is_capped else 0)
             progress.update(descent.n_passes - progress.n)
 
 
 def choose_radius(
-    risk: Risk, oracle: Oracle, settings: Settings, unit: float, calibration: float
+    risk: Risk, oracle: Oracle, settings: FrankWolfeSettings, unit: float, calibration: float
 ) -> tuple[float, Model | None]:
     """The best radius for a held-out fifth of the rows, along a warm-started path, and the model there."""
     kept, held_out = risk.changed(part="pilot"), risk.changed(part="held out", temperature=None)
@@ -85,7 +87,7 @@ def choose_radius(
 class _Descent:
     """The current point, and the steps that lower it. No step raises the loss or leaves the hull."""
 
-    def __init__(self, risk: Risk, settings: Settings, start: Model | None) -> None:
+    def __init__(self, risk: Risk, settings: FrankWolfeSettings, start: Model | None) -> None:
         self.risk, self.settings = risk, settings
         start = start or Model(((),), risk.zero_model().coefficients + settings.centre)
         self.point, self.n_passes, self.n_steps = risk.at(start), 1, 0

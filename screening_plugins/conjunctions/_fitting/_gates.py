@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from screening_plugins._sampling import in_bag
-from screening_plugins.conjunctions._fitting._rows import Problem, Rows
+from screening_plugins.conjunctions._fitting._rows import Problem, RowBlock
 from screening_plugins.conjunctions._fitting._thresholds import Values, spread_thresholds
 from screening_plugins.conjunctions._limits import MAX_GATES
 from screening_plugins.conjunctions._rule import (
@@ -138,11 +138,11 @@ def _affordable_bins(n_columns: int) -> int:
     return 32 if n_columns <= 12 else 16 if n_columns <= 30 else 8 if n_columns <= 64 else 4
 
 
-def _is_sparse(rows: Rows) -> bool:
+def _is_sparse(rows: RowBlock) -> bool:
     return rows.table.sparse is not None
 
 
-def _stored_columns(rows: Rows) -> np.ndarray:
+def _stored_columns(rows: RowBlock) -> np.ndarray:
     """A hashed text matrix has a million columns, nearly all of them empty."""
     table = rows.table
     return np.arange(table.n_columns) if table.sparse is None else np.flatnonzero(np.diff(table.csc.indptr))
@@ -160,7 +160,7 @@ def _present(values: np.ndarray, is_categorical: bool) -> np.ndarray:
     return values[values >= 0 if is_categorical else ~np.isnan(values)].astype(np.float64)
 
 
-def _propose(rows: Rows, columns: list[int], rate: float) -> list[_Proposal]:
+def _propose(rows: RowBlock, columns: list[int], rate: float) -> list[_Proposal]:
     table, sampled_rows = rows.table, in_bag(0, 0, rows.index, rate)
     proposals = []
     for column in columns:
@@ -182,7 +182,7 @@ def _merge_proposals(parts: tuple[_Proposal, ...]) -> np.ndarray:
     return np.unique(np.concatenate([part.sampled for part in parts]))
 
 
-def _count(rows: Rows, columns: list[int], proposed: list[np.ndarray]) -> list[_Census]:
+def _count(rows: RowBlock, columns: list[int], proposed: list[np.ndarray]) -> list[_Census]:
     table, censuses = rows.table, []
     for column, values in zip(columns, proposed, strict=True):
         (_, stored), is_categorical = stored_entries(table, column), table.schema.is_categorical(column)

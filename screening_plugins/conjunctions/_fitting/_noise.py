@@ -22,7 +22,7 @@ _LEAST_NOISE = 1e-3
 _ROWS_AT_ONCE = 4096
 
 
-class Noise(NamedTuple):
+class ResidualNoise(NamedTuple):
     """The noise at a point.
 
     A row's expected variance is its output's `dispersion` times its unweighted hessian. Its own weight is
@@ -41,7 +41,7 @@ class Noise(NamedTuple):
         return max(self.step * 2**20, 1e-300)
 
 
-def measure_noise(risk: Risk, point: Point) -> Noise:
+def measure_noise(risk: Risk, point: Point) -> ResidualNoise:
     *largest, has_units = np.max(risk.blocks.gather(_survey, point.probe), axis=0).tolist()
     steps = [exact_step(risk.n_rows * value) for value in largest]
     squares, hessians, weighted = risk.blocks.sum(_sum_moments, point.probe, steps)
@@ -53,20 +53,22 @@ def measure_noise(risk: Risk, point: Point) -> Noise:
     correlation = max(risk.blocks.gather(_correlation, point.probe, dispersion)) if has_units else 0.0
     step = exact_step(risk.n_rows * risk.cluster_size * max(largest[0], dispersion.max() * largest[1]))
     score = risk.cluster_size * float(dispersion[:, 0] @ hessians) / (weighted.sum() or 1)
-    return Noise(dispersion, correlation, risk.cluster_size, step, point.scale * score)
+    return ResidualNoise(dispersion, correlation, risk.cluster_size, step, point.scale * score)
 
 
-def covariances(risk: Risk, point: Point, noise: Noise, terms: Sequence[Term]) -> np.ndarray:
+def covariances(risk: Risk, point: Point, noise: ResidualNoise, terms: Sequence[Term]) -> np.ndarray:
     """Of the terms' sums of gradients, within each output: (n_outputs, n_terms, n_terms)."""
     return point.scale**2 * risk.blocks.sum(_covariances, point.probe, noise, terms)
 
 
-def variance_sums(risk: Risk, point: Point, noise: Noise, terms: Sequence[Term]) -> np.ndarray:
+def variance_sums(risk: Risk, point: Point, noise: ResidualNoise, terms: Sequence[Term]) -> np.ndarray:
     """Over each term's rows, the sums of the variances and of the expected ones: (2, n_outputs, n_terms)."""
     return risk.blocks.sum(_variance_sums, point.probe, noise, terms).reshape(2, -1, len(terms))
 
 
-def standardising_residuals(block: Block, probe: Probe, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
+def standardising_residuals(
+    block: Block, probe: Probe, noise: ResidualNoise
+) -> tuple[np.ndarray, np.ndarray]:
     """Gradients, and variances to stand in for hessians: the Newton score is then the standardised one.
 
     Each variance is raised as if a conjunction held on all of its row's unit, which is the worst case.
@@ -107,7 +109,7 @@ def _correlation(block: Block, probe: Probe, dispersion: np.ndarray) -> float:
     return min(max(sum_over_pairs(block.summands(probe)[1]) / most, 0.0), 1.0) if most > 0 else 0.0
 
 
-def _variances(block: Block, probe: Probe, noise: Noise) -> np.ndarray:
+def _variances(block: Block, probe: Probe, noise: ResidualNoise) -> np.ndarray:
     """Each row's variance and expected variance: (2, n_outputs, n_rows)."""
 
     def compute() -> np.ndarray:
@@ -118,11 +120,11 @@ def _variances(block: Block, probe: Probe, noise: Noise) -> np.ndarray:
     return block.remembered("variances", probe.key, compute)
 
 
-def _variance_sums(block: Block, probe: Probe, noise: Noise, terms: Sequence[Term]) -> np.ndarray:
+def _variance_sums(block: Block, probe: Probe, noise: ResidualNoise, terms: Sequence[Term]) -> np.ndarray:
     return block.sum_over(terms, np.vstack(list(_variances(block, probe, noise))))
 
 
-def _covariances(block: Block, probe: Probe, noise: Noise, terms: Sequence[Term]) -> np.ndarray:
+def _covariances(block: Block, probe: Probe, noise: ResidualNoise, terms: Sequence[Term]) -> np.ndarray:
     variances, units = _variances(block, probe, noise)[0], block.rows.units
     independent = block.gram(terms, variances)
     if units is None or not noise.correlation:

@@ -15,7 +15,7 @@ from screening_plugins.conjunctions._certificate import Certificate
 from screening_plugins.conjunctions._checker._verify import check
 from screening_plugins.conjunctions._fitting._blocks import Blocks
 from screening_plugins.conjunctions._fitting._gates import GateSet
-from screening_plugins.conjunctions._fitting._sums import Block, Model, Objective, Probe, exact_step
+from screening_plugins.conjunctions._fitting._sums import Block, Model, Probe, RiskObjective, exact_step
 from screening_plugins.conjunctions._rule import Term
 from screening_plugins.conjunctions._stop import Stop
 
@@ -58,14 +58,16 @@ class Solution(NamedTuple):
 class Risk:
     monotone: tuple[int, ...] = ()  # for each column, 1 if the margin may only rise with it, or -1, or 0
 
-    def __init__(self, blocks: Blocks, n_rows: int, objective: Objective, cluster_size: float = 1.0) -> None:
+    def __init__(
+        self, blocks: Blocks, n_rows: int, objective: RiskObjective, cluster_size: float = 1.0
+    ) -> None:
         self.blocks, self.n_rows, self.cluster_size = blocks, n_rows, cluster_size
         self.largest_weight = max(blocks.gather(Block.largest_weight))
         self._aim(objective)
         self.row_weight = self.weight / n_rows
         self._curvature: tuple[Any, np.ndarray] | None = None  # the latest, which is often asked for again
 
-    def _aim(self, objective: Objective) -> None:
+    def _aim(self, objective: RiskObjective) -> None:
         self.objective = objective
         self.weight = float(self.weight_sums([()])[0])
 

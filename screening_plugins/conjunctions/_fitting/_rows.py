@@ -66,7 +66,7 @@ class Given:
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class RowBlock:
     """One block's rows of positive weight. `first` counts such rows in the blocks before it.
 
     `weights` are those of the fit, and `given_weights` those before classes were weighed. Rows that share one
@@ -98,9 +98,9 @@ class Rows:
             pilot[self.fold[0]], held_out[self.fold[1]] = True, True
         return {"all": np.ones(len(self.y), bool), "pilot": pilot, "held out": held_out}
 
-    def take(self, rows: np.ndarray) -> Rows:
+    def take(self, rows: np.ndarray) -> RowBlock:
         offsets = None if self.offsets is None else self.offsets.take(rows, axis=1)
-        return Rows(
+        return RowBlock(
             self.table.take(rows), self.y[rows], self.weights[rows], self.given_weights[rows], offsets, 0
         )
 
@@ -116,7 +116,7 @@ class Rows:
 
 
 class Problem(NamedTuple):
-    """Blocks of `Rows`, and what they share. `classes` is None unless the targets are class labels.
+    """Blocks of `RowBlock`, and what they share. `classes` is None unless the targets are class labels.
 
     The user's weights were divided by `weight_unit`. Where blocks do not know their rows' units, each row
     stands for `cluster_size` rows that are not independent.
@@ -131,7 +131,7 @@ class Problem(NamedTuple):
     cluster_size: float = 1.0
     has_log_link: bool = False  # so offsets are the logs of exposures
 
-    def of_rows(self, rows: Rows) -> Problem:
+    def of_rows(self, rows: RowBlock) -> Problem:
         """The same task on other rows, which are in memory."""
         return self._replace(rows=LocalBlock(rows), n_rows=len(rows.y))
 
@@ -258,7 +258,7 @@ def _merge_schemas(schemas: list[Schema]) -> Schema:
     return replace(schemas[0], categories=categories, times=times, rendered=rendered, day_first=day_first)
 
 
-def conform(given: Given, schema: Schema, classes: np.ndarray | None, n_outputs: int, first: int) -> Rows:
+def conform(given: Given, schema: Schema, classes: np.ndarray | None, n_outputs: int, first: int) -> RowBlock:
     table = given.table if given.table.schema == schema else read_like(given.X, schema)
     counted, n_rows = given.counted, table.n_rows
     if classes is None:
@@ -271,22 +271,22 @@ def conform(given: Given, schema: Schema, classes: np.ndarray | None, n_outputs:
     if len(y) < n_rows:
         table, weights = table.take(counted), weights[counted]
         offsets = None if offsets is None else offsets[:, counted]
-    return Rows(table, y, weights, weights, offsets, first)
+    return RowBlock(table, y, weights, weights, offsets, first)
 
 
-def _class_totals(rows: Rows, n_classes: int) -> np.ndarray:
+def _class_totals(rows: RowBlock, n_classes: int) -> np.ndarray:
     return np.bincount(rows.y.astype(np.intp), rows.weights, n_classes)
 
 
-def _weigh_classes(rows: Rows, factors: np.ndarray) -> Rows:
+def _weigh_classes(rows: RowBlock, factors: np.ndarray) -> RowBlock:
     return replace(rows, weights=rows.weights * factors[rows.y.astype(np.intp)])
 
 
-def _largest_weight(rows: Rows) -> float:
+def _largest_weight(rows: RowBlock) -> float:
     return float(rows.weights.max())
 
 
-def _scale_weights(rows: Rows, unit: float) -> Rows:
+def _scale_weights(rows: RowBlock, unit: float) -> RowBlock:
     return replace(rows, weights=rows.weights / unit)
 
 
@@ -296,5 +296,5 @@ def check_targets(problem: Problem, loss: Loss) -> None:
         loss.check_training_targets(np.concatenate(problem.rows.gather(_target_range)))
 
 
-def _target_range(rows: Rows) -> np.ndarray:
+def _target_range(rows: RowBlock) -> np.ndarray:
     return np.array([rows.y.min(), rows.y.max()])

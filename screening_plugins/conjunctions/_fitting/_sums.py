@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from screening_plugins.conjunctions._fitting._gate_matrix import gate_matrix
-from screening_plugins.conjunctions._fitting._rows import Rows
+from screening_plugins.conjunctions._fitting._rows import RowBlock
 from screening_plugins.conjunctions._rule import Condition, Term, rule_column
 from screening_plugins.losses import Loss
 from screening_plugins.losses._tilted import tilt
@@ -55,7 +55,7 @@ class Model:
         return Model(tuple(self.terms[index] for index in positions), self.coefficients[:, positions])
 
 
-class Objective(NamedTuple):
+class RiskObjective(NamedTuple):
     """A loss, tilted if there is a temperature, over "all", the "pilot" or the "held out" rows."""
 
     loss: Loss
@@ -67,7 +67,7 @@ class Objective(NamedTuple):
 class Probe:
     """An objective at a model. A tilt is taken of the loss less `shift`, so that it cannot overflow."""
 
-    objective: Objective
+    objective: RiskObjective
     model: Model
     shift: float = 0.0
     steps: tuple[float, ...] = ()  # the grids of values, gradients and hessians
@@ -77,7 +77,7 @@ class Probe:
 class Block:
     """A block's rows and gates. Its methods are pure: it only remembers results to save time."""
 
-    def __init__(self, rows: Rows, conditions: Sequence[Condition], sparse: bool) -> None:
+    def __init__(self, rows: RowBlock, conditions: Sequence[Condition], sparse: bool) -> None:
         self.rows, self.gates = rows, gate_matrix(rows.table, conditions, sparse)
         self.y, self.offsets = np.ascontiguousarray(rows.y), rows.offsets
         self._latest: dict[str, tuple[Any, Any]] = {}

@@ -16,17 +16,17 @@ _PACKING_WORK = 100_000_000
 _MAX_PACKED_CODES = 32
 
 
-class Column(NamedTuple):
+class CodedColumn(NamedTuple):
     gates: np.ndarray
     members: np.ndarray  # (gates, codes)
 
 
-def describe_columns(gates: CodedGates) -> list[Column]:
+def describe_columns(gates: CodedGates) -> list[CodedColumn]:
     starts = zip(gates.first_gates, gates.members, strict=False)
-    return [Column(np.arange(first, first + len(members)), members) for first, members in starts]
+    return [CodedColumn(np.arange(first, first + len(members)), members) for first, members in starts]
 
 
-def find_columns(gates: Gates) -> tuple[np.ndarray, list[Column]]:
+def find_columns(gates: Gates) -> tuple[np.ndarray, list[CodedColumn]]:
     """Codes and columns, recovered from nested and exclusive gates if the matrix is plain."""
     if isinstance(gates, CodedGates):
         return gates.codes, describe_columns(gates)
@@ -40,7 +40,7 @@ def find_columns(gates: Gates) -> tuple[np.ndarray, list[Column]]:
         # Sorted codes make thresholds ranges, which are the cheapest sets to sum.
         order = np.lexsort(members)
         column[:] = np.argsort(order).astype(np.uint8).take(column)
-        columns.append(Column(own, members[:, order]))
+        columns.append(CodedColumn(own, members[:, order]))
     return codes.copy(), columns
 
 
@@ -51,7 +51,7 @@ def count_row_work(n_columns: int, n_rows: int, degree: int) -> int:
 class Packing:
     """Joins columns of few codes, so that one pass over the rows serves several of their tuples."""
 
-    def __init__(self, columns: Sequence[Column], n_rows: int, degree: int) -> None:
+    def __init__(self, columns: Sequence[CodedColumn], n_rows: int, degree: int) -> None:
         self._n_codes = [column.members.shape[1] for column in columns]
         costly = count_row_work(len(columns), n_rows, degree) > _PACKING_WORK
         # Past this, a histogram would have many more cells than there are rows.
@@ -69,13 +69,13 @@ class Packing:
         self.columns = [self._join([columns[index] for index in group]) for group in self._groups]
 
     @staticmethod
-    def _join(parts: list[Column]) -> Column:
+    def _join(parts: list[CodedColumn]) -> CodedColumn:
         if len(parts) == 1:
             return parts[0]
         digits = np.indices([part.members.shape[1] for part in parts]).reshape(len(parts), -1)
         gates = np.concatenate([part.gates for part in parts])
         members = np.concatenate([part.members[:, codes] for part, codes in zip(parts, digits, strict=True)])
-        return Column(np.sort(gates), members[np.argsort(gates)])
+        return CodedColumn(np.sort(gates), members[np.argsort(gates)])
 
     def apply(self, codes: np.ndarray) -> np.ndarray:
         packed = codes[[group[0] for group in self._groups]]
@@ -98,7 +98,7 @@ class TermTables:
     That spelling always extends the spelling of a shorter term.
     """
 
-    def __init__(self, columns: Sequence[Column]) -> None:
+    def __init__(self, columns: Sequence[CodedColumn]) -> None:
         lengths = [len(column.gates) for column in columns]
         self._stops = np.cumsum(lengths, dtype=np.intp)
         self._gates = np.concatenate(

@@ -21,8 +21,8 @@ from screening_plugins.conjunctions._matrix import CodedGates, read_residuals
 from screening_plugins.conjunctions._search._bounds import Buckets
 from screening_plugins.conjunctions._search._columns import Packing, describe_columns
 from screening_plugins.conjunctions._search._encoding import Encoding, find_peaks, sum_pairs
-from screening_plugins.conjunctions._search._histogram import Batch, HistogramSearch, Planner
-from screening_plugins.conjunctions._search._request import Candidate, Request, read_degree
+from screening_plugins.conjunctions._search._histogram import HistogramSearch, Planner, TupleBatch
+from screening_plugins.conjunctions._search._request import Finding, Request, read_degree
 from screening_plugins.conjunctions._search._sparse import cut_slices
 from screening_plugins.native import _search as native
 from screening_plugins.native._common import count_threads, thread_pool
@@ -140,7 +140,7 @@ class _RemoteRows:
         return np.asarray(self.reduce(functools.partial(self.summer.buckets, buckets, output)))
 
     def score(
-        self, query: native.Query, batch: Batch, terms: Sequence[native.Terms], best: np.ndarray | None
+        self, query: native.Query, batch: TupleBatch, terms: Sequence[native.Terms], best: np.ndarray | None
     ) -> None:
         starts = np.append(0, batch.cells.cumsum()) * query.n_outputs
         for first, last in cut_slices(starts, _CELLS_A_MESSAGE):
@@ -181,7 +181,7 @@ class DistributedSearcher:
         budget: float | None = None,
         pool_size: int = 1,
         gradient_error: Any = 0,
-    ) -> tuple[Certificate, list[Candidate]]:
+    ) -> tuple[Certificate, list[Finding]]:
         """`residuals` holds a future of (gradients, hessians or None) for each block."""
         request = Request(lam, budget, pool_size, gradient_error)
         if len(residuals) != len(self._blocks):

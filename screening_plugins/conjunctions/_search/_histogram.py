@@ -16,7 +16,7 @@ from screening_plugins.conjunctions._limits import SLICE_WORK
 from screening_plugins.conjunctions._matrix import Gates
 from screening_plugins.conjunctions._search._bounds import Buckets, Outcome, conclude, exact_score
 from screening_plugins.conjunctions._search._columns import (
-    Column,
+    CodedColumn,
     Packing,
     TermTables,
     count_row_work,
@@ -38,7 +38,7 @@ _TUPLES_A_BOUND = 200
 _SHARE_WORTH_KEEPING = 0.9
 
 
-class Batch(NamedTuple):
+class TupleBatch(NamedTuple):
     """Tuples of columns, a row each and ascending, with what each of them takes for one output."""
 
     tuples: np.ndarray
@@ -46,16 +46,16 @@ class Batch(NamedTuple):
     volumes: np.ndarray
     costs: np.ndarray
 
-    def take(self, rows: np.ndarray | slice) -> "Batch":
-        return Batch(*(values[rows] for values in self))
+    def take(self, rows: np.ndarray | slice) -> "TupleBatch":
+        return TupleBatch(*(values[rows] for values in self))
 
 
-class Rows(Protocol):
+class HistogramSource(Protocol):
     def sum_buckets(self, buckets: Buckets, output: int) -> np.ndarray:
         """`Buckets.sum_by_code` over all rows."""
 
     def score(
-        self, query: native.Query, batch: Batch, terms: Sequence[native.Terms], best: np.ndarray | None
+        self, query: native.Query, batch: TupleBatch, terms: Sequence[native.Terms], best: np.ndarray | None
     ) -> None:
         """Rank each tuple's best conjunction, and write its score to `best`."""
 
@@ -70,7 +70,7 @@ class LocalRows:
         return buckets.sum_by_code(output, self.residuals[output], self.codes, self.n_codes)
 
     def score(
-        self, query: native.Query, batch: Batch, terms: Sequence[native.Terms], best: np.ndarray | None
+        self, query: native.Query, batch: TupleBatch, terms: Sequence[native.Terms], best: np.ndarray | None
     ) -> None:
         size = SLICE_WORK * query.n_threads // query.n_outputs
         for first, last in cut_slices(np.append(0, batch.costs.cumsum()), size):
@@ -82,14 +82,14 @@ class LocalRows:
 class Planner:
     """Lists and prices the tuples of a table's columns. It depends on no residuals, so queries share it."""
 
-    def __init__(self, columns: Sequence[Column], n_rows: int, degree: int) -> None:
+    def __init__(self, columns: Sequence[CodedColumn], n_rows: int, degree: int) -> None:
         self.columns, self.n_rows, self.degree = columns, n_rows, degree if columns else 0
         self.n_codes = np.array([column.members.shape[1] for column in columns], np.int32)
         self.terms = TermTables(columns)
         self._used = np.flatnonzero([len(column.gates) for column in columns]).astype(np.int32)
-        self._listed: dict[int, Batch | None] = {}
+        self._listed: dict[int, TupleBatch | None] = {}
 
-    def price(self, tuples: np.ndarray) -> Batch:
+    def price(self, tuples: np.ndarray) -> TupleBatch:
         """Drops the tuples that hold no conjunction which a shorter one does not spell."""
         self.terms.extend_to(tuples.shape[1])
         cells, volumes, scored = np.ones((3, len(tuples)))
@@ -107,18 +107,18 @@ class Planner:
         costs = self.n_rows + _TUPLE_WORK + _CELL_WORK * cells + scored
         # Capped where a tuple is left out anyway, so that everything fits an integer.
         sizes = (np.minimum(values[exists], 2**40).astype(np.int64) for values in (cells, volumes, costs))
-        return Batch(tuples[exists], *sizes)
+        return TupleBatch(tuples[exists], *sizes)
 
     def keeping(self, is_kept: np.ndarray) -> "Planner":
         """A planner for the same columns with only some of the gates, which are marked column by column."""
         marks = np.split(is_kept, np.cumsum([len(column.gates) for column in self.columns])[:-1])
         columns = [
-            Column(column.gates[own], column.members[own])
+            CodedColumn(column.gates[own], column.members[own])
             for column, own in zip(self.columns, marks, strict=True)
         ]
         return Planner(columns, self.n_rows, self.degree)
 
-    def list_all(self, degree: int) -> Batch | None:
+    def list_all(self, degree: int) -> TupleBatch | None:
         """Every tuple, or None if there are too many to list."""
         if degree not in self._listed:
             if degree == 1:
@@ -128,14 +128,14 @@ class Planner:
                 self._listed[degree] = None if shorter is None else self._append_each(shorter.tuples)
         return self._listed[degree]
 
-    def _append_each(self, tuples: np.ndarray) -> Batch | None:
+    def _append_each(self, tuples: np.ndarray) -> TupleBatch | None:
         counts = len(self._used) - np.searchsorted(self._used, tuples[:, -1])
         if counts.sum() * (tuples.shape[1] + 1) > _MAX_LISTED:
             return None
         last = self._used[count_up_to(len(self._used), counts)]
         return self.price(np.column_stack([np.repeat(tuples, counts, axis=0), last]))
 
-    def list_promising(self, parents: np.ndarray, budget: int) -> Batch:
+    def list_promising(self, parents: np.ndarray, budget: int) -> TupleBatch:
         """As many extensions of the parents, which come best first, as one output can afford."""
         used, n_tuples = self._used, min(budget // (self.n_rows + _TUPLE_WORK), _MAX_LISTED // 8)
         parents = parents[: 2 * n_tuples // len(used) + 1]
@@ -150,7 +150,9 @@ class Planner:
 class HistogramSearch:
     """One query. Each degree is searched whole if the budget allows, or else around the best of the last."""
 
-    def __init__(self, planner: Planner, rows: Rows, query: native.Query, encoding: Encoding) -> None:
+    def __init__(
+        self, planner: Planner, rows: HistogramSource, query: native.Query, encoding: Encoding
+    ) -> None:
         self._planner, self._rows, self._query, self._encoding = planner, rows, query, encoding
         self._buckets = Buckets(encoding, query.totals)
 
@@ -191,7 +193,9 @@ class HistogramSearch:
                 return
         self._planner, self._reaches = self._planner.keeping(is_kept), self._reaches[is_kept]
 
-    def _choose_part(self, whole: Batch | None, parents: np.ndarray, degree: int, budget: int) -> Batch:
+    def _choose_part(
+        self, whole: TupleBatch | None, parents: np.ndarray, degree: int, budget: int
+    ) -> TupleBatch:
         if whole is not None and _fits(small := whole.take(whole.volumes <= MAX_VOLUME), budget):
             return small
         # The gap is open either way, so later degrees get their share: the next two, as few rules are longer.
@@ -211,7 +215,7 @@ class HistogramSearch:
         return np.concatenate([self._buckets.reach(output, gates) for gates in by_gate])
 
 
-def _fits(batch: Batch, budget: int) -> bool:
+def _fits(batch: TupleBatch, budget: int) -> bool:
     return bool(batch.costs.sum() <= budget and batch.volumes.max(initial=0) <= MAX_VOLUME)
 
 

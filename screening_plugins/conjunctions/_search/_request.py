@@ -17,7 +17,7 @@ from screening_plugins.native._search import Query, Ranked
 _MAX_BUDGET = 2**62
 
 
-class Candidate(NamedTuple):
+class Finding(NamedTuple):
     """A good conjunction. The sums are over its rows; `sum_hessians` is 0 for the correlation score."""
 
     conjunction: tuple[int, ...]
@@ -63,7 +63,7 @@ class Request:
 
     def answer(
         self, query: Query, encoding: Encoding, outcome: Outcome, degree: int, method: str, data_hash: str
-    ) -> tuple[Certificate, list[Candidate]]:
+    ) -> tuple[Certificate, list[Finding]]:
         # Only positive scores are ranked. With none, the first conjunction of all wins the tie.
         ranked = query.ranked() or [Ranked((), 0, *query.totals[0].tolist())]
         conjunction, output, gradient, hessian = ranked[0]
@@ -96,7 +96,7 @@ class Request:
         return certificate, _decode(ranked, encoding, query.totals)
 
 
-def _decode(ranked: list[Ranked], encoding: Encoding, totals: np.ndarray) -> list[Candidate]:
+def _decode(ranked: list[Ranked], encoding: Encoding, totals: np.ndarray) -> list[Finding]:
     conjunctions, outputs, gradients, hessians = zip(*ranked, strict=True)
     scores = [
         abs(float(encoding.signed_score(gradient, hessian, len(conjunction), totals[output])))
@@ -106,4 +106,4 @@ def _decode(ranked: list[Ranked], encoding: Encoding, totals: np.ndarray) -> lis
     shifts = [[encoding.unit_shift], [-encoding.gradient_shift], [-encoding.hessian_shift]]
     # The certificate stays exact where a float overflows.
     with np.errstate(over="ignore"):
-        return list(map(Candidate, conjunctions, outputs, *np.ldexp(values, shifts).tolist()))
+        return list(map(Finding, conjunctions, outputs, *np.ldexp(values, shifts).tolist()))
