@@ -27,9 +27,8 @@ def test_rules_that_trees_do_not_need_are_dropped(y):
 @pytest.mark.parametrize("objective", ["auto", lambda y, z: (expit(z) - y, expit(z) * expit(-z))])
 def test_rules_that_trees_miss_are_kept(objective, tmp_path):
     features = ConjunctionFeatures(8, objective=objective, cv=2).fit(WIDE, PARITY)
-    assert 0 < len(features.rules_) <= features.validation_.n_rules
-    # Each cell of the cube lies in one class, and four of them make up a class.
-    assert [sorted(one.column for one in rule.conditions) for rule in features.rules_[:4]] == 4 * [[0, 1, 2]]
+    assert features.rules_ == EveryRule(features.validation_.n_rules).fit(WIDE, PARITY).rules_
+    assert {one.column for rule in features.rules_ for one in rule.conditions} == {0, 1, 2}
     assert features.validation_.loss_with < features.validation_.loss_without / 2
     assert features.rules_table()[0]["held_out_target_mean"] in (0, 1)
     features.save(tmp_path / "features.json")
