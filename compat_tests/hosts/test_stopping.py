@@ -115,6 +115,18 @@ def test_copies_with_their_own_id_and_rounding_show_no_skill_in_noise(host):
     assert callback.held_out_loss_ > 0.42  # a constant has 0.5
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_very_heavy_rows_do_not_decide_the_stop(lgb, seed):
+    (X, y), (X_new, y_new) = make_table(n_rows=1000, seed=seed), make_table(n_rows=2000, seed=9)
+    data = {"weight": np.where(np.arange(len(y)) < 3, 1e5, 1)}
+    models = [
+        lgb.fit(X, y, rule, rounds, data=data, learning_rate=0.1)
+        for rule, rounds in ((None, LIMIT), (False, 100))
+    ]
+    ours, plain = (mean_squared_error(y_new, lgb.predict(model, X_new)) for model in models)
+    assert ours < 1.1 * plain
+
+
 def test_rows_that_are_equal_by_chance_are_not_merged(host):
     X, y = make_table("binary", 1500)
     X = X.round()

@@ -50,10 +50,6 @@ class HostRun(Protocol):
 class HostPilot(Protocol):
     """Rounds on a booster that the user never sees. Under `Access.ROWS` it also has its `rows`."""
 
-    @property
-    def held_out(self) -> Any:
-        """What takes the held-out rows' loss: under `Access.ROWS`, a `HeldOutLoss`."""
-
     def grow(self) -> Round: ...
 
     def held_out_loss(self) -> float:

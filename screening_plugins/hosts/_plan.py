@@ -21,7 +21,7 @@ from screening_plugins.hosts._units import split_rows
 from screening_plugins.screening._params import LearnedScreening
 from screening_plugins.selection._defaults import HOSTS, Candidate
 from screening_plugins.selection._held_out import greedy_weights
-from screening_plugins.selection._hosts import HostPolicy, Member
+from screening_plugins.selection._hosts import HostPolicy, Member, weight_limit
 from screening_plugins.selection._racing import Race
 from screening_plugins.selection._report import PilotReport
 from screening_plugins.selection._trial import Trial
@@ -32,7 +32,8 @@ class RecordedPilot:
 
     def __init__(self, pilot: HostPilot, trial: Trial, keeps_trees: bool) -> None:
         self.pilot: Any = pilot
-        self._trial, self._n_rounds, self.held_out = trial, 0, pilot.held_out
+        self._trial, self._n_rounds = trial, 0
+        self.held_out: Any = self.pilot.rows.held_out if hasattr(pilot, "rows") else None  # outlives it
         self.initial_loss = pilot.held_out_loss()
         self._margins = {0: pilot.held_out_margins()}  # by round
         # The rounds so far, and the training rows' margins after the one of least loss.
@@ -76,7 +77,11 @@ class Plan:
         shapes = [name for name, shape in HOSTS.shapes.items() if self._changes[name] or not shape.settings]
         # A custom objective's loss is known only along a pilot's own path.
         can_blend = access == Access.ROWS and not engine.custom_objective
+        self._most_weight = self._limit_weights() if can_blend else math.inf
+        loss = self.settings.loss
+        self._floor = 0.0 if can_blend and loss and not loss.has_log_link else math.nan
         self._policy = HostPolicy(
+            host=self.settings.host,
             folds=self._folds,
             n_rows=n_rows,
             unit_size=units.size,
@@ -174,13 +179,37 @@ class Plan:
             bar=bar,
             stride=self._policy.stride,
             score=self._score,
+            floor=self._floor,
+            bolder=self._policy.bolder,
         )
         return race
 
     def _start_pilot(self, candidate: Candidate, fold: Fold) -> HostPilot:
         owners = np.full(self._engine.data.labels.shape[1], -1)
         owners[fold.train] = fold.train if self._owners is None else self._owners[fold.train]
-        return self._engine.start_pilot(self._recipe(candidate, owners, self._policy.stride), fold.held_out)
+        pilot: Any = self._engine.start_pilot(
+            self._recipe(candidate, owners, self._policy.stride), fold.held_out
+        )
+        if self._most_weight < math.inf:
+            pilot.rows.discount_held_out(
+                self._most_weight / self._weights[fold.held_out].clip(self._most_weight)
+            )
+        return pilot
+
+    def _limit_weights(self) -> float:
+        data, total = self._engine.data, self._engine.cluster.total
+        # A worker without rows has no weights either.
+        if not total(np.array([float(data.weights is not None)]))[0]:
+            return math.inf
+        self._weights = np.zeros(0) if data.weights is None else data.weights.clip(0)
+        if (limit := weight_limit(self._weights, total)) < math.inf:
+            sums = total(
+                np.array([self._weights[fold.held_out].clip(0, limit).sum() for fold in self._folds])
+            )
+            self._folds = [
+                fold._replace(weight=float(own)) for fold, own in zip(self._folds, sums, strict=True)
+            ]
+        return limit
 
     def _recipe(self, candidate: Candidate, owners: np.ndarray | None, stride: float) -> Recipe:
         screener = new_screener(LearnedScreening(), self._engine, candidate.threshold, stride)

@@ -238,6 +238,15 @@ class TrainingRows:
         assert self._held_out is not None
         return self.margins[:, self._held_out.rows]
 
+    def discount_held_out(self, factors: np.ndarray) -> None:
+        """Multiply the held-out rows' weights, under a built-in objective."""
+        assert self._held_out is not None and isinstance(self._objective, BuiltInObjective)
+        rows, weights = self._held_out.rows, self._objective.full_weights.astype(np.float32)
+        weights[:, rows] *= factors
+        objective = self._objective._replace(weights=weights)
+        self._held_out = HeldOutLoss(objective, rows, None, self.cluster)
+        self.set_objective(objective)
+
     @property
     def held_out(self) -> HeldOutLoss | None:
         return self._held_out

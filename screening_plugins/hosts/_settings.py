@@ -30,6 +30,8 @@ class Obstacle(NamedTuple):
 class HostSettings(Protocol):
     """A host's parameters at one moment. Two are equal if no parameter differs."""
 
+    host: str
+
     @property
     def learning_rate(self) -> float: ...
 

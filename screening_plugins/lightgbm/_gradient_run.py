@@ -37,7 +37,7 @@ class LightGBMGrower:
         recipe: Recipe,
     ) -> None:
         self.rows, self._screener, self._bin_counts = rows, recipe.screener, bin_counts
-        self.recipe, self.held_out, self.held_out_margins = recipe, rows.held_out, rows.held_out_margins
+        self.recipe, self.held_out_margins = recipe, rows.held_out_margins
         self._own_subsample = recipe.subsample if settings.subsample == 1 else 1.0
         self._owner_share = 1.0
         if recipe.owners is not None:

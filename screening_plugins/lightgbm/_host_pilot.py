@@ -37,7 +37,7 @@ class LightGBMPilot:
         booster = new_booster(params, subset(dataset, train), metric=metric, learning_rate=rate)
         booster.add_valid(subset(dataset, held_out), "held out")
         self._host, self._shapes = Host(booster), [(data.n_outputs, len(rows)) for rows in (train, held_out)]
-        self.held_out = (
+        self._judge = (
             None if objective is None else HeldOutLoss(objective, held_out, data.weights, self._cluster)
         )
 
@@ -65,12 +65,12 @@ class LightGBMPilot:
     def held_out_loss(self) -> float:
         if not self._has_grown:
             return math.inf
-        if self.held_out is None:
+        if self._judge is None:
             results = self._run.evaluate(1, "held out", None)
             loss = np.mean([1 - result[2] if result[3] else result[2] for result in results])
             return float(self._cluster.total(np.array([loss * self._share]))[0])
         margins, gradients = self.held_out_margins(), None
         if isinstance(self._objective, CustomObjective):
-            self._margins[:, self.held_out.rows] = margins
-            gradients = self._objective.derivatives(self._margins)[0][:, self.held_out.rows]
-        return self.held_out.loss(margins, gradients)
+            self._margins[:, self._judge.rows] = margins
+            gradients = self._objective.derivatives(self._margins)[0][:, self._judge.rows]
+        return self._judge.loss(margins, gradients)

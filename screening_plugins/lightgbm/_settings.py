@@ -60,6 +60,8 @@ SCORING = (
 
 
 class LightGBMSettings(dict[str, str]):
+    host = "lightgbm"
+
     def __init__(self, model_text: str) -> None:
         section = model_text[model_text.rindex("\nparameters:\n") :]
         super().__init__(re.findall(r"^\[(\w+): (.*)\]$", section, re.MULTILINE))

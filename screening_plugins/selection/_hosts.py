@@ -9,11 +9,15 @@ import numpy as np
 from screening_plugins.data._splits import Fold
 from screening_plugins.selection._defaults import HOSTS, Candidate
 from screening_plugins.selection._racing import HIGHEST_THRESHOLD, Race
-from screening_plugins.selection._trial import STRIDE_POWER, Trial
+from screening_plugins.selection._trial import Trial
 
 LARGE_UNIT = 3  # rows of a group or period
 FURTHER_ROUNDS = 0.1  # on all rows, after a pilot's own trees, as a share of those
 GAIN_THRESHOLD = 0.4  # where splits can be scored only by their recorded gains
+FEWEST_EFFECTIVE_ROWS = 100  # of the held-out weights; or a tenth of the rows, if that is less
+# A member's steps are longer by this power of 1 / its weight. At 1, a blend takes the rounds of one run.
+# XGBoost's smaller leaves lose more by long steps, and screening adds less to the time of its rounds.
+MEMBER_STRIDE_POWER = {"lightgbm": 1.0, "xgboost": 0.5}
 
 
 class Member(NamedTuple):
@@ -28,6 +32,7 @@ class Member(NamedTuple):
 class HostPolicy(NamedTuple):
     """What is known before the pilots."""
 
+    host: str
     folds: Sequence[Fold]
     n_rows: int
     unit_size: float
@@ -68,6 +73,9 @@ class HostPolicy(NamedTuple):
             found.append(first._replace(threshold=min(first.threshold * self.unit_size, HIGHEST_THRESHOLD)))
         return found
 
+    def bolder(self, candidate: Candidate) -> Candidate | None:
+        return self._plain if candidate.subsample < self._plain.subsample else None
+
     @property
     def _plain(self) -> Candidate:
         """The host as the user has set it up."""
@@ -80,21 +88,38 @@ class HostPolicy(NamedTuple):
         race = new_race()
         trials = race.run(self.candidates())
         # Screening and sampling slow a fit down, which only pays if it may run for long enough.
-        if self.reads_rows and self._needs_refit and race.refit_rounds(trials[0]) > self.max_rounds:
-            rivals = [rival for rival in new_race().run([self._plain]) if rival.best_rounds]
-            trials = sorted([*trials, *rivals], key=lambda trial: trial.criterion.least())
+        if self.folds and self._needs_refit and trials[0].refit_rounds > self.max_rounds:
+            if all(trial.candidate != self._plain for trial in trials):
+                trials = trials + [rival for rival in new_race().run([self._plain]) if rival.best_rounds]
+            trials = sorted(trials, key=self._least_within_limit)
         best = trials[0]
         if self.replays and best.best_rounds:
             return trials, [Member(best, math.ceil(best.best_rounds * (1 + FURTHER_ROUNDS)))]
         if blend is not None and len(trials) > 1:
-            members = [self._member(*pair) for pair in zip(trials, blend(trials), strict=True) if pair[1]]
-            # Cut short, each member must still come about as far as its pilots did.
-            needed = sum((one.trial.best_rounds - 1) * one.trial.stride / one.stride for one in members)
-            if needed + len(members) <= self.max_rounds + 1:
-                return trials, members
+            shares = [pair for pair in zip(trials, blend(trials), strict=True) if pair[1]]
+            for power in MEMBER_STRIDE_POWER[self.host], 1.0:
+                members = [_member(trial, weight, weight**-power) for trial, weight in shares]
+                if sum(member.n_rounds for member in members) <= self.max_rounds:
+                    return trials, members
         return trials, [Member(best, race.refit_rounds(best))]
 
-    def _member(self, trial: Trial, weight: float) -> Member:
-        """Its steps are as much longer as its weight is lower, so the runs together cost about one."""
-        stride = min(1 / weight, trial.stride)
-        return Member(trial, math.ceil(trial.refit_rounds / stride**STRIDE_POWER), weight, stride)
+    def _least_within_limit(self, trial: Trial) -> float:
+        """Long steps flatter a slow candidate, which counts only as far as its refit can follow."""
+        share = 1 if trial.candidate == self._plain else self.max_rounds / trial.refit_rounds
+        return trial.criterion.least(max(share * trial.best_rounds, 1))
+
+
+def _member(trial: Trial, weight: float, stride: float) -> Member:
+    stride = min(stride, trial.stride)
+    return Member(trial, math.ceil(trial.refit_rounds / stride**HOSTS.stride_power), weight, stride)
+
+
+def weight_limit(weights: np.ndarray, total: Callable[[np.ndarray], np.ndarray]) -> float:
+    """What a held-out row may weigh, lest a few decide the stop alone. `total` adds up over the workers."""
+    limit = math.inf
+    while True:
+        limited = np.minimum(weights, limit, dtype=float)
+        n_rows, first, second = total(np.array([np.count_nonzero(weights), limited.sum(), limited @ limited]))
+        if not first**2 < second * min(FEWEST_EFFECTIVE_ROWS, n_rows / 10):
+            return limit
+        limit = second / first / 2

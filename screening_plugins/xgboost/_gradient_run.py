@@ -39,7 +39,7 @@ class XGBoostGrower:
     ) -> None:
         self._bins, self._has_base_margin = bins, len(start.matrix.get_base_margin()) > 0
         self.rows, self._model, self._screener, self._matrix = rows, model, recipe.screener, start.matrix
-        self.recipe, self.held_out, self.held_out_margins = recipe, rows.held_out, rows.held_out_margins
+        self.recipe, self.held_out_margins = recipe, rows.held_out_margins
         self.round_index = start.booster.num_boosted_rounds()
         self._own_subsample = recipe.subsample if start.settings.subsample == 1 else 1.0
         self._booster, self._walker = start.booster.copy(), start.booster.copy()

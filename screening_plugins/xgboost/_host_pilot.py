@@ -52,7 +52,7 @@ class XGBoostPilot:
             if screener.access == Access.TREES
             else XGBoostPlainRun(start, screener, False)
         )
-        self.held_out = (
+        self._judge = (
             DefaultMetric(start, data, held_out)
             if objective is None
             else HeldOutLoss(objective, held_out, data.weights, cluster)
@@ -74,7 +74,7 @@ class XGBoostPilot:
         self._margins, gradients = margins[:, self._rows].astype(float), None
         if isinstance(self._objective, CustomObjective):
             gradients = self._objective.derivatives(margins)[0][:, self._rows]
-        return self.held_out.loss(self._margins, gradients)
+        return self._judge.loss(self._margins, gradients)
 
 
 class DefaultMetric:

@@ -28,6 +28,8 @@ PSEUDO_HUBER: dict[str, Any] = {"name": "reg:pseudohubererror", "pseudo_huber_pa
 class XGBoostSettings:
     """Making one refuses what no rule can work with."""
 
+    host = "xgboost"
+
     def __init__(self, booster: xgboost.Booster) -> None:
         self.text = booster.save_config()
         learner = json.loads(self.text)["learner"]
