@@ -73,3 +73,11 @@ def test_unusable_queries_are_refused(arguments, changes, message):
     rows = dict(zip(("X", "y", "groups"), queries(5, 0), strict=True))
     with pytest.raises(ValueError, match=message):
         ScreeningRanker(**arguments).fit(**rows | changes)
+
+
+@pytest.mark.parametrize("time", [None, np.arange(400)])
+def test_one_query_is_ranked_too(time):
+    X = np.random.default_rng(0).normal(size=(800, 3))
+    y = np.digitize(X[:, 0], [0, 1])
+    model = ScreeningRanker(**BRIEF).fit(X[:400], y[:400], groups=np.zeros(400), time=time)
+    assert model.score(X[400:], y[400:], groups=np.zeros(400)) > 0.95

@@ -170,3 +170,38 @@ def test_another_loss_is_refused():
     model = ScreeningRegressor(**BAGGED).fit(X, np.exp(y)).set_params(n_estimators=9, loss="gamma")
     with pytest.raises(ValueError, match="needs the loss"):
         model.fit(X, np.exp(y))
+
+
+@pytest.mark.parametrize("kind", ["plain", "groups", "X_val"])
+def test_small_batches_spoil_neither_the_model_nor_its_intervals(kind):
+    (X, y), new = waves(1300, 0), waves(3000, 1)
+    model = ScreeningRegressor(warm_start=True, **BRIEF).fit(X[:1000], y[:1000])
+    before, bounds = loss_on(model, *new), model.predict_interval(new[0], 0.99)
+    more = {
+        "groups": {"groups": np.arange(20)},
+        "X_val": dict(zip(["X_val", "y_val"], waves(200, 2), strict=True)),
+    }
+    for rows in np.arange(1000, 1300).reshape(-1, 20):
+        model.fit(X[rows], y[rows], **more.get(kind, {}))
+    assert loss_on(model, *new) < 1.02 * before
+    if kind == "X_val":
+        assert_allclose(model.eval_losses_[-1, 0], loss_on(model, *waves(200, 2)))
+    else:
+        assert_allclose(np.diff(model.predict_interval(new[0], 0.99)), np.diff(bounds), rtol=0.1)
+
+
+def test_a_small_batch_that_clearly_differs_is_followed():
+    (X, y), (X_new, y_new) = waves(1040, 0), waves(3000, 1)
+    model = ScreeningRegressor(warm_start=True, **BRIEF).fit(X[:1000], y[:1000]).fit(X[1000:], y[1000:] + 2)
+    assert abs(np.mean(model.predict(X_new) - y_new) - 2) < 0.2
+
+
+def test_intervals_outlive_a_small_batch_of_new_categories():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"shop": rng.choice(list("bcdefg"), 2000), "x": rng.normal(size=2000)})
+    y = X.x + np.where(X.shop == "c", 3, 0.3) * rng.normal(size=2000)
+    model = ScreeningRegressor(warm_start=True, **BRIEF).fit(X[20:], y[20:])
+    before = np.diff(model.predict_interval(X))
+    model.fit(X[:20].assign(shop="a"), y[:20])
+    assert np.median(np.abs(np.diff(model.predict_interval(X)) / before - 1)) < 0.01
+    assert np.diff(model.predict_interval(X[X.shop == "c"])).mean() > 5

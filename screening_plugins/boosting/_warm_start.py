@@ -9,11 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from screening_plugins._files import checked_array, checked_value
+from screening_plugins.boosting._boosting import HeldOut
 from screening_plugins.data._bins import MAX_BINS, Bins
+from screening_plugins.losses import Loss
+from screening_plugins.selection._paired import paired_gain
 from screening_plugins.trees._forest import NO_SET, Forest, Trees
 from screening_plugins.trees._tree import LEAF
 
 MARKED_ROWS = 128  # of each fit
+DOUBTED_ERRORS = 3.0  # a gain of up to this many standard errors shows nothing, and of one more is certain
 
 
 class Origin(NamedTuple):
@@ -33,6 +37,10 @@ class Origin(NamedTuple):
         """An estimate of how many of these rows were trained on. Equal rows that are new count too."""
         return float(self.n_rows[np.isin(self.marks, _marks(margins, y))].sum() / len(y))
 
+    def share_of_evidence(self, n_rows: int, share_seen: float) -> float:
+        """That of a batch, among all the rows so far."""
+        return n_rows / max(self.n_rows.sum() + (1 - share_seen) * n_rows, n_rows)
+
     def to_json(self) -> dict[str, Any]:
         return self._asdict()
 
@@ -47,6 +55,32 @@ class Origin(NamedTuple):
         return cls(
             n_rounds, marks, checked_array(content["n_rows"], "n_rows", np.float64, marks.shape), constraints
         )
+
+
+def step_size(held_out: Sequence[HeldOut], loss: Loss, share: float) -> float:
+    """How much of a batch's trees to add. `share` is the batch's, of all the rows so far.
+
+    The best of several pilots always seems to help a few rows, and no later batch can see its noise. So a
+    batch that is the smaller part counts by its share, unless its held-out rows clearly show a change.
+    """
+    if not held_out or 2 * share >= 1:
+        return 1.0
+    folds = [(part.data.on_host(), part.margins) for part in held_out]
+    by_fold = [
+        (
+            loss.values(data.with_offsets(0 * margins), data.y) - loss.values(margins, data.y),
+            data.weights,
+            data.units.codes,
+        )
+        for data, margins in folds
+    ]
+    pooled: Any = (
+        None if parts[0] is None else np.concatenate(parts) for parts in zip(*by_fold, strict=True)
+    )
+    gain = paired_gain(*pooled)
+    if gain.exceeds(DOUBTED_ERRORS + 1):
+        return 1.0
+    return max(2 * share, gain.mean / gain.standard_error - DOUBTED_ERRORS if gain.mean > 0 else 0)
 
 
 def marked_rows(n_rows: int) -> np.ndarray:

@@ -260,7 +260,7 @@ def _allows_more(n_estimators: int | None, n_rounds: int) -> bool:
     message = f"With warm_start, n_estimators={n_estimators} counts the model's {n_rounds} earlier rounds too"
     if n_estimators < n_rounds:
         raise ValueError(f"{message}, so it must be larger than or equal to {n_rounds}.")
-    warnings.warn(f"{message}, so no round was added. Raise it.", UserWarning, stacklevel=4)
+    warnings.warn(f"{message}, so no round was added. Raise it.", UserWarning, stacklevel=5)
     return False
 
 

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from screening_plugins.boosting.engines._protocol import MAX_COUNT
 
@@ -35,6 +36,14 @@ def flag(value: Any, name: str) -> bool:
     if not isinstance(value := plain(value), int) or value not in (0, 1):
         raise ValueError(f"{name} must be True or False, got {value!r}.")
     return bool(value)
+
+
+def seed(random_state: Any) -> Any:
+    """A whole number stays as it is, and a source of random numbers gives one."""
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    value = plain(random_state)
+    return value if isinstance(value, Integral) else check_random_state(value).randint(2**31)
 
 
 def share(value: Any, name: str) -> float:

@@ -17,11 +17,13 @@ from screening_plugins.data._units import Units
 from screening_plugins.estimators._base import Rows, ScreeningEstimator, Task
 from screening_plugins.estimators._docstrings import documented
 from screening_plugins.estimators._fitted import Fitted
+from screening_plugins.estimators._host_arguments import translating
 from screening_plugins.estimators._objectives import Objective, classification_loss, for_targets
 from screening_plugins.losses._outputs import decisions, likeliest, probabilities
 
 
 @documented
+@translating
 @dataclass(kw_only=True, eq=False, repr=False)
 class ScreeningClassifier(ClassifierMixin, ScreeningEstimator):
     """Gradient-boosted trees that screen their own splits and stop by themselves.

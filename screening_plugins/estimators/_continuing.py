@@ -13,7 +13,7 @@ import numpy as np
 
 from screening_plugins.boosting._boosting import Fit
 from screening_plugins.boosting._training import Training
-from screening_plugins.boosting._warm_start import Origin, join, marked_rows
+from screening_plugins.boosting._warm_start import Origin, join, marked_rows, step_size
 from screening_plugins.data import Schema, Table, read_like
 from screening_plugins.data._columns import sorted_categories
 from screening_plugins.data._dataset import Dataset, host_table
@@ -24,7 +24,9 @@ from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._margins import margins_of, margins_with_offsets
 from screening_plugins.features._category_encoding import new_codes
 from screening_plugins.features._constraints import Constraints
+from screening_plugins.features._protocol import with_columns
 from screening_plugins.losses import Loss
+from screening_plugins.trees._forest import Forest
 from screening_plugins.trees._traits import Traits
 
 FEW_SEEN = 0.02  # a share of the rows that is too small to mislead the pilots
@@ -125,16 +127,20 @@ def go_on(previous: Fitted, training: Training, n_jobs: int | None) -> tuple[Fit
         first_round=n_before,
     )
     has_folds = training.is_learned and training.validation is None
+    seen = share_seen(previous, training.train, n_jobs) if training.is_learned else 1.0
+    share = previous.origin.share_of_evidence(len(training.train.y), seen) if previous.origin else 1.0
+
     # A new row of an old group cannot be recognised.
-    if has_folds and (
-        training.train.units.groups is not None or share_seen(previous, training.train, n_jobs) > FEW_SEEN
-    ):
-        fit = _go_on_with_seen_rows(previous, training, onward, n_jobs)
+    if has_folds and (training.train.units.groups is not None or seen > FEW_SEEN):
+        fit, scale = _go_on_with_seen_rows(previous, training, onward, share, n_jobs)
     else:
-        fit = onward.run()
+        fit, scale = _tempered_fit(onward, share)
     if has_folds:
         _check_validated(fit, previous)
-    return _joined(previous, _record(fit, previous, training), training), fit
+    joined = _joined(previous, _record(fit, previous, training), training)
+    if scale < 1 / 2 and has_folds:  # it is nearly the same model, which far more rows have tested
+        return replace(joined, pilot=previous.pilot, intervals=previous.intervals), fit._replace(held_out=())
+    return joined, fit
 
 
 def _record(fit: Fit, previous: Fitted, training: Training) -> Fitted:
@@ -143,7 +149,23 @@ def _record(fit: Fit, previous: Fitted, training: Training) -> Fitted:
     )
 
 
-def _go_on_with_seen_rows(previous: Fitted, training: Training, onward: Training, n_jobs: int | None) -> Fit:
+def _tempered_fit(onward: Training, share: float) -> tuple[Fit, float]:
+    """The new trees, scaled down as far as `step_size` says; and that scale."""
+    fit = onward.run()
+    if (scale := step_size(fit.held_out, onward.loss, share)) == 1:
+        return fit, scale
+    forest = replace(
+        fit.forest, base_margin=scale * fit.forest.base_margin, trees=fit.forest.trees.scaled(scale)
+    )
+    scored = (data._replace(table=with_columns(data.table, fit.columns)) for data in onward.scored)
+    losses = [onward.engine.evaluate(forest, data, onward.loss) for data in scored]
+    fit = fit._replace(forest=forest, losses=np.reshape(losses, (len(losses), forest.n_rounds)).T)
+    return fit.head(forest.n_rounds), scale
+
+
+def _go_on_with_seen_rows(
+    previous: Fitted, training: Training, onward: Training, share: float, n_jobs: int | None
+) -> tuple[Fit, float]:
     """Pilots on top of the earlier trees still tell when to stop, but their held-out loss is too low.
 
     So a fit from scratch gives that loss and the intervals. If the earlier trees fit these rows as closely as
@@ -159,11 +181,10 @@ def _go_on_with_seen_rows(previous: Fitted, training: Training, onward: Training
         for margins in (train.offsets, margins_with_offsets(fresh, training.train, n_jobs))
     )
     if so_far <= goal and not honest.cut_short:
-        fit = honest.head(0)
-        fit = fit._replace(forest=fit.forest.without_unused_edges())
-    else:
-        fit = onward.run()._replace(pilot=honest.pilot, held_out=honest.held_out)
-    return fit
+        nothing = honest.head(0)
+        return nothing._replace(forest=nothing.forest.without_unused_edges()), min(2 * share, 1)
+    fit, scale = _tempered_fit(onward, share)
+    return fit._replace(pilot=honest.pilot, held_out=honest.held_out), scale
 
 
 def _check_validated(fit: Fit, previous: Fitted) -> None:
@@ -204,12 +225,23 @@ def _joined(previous: Fitted, added: Fitted, training: Training) -> Fitted:
 def _recoded(fitted: Fitted, schema: Schema) -> Fitted:
     """To the earlier trees, a new category stays what it was: unseen."""
     codes = {column: new_codes(column, fitted.schema, schema) for column in schema.categories}
-    bins = replace(fitted.forest.bins, edges=fitted.forest.bins.edges.copy())
-    for feature in np.flatnonzero(bins.categorical).tolist():
-        edges = bins.edges_of(feature)
-        edges[:] = codes[fitted.originals[feature]][edges.astype(np.intp)]
-    columns = tuple(column.recoded(fitted.schema, schema) for column in fitted.columns)
-    return replace(fitted, schema=schema, forest=replace(fitted.forest, bins=bins), columns=columns)
+
+    def recoded(forest: Forest, sources: np.ndarray) -> Forest:
+        bins = replace(forest.bins, edges=forest.bins.edges.copy())
+        for feature in np.flatnonzero(bins.categorical).tolist():
+            edges = bins.edges_of(feature)
+            edges[:] = codes[sources[feature]][edges.astype(np.intp)]
+        return replace(forest, bins=bins)
+
+    return replace(
+        fitted,
+        schema=schema,
+        forest=recoded(fitted.forest, fitted.originals),
+        columns=tuple(column.recoded(fitted.schema, schema) for column in fitted.columns),
+        intervals=tuple(
+            replace(one, noise=one.noise and recoded(one.noise, one.columns)) for one in fitted.intervals
+        ),
+    )
 
 
 def _checksum(constraints: Constraints) -> int:

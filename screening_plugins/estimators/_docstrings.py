@@ -37,7 +37,7 @@ _ARGUMENTS = """params : LearnedScreening, ScreeningParams or "off", optional
         Where to train. A model trained on a GPU predicts without one.
     n_jobs : int, optional
         Threads; by default every core. The model is the same for any number.
-    random_state : int, RandomState or None, default=0
+    random_state : int, RandomState, Generator or None, default=0
     progress : bool, optional
         Whether to show a bar. By default a long fit shows one on a terminal.
 

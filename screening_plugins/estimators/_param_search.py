@@ -16,6 +16,7 @@ from tqdm.auto import tqdm
 
 from screening_plugins.data import count_rows, read_targets
 from screening_plugins.estimators._booster import ScreeningBooster, objective_loss
+from screening_plugins.estimators._checks import seed
 from screening_plugins.screening._params import ScreeningParams
 
 _BOOSTER_ARGUMENTS = (
@@ -46,7 +47,7 @@ class ScreeningParamSearch(BaseEstimator):
         Passed to `ScreeningBooster`.
     lam, standardize
         Passed to `ScreeningParams`.
-    random_state : int, RandomState or None, default=0
+    random_state : int, RandomState, Generator or None, default=0
         Shuffles the folds.
     verbose : bool, optional
         True shows a bar and prints the results. By default a long search shows a bar on a terminal.
@@ -148,4 +149,4 @@ class ScreeningParamSearch(BaseEstimator):
         if not isinstance(self.cv, Integral):
             return check_cv(self.cv)
         splitter = StratifiedKFold if self.objective == "binary" else KFold
-        return splitter(self.cv, shuffle=True, random_state=self.random_state)
+        return splitter(self.cv, shuffle=True, random_state=seed(self.random_state))

@@ -14,11 +14,13 @@ from screening_plugins.estimators import _checks
 from screening_plugins.estimators._base import Rows, ScreeningEstimator, Task, counted
 from screening_plugins.estimators._docstrings import documented
 from screening_plugins.estimators._fitted import Fitted
+from screening_plugins.estimators._host_arguments import translating
 from screening_plugins.losses import LambdaRank, Loss
 from screening_plugins.losses._ranking import GRADE, QUERY
 
 
 @documented
+@translating
 @dataclass(kw_only=True, eq=False, repr=False)
 class ScreeningRanker(ScreeningEstimator):
     """Gradient-boosted trees that put the rows of a query in order, by LambdaRank.
@@ -103,6 +105,8 @@ class ScreeningRanker(ScreeningEstimator):
                 "No query has two different grades, so there is no order to learn. Check groups."
             )
         queries, periods = y[:, QUERY].astype(np.intp), Units.read(n_rows, time=rows.time).periods
+        if np.ptp(counted(queries, weights)) == 0:  # some of the one query's rows are held out, and ranked
+            return Task(loss, y, weights, Units(periods=periods))
         if periods is None:
             return Task(loss, y, weights, Units(groups=queries))
         ends = np.zeros(n_rows, np.intp)

@@ -27,6 +27,7 @@ from screening_plugins.estimators._continuing import share_seen
 from screening_plugins.estimators._describing import importances
 from screening_plugins.estimators._docstrings import documented
 from screening_plugins.estimators._fitted import Fitted
+from screening_plugins.estimators._host_arguments import translating
 from screening_plugins.estimators._margins import margins_of, margins_with_offsets
 from screening_plugins.estimators._objectives import Objective, for_targets, regression_loss
 from screening_plugins.losses._outputs import predictions
@@ -35,6 +36,7 @@ MOSTLY_SEEN = 0.5  # an evaluation set with this share of training rows calibrat
 
 
 @documented
+@translating
 @dataclass(kw_only=True, eq=False, repr=False)
 class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
     """Gradient-boosted trees that screen their own splits and stop by themselves.
