@@ -53,7 +53,7 @@ class CopySearch:
             if not self._has_groups and (found := self._find_near(sample, sketch, codes)) is not None:
                 return found
         if self._are_negligible(sample, refine(np.zeros_like(sample), self._y[:, sample])):
-            return None
+            return None  # no labels repeat
         if self._are_negligible(sample, self._number_equal(sample) if sketch is None else codes):
             return None
         chance = self._chance_of_equal_cells(sketch) * _chance_of_equal([key[sample] for key in self._keys])
@@ -61,7 +61,7 @@ class CopySearch:
             if sketch is not None and not _beat_chance(codes, chance):  # which spares reading the rest
                 return None
             codes = self._number_equal(rows)
-        return codes if _are_copies(codes, self._y.T, chance) else None
+        return codes if _beat_chance(codes, chance) and _labels_agree(codes, self._y) else None
 
     def _find_near(self, sample: np.ndarray, sketch: np.ndarray, codes: np.ndarray) -> np.ndarray | None:
         y, rows = self._y[0, sample], np.arange(self._y.shape[1])
@@ -99,13 +99,9 @@ class CopySearch:
         return bool(share <= limit * len(rows) / self._y.shape[1])  # the chance that a twin is drawn too
 
 
-def _are_copies(codes: np.ndarray, y: np.ndarray, chance: float) -> bool:
-    """Whether the rows that share a code are copies. `chance` is that of two independent rows being equal."""
-    if not _beat_chance(codes, chance):
-        return False
-    n_rows, sizes = len(codes), np.bincount(codes)
+def _labels_agree(codes: np.ndarray, y: np.ndarray) -> bool:
+    sizes, labels = np.bincount(codes), refine(np.zeros_like(codes), y)
     pairs = sizes * (sizes - 1.0)
-    labels = refine(np.zeros(n_rows, np.int64), np.reshape(y, (n_rows, -1)).T)
     _, first, alike = np.unique(refine(codes, [labels]), return_index=True, return_counts=True)
     agreeing = np.bincount(codes[first], alike * (alike - 1.0))
     disagreement = 1 - np.mean(agreeing[sizes > 1] / pairs[sizes > 1])
@@ -113,6 +109,7 @@ def _are_copies(codes: np.ndarray, y: np.ndarray, chance: float) -> bool:
 
 
 def _beat_chance(codes: np.ndarray, chance: float) -> bool:
+    """`chance` is that of two independent rows being equal."""
     n_rows, sizes = len(codes), np.bincount(codes)
     is_lookup_table = len(sizes) ** 2 < n_rows
     return not is_lookup_table and bool(sizes @ (sizes - 1.0) > OVER_CHANCE * chance * n_rows * (n_rows - 1))

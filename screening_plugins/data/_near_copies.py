@@ -25,7 +25,8 @@ EXCEPTIONS = 0.25  # for each set of twins: neighbours in that gap, or that diff
 FEWEST_SETS = 10
 NEGLIGIBLE = 0.02  # so small a share of twins hardly misleads a pilot
 NATURAL = 0.12  # real tables have so many that are close in every column, and their new rows have too
-N_ORDERS, CELLS_PER_UNIT, N_LINKS = 8, 16, 4
+N_ORDERS, CELLS_PER_UNIT = 8, 16  # of the sorting that brings neighbours together
+N_LINKS = 4  # the nearest rows that each is linked to, itself included
 
 
 class Likeness(NamedTuple):
@@ -50,19 +51,16 @@ class Likeness(NamedTuple):
         distinct = points[:, np.unique(codes, return_index=True)[1]].T
         tree, reach = KDTree(distinct, balanced_tree=False), GAP / 2 * self.radius  # a sample set the radius
         blocks = np.array_split(distinct, 1 + len(distinct) // 2**14)  # so that Ctrl-C is heard
-        nearest = np.vstack(
-            [tree.query(one, N_LINKS, p=np.inf, distance_upper_bound=reach)[1] for one in blocks]
-        )
+        found = (tree.query(block, N_LINKS, p=np.inf, distance_upper_bound=reach) for block in blocks)
+        nearest = np.vstack([indices for _, indices in found])
         rows, ranks = np.nonzero(nearest < len(distinct))
         return _components(rows, nearest[rows, ranks], len(distinct))[codes]
 
     def agree(self, codes: np.ndarray, y: np.ndarray) -> bool:
         """Whether the targets agree within these sets, each of which counts once."""
         sizes, first = np.bincount(codes), np.unique(codes, return_index=True)[1]
-        misses = np.bincount(codes, np.abs(y - y[first][codes]) > self.slight)[sizes > 1] / (
-            sizes[sizes > 1] - 1
-        )
-        return bool(misses.sum() < MOST_DISAGREEMENT * self.disagreement * len(misses))
+        misses = np.bincount(codes, np.abs(y - y[first][codes]) > self.slight) / np.maximum(sizes - 1, 1)
+        return bool(misses.sum() < MOST_DISAGREEMENT * self.disagreement * np.count_nonzero(sizes > 1))
 
 
 class _Pairs(NamedTuple):
@@ -98,14 +96,9 @@ def find_likeness(
         if (figures := _measure(points, pairs, own, twins, codes)) is None:
             continue
         likeness = Likeness(whole.lines[~own], centres, units, *figures)
-        can_tell = (
-            n_sets / share * likeness.disagreement >= FEWEST_SETS / 2
-        )  # some would, were they no copies
-        if (
-            can_tell
-            and likeness.agree(codes, y)
-            and not _have_effect(pairs.steps[:, twins], pairs.rises[twins])
-        ):
+        if n_sets / share * likeness.disagreement < FEWEST_SETS / 2:
+            continue  # so few sets could all agree by luck
+        if likeness.agree(codes, y) and not _have_effect(pairs.steps[:, twins], pairs.rises[twins]):
             return likeness
     return None
 
@@ -178,11 +171,8 @@ def _patterns(gaps: np.ndarray, misses: np.ndarray) -> list[tuple[np.ndarray, np
             if n_others <= EXCEPTIONS * len(twins) and miss <= EXCEPTIONS * usual * len(twins):
                 found[len(twins), n_own] = mask // bits % 2 >= 1, twins
     # Of those that find nearly the most twins, the strictest comes first.
-    most = max(found, default=(0, 0))[0]
-    ranked = sorted(
-        found, key=lambda key: (-key[0] if key[0] < (1 - EXCEPTIONS) * most else -most, key[1], key[0])
-    )
-    return [found[key] for key in ranked]
+    enough = (1 - EXCEPTIONS) * max(found, default=(0, 0))[0]
+    return [found[key] for key in sorted(found, key=lambda key: (-min(key[0], enough), key[1], key[0]))]
 
 
 def _have_effect(steps: np.ndarray, rises: np.ndarray) -> bool:

@@ -12,6 +12,7 @@ from screening_plugins.data._targets import on_host
 
 WIDTH = 32
 BLOCK_CELLS = 2**22  # of a dense table, that are copied at once
+_LARGEST = np.float64(1e290)  # so that sums cannot overflow
 _NOT_FINITE = -0.318_309_886  # any number that a table is unlikely to hold
 
 
@@ -45,7 +46,7 @@ def _cells(table: Table) -> np.ndarray:
 
 
 def _finite(values: np.ndarray) -> np.ndarray:
-    return np.where(np.abs(values) < 1e30, values, _NOT_FINITE)
+    return np.where(np.abs(values) < _LARGEST, values, _NOT_FINITE)
 
 
 def _factors(columns: np.ndarray) -> np.ndarray:
