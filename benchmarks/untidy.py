@@ -58,7 +58,7 @@ def _loss(model: Any, test: Rows) -> float:
 
 
 def _with_ids(rows: Rows, rng: np.random.Generator) -> Rows:
-    return rows._replace(X=rows.X.assign(row_id=rng.random(len(rows.y))))
+    return rows._replace(X=rows.X.copy().assign(row_id=rng.random(len(rows.y))))
 
 
 def _with_rounding(rows: Rows, rng: np.random.Generator) -> Rows:

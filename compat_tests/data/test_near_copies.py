@@ -68,6 +68,13 @@ def test_copies_whose_targets_nearly_agree_are_merged():
     assert weights.tolist() == np.bincount(origin)[origin[first]].tolist()
 
 
+def test_copies_with_their_own_id_among_columns_of_few_values():
+    rng = np.random.default_rng(0)
+    cells, origin = rng.permutation(4**6)[:500], np.repeat(np.arange(500), rng.geometric(1 / 3, 500))
+    X = np.c_[(cells[:, None] // 4 ** np.arange(6) % 4)[origin], rng.random(len(origin))]
+    assert_same_sets(find(X, rng.integers(0, 2, 500)[origin]), origin)
+
+
 def test_a_rare_class_that_was_oversampled_with_new_ids():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(3000, 6)), 1.0 * (np.arange(3000) < 40)

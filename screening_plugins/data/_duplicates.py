@@ -73,8 +73,8 @@ class CopySearch:
         points = likeness.points(sketch) if len(y) == len(rows) else self._summarize(rows, likeness.points)
         codes = refine(likeness.link(points), self._keys)
         # Large sets, in columns of few values, are rather the entries of a lookup table.
-        size = np.bincount(codes)[codes].mean()
-        chance = _chance_of_equal(sketch[likeness.lines]) * max(size * (size - 1), 1)
+        size = len(codes) / (codes.max() + 1)
+        chance = _chance_of_equal(sketch[likeness.lines]) * size * max(size / 3, 1)
         return codes if _beat_chance(codes, chance) and likeness.agree(codes, self._y[0]) else None
 
     def _summarize(self, rows: np.ndarray, summary: Summary, block_rows: int = BLOCK_ROWS) -> np.ndarray:

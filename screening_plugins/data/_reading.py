@@ -254,11 +254,11 @@ def _open(X: Any, *, to_fit: bool = True) -> _Source:
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(f"X is a lazy frame ({type(X).__name__}). Collect it into memory first.")
     if isinstance(frame, nw.DataFrame):
-        shape, labels = _checked_shape(frame.shape, min_rows), frame.columns
+        shape, names = _checked_shape(frame.shape, min_rows), frame.columns
         return _Source(
             shape,
-            _plain_labels(labels),
-            read_column=lambda index, *how: _columns.from_series(frame.get_column(labels[index]), *how),
+            _plain_labels(names),
+            read_column=lambda index, *how: _columns.from_series(frame.get_column(names[index]), *how),
             read_rows=lambda: frame.rows() if shape[0] <= _FEW_ROWS else None,
         )
     array = _as_array(X)
