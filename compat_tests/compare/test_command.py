@@ -123,7 +123,7 @@ def test_memorising_copies_wins_nothing(tmp_path):
 
 def test_a_group_is_named_and_when_it_is_given_memorising_it_wins_nothing(tmp_path, capsys):
     frame = coin_flips(100).loc[np.repeat(np.arange(100), 8)].reset_index(names="who")
-    frame["basket"] = np.random.default_rng(1).normal(size=800)
+    frame[list("abcdef")] = np.random.default_rng(1).normal(size=(800, 6))  # so its rows are no near copies
     options = "--only", "lightgbm defaults", "--metric", "auc"
     assert summary_of(frame, tmp_path, *options)["contenders"][0]["score"] > 0.95
     assert "--group 'who'" in capsys.readouterr().out
