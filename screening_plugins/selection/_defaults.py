@@ -62,7 +62,7 @@ TRAINER = Defaults(
     large_bag=0.7,
     large_threshold=0.12,
     most_folds=4,
-    most_stride=3,
+    most_stride=2,
     stride_power=1.2,
 )
 HOSTS = Defaults(
