@@ -83,6 +83,7 @@ def test_xgboost_fits_several_quantiles(xgb):
 
 def test_a_custom_objective_stops_where_the_built_in_one_does(host):
     (X, y), weight = make_table(), 1.0 + np.arange(500) % 2
+    y = y + make_table(seed=1)[1]  # where there is little noise, a known loss lets the plain host race too
     dataset = host.dataset(X, y, weight=weight)
 
     def objective(margins, _):

@@ -90,8 +90,11 @@ class HostPolicy(NamedTuple):
         # Screening and sampling slow a fit down, which only pays if it may run for long enough.
         if self.folds and self._needs_refit and trials[0].refit_rounds > self.max_rounds:
             if all(trial.candidate != self._plain for trial in trials):
-                trials = trials + [rival for rival in new_race().run([self._plain]) if rival.best_rounds]
-            trials = sorted(trials, key=self._least_within_limit)
+                rivals = [rival for rival in new_race().run([self._plain]) if rival.best_rounds]
+                trials = sorted([*trials, *rivals], key=lambda trial: trial.criterion.least())
+            trials = sorted(
+                trials, key=lambda trial: not trial.has_stopped and trial.candidate != self._plain
+            )
         best = trials[0]
         if self.replays and best.best_rounds:
             return trials, [Member(best, math.ceil(best.best_rounds * (1 + FURTHER_ROUNDS)))]
@@ -102,11 +105,6 @@ class HostPolicy(NamedTuple):
                 if sum(member.n_rounds for member in members) <= self.max_rounds:
                     return trials, members
         return trials, [Member(best, race.refit_rounds(best))]
-
-    def _least_within_limit(self, trial: Trial) -> float:
-        """Long steps flatter a slow candidate, which counts only as far as its refit can follow."""
-        share = 1 if trial.candidate == self._plain else self.max_rounds / trial.refit_rounds
-        return trial.criterion.least(max(share * trial.best_rounds, 1))
 
 
 def _member(trial: Trial, weight: float, stride: float) -> Member:
