@@ -5,6 +5,8 @@ import re
 import subprocess
 import sys
 import tomllib
+from graphlib import TopologicalSorter
+from importlib.util import resolve_name
 from itertools import chain
 from pathlib import Path
 
@@ -48,13 +50,19 @@ def part_of(module):
     return package if package == "triton_backend" else None
 
 
+def module_of(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
 def imports(path):
     """Pairs of the importing part and the dotted name that it imports."""
-    importer = part_of(".".join(path.relative_to(ROOT).with_suffix("").parts))
+    importer = part_of(module_of(path))
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0):
-            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            yield from ((importer, prefix + alias.name) for alias in node.names)
+        if isinstance(node, ast.Import):
+            yield from ((importer, alias.name) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            source = resolve_name("." * node.level + (node.module or ""), module_of(path.parent))
+            yield from ((importer, f"{source}.{alias.name}") for alias in node.names)
 
 
 def test_every_part_has_a_layer():
@@ -73,6 +81,16 @@ def test_a_part_loads_only_the_layers_below_it():
         if part_of(name) not in (None, importer) and HEIGHT[part_of(name)] >= HEIGHT[importer]
     ]
     assert upward == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    modules = set(map(module_of, SOURCES))
+    graph = {
+        module_of(path): {name if name in modules else name.rpartition(".")[0] for _, name in imports(path)}
+        for path in SOURCES
+    }
+    assert "screening_plugins.boosting.engines._c_predict" in graph["screening_plugins.boosting.engines._c"]
+    TopologicalSorter(graph).prepare()  # its error lists the circle
 
 
 def test_a_library_is_known_to_its_own_part_alone():
