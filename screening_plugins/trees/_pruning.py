@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from screening_plugins.native._pruning import subtree_worth
 from screening_plugins.trees._forest import Forest
 from screening_plugins.trees._tree import LEAF
 
@@ -20,23 +21,8 @@ def pruned(forest: Forest, shares: Sequence[float]) -> Iterator[Forest]:
 
 
 def _subtree_worth(forest: Forest) -> np.ndarray:
-    """For each node, the squared steps of all the splits from it down, weighed by their hessians."""
-    trees, left = forest.trees, forest.trees.left_children()
-    levels, nodes = [], trees.offsets[:-1]
-    while len(nodes := nodes[trees.left[nodes] != LEAF]):
-        levels.append(nodes)
-        nodes = np.concatenate([left[nodes], left[nodes] + 1])
-    tree_of = np.repeat(np.arange(len(trees)), np.diff(trees.offsets))
-    worth = np.zeros(len(left))
-    for nodes in reversed(levels):
-        for child in (left[nodes], left[nodes] + 1):
-            worth[nodes] += (
-                worth[child] + trees.hessian[child] * (trees.value[child] - trees.value[nodes]) ** 2
-            )
-        if forest.oblivious:
-            tree = tree_of[nodes]
-            worth[nodes] = np.bincount(tree, worth[nodes])[tree] / np.bincount(tree)[tree]
-    # Outputs may be in different units.
-    output = tree_of % forest.n_outputs
-    totals = np.bincount(output[trees.offsets[:-1]], worth[trees.offsets[:-1]])
-    return worth / np.where(totals > 0, totals, 1)[output]
+    """As a share of its output's, since outputs may be in different units."""
+    trees, n_outputs = forest.trees, forest.n_outputs
+    worth = subtree_worth(trees, forest.oblivious)
+    totals = worth[trees.offsets[:-1]].reshape(-1, n_outputs).sum(axis=0)
+    return worth / np.tile(np.where(totals > 0, totals, 1), forest.n_rounds).repeat(np.diff(trees.offsets))
