@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
+from threading import Event, Lock
 from typing import Any
 
 import numpy as np
 
+from screening_plugins._threads import Threads
 from screening_plugins.boosting.engines._protocol import Job
 from screening_plugins.data._bins import Bins
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._table import Table
 from screening_plugins.features._protocol import Column
 from screening_plugins.losses import Loss
+from screening_plugins.native._common import count_threads
 from screening_plugins.trees._forest import Forest
 from triton_backend._first_fit import compile_ahead
 from triton_backend._session import TritonSession
@@ -20,26 +24,44 @@ from triton_backend.binning._binning import Binner
 from triton_backend.predict import _predict, _stages
 from triton_backend.predict._outputs import DeviceMargins, with_features
 from triton_backend.runtime import _reading
-from triton_backend.runtime._card import find_device, working_on
+from triton_backend.runtime._gpu import Queue, find_device, working_on
 from triton_backend.runtime._launch import INTERPRETED, start_compilers
 from triton_backend.runtime._layout import MAX_DEPTH, MAX_FEATURES
 from triton_backend.runtime._transfer import to_device
 from triton_backend.runtime._workspace import Workspace
 
+_MOST_THREADS = 8
+
 
 class TritonEngine:
-    """Binning, whole rounds and prediction on one card. boosting/engines/_numpy.py is its specification."""
+    """Binning, whole rounds and prediction on one GPU. boosting/engines/_numpy.py is its specification."""
 
-    def __init__(self, device: str = "cuda") -> None:
-        self._sessions: list[TritonSession] = []  # those that are open
+    runs_ahead = True
+
+    def __init__(self, device: str = "cuda", n_jobs: int | None = None) -> None:
+        self._n_jobs, self._cancelled, self._starting = n_jobs, Event(), Lock()
         self.device = find_device(device)
         if not INTERPRETED:
             start_compilers()
         self.reader, self._binner = _reading.DeviceReader(self.device), Binner(self.device)
 
+    @cached_property
+    def n_threads(self) -> int:
+        return count_threads(self._n_jobs)
+
+    @cached_property
+    def _threads(self) -> Threads:
+        return Threads(min(self.n_threads, _MOST_THREADS))
+
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        """Sessions have streams of their own, and run ahead, so one thread keeps them all busy."""
-        return [function(item) for item in items]
+        """Each job's session has a stream of its own, and its thread mostly waits."""
+        caller = Queue(self.device, is_new=False)
+
+        def job(item: Any) -> Any:
+            with caller.active():
+                return function(item)
+
+        return self._threads.map(job, items, self._cancelled.set)
 
     def prepare(self, table: Table, loss: Loss) -> None:
         with working_on(self.device):
@@ -56,9 +78,9 @@ class TritonEngine:
     @contextmanager
     def start(self, job: Job) -> Iterator[TritonSession]:
         _check_support(job)
-        with working_on(self.device):
+        with working_on(self.device), self._starting:
             space = Workspace(job, *self._binner.stack(job.bins, [job.train, *job.evaluations]))
-            session = TritonSession(job, space, self._sessions)
+            session = TritonSession(job, space, self._cancelled)
         del space
         try:
             yield session
@@ -81,7 +103,7 @@ class TritonEngine:
         copies: Sequence[int],
         offsets: np.ndarray | None,
     ) -> DeviceMargins:
-        """For a table on the card. The forest's features are its own, the learned ones and the copies."""
+        """For a table on the GPU. The forest's features are its own, the learned ones and the copies."""
         with working_on(self.device):
             margins = _predict.predict(
                 forest, with_features(table, columns, copies, self.device), self.device

@@ -15,6 +15,7 @@ from triton_backend._session import plan_rounds
 from triton_backend.binning import _binning, _cuts, _extremes
 from triton_backend.predict import _nodes, _predict
 from triton_backend.runtime._launch import INTERPRETED, Launch, load_ahead
+from triton_backend.runtime._layout import PACKED_ROWS
 from triton_backend.runtime._transfer import as_floats, as_matrix
 from triton_backend.runtime._workspace import Workspace, is_large
 
@@ -23,7 +24,8 @@ _PREPARED: set[tuple] = set()
 
 def compile_ahead(table: Table, loss: Loss, device: torch.device) -> None:
     """It returns at once. A kernel that this leaves out is compiled when it is needed."""
-    kind = device, type(loss), loss.code, bool(table.schema.categories), is_large(table.n_rows, loss)
+    size = is_large(table.n_rows, loss), table.n_rows < PACKED_ROWS
+    kind = device, type(loss), loss.code, bool(table.schema.categories), size
     if not INTERPRETED and table.sparse is None and kind not in _PREPARED:
         _PREPARED.add(kind)
         load_ahead(usual_launches(table, loss, device), device.index)
@@ -47,9 +49,11 @@ def usual_launches(table: Table, loss: Loss, device: torch.device) -> list[Launc
         _binning.bin_matrix(matrix, (edges, cells), words),
         _predict.add_trees(words, nodes, range(1), edges),
     ]
-    for settings in TreeSettings(max_depth=1, oblivious=True), TreeSettings(max_depth=1):
+    for settings in TreeSettings(max_depth=1, oblivious=True), TreeSettings(max_depth=2):
         job = Job(rows, [rows], bins, np.zeros(loss.n_outputs), loss, Rule.welch(1, 2), settings)
         space = Workspace(job, words, cells)
         launches += plan_rounds(space)[1]
-    space.growth = replace(space.growth, is_large=is_large(table.n_rows, loss))
+    space.growth = replace(
+        space.growth, is_large=is_large(table.n_rows, loss), is_packed=table.n_rows < PACKED_ROWS
+    )
     return launches + plan_rounds(space)[1]

@@ -2,6 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import CancelledError
+from threading import Event
 
 import numpy as np
 
@@ -15,8 +17,9 @@ from triton_backend.losses._advance import advance_margins
 from triton_backend.losses._evaluate import evaluate_loss
 from triton_backend.losses._gradients import round_gradients
 from triton_backend.losses._units import choose_units
-from triton_backend.runtime._card import Queue, working_on
-from triton_backend.runtime._launch import INTERPRETED, Launch, record, run_each
+from triton_backend.runtime._gpu import Queue, working_on
+from triton_backend.runtime._graph import Graph
+from triton_backend.runtime._launch import INTERPRETED, Launch, run_each
 from triton_backend.runtime._reading import on_host
 from triton_backend.runtime._transfer import start_download, to_device
 from triton_backend.runtime._workspace import Workspace
@@ -60,9 +63,10 @@ def plan_rounds(space: Workspace) -> tuple[list[Launch], list[Launch]]:
 
 
 class TritonSession:
-    """Each session has a stream of its own, so the pilots of a small table share the card."""
+    """Each session has a stream of its own, so the pilots of a small table share the GPU."""
 
-    def __init__(self, job: Job, space: Workspace, open_sessions: list["TritonSession"]) -> None:
+    def __init__(self, job: Job, space: Workspace, cancelled: Event) -> None:
+        self.cancelled = cancelled
         self.job, self.space, self.queue = job, space, Queue(space.device)
         if space.given is not None:
             self.job = job._replace(train=on_host(job.train), evaluations=list(map(on_host, job.evaluations)))
@@ -72,46 +76,37 @@ class TritonSession:
         # Whoever watches an evaluation set asks for few rounds at a time, and nearly always for more.
         self.n_ahead = len(space.results) if _RUNS_AHEAD and job.evaluations and space.given is None else 0
         first, each = plan_rounds(space)
-        self.run_round = record(each)
+        self.round = Graph(each)
         run_each(first)
         self.queue.follow_caller()
-        self.open_sessions = open_sessions
-        open_sessions.append(self)
 
     def run(self, n_rounds: int) -> Batch:
-        """The next batch is started before this one is unpacked, so the card does not wait for the host."""
+        """The next batch is started before this one is unpacked, so the GPU does not wait for the host."""
+        if self.cancelled.is_set():
+            raise CancelledError
         with working_on(self.space.device), self.queue.active():
             wanted, most_batches = self.n_returned + n_rounds, 2 if self.space.given is None else 1
             while self.n_started < wanted + self.n_ahead and len(self.downloads) < most_batches:
                 self._start_batch(self.n_ahead or wanted - self.n_started)
-                for other in self.open_sessions:
-                    other._keep_up(self.n_started)
             if not len(self.unread[0]):
                 self.unread = self.downloads.popleft()()
             results, figures, *totals = (array[:n_rounds] for array in self.unread)
             self.unread = [array[n_rounds:] for array in self.unread]
             self.n_returned += len(results)
-            return read_batch(results, figures, self._losses(totals, len(results)), self.job.bins.categorical)
+            return read_batch(results, figures, self._losses(totals, len(results)))
 
     def close(self) -> None:
         """The memory is free for the caller's next work, which will wait for any rounds that ran ahead."""
-        self.open_sessions.remove(self)
         self.queue.lead_caller()
-        del self.space, self.run_round
-
-    def _keep_up(self, n_started: int) -> None:
-        """A pilot that waits for its turn runs beside the one that is being read."""
-        if self.n_ahead and self.n_started < n_started:
-            with self.queue.active():
-                self._start_batch(self.n_ahead)
+        self.round.close()
+        del self.space, self.round
 
     def _start_batch(self, most_rounds: int) -> None:
         space, first = self.space, self.n_started % len(self.space.results)
         size = min(most_rounds, len(space.results) - first)
         if space.given is not None:
             self._upload_derivatives()
-        for _ in range(size):
-            self.run_round()
+        self.round.run(size)
         self.n_started += size
         by_round = space.results, space.figures, *space.totals
         self.downloads.append(start_download(*(array[first : first + size] for array in by_round)))

@@ -1,1 +1,1 @@
-"""The GPU backend against the other boosters' GPU training, and against the card's memory bandwidth."""
+"""The GPU backend against the other boosters' GPU training, and against the GPU's memory bandwidth."""

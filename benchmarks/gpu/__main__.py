@@ -3,11 +3,13 @@ from importlib.metadata import version
 
 import torch
 
-from benchmarks._publish import publish
+from benchmarks._publish import publish, this_machine
 from benchmarks.gpu import _alone, _defaults, _peers
 
 PEERS = {
     _defaults.defaults: ["xgboost"],
+    _defaults.cpu: ["xgboost", "lightgbm"],
+    _peers.widths: ["xgboost"],
     _peers.rounds: ["xgboost", "bonsai-gbt", "falcata"],
     _peers.memory: ["xgboost"],
     _peers.catboost: ["catboost"],
@@ -23,7 +25,7 @@ arguments = parser.parse_args()
 for name in arguments.parts:
     packages = ["torch", "triton", *PEERS.get(PARTS[name], [])]
     versions = ", ".join(f"{package} {version(package)}" for package in packages)
-    hardware = f"one {torch.cuda.get_device_name()} ({versions})"
+    hardware = f"one {torch.cuda.get_device_name()} beside {this_machine()} ({versions})"
     rows = []
     for row in PARTS[name](arguments.data):
         print(row, flush=True)

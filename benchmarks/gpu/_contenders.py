@@ -49,8 +49,8 @@ def xgboost_matrix(problem, rows=slice(None), **options):
 
     if problem.categorical:
         kinds = ["c" if index in problem.categorical else "q" for index in range(problem.X.shape[1])]
-        options |= {"feature_types": kinds, "enable_categorical": True}
-    return xgboost.QuantileDMatrix(problem.X[rows], problem.y[rows], **options)
+        options["feature_types"] = kinds
+    return xgboost.QuantileDMatrix(problem.X[rows], problem.y[rows], enable_categorical=True, **options)
 
 
 def xgboost(problem, depth):

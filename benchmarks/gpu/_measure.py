@@ -47,7 +47,7 @@ class Problem(NamedTuple):
         return float(-cupy.log(p[cupy.arange(len(p)), self.y_test.astype(int)].clip(1e-15)).mean())
 
 
-def generate(n_rows, n_features, seed=0, *, n_classes=2):
+def generate(n_rows, n_features, seed=0, *, n_classes=2, shift=0.0):
     generator = cupy.random.default_rng(seed)
     X = generator.standard_normal((n_rows + N_TEST_ROWS, n_features), dtype=cupy.float32)
 
@@ -57,9 +57,9 @@ def generate(n_rows, n_features, seed=0, *, n_classes=2):
 
     name = f"{n_rows:,} x {n_features}"
     if n_classes == 2:
-        y = (noisy_signal(X) > 0).astype(cupy.float32)
+        y = (noisy_signal(X) + cupy.asarray(shift) > 0).astype(cupy.float32)
     else:
-        signals = cupy.stack([noisy_signal(cupy.roll(X, shift, axis=1)) for shift in range(n_classes)])
+        signals = cupy.stack([noisy_signal(cupy.roll(X, turn, axis=1)) for turn in range(n_classes)])
         y, name = signals.argmax(axis=0).astype(cupy.float32), f"{name}, {n_classes} classes"
     return Problem(name, X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
 
@@ -87,7 +87,7 @@ def classifier(**changes):
 
 
 def time_once(fit):
-    """The seconds that `fit()` and all of its work on the card take, and its result."""
+    """The seconds that `fit()` and all of its work on the GPU take, and its result."""
     torch.cuda.synchronize()
     start = time.perf_counter()
     result = fit()

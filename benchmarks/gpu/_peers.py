@@ -1,6 +1,7 @@
-"""Whole warm fits of equal rounds, binning included, beside each peer's on the same card."""
+"""Whole warm fits of equal rounds, binning included, beside each peer's on the same GPU."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 from scipy import stats
@@ -13,6 +14,12 @@ from screening_plugins import ScreeningBooster
 
 # Chance decides when a booster first finds x0 * x1, so one table's test losses can differ by 1% either way.
 N_TABLES, DEPTH = 4, 6
+WIDTHS = [
+    *((8_000_000, width) for width in (8, 12, 32, 33, 40, 64)),
+    (2_000_000, 100),
+    (2_000_000, 256),
+    (100_000, 2000),
+]
 ADULT_ROWS, MANY_CLASSES = 1_250_000, 32
 
 
@@ -54,14 +61,25 @@ def rounds(folder):
     return _race([*_tables(), [adult(folder, split, ADULT_ROWS) for split in range(N_TABLES)]], peers)
 
 
+def widths(folder):
+    for shape in WIDTHS:
+        problem = generate(*shape)
+        (seconds, loss), (peer_seconds, peer_loss) = (
+            _figures(contender, [problem] * 2).min(axis=0)
+            for contender in (_contenders.ours, _contenders.xgboost)
+        )
+        gap = f"{peer_seconds / seconds:.1f}x, {100 * (peer_loss / loss - 1):+.1f}%"
+        yield {"table": problem.name, "seconds": round(seconds, 3), "XGBoost": gap}
+
+
 def memory(folder):
-    for shape, depth in ((shape, depth) for depth in (6, 10) for shape in SHAPES):
+    for shape, depth in product(SHAPES[2:], (6, 10)):
         problem = generate(*shape)
         row = {"table": problem.name, "depth": depth}
         for name, contender in (("ours", _contenders.ours), ("XGBoost", _contenders.xgboost)):
             fit = contender(problem, depth)[0]
             fit()
-            row |= {f"{name}, MB": peak_megabytes(fit), f"{name}, seconds": time_once(fit)[0]}
+            row[f"{name}, MB"] = peak_megabytes(fit)
         yield row
 
 

@@ -21,7 +21,7 @@ from screening_plugins.trees._forest import Forest
 from triton_backend import _session
 from triton_backend.binning import _binning, _cuts, _extremes
 from triton_backend.hosts._bins import DeviceBins
-from triton_backend.hosts._rows import CardRows
+from triton_backend.hosts._rows import GpuRows
 from triton_backend.predict import _nodes, _predict
 from triton_backend.runtime import _launch
 
@@ -53,8 +53,8 @@ def host_launches(loss_name):
     """The callback's kernels run as soon as they are planned, so they are caught there."""
     launches, loss = [], Logistic() if loss_name == "logistic" else Softmax(n_outputs=2)
     zeros, forest = np.zeros((loss.n_outputs, 50)), make_forest(loss.n_outputs, np.eye(loss.n_outputs, 2))
-    with mock.patch.object(_launch, "_enqueue", lambda some, _: launches.extend(some)):
-        rows = CardRows(
+    with mock.patch.object(_launch, "enqueue", lambda some, _: launches.extend(some)):
+        rows = GpuRows(
             torch.device("cpu"), zeros, BuiltInObjective(loss, zeros[:1], None), None, 1, Cluster()
         )
         rows.draw_bag(0, 0, 0.5)
@@ -67,15 +67,15 @@ def host_launches(loss_name):
     return launches
 
 
-def stand_in_for_a_card():
-    _launch._enqueue = _launch.load_ahead = lambda *_: None
+def stand_in_for_a_gpu():
+    _launch.enqueue = _launch.load_ahead = lambda *_: None
     torch.cuda.current_device = lambda: 0
     torch.cuda.device = nullcontext
-    torch.cuda.get_device_properties = lambda device: type("Card", (), {"multi_processor_count": 100})
+    torch.cuda.get_device_properties = lambda device: type("Gpu", (), {"multi_processor_count": 100})
 
 
 if __name__ == "__main__":
-    stand_in_for_a_card()
+    stand_in_for_a_gpu()
     capability, report = int(sys.argv[1]), {}
     launches = {launch.variant: launch for launch in list_launches(*FITS[capability])}
     for launch in launches.values():

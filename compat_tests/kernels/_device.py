@@ -1,16 +1,16 @@
-"""What differs between a card and the interpreter, which is thousands of times slower."""
+"""What differs between a GPU and the interpreter, which is thousands of times slower."""
 
 import os
 
 import pytest
 import torch
 
-ON_CARD = os.environ.get("SCREENING_TEST_DEVICE") == "cuda"
-needs_card = pytest.mark.skipif(not ON_CARD, reason="needs a GPU: make test-gpu")
+ON_GPU = os.environ.get("SCREENING_TEST_DEVICE") == "cuda"
+needs_gpu = pytest.mark.skipif(not ON_GPU, reason="needs a GPU: make test-gpu")
 
 
 class _Pretender(torch.Tensor):
-    """A tensor that takes the paths of one on a card, and like it cannot be read as an array."""
+    """A tensor that takes the paths of one on a GPU, and like it cannot be read as an array."""
 
     __torch_function__ = torch._C._disabled_torch_function_impl
     is_cuda = True
@@ -19,13 +19,13 @@ class _Pretender(torch.Tensor):
         raise TypeError("The tensor was read on the host.")
 
 
-def either(interpreted, on_card):
-    return on_card if ON_CARD else interpreted
+def either(interpreted, on_gpu):
+    return on_gpu if ON_GPU else interpreted
 
 
 def on_device(array):
     tensor = torch.as_tensor(array)
-    return tensor.cuda() if ON_CARD else tensor.as_subclass(_Pretender)
+    return tensor.cuda() if ON_GPU else tensor.as_subclass(_Pretender)
 
 
 def on_host(tensor):

@@ -43,6 +43,16 @@ def workspace(job, device):
     return Workspace(job, *Binner(device).stack(job.bins, [job.train, *job.evaluations]))
 
 
+def read_histograms(stored, is_packed):
+    """With axes for the three sums and for the bins."""
+    sums = stored.reshape(*stored.shape[:-1], 3, 256).copy()
+    if is_packed:
+        sums[..., 0, :], sums[..., 2, :] = divmod(
+            sums[..., 2, :].view(np.uint64), 2**layout.COUNT_SHIFT.value
+        )
+    return sums
+
+
 def extreme_rows(backend, rng, n_rows, n_features, max_depth=1):
     """A workspace whose rows have derivatives at the limits; and their bag, gradients and hessians."""
     train = Dataset(read_table(np.zeros((1, n_features))), np.zeros(1))

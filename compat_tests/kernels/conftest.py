@@ -1,13 +1,13 @@
-"""The same tests run on the card if SCREENING_TEST_DEVICE=cuda, and otherwise in Triton's interpreter."""
+"""The same tests run on the GPU if SCREENING_TEST_DEVICE=cuda, and otherwise in Triton's interpreter."""
 
 import numpy as np
 import pytest
 
-from compat_tests.kernels._device import ON_CARD
+from compat_tests.kernels._device import ON_GPU
 
 # Triton reads the variable when kernels are defined. Other tests must not see it, so it is set only briefly.
 with pytest.MonkeyPatch.context() as patch:
-    patch.setenv("TRITON_INTERPRET", str(int(not ON_CARD)))
+    patch.setenv("TRITON_INTERPRET", str(int(not ON_GPU)))
     from triton.runtime import interpreter
 
     from triton_backend import TritonEngine
@@ -31,8 +31,8 @@ def call_without_patching(function, *arguments, call=interpreter.InterpretedFunc
 @pytest.fixture(autouse=True, scope="module")
 def backend():
     with pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
-        patch.setenv("TRITON_INTERPRET", str(int(not ON_CARD)))
+        patch.setenv("TRITON_INTERPRET", str(int(not ON_GPU)))
         patch.setattr(interpreter.InterpretedFunction, "__call__", call_without_patching)
         backend = TritonEngine()
-        assert (backend.device.type, INTERPRETED) == (("cuda", False) if ON_CARD else ("cpu", True))
+        assert (backend.device.type, INTERPRETED) == (("cuda", False) if ON_GPU else ("cpu", True))
         yield backend

@@ -13,7 +13,7 @@ from compat_tests.boosting.engines._problems import (
     random_settings,
 )
 from compat_tests.boosting.engines.test_c import CustomCauchy, assert_same_fit
-from compat_tests.kernels._device import either, needs_card, on_device
+from compat_tests.kernels._device import either, needs_gpu, on_device
 from compat_tests.kernels._jobs import LOSSES, plan
 from screening_plugins import ScreeningParams
 from screening_plugins.boosting._boosting import boost, collect, run_job
@@ -118,13 +118,12 @@ def test_open_sessions_on_folds_of_one_table_keep_apart(backend, place, monkeypa
 
 
 def test_partitioning_can_do_without_its_copy_of_the_bins(backend, monkeypatch):
-    monkeypatch.setattr(_binning, "_COPIED_FEATURES", 0)
-    monkeypatch.setattr(_binning, "_COPIED_BYTES", 0)
+    monkeypatch.setattr(_binning, "_COPIED_SHARE", 0)
     train = Dataset(*mixed_table(np.random.default_rng(0), 99, 3))
     assert_same_fit(*fit_on_both(backend, train, SquaredError(), TreeSettings(max_depth=2), 1))
 
 
-@needs_card
+@needs_gpu
 @pytest.mark.parametrize(("max_depth", "oblivious"), [(8, True), (10, False), (12, False), (12, True)])
 @pytest.mark.parametrize("rule", [ScreeningParams(), 0.4], ids=["fixed", "welch"])
 def test_deep_trees_are_the_cpus(backend, max_depth, oblivious, rule):
@@ -135,7 +134,7 @@ def test_deep_trees_are_the_cpus(backend, max_depth, oblivious, rule):
     assert actual.forest.trees.topology(2).depths().max() > max_depth - 2
 
 
-@needs_card
+@needs_gpu
 @pytest.mark.parametrize("name", LOSSES)
 @pytest.mark.parametrize("oblivious", [False, True])
 def test_whole_fits_have_the_cpus_test_loss(backend, name, oblivious):

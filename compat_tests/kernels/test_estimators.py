@@ -37,12 +37,12 @@ def test_device_input_with_categories_and_weights_gives_the_hosts_model():
     weights = np.where(X[:, 1] == 7, 0, 1 + np.arange(len(y)) % 3).astype(np.float32)
     arguments = {"categorical_features": [1], "loss": "pseudo_huber", **SMALL}
     expected = ScreeningRegressor(**arguments).fit(X, y, weights, eval_set=[(X, y)])
-    X_card, y_card = on_device(X), on_device(y)
+    X_gpu, y_gpu = on_device(X), on_device(y)
     actual = ScreeningRegressor(device="cuda", **arguments)
-    actual.fit(X_card, y_card, on_device(weights), eval_set=[(X_card, y_card)])
+    actual.fit(X_gpu, y_gpu, on_device(weights), eval_set=[(X_gpu, y_gpu)])
     assert_same_nodes(actual, expected)
     assert_allclose(actual.eval_losses_, expected.eval_losses_, rtol=1e-6)
-    assert_array_equal(on_host(actual.predict(X_card)), actual.predict(X))
+    assert_array_equal(on_host(actual.predict(X_gpu)), actual.predict(X))
 
 
 @pytest.mark.parametrize(
@@ -77,9 +77,9 @@ def test_the_policy_chooses_as_on_the_host_and_finds_a_device_tables_repeats():
     arguments = {"n_estimators": either(1, 30), "max_depth": either(1, 4), "tree_type": "non_oblivious"}
     rows = {"time": np.arange(len(y)) % 2} if either(True, False) else {}  # two periods make just one fold
     expected = ScreeningRegressor(**arguments).fit(X, y, eval_set=[(X, y)], **rows)
-    X_card, y_card = on_device(X), on_device(y)
+    X_gpu, y_gpu = on_device(X), on_device(y)
     actual = ScreeningRegressor(device="cuda", **arguments).fit(
-        X_card, y_card, eval_set=[(X_card, y_card)], **rows
+        X_gpu, y_gpu, eval_set=[(X_gpu, y_gpu)], **rows
     )
     assert_same_nodes(actual, expected)
     assert actual.held_out_loss_ == pytest.approx(expected.held_out_loss_, rel=1e-9)

@@ -8,7 +8,7 @@ import torch
 from compat_tests.kernels._device import on_device
 from screening_plugins import ConjunctionFeatures, ScreeningClassifier, ScreeningRegressor
 from triton_backend.binning import _binning
-from triton_backend.runtime import _card
+from triton_backend.runtime import _gpu
 
 X, Y = np.arange(20.0).reshape(10, 2), np.arange(10.0)
 
@@ -20,18 +20,18 @@ def regressor(**changes):
 
 
 @pytest.mark.parametrize(
-    ("n_cards", "capability", "device", "error", "message"),
+    ("n_gpus", "capability", "device", "error", "message"),
     [
         (0, None, "cuda", RuntimeError, "needs an NVIDIA GPU"),
         (2, (9, 0), "cuda:2", ValueError, "has cuda:0, cuda:1"),
         (1, (7, 5), "cuda:0", RuntimeError, "compute capability 8.0"),
     ],
 )
-def test_an_absent_or_old_card_is_refused(monkeypatch, n_cards, capability, device, error, message):
-    monkeypatch.setattr(_card, "INTERPRETED", False)
+def test_an_absent_or_old_gpu_is_refused(monkeypatch, n_gpus, capability, device, error, message):
+    monkeypatch.setattr(_gpu, "INTERPRETED", False)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: n_cards > 0)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: n_cards)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: n_gpus > 0)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: n_gpus)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "Tesla T4")
     with pytest.raises(error, match=message):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from compat_tests.kernels._device import either, needs_card, on_device, on_host
+from compat_tests.kernels._device import either, needs_gpu, on_device, on_host
 from screening_plugins import ScreeningClassifier, ScreeningRanker, ScreeningRegressor
 
 N_ROWS = either(120, 6000)
@@ -23,12 +23,12 @@ VALIDATION = {"X_val": X_NEW, "y_val": Y_NEW}
 
 
 def case(name, *values, interpreted=False):
-    return pytest.param(*values, id=name, marks=() if interpreted else needs_card)
+    return pytest.param(*values, id=name, marks=() if interpreted else needs_gpu)
 
 
 def fit_on_both(kind, arguments, y, rows):
-    on_card = {name: on_device(values) for name, values in rows.items()}
-    actual = kind(device="cuda", **SIZE | arguments).fit(on_device(X), on_device(y), **on_card)
+    on_gpu = {name: on_device(values) for name, values in rows.items()}
+    actual = kind(device="cuda", **SIZE | arguments).fit(on_device(X), on_device(y), **on_gpu)
     return actual, kind(**SIZE | arguments).fit(X, y, **rows)
 
 

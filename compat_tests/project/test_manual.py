@@ -9,7 +9,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-ON_CARD = os.environ.get("SCREENING_TEST_DEVICE") == "cuda"
+ON_GPU = os.environ.get("SCREENING_TEST_DEVICE") == "cuda"
 
 
 def read(page):
@@ -35,7 +35,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     text, namespace = read(page), {"__name__": "__main__"}
     for example in EXAMPLE.finditer(text):
         # With no GPU, its examples run on the CPU, whose trees the kernel tests hold it to.
-        code = example[1] if ON_CARD else example[1].replace('"cuda"', '"cpu"')
+        code = example[1] if ON_GPU else example[1].replace('"cuda"', '"cpu"')
         # Blank lines in front make a traceback point into the page.
         exec(compile("\n" * text.count("\n", 0, example.start(1)) + code, page, "exec"), namespace)
 

@@ -15,12 +15,17 @@ def choose_engine(device: str, n_jobs: int | None) -> Engine:
     if device == "cpu":
         return CEngine(n_jobs)
     if isinstance(device, str) and device.partition(":")[0] == "cuda":
-        return require("triton_backend", "triton").TritonEngine(device)
+        return require("triton_backend", "triton").TritonEngine(device, n_jobs)
     raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
 
 
+def engine_beside(table: data.Table) -> Any:
+    """That of the GPU which holds the table."""
+    return choose_engine(f"cuda:{table.device.__dlpack_device__()[1]}", None)
+
+
 def choose_reader(X: Any, device: str) -> Any:
-    """What reads targets, labels and weights: `data`, or for a table in GPU memory its twin on the card."""
+    """What reads targets, labels and weights: `data`, or for a table in GPU memory its twin on the GPU."""
     if device == "cpu" or not is_on_device(X.device if isinstance(X, data.Table) else X):
         return data
     backend: Any = choose_engine(device, None)

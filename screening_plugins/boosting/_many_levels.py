@@ -33,10 +33,10 @@ def level_learners(
     """
     # CatBoost's trees cannot hold a set of levels, and oblivious trees are the ones that export to it.
     most = settings.max_bins if settings.oblivious or not has_pilots else min(MANY_LEVELS, settings.max_bins)
-    table, host = train.table, train.on_host()
+    table = train.table
     if not (columns := sorted(key for key, levels in table.schema.categories.items() if len(levels) > most)):
         return []
-    forest = _rough_model(engine, train, loss, settings, columns, _part_of(deadline))
+    forest, host = _rough_model(engine, train, loss, settings, columns, _part_of(deadline)), train.on_host()
     derivatives = loss.gradients(train.with_offsets(engine.predict(forest, table)), host.y, host.weights)
     n_threads = min(
         count_threads(getattr(engine, "n_threads", None)), 1 + derivatives[0].size // ROWS_PER_THREAD

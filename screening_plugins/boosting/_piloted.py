@@ -133,7 +133,7 @@ class PilotedFit:
             least_gain=self.loss.is_log_loss / max(n_held_out, 1),
             # If no pilot can be the model, the refit needs its share of the time.
             deadline=self.deadline if self._can_serve else (time.monotonic() + self.deadline) / 2,
-            run_jobs=self._map,
+            run_jobs=map if self.engine.runs_ahead else self._map,
             **options,
         )
 

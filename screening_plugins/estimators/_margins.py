@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins.boosting._devices import choose_engine
+from screening_plugins.boosting._devices import engine_beside
 from screening_plugins.boosting.engines import _c_predict
 from screening_plugins.data import Table, _targets
 from screening_plugins.data._dataset import Dataset
@@ -19,7 +19,7 @@ def margins_of(fitted: Fitted, table: Table, n_jobs: int | None, n_rounds: int |
     forest = fitted.forest if n_rounds in (None, fitted.forest.n_rounds) else fitted.forest.head(n_rounds)
     if table.device is None:
         return _c_predict.predict(forest, fitted.features(table), n_jobs)
-    return choose_engine("cuda", n_jobs).predict(forest, fitted.features(table))
+    return engine_beside(table).predict(forest, fitted.features(table))
 
 
 def margins_with_offsets(fitted: Fitted, data: Dataset, n_jobs: int | None) -> np.ndarray:

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from screening_plugins._explaining import Explainer
 from screening_plugins._exporting import ExportMixin
 from screening_plugins._files import PathLike, write_document
-from screening_plugins.boosting._devices import choose_engine, choose_reader
+from screening_plugins.boosting._devices import choose_engine, choose_reader, engine_beside
 from screening_plugins.boosting.engines import _c_predict
 from screening_plugins.boosting.engines._protocol import Engine, TreeSettings
 from screening_plugins.data import Table, count_rows, read_like, record_features
@@ -176,7 +176,7 @@ class BoostedModel(ExportMixin, BaseEstimator):
         """Rows are predicted where they lie, whatever device the fit used."""
         (table, offsets), fitted = self._read(X, offset), self._fitted
         if table.device is not None:
-            engine: Any = choose_engine("cuda", self.n_jobs)
+            engine = engine_beside(table)
             return engine.predict_in_place(fitted.forest, table, fitted.columns, fitted.copies, offsets)
         margins = _c_predict.predict(fitted.forest, fitted.features(table), self.n_jobs)
         return margins if offsets is None else margins + offsets

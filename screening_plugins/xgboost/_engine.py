@@ -164,9 +164,9 @@ class XGBoostEngine:
         assert isinstance(objective, BuiltInObjective)
         if objective.losses[0].scale_factor or not (find_spec("torch") and find_spec("triton")):
             return None
-        from triton_backend.hosts._card import Card
+        from triton_backend.hosts._gpu import Gpu
 
-        return Card.find(device)
+        return Gpu.find(device)
 
     @cached_property
     def _gpu_bins(self) -> GPUBins | None:

@@ -1,4 +1,4 @@
-"""Values to bins, packed eight to a word: the copy of `tables._bins.apply_bins`."""
+"""Values to bins, packed eight to a word: the copy of `data._bins.apply_bins`."""
 
 from collections.abc import Sequence
 
@@ -10,12 +10,12 @@ import triton.language as tl
 from screening_plugins.data._bins import Bins
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._table import Table
-from triton_backend.runtime._launch import Launch, is_given, kernel
+from triton_backend.runtime._launch import Launch, count_bytes, is_given, kernel
 from triton_backend.runtime._layout import N_BINS
 from triton_backend.runtime._transfer import as_matrix, is_in_place, row_blocks, to_device
 
 _BLOCK = 256
-_COPIED_FEATURES, _COPIED_BYTES = 32, 2**28
+_COPIED_SHARE = 1 / 16  # of the GPU's memory
 # A feature's 255 edges as a search tree in heap order. The first steps of all lanes then share a cache line.
 _HEAP_ORDER = np.concatenate(
     [[255], *(np.arange((128 >> level) - 1, 255, 256 >> level) for level in range(8))]
@@ -70,13 +70,15 @@ def empty_words(n_rows: int, n_features: int, device: torch.device) -> torch.Ten
 
 def upload_bins(bins: Bins, table: Table, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
     """Each feature's edges, and whether it is categorical. The padding, NaN, is below no value."""
-    edges = np.full((len(bins), N_BINS.value), np.nan)
-    edges[np.arange(N_BINS.value) < np.diff(bins.offsets)[:, None]] = bins.edges
+    edges = np.append(bins.edges, np.nan)
     if table.device is not None:  # it holds the categories themselves, which ascend like their codes
         for feature, categories in table.schema.categories.items():
-            codes = bins.edges_of(feature).astype(np.intp)
-            edges[feature, : len(codes)] = np.array(categories, np.float64)[codes]
-    return to_device(edges[:, _HEAP_ORDER], device), to_device(bins.categorical.view(np.uint8), device)
+            own = edges[bins.offsets[feature] : bins.offsets[feature + 1]]
+            own[:] = np.array(categories, np.float64)[own.astype(np.intp)]
+    order, offsets = to_device(np.append(_HEAP_ORDER, bins.offsets), device).tensor_split([N_BINS.value])
+    places = offsets[:-1, None] + order
+    by_feature = to_device(edges, device)[places.where(places < offsets[1:, None], -1)]
+    return by_feature, to_device(bins.categorical.view(np.uint8), device)
 
 
 def bin_matrix(
@@ -110,12 +112,12 @@ class Binner:
     def stack(self, bins: Bins, datasets: Sequence[Dataset]) -> tuple[torch.Tensor, torch.Tensor]:
         """The datasets' rows in turn: as words, and as bytes in the layout that suits partitioning.
 
-        A level reads one bin of each row, which takes far fewer sectors from columns than from rows. A table
-        both large and wide does without that copy: it would double the memory, to save a sixth of the time.
+        A level reads one bin of each row, which takes far fewer sectors from columns than from rows. A huge
+        table does without that copy, which doubles the memory.
         """
         sizes, columns = [len(data.y) for data in datasets], None
         words = empty_words(sum(sizes), len(bins), self.device)
-        if len(bins) <= _COPIED_FEATURES or len(bins) * len(words) <= _COPIED_BYTES:
+        if len(bins) * len(words) <= _COPIED_SHARE * count_bytes(self.device):
             columns = torch.empty((len(bins), len(words)), dtype=torch.uint8, device=self.device).T
         for data, size, stop in zip(datasets, sizes, np.cumsum(sizes), strict=True):
             rows = slice(stop - size, stop)

@@ -1,4 +1,4 @@
-"""A sorted sample's cuts, a program for each feature: the copy of `tables._bins.numeric_edges`."""
+"""A sorted sample's cuts, a program for each feature: the copy of `data._bins.numeric_edges`."""
 
 import torch
 import triton

@@ -1,4 +1,8 @@
-"""Bin edges, found on the device: the copy of `tables._bins.find_bins`. Only the cuts reach the host."""
+"""Bin edges, found on the device: the copy of `data._bins.find_bins`. Only the cuts reach the host."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -16,11 +20,13 @@ from triton_backend.runtime._transfer import (
     category_codes,
     is_in_place,
     row_blocks,
+    start_download,
     to_device,
 )
 
-_CUT_FEATURES = 64  # at a time, a program for each
-_SORTED_FEATURES = 16  # at a time, as sorting takes some 30 bytes a cell
+_PLACERS = 3  # threads, which keep up with the GPU
+_CUT_FEATURES = 128  # at a time, a program for each
+_SORTED_FEATURES, _SORTED_SHARE = 16, 1 / 16  # at a time, whichever is more: sorting takes 30 bytes a cell
 
 
 def find_bins(table: Table, max_bins: int, device: torch.device) -> Bins:
@@ -36,7 +42,7 @@ def _sample(table: Table, device: torch.device) -> torch.Tensor:
     """The sampled rows as floats; and if rows are left out, each column's extremes."""
     if table.n_rows <= _bins.SAMPLE_ROWS:
         return as_floats(as_matrix(table, device))
-    extremes = _column_extremes(table, device)  # the card scans while the host draws the rows
+    extremes = _column_extremes(table, device)  # the GPU scans while the host draws the rows
     rows = _bins.sample_rows(table.n_rows)
     sample = (
         as_matrix(table, device)[to_device(rows, device)]
@@ -59,14 +65,22 @@ def _column_extremes(table: Table, device: torch.device) -> torch.Tensor:
 
 
 def _numeric_edges(sample: torch.Tensor, max_bins: int) -> list[np.ndarray]:
-    shape = sample.shape[1], 2, N_BINS.value
-    sides = torch.full(shape, torch.nan, dtype=torch.float64, device=sample.device)
-    for columns, some in zip(sample.T.split(_CUT_FEATURES), sides.split(_CUT_FEATURES), strict=True):
-        values = torch.cat([_sorted_rows(few) for few in columns.split(_SORTED_FEATURES)])
-        cut_sample(values, max_bins, some).run()
-    edges = place_edges(*sides.cpu().numpy().swapaxes(0, 1))
+    """The host places some features' edges while the GPU sorts the next."""
+    downloads, n_sorted = [], max(_SORTED_FEATURES, math.ceil(_SORTED_SHARE * sample.shape[1]))
+    for columns in sample.T.split(_CUT_FEATURES):
+        sides = columns.new_full((len(columns), 2, N_BINS.value), torch.nan, dtype=torch.float64)
+        cut_sample(torch.cat([_sorted_rows(few) for few in columns.split(n_sorted)]), max_bins, sides).run()
+        downloads.append(start_download(sides))
+    if len(downloads) == 1:
+        return _placed(downloads[0])
+    with ThreadPoolExecutor(min(torch.get_num_threads(), _PLACERS)) as pool:
+        return [edges for some in pool.map(_placed, downloads) for edges in some]
+
+
+def _placed(download: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
+    edges = place_edges(*download()[0].swapaxes(0, 1))
     edges[:, -1] = np.inf
-    return [row[~np.isnan(row)] for row in edges]
+    return [row[is_edge] for row, is_edge in zip(edges, ~np.isnan(edges), strict=True)]
 
 
 def _sorted_rows(values: torch.Tensor) -> torch.Tensor:
@@ -76,7 +90,6 @@ def _sorted_rows(values: torch.Tensor) -> torch.Tensor:
 
 def _count_categories(table: Table, feature: int, device: torch.device) -> np.ndarray:
     if table.device is None:
-        codes = table.column(feature)
-        return np.bincount(codes[codes >= 0])
+        return (to_device(table.column(feature), device) + 1).bincount()[1:].cpu().numpy()
     counts = category_codes(table, feature, device).bincount()
     return counts[: len(table.schema.categories[feature])].cpu().numpy()

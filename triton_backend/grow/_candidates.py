@@ -8,16 +8,44 @@ import triton
 import triton.language as tl
 
 from triton_backend.runtime import _layout as layout
-from triton_backend.runtime._layout import N_BINS
+from triton_backend.runtime._layout import N_BINS, by_bin
 
 _CHUNK = tl.constexpr(16)
 
 
 @triton.jit
-def load_histogram(slot: tl.tensor) -> tl.tuple:
-    """One feature's counts, gradients and hessians."""
-    counts = slot + tl.arange(0, N_BINS)
-    return tl.load(counts), tl.load(counts + N_BINS), tl.load(counts + 2 * N_BINS)
+def load_histogram(slot: tl.tensor, PACKED: tl.constexpr) -> tl.tuple:
+    """One feature's counts, gradients and hessians, as they are stored."""
+    counts = tl.zeros([N_BINS], tl.int64) if PACKED else tl.load(by_bin(slot))
+    return counts, tl.load(by_bin(slot + N_BINS)), tl.load(by_bin(slot + 2 * N_BINS))
+
+
+@triton.jit
+def node_histogram(
+    first_slot: tl.tensor,
+    stride: tl.tensor,
+    slot: tl.tensor,
+    place: tl.tensor,
+    is_pending: tl.tensor,
+    PACKED: tl.constexpr,
+) -> tl.tuple:
+    """While the subtraction `is_pending`, a larger child's slot holds its parent's histogram."""
+    histogram, built_slot = (
+        load_histogram(first_slot + slot * stride, PACKED),
+        (place >> 1) + layout.FIRST_BUILT,
+    )
+    if is_pending & (slot != built_slot):
+        sibling = load_histogram(first_slot + built_slot * stride, PACKED)
+        histogram = histogram[0] - sibling[0], histogram[1] - sibling[1], histogram[2] - sibling[2]
+    return histogram
+
+
+@triton.jit
+def unpacked(histogram: tl.tuple, PACKED: tl.constexpr) -> tl.tuple:
+    if PACKED:
+        counts = (histogram[2].to(tl.uint64, bitcast=True) >> layout.COUNT_SHIFT).to(tl.int64)
+        histogram = counts, histogram[1], histogram[2] - (counts << layout.COUNT_SHIFT)
+    return histogram
 
 
 @triton.jit

@@ -73,6 +73,7 @@ def choose_kernel(
     n_places: tl.int32,
     depth: tl.int32,
     SORTS: tl.constexpr,
+    PACKED: tl.constexpr,
 ) -> None:
     await_previous()
     index, output = tl.program_id(0), tl.program_id(1)
@@ -90,10 +91,12 @@ def choose_kernel(
         kind, n_bins = tl.load(description + layout.KIND), tl.load(description + layout.SIZE)
         first_slot = layout.histogram_of(histograms, output, 0, feature, n_places, n_features)
         slot_stride = n_features.to(tl.int64) * layout.HISTOGRAM_SIZE
-        histogram = candidates.load_histogram(first_slot + slot * slot_stride)
+        is_pending = (depth > 0) & (4 << depth == n_places)  # the search stores nothing at the last level
+        stored = candidates.node_histogram(first_slot, slot_stride, slot, place, is_pending, PACKED)
+        histogram = candidates.unpacked(stored, PACKED)
         positions, level_counts = bins, histogram[0]
         if is_given(all_gains):
-            level_counts = tl.load(first_slot + layout.KEPT_ROOT * slot_stride + bins)
+            level_counts = tl.load(layout.by_bin(first_slot + layout.KEPT_ROOT * slot_stride))
             gain = tl.load(all_gains + (own_entries + feature) * 2 * N_BINS + candidate)
         if SORTS:  # noqa: SIM102 (the outer test is made when compiling)
             if kind == layout.SORTED_LEVELS:
@@ -103,7 +106,6 @@ def choose_kernel(
         words = tl.sum(tl.reshape(goes_left.to(tl.int32) << (bins & 31), [SET_WORDS, 32]), 1)
         tl.store(sets + (output * n_places + place) * SET_WORDS + tl.arange(0, SET_WORDS), words)
         layout.store_float(node + layout.GAIN, gain)
-        tl.store(node + layout.SPLIT_BIN, split_bin.to(tl.int64))
         smaller, n_listed = _make_children(tree, place, histogram, goes_left)
         missing_right = tl.sum(((bins == 0) & ~goes_left).to(tl.int32))
         route = (feature + 1) << layout.FEATURE_SHIFT | split_bin << layout.THRESHOLD_SHIFT
@@ -120,5 +122,6 @@ def choose_kernel(
 def choose_splits(growth: Growth, depth: int) -> Launch:
     found = growth.histograms, growth.best_gains, growth.best_candidates, growth.all_gains
     arrays = growth.features, growth.settings, growth.trees, growth.routes, growth.sets
-    arguments = *found, *arrays, growth.n_features, growth.n_places, depth, growth.sorts
-    return Launch(choose_kernel, (2**depth, growth.n_outputs, 1), arguments, 4 if growth.sorts else 1)
+    arguments = *found, *arrays, growth.n_features, growth.n_places, depth, growth.sorts, growth.is_packed
+    n_warps = 4 if growth.sorts or growth.n_features > N_BINS.value else 1
+    return Launch(choose_kernel, (2**depth, growth.n_outputs, 1), arguments, n_warps)

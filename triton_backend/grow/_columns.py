@@ -8,20 +8,27 @@ from triton_backend.runtime._layout import N_BINS
 
 
 @triton.jit
-def is_sampled(
-    feature: tl.tensor, n_features: tl.tensor, tree_key: tl.tensor, place: tl.tensor, settings: tl.tensor
+def find_rank(
+    feature: tl.tensor, n_features: tl.tensor, tree_key: tl.tensor, settings: tl.tensor
 ) -> tl.tensor:
-    """A tree takes the first features in the order of their draws, and a node a circular window of those."""
-    per_tree = tl.load(settings + layout.COLUMNS_PER_TREE).to(tl.uint32)
-    per_node = tl.load(settings + layout.COLUMNS_PER_NODE).to(tl.uint32)
-    rank = tl.zeros([], tl.uint32)
-    if per_node.to(tl.int32) < n_features:
-        key, ahead = layout.draw(tree_key, 0), tl.zeros([N_BINS], tl.uint32)
+    """The feature's position in the order of a tree's draws."""
+    rank = tl.zeros([], tl.int32)
+    if tl.load(settings + layout.COLUMNS_PER_NODE).to(tl.int32) < n_features:
+        key, ahead = layout.draw(tree_key, 0), tl.zeros([N_BINS], tl.int32)
         for first in range(0, n_features, N_BINS):
             others = first + tl.arange(0, N_BINS)
             is_ahead = layout.draw(key, others) < layout.draw(key, feature)
-            ahead += ((others < n_features) & is_ahead).to(tl.uint32)
+            ahead += ((others < n_features) & is_ahead).to(tl.int32)
         rank = tl.sum(ahead)
+    return rank
+
+
+@triton.jit
+def is_sampled(rank: tl.tensor, tree_key: tl.tensor, place: tl.tensor, settings: tl.tensor) -> tl.tensor:
+    """A tree takes the first features by rank, and a node a circular window of those."""
+    per_tree = tl.load(settings + layout.COLUMNS_PER_TREE).to(tl.uint32)
+    per_node = tl.load(settings + layout.COLUMNS_PER_NODE).to(tl.uint32)
+    rank = rank.to(tl.uint32)
     in_window = (rank + per_tree - layout.draw(tree_key, place) % per_tree) % per_tree < per_node
     return (rank < per_tree) & in_window
 

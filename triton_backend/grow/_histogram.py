@@ -65,13 +65,20 @@ def _plus(sums: tl.tuple, others: tl.tuple) -> tl.tuple:
 
 
 @triton.jit
-def _add_sums(target: tl.tensor, sums: tl.tuple, mask: tl.tensor) -> None:
-    for part in tl.static_range(3):
-        tl.atomic_add(target + part * layout.N_BINS, sums[part].to(tl.int64), mask, "relaxed")
+def _add_sums(target: tl.tensor, sums: tl.tuple, mask: tl.tensor, PACKED: tl.constexpr) -> None:
+    counts, hessians = sums[0].to(tl.int64), sums[2]
+    if PACKED:
+        hessians += counts << layout.COUNT_SHIFT
+    else:
+        tl.atomic_add(target, counts, mask, "relaxed")
+    tl.atomic_add(target + layout.N_BINS, sums[1], mask, "relaxed")
+    tl.atomic_add(target + 2 * layout.N_BINS, hessians, mask, "relaxed")
 
 
 @triton.jit
-def _flush_fullest(cells: tl.tensor, histogram: tl.tensor, width: tl.tensor, n_features: tl.tensor) -> None:
+def _flush_fullest(
+    cells: tl.tensor, histogram: tl.tensor, width: tl.tensor, n_features: tl.tensor, PACKED: tl.constexpr
+) -> None:
     """`histogram` is that of the program's first feature. A feature has one column in every `width`."""
     lane = tl.arange(0, _LANES)
     feature = lane & (width - 1)
@@ -79,11 +86,13 @@ def _flush_fullest(cells: tl.tensor, histogram: tl.tensor, width: tl.tensor, n_f
         moves = _cells.read(cells, first + lane) & (_GRADIENT_CARRY - 1) >= _MOST_LEFT
         target = histogram + feature * layout.HISTOGRAM_SIZE + ((first + lane) >> 5)
         taken = [_cells.take(cells, first + lane + part * _PLANE, moves) for part in (0, 1, 2)]
-        _add_sums(target, _as_sums(*taken), moves & (feature < n_features))
+        _add_sums(target, _as_sums(*taken), moves & (feature < n_features), PACKED)
 
 
 @triton.jit
-def _flush_all(cells: tl.tensor, histogram: tl.tensor, width: tl.tensor, n_features: tl.tensor) -> None:
+def _flush_all(
+    cells: tl.tensor, histogram: tl.tensor, width: tl.tensor, n_features: tl.tensor, PACKED: tl.constexpr
+) -> None:
     """A lane takes four features at one bin, and adds up their copies.
 
     Each bin's row of cells is first rotated, so that neighbouring lanes read different banks.
@@ -109,7 +118,7 @@ def _flush_all(cells: tl.tensor, histogram: tl.tensor, width: tl.tensor, n_featu
         target = histogram + feature * layout.HISTOGRAM_SIZE + bins
         for k in tl.static_range(4):
             is_filled = (totals[k][0] > 0) & (feature + k < tl.minimum(n_features, width))
-            _add_sums(target + k * layout.HISTOGRAM_SIZE, totals[k], is_filled)
+            _add_sums(target + k * layout.HISTOGRAM_SIZE, totals[k], is_filled, PACKED)
 
 
 @triton.jit
@@ -169,6 +178,7 @@ def _add_rows(
     deal: tl.tuple,
     sizes: tl.tuple,
     depth: tl.tensor,
+    PACKED: tl.constexpr,
 ) -> None:
     """Reads run ahead of the additions: the list by two steps, and the rows by one."""
     time, end, last = span
@@ -191,9 +201,9 @@ def _add_rows(
             word, pair, time = next_word, next_pair, time + 1
         tl.debug_barrier()
         if time < end:
-            _flush_fullest(cells, histogram, 8 << word_bits, n_features)
+            _flush_fullest(cells, histogram, 8 << word_bits, n_features, PACKED)
             tl.debug_barrier()
-    _flush_all(cells, histogram, 8 << word_bits, n_features)
+    _flush_all(cells, histogram, 8 << word_bits, n_features, PACKED)
 
 
 @kernel
@@ -212,6 +222,7 @@ def histogram_kernel(
     n_places: tl.int32,
     depth: tl.int32,
     READ_BITS: tl.constexpr,
+    PACKED: tl.constexpr,
 ) -> None:
     """A step reads `2**READ_BITS` words, `2**word_bits` of each row. Under four leave cells for more rows."""
     cells = _cells.open_many(stand_in)
@@ -237,7 +248,7 @@ def histogram_kernel(
             slot = parent + layout.FIRST_BUILT
             histogram = layout.histogram_of(histograms, output, slot, first_word * 8, n_places, n_features)
             tl.debug_barrier()
-            _add_rows(cells, histogram, arrays, (time, node_end, stop - 1), deal, sizes, depth)
+            _add_rows(cells, histogram, arrays, (time, node_end, stop - 1), deal, sizes, depth, PACKED)
             if node_end < end:
                 tl.debug_barrier()
                 _cells.empty(cells, 3 * _PLANE, _LANES)
@@ -257,15 +268,8 @@ def build_histograms(growth: Growth, depth: int) -> Launch:
     read_bits = 11 if growth.is_large and not depth else 10  # only the root's reads are bound by latency
     arrays = growth.words, pairs, growth.listed, growth.trees, growth.histograms, _cells.stand_in(n_cells)
     strides = pairs.shape[1], growth.listed.shape[1], n_words
-    arguments = (
-        *arrays,
-        *strides,
-        row_words.bit_length() - 1,
-        growth.n_features,
-        growth.n_places,
-        depth,
-        read_bits,
-    )
+    sizes = row_words.bit_length() - 1, growth.n_features, growth.n_places, depth
+    arguments = *arrays, *strides, *sizes, read_bits, growth.is_packed
     return Launch(histogram_kernel, (n_groups, n_shares, growth.n_outputs), arguments, 32, 4 * n_cells)
 
 

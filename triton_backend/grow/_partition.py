@@ -61,7 +61,7 @@ def partition_kernel(
     places, routes = places + (output * row_capacity + first_row), routes + output * n_places
     entry, out_of_bag = _loads.read_small(places + lane, True), layout.out_of_bag(places).to(tl.uint32)
     _cells.sync_warp()  # or the assembler would put off some reads until others have come back
-    place = entry & (out_of_bag - 1)
+    place = layout.place_of(entry, places)
     route = tl.load(routes + place).to(tl.uint32)
     _cells.sync_warp()
     moves, feature = route != 0, route >> layout.FEATURE_SHIFT  # counted from 1

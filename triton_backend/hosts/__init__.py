@@ -1,1 +1,1 @@
-"""The rows of a screened XGBoost fit, kept on the card."""
+"""The rows of a screened XGBoost fit, kept on the GPU."""

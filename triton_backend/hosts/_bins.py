@@ -1,4 +1,4 @@
-"""A host's training matrix as bins on the card, and the walk of its rows down a round's trees."""
+"""A host's training matrix as bins on the GPU, and the walk of its rows down a round's trees."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -10,9 +10,10 @@ import triton
 from screening_plugins.hosts._forest import RoundTrees
 from screening_plugins.trees._tree import LEAF
 from triton_backend.hosts._kernels import BLOCK, host_walk_kernel
-from triton_backend.hosts._mailbox import Mailbox, upload
-from triton_backend.runtime._card import working_on
+from triton_backend.hosts._mailbox import Mailbox
+from triton_backend.runtime._gpu import working_on
 from triton_backend.runtime._launch import Launch
+from triton_backend.runtime._transfer import to_device
 
 
 class DeviceBins:
@@ -31,12 +32,12 @@ class DeviceBins:
             self._bins = torch.empty(shape, dtype=torch.int16, device=device)
             rows = iter(self._bins)
             for values, n_digits in numbers:
-                rest = upload(values, device).int() - least
+                rest = to_device(values, device).int() - least
                 for row in islice(rows, n_digits):
                     row[:], rest = rest % base, rest // base
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        return self._bins[:, upload(rows, self._bins.device)].T.contiguous().cpu().numpy()
+        return self._bins[:, to_device(rows, self._bins.device)].T.contiguous().cpu().numpy()
 
     def walk(self, forest: RoundTrees, features: np.ndarray, sets: np.ndarray) -> torch.Tensor:
         """The leaves. `features` has an entry a node, and `sets` a row a split: the bins that go right."""

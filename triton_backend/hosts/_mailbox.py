@@ -6,7 +6,7 @@ import triton
 
 
 class Mailbox:
-    """Page-locked memory that grows as needed. The card must be done with it before it is used again."""
+    """Page-locked memory that grows as needed. The GPU must be done with it before it is used again."""
 
     def __init__(self, dtype: torch.dtype, device: torch.device) -> None:
         self._dtype, self._device, self._values = dtype, device, np.zeros(0)
@@ -23,14 +23,7 @@ class Mailbox:
         return self._pinned, self._values[:size]
 
     def send(self, *parts: np.ndarray | list[int]) -> torch.Tensor:
-        """A tensor on the card that begins with these vectors, end to end."""
+        """A tensor on the GPU that begins with these vectors, end to end."""
         pinned, values = self.reserve(sum(map(len, parts)))
         np.concatenate(parts, out=values, casting="unsafe")
         return self._copy.copy_(pinned, non_blocking=True)
-
-
-def upload(values: np.ndarray, device: torch.device) -> torch.Tensor:
-    """A copy, through page-locked memory, which torch fills with all of its threads."""
-    source = torch.from_numpy(values)
-    staged = torch.empty(source.shape, dtype=source.dtype, pin_memory=device.type == "cuda")
-    return staged.copy_(source).to(device, non_blocking=True)

@@ -1,4 +1,4 @@
-"""`TrainingRows` on a card. Gradients, sums and margins stay there, where XGBoost reads the gradients."""
+"""`TrainingRows` on a GPU. Gradients, sums and margins stay there, where XGBoost reads the gradients."""
 
 from itertools import pairwise
 from typing import Any
@@ -12,15 +12,16 @@ from screening_plugins.hosts._forest import RoundTrees
 from screening_plugins.hosts._rows import BuiltInObjective, TrainingRows
 from screening_plugins.trees._tree import LEAF
 from triton_backend.hosts import _kernels
-from triton_backend.hosts._mailbox import Mailbox, upload
+from triton_backend.hosts._mailbox import Mailbox
 from triton_backend.losses._formulas import formula_of
-from triton_backend.runtime._card import working_on
+from triton_backend.runtime._gpu import working_on
 from triton_backend.runtime._launch import Launch, run_each
+from triton_backend.runtime._transfer import to_device
 
 MOST_CELLS = 2**19  # of the leaves' sums
 
 
-class CardRows(TrainingRows):
+class GpuRows(TrainingRows):
     _objective: BuiltInObjective
 
     def __init__(self, device: torch.device, *arguments: Any) -> None:
@@ -68,7 +69,7 @@ class CardRows(TrainingRows):
         return float(gradients.square().sum()), float(hessians.sum())
 
     def copy_in(self, values: np.ndarray) -> torch.Tensor:
-        return upload(values, self._device)
+        return to_device(values, self._device)
 
     def draw_bag(self, seed: int, round_index: int, rate: float, scale: float = 1) -> torch.Tensor:
         arrays = self._derivatives, self._positions, self._in_bag, self._bagged

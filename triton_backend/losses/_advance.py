@@ -29,7 +29,7 @@ def advance_kernel(
     margins += rows
     for output in range(n_outputs):
         added = layout.leaf_output(
-            outputs + output * n_places, tl.load(places + output * row_capacity + rows)
+            outputs + output * n_places, tl.load(places + output * row_capacity + rows), places
         )
         tl.store(margins + output * row_capacity, tl.load(margins + output * row_capacity) + added)
     if normalizers is not None:

@@ -121,7 +121,7 @@ def gradients_kernel(
                 margin -= tl.load(normalizers + rows)
                 target = (target == output.to(tl.float64)).to(tl.float64)
             elif adds_tree != 0:
-                margin += layout.leaf_output(outputs + output * n_places, entry)
+                margin += layout.leaf_output(outputs + output * n_places, entry, places)
                 tl.store(margins + first + rows, margin)
             gradient, hessian = _derivatives(margin, target, weight, loss, settings, FORMULA)
         gradient, hessian = tl.where(trains, gradient, 0), tl.where(trains, layout.at_least(hessian, 0), 0)

@@ -1,4 +1,4 @@
-"""A forest's nodes as the prediction kernel reads them. They stay on the card while the forest lives."""
+"""A forest's nodes as the prediction kernel reads them. They stay on the GPU while the forest lives."""
 
 from typing import NamedTuple
 from weakref import WeakKeyDictionary

@@ -1,4 +1,4 @@
-"""What the estimators predict for rows on the card. It stays there, in the library that the rows came in."""
+"""What the estimators predict for rows on the GPU. It stays there, in the library that the rows came in."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -37,7 +37,7 @@ class DeviceMargins:
         return self._give(torch.stack([-self.margins[0], self.margins[0]], 1).sigmoid())
 
     def likeliest(self, classes: np.ndarray) -> Any:
-        """Text has no place on a card, so such labels come as a NumPy array."""
+        """Text has no place on a GPU, so such labels come as a NumPy array."""
         codes = (self.margins[0] > 0).long() if len(self.margins) == 1 else self.margins.argmax(0)
         if classes.dtype.kind not in "bif" and classes.dtype != np.uint8:
             return classes[codes.cpu().numpy()]

@@ -1,1 +1,1 @@
-"""The card, its memory and its launches: what every kernel uses."""
+"""The GPU, its memory and its launches: what every kernel uses."""

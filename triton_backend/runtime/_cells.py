@@ -1,6 +1,6 @@
 """32-bit cells that belong to one program, with atomic updates.
 
-On a card they are shared memory, which Triton reaches only through inline PTX, and `cells` is their address.
+On a GPU they are shared memory, which Triton reaches only through inline PTX, and `cells` is their address.
 The interpreter cannot run PTX. It runs one program at a time, so there `cells` points into an ordinary array.
 Every tensor given to these functions must have at least one element a thread, or updates would be repeated.
 """
@@ -9,7 +9,7 @@ import torch
 import triton
 import triton.language as tl
 
-from triton_backend.runtime._launch import INTERPRETED, ON_CARD, TRITON_SCRATCH_BYTES
+from triton_backend.runtime._launch import INTERPRETED, ON_GPU, TRITON_SCRATCH_BYTES
 
 _CELL_STEP = tl.constexpr(1 if INTERPRETED else 4)
 _FIRST_BYTE = tl.constexpr(TRITON_SCRATCH_BYTES)
@@ -36,7 +36,7 @@ def _ptx(code: tl.constexpr, constraints: tl.constexpr, operands: tl.tuple) -> t
 @triton.jit
 def open_few(array: tl.tensor, N_CELLS: tl.constexpr) -> tl.tensor:
     """Cells that are declared on the spot: with Triton's own scratch, at most 48 KiB."""
-    if ON_CARD:
+    if ON_GPU:
         return _ptx(_declaration(N_CELLS), "=r,r", [tl.program_id(0)]).to(tl.int32)
     else:
         return array
@@ -45,7 +45,7 @@ def open_few(array: tl.tensor, N_CELLS: tl.constexpr) -> tl.tensor:
 @triton.jit
 def open_many(array: tl.tensor) -> tl.tensor:
     """The cells that `Launch.shared_bytes` reserves."""
-    if ON_CARD:
+    if ON_GPU:
         address = _ptx("mov.u32 $0, global_smem;", "=r,r", [tl.program_id(0)]).to(tl.int32)
         if address < 0:  # never; but Triton declares `global_smem` only if some warps add up their values
             address = tl.sum(tl.arange(0, 64) + address)
@@ -57,7 +57,7 @@ def open_many(array: tl.tensor) -> tl.tensor:
 @triton.jit
 def in_row(cells: tl.tensor, rows: tl.tensor, BYTE: tl.constexpr) -> tl.tensor:
     """The cells that lie 32 times a byte of `rows` further on. A dot product takes just one instruction."""
-    if ON_CARD:
+    if ON_GPU:
         stride = tl.full(rows.shape, 128 << 8 * BYTE, tl.uint32)
         return _ptx("dp4a.u32.u32 $0, $1, $2, $3;", "=r,r,r,r", [rows, stride, cells]).to(tl.int32)
     else:
@@ -72,14 +72,14 @@ def at(cells: tl.tensor, index: tl.tensor) -> tl.tensor:
 @triton.jit
 def sync_warp() -> None:
     """No read or write moves across this."""
-    if ON_CARD:
+    if ON_GPU:
         _ptx("bar.warp.sync -1;", "=r,r", [tl.program_id(0)])
 
 
 @triton.jit
 def add(cells: tl.tensor, index: tl.tensor, values: tl.tensor) -> tl.tensor:
     """Return what each cell held before."""
-    if ON_CARD:
+    if ON_GPU:
         return _ptx(_ADD, "=r,r,r", [cells + index * 4, values])
     else:
         return tl.atomic_add(cells + index, values)
@@ -87,7 +87,7 @@ def add(cells: tl.tensor, index: tl.tensor, values: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def add_where(cells: tl.tensor, index: tl.tensor, values: tl.tensor, mask: tl.tensor) -> tl.tensor:
-    if ON_CARD:
+    if ON_GPU:
         return _ptx(_ADD_IF, "=r,r,r,r", [cells + index * 4, values, mask.to(tl.int32)])
     else:
         return tl.atomic_add(cells + index, values, mask=mask)
@@ -96,7 +96,7 @@ def add_where(cells: tl.tensor, index: tl.tensor, values: tl.tensor, mask: tl.te
 @triton.jit
 def take(cells: tl.tensor, index: tl.tensor, mask: tl.tensor) -> tl.tensor:
     """Empty the cells where the mask is set, and there return what they held."""
-    if ON_CARD:
+    if ON_GPU:
         return _ptx(_TAKE_IF, "=r,r,r", [cells + index * 4, mask.to(tl.int32)])
     else:
         return tl.atomic_xchg(cells + index, tl.zeros(index.shape, tl.uint32), mask=mask)
@@ -104,7 +104,7 @@ def take(cells: tl.tensor, index: tl.tensor, mask: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def read(cells: tl.tensor, index: tl.tensor) -> tl.tensor:
-    if ON_CARD:
+    if ON_GPU:
         return _ptx("ld.shared.b32 $0, [$1];", "=r,r", [cells + index * 4])
     else:
         return tl.load(cells + index)
@@ -112,7 +112,7 @@ def read(cells: tl.tensor, index: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def write(cells: tl.tensor, index: tl.tensor, values: tl.tensor) -> None:
-    if ON_CARD:
+    if ON_GPU:
         _ptx("st.shared.b32 [$1], $2;", "=r,r,r", [cells + index * 4, values])
     else:
         tl.store(cells + index, values)
@@ -121,7 +121,7 @@ def write(cells: tl.tensor, index: tl.tensor, values: tl.tensor) -> None:
 @triton.jit
 def read_four(cells: tl.tensor, index: tl.tensor) -> tl.tuple:
     """The cells from `index` on, which is a multiple of 4."""
-    if ON_CARD:
+    if ON_GPU:
         code: tl.constexpr = "ld.shared.v4.b32 {$0, $1, $2, $3}, [$4];"
         return tl.inline_asm_elementwise(
             code, "=r,=r,=r,=r,r", [cells + index * 4], (tl.uint32, tl.uint32, tl.uint32, tl.uint32), False, 1
@@ -132,7 +132,7 @@ def read_four(cells: tl.tensor, index: tl.tensor) -> tl.tuple:
 
 @triton.jit
 def write_four(cells: tl.tensor, index: tl.tensor, values: tl.tuple) -> None:
-    if ON_CARD:
+    if ON_GPU:
         operands = cells + index * 4, values[0], values[1], values[2], values[3]
         _ptx("st.shared.v4.b32 [$1], {$2, $3, $4, $5};", "=r,r,r,r,r,r", operands)
     else:

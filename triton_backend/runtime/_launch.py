@@ -1,9 +1,9 @@
-"""Declaring, compiling and launching kernels, on a card or in Triton's interpreter."""
+"""Declaring, compiling and launching kernels, on a GPU or in Triton's interpreter."""
 
 import hashlib
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,14 +20,14 @@ from screening_plugins.screening import _rules
 from triton_backend.runtime import _layout
 
 INTERPRETED = bool(triton.knobs.runtime.interpret)
-ON_CARD = tl.constexpr(not INTERPRETED)
+ON_GPU = tl.constexpr(not INTERPRETED)
 TRITON_SCRATCH_BYTES = 2048  # the start of dynamic shared memory is left to Triton's own reductions
 _INTERPRETED_PROCESSORS = 2
 _CHAINING_CAPABILITY = 90
 _PACKAGES = Path(__file__).parents[1], Path(_rules.__file__).parents[1]
 _LOADED: dict[tuple, Future] = {}
 _COMPILERS = ThreadPoolExecutor()
-_HASHING, _CAPTURING, _TRANSLATING = threading.Lock(), threading.Lock(), threading.Lock()
+_HASHING, _TRANSLATING = threading.Lock(), threading.Lock()
 
 
 @cache
@@ -75,7 +75,7 @@ def await_previous() -> None:
 
     That hides half of a launch. All of its programs must call it, and before they touch any array.
     """
-    if ON_CARD:
+    if ON_GPU:
         _chain()
 
 
@@ -86,6 +86,10 @@ def count_processors(device: torch.device) -> int:
     return torch.cuda.get_device_properties(device).multi_processor_count
 
 
+def count_bytes(device: torch.device) -> int:
+    return 2**32 if device.type == "cpu" else torch.cuda.get_device_properties(device).total_memory
+
+
 class Launch(NamedTuple):
     """A kernel with all of its arguments, which can be run any number of times."""
 
@@ -94,6 +98,7 @@ class Launch(NamedTuple):
     arguments: tuple
     n_warps: int = 4
     shared_bytes: int = 0  # dynamic shared memory for the kernel's own cells
+    n_registers: int | None = None  # the most for a thread
 
     @property
     def variant(self) -> tuple:
@@ -102,21 +107,21 @@ class Launch(NamedTuple):
             value if parameter.is_constexpr else getattr(value, "dtype", None)
             for parameter, value in zip(self.kernel.params, self.arguments, strict=True)
         )
-        return self.kernel.fn, self.n_warps, *kinds
+        return self.kernel.fn, self.n_warps, self.n_registers, *kinds
 
     def run(self) -> None:
         run_each([self])
 
-    def load(self, card: int) -> Future:
-        """Compile the kernel and put it on the card, in another thread, unless that is done or under way."""
-        key = card, self.variant
+    def load(self, gpu: int) -> Future:
+        """Compile the kernel and put it on the GPU, in another thread, unless that is done or under way."""
+        key = gpu, self.variant
         loaded = _LOADED.get(key)
         if loaded is None or (loaded.done() and loaded.exception()):
-            loaded = _LOADED[key] = _COMPILERS.submit(self._load, card, start_compilers())
+            loaded = _LOADED[key] = _COMPILERS.submit(self._load, gpu, start_compilers())
         return loaded
 
     def compile(self, capability: int) -> Any:
-        """It needs no card. Sizes equal to 1 or divisible by 16 get no copy of their own.
+        """It needs no GPU. Sizes equal to 1 or divisible by 16 get no copy of their own.
 
         Alignment is hidden too. Loads then stay one to a lane, like the gathers that they feed, and values do
         not have to change lanes in between.
@@ -130,18 +135,23 @@ class Launch(NamedTuple):
         source = _Source(self.kernel, signature, constants)
         _hash_sources()
         # A fused multiply-add rounds once where the CPU rounds twice, and would change near-tied splits.
-        options = {"num_warps": self.n_warps, "num_stages": 1, "enable_fp_fusion": False}
+        options = {
+            "num_warps": self.n_warps,
+            "num_stages": 1,
+            "maxnreg": self.n_registers,
+            "enable_fp_fusion": False,
+        }
         compiled = triton.compile(source, GPUTarget("cuda", capability, 32), options)
         compiled.metadata = compiled.metadata._replace(launch_pdl="griddepcontrol" in compiled.asm["ptx"])
         if self.shared_bytes:
             _reserve_shared_memory(compiled, TRITON_SCRATCH_BYTES + self.shared_bytes)
         return compiled
 
-    def _load(self, card: int, driver: Future) -> Any:
-        major, minor = torch.cuda.get_device_capability(card)
+    def _load(self, gpu: int, driver: Future) -> Any:
+        major, minor = torch.cuda.get_device_capability(gpu)
         compiled = self.compile(10 * major + minor)
         driver.result()
-        with torch.cuda.device(card):
+        with torch.cuda.device(gpu):
             compiled[self.grid]  # Triton loads the code on first being given a grid
         return compiled
 
@@ -167,25 +177,8 @@ def _reserve_shared_memory(compiled: Any, n_bytes: int) -> None:
     compiled.packed_metadata = backend.pack_metadata(compiled.metadata)
 
 
-def record(launches: Sequence[Launch]) -> Callable[[], None]:
-    """Return a function that runs the launches in order. On a card it replays one CUDA graph."""
-    if INTERPRETED:
-        return lambda: run_each(launches)
-    loaded = load_ahead(launches, torch.cuda.current_device())
-    wait(loaded)
-    graph = torch.cuda.CUDAGraph()
-    # torch deals streams from a pool for each priority. No session's comes from this one.
-    with _CAPTURING, torch.cuda.stream(torch.cuda.Stream(priority=-1)):
-        graph.capture_begin(capture_error_mode="thread_local")
-        try:
-            _enqueue(launches, loaded)
-        finally:
-            graph.capture_end()
-    return graph.replay
-
-
-def load_ahead(launches: Sequence[Launch], card: int) -> list[Future]:
-    return [launch.load(card) for launch in launches]
+def load_ahead(launches: Sequence[Launch], gpu: int) -> list[Future]:
+    return [launch.load(gpu) for launch in launches]
 
 
 def run_each(launches: Sequence[Launch]) -> None:
@@ -193,11 +186,11 @@ def run_each(launches: Sequence[Launch]) -> None:
         for launch in launches:
             launch.kernel[launch.grid](*launch.arguments)
     elif launches:
-        _enqueue(launches, load_ahead(launches, torch.cuda.current_device()))
+        enqueue(launches, load_ahead(launches, torch.cuda.current_device()))
 
 
-def _enqueue(launches: Sequence[Launch], loaded: Sequence[Future]) -> None:
+def enqueue(launches: Sequence[Launch], loaded: Sequence[Future], stream: int | None = None) -> None:
     kernels = [future.result() for future in loaded]
-    stream = triton.runtime.driver.active.get_current_stream(torch.cuda.current_device())
+    stream = stream or triton.runtime.driver.active.get_current_stream(torch.cuda.current_device())
     for launch, compiled in zip(launches, kernels, strict=True):
         compiled[launch.grid](*launch.arguments, stream=stream)

@@ -7,6 +7,7 @@ stored as their bits. Gradients and hessians are counted in their units, which a
 
 from collections.abc import Iterator
 
+import numpy as np
 import triton
 import triton.language as tl
 
@@ -21,6 +22,8 @@ MAX_DEPTH = 12
 N_BINS = tl.constexpr(256)
 SET_WORDS = tl.constexpr(8)  # a split is the set of bins that go left, a bit each
 HISTOGRAM_SIZE = tl.constexpr(3 * N_BINS.value)  # one feature's counts, then gradients, then hessians
+# With fewer rows than this, the counts ride above the hessians' bits, and a third less memory moves.
+PACKED_ROWS, COUNT_SHIFT = 2**19, tl.constexpr(_protocol.GRADIENT_BITS + 19)
 RECORD_SIZE = tl.constexpr(16)
 LEAF_SIZE = tl.constexpr(4)  # the squares' high and low halves, and the held-out gradient and hessian
 GRADIENT_BITS = tl.constexpr(_protocol.GRADIENT_BITS)
@@ -41,10 +44,10 @@ N_STARTED, HIGH_SQUARES, LOW_SQUARES, N_PASSING, N_CANDIDATES = _more
 
 # A node's record. The bag's rows in its smaller child are listed from LIST_START on; a level's first record
 # has the size of the whole list. Place 0 stands for a parent of the root, and lists every training row.
-COUNT, GRADIENT, HESSIAN, GAIN, SPLIT_BIN, SLOT, LIST_START, LIST_STOP, LIST_CURSOR, LIST_SIZE = numbered(10)
+COUNT, GRADIENT, HESSIAN, GAIN, SLOT, LIST_START, LIST_STOP, LIST_CURSOR, LIST_SIZE = numbered(9)
 
 # A node's SLOT is where its histogram is. A smaller child's is FIRST_BUILT plus its parent's place, and a
-# larger child takes over its parent's. Oblivious trees keep a second copy of the root's to the end.
+# larger child takes over its parent's. Oblivious trees keep a second copy of the root's counts.
 ROOT_SLOT, KEPT_ROOT, FIRST_BUILT = numbered(3)  # no kernel writes the root's SLOT, so it stays 0
 
 # Programs take equal shares of the list, and flush their cells once for each node in their share. This many
@@ -63,11 +66,20 @@ COLUMNS_PER_NODE, MIN_CATEGORY_ROWS, CATEGORY_SMOOTHING, CATEGORY_PENALTY, SEED,
 BAG_CUTOFF, UNIT_BITS, HESSIAN_SCALE, BOUNDED, *_more = _more
 RULE, THRESHOLD, WIDTH, LAM, LOG_CANDIDATES, MAX_STEP, HARD, REFIT = _more
 
-# What the host reads of a round: these fields of each node, the last being its set; and each tree's figures.
-ROLE, FEATURE, KEPT_BIN, KEPT_COUNT, VALUE, KEPT_GAIN, RHO, KEPT_HESSIAN, SET = numbered(9)
-RESULT_SIZE = tl.constexpr(SET.value + SET_WORDS.value // 2)
-ABSENT, LEAF, SPLIT = numbered(3)
-PROPOSED, PASSING, CANDIDATES, DIVERGED, N_FIGURES = numbered(5)
+# What the host reads of a round: the kept nodes, breadth first, and each tree's figures.
+NODE = np.dtype(
+    [(name, np.float64) for name in ("value", "gain", "rho", "hessian")]
+    + [(name, np.int32) for name in ("left", "feature", "count")]
+    + [
+        ("split_bin", np.uint8),
+        ("missing_left", bool),
+        ("categorical", bool),
+        ("", "V1"),
+        ("set", np.uint8, 32),
+    ]
+)
+NODE_SIZE = tl.constexpr(NODE.itemsize // 8)
+PROPOSED, KEPT, PASSING, CANDIDATES, DIVERGED, N_FIGURES = numbered(6)
 
 # How a feature is split. Its row of `features` holds this kind, its number of bins, its constraint, and
 # the distance between the thresholds that a node tries.
@@ -153,14 +165,14 @@ def out_of_bag(places: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def place_of(entries: tl.tensor) -> tl.tensor:
-    return entries.to(tl.int32) & ((1 << entries.dtype.primitive_bitwidth - 1) - 1)
+def place_of(entries: tl.tensor, places: tl.tensor) -> tl.tensor:
+    return entries.to(tl.uint32) & (out_of_bag(places) - 1).to(tl.uint32)
 
 
 @triton.jit
-def leaf_output(outputs: tl.tensor, entries: tl.tensor) -> tl.tensor:
+def leaf_output(outputs: tl.tensor, entries: tl.tensor, places: tl.tensor) -> tl.tensor:
     """What a screened tree adds to the margins of the rows that have these entries in `places`."""
-    return tl.load(outputs + place_of(entries))
+    return tl.load(outputs + place_of(entries, places))
 
 
 @triton.jit
@@ -196,8 +208,14 @@ def histogram_of(
 
 
 @triton.jit
+def by_bin(first: tl.tensor) -> tl.tensor:
+    """Pointers to 64 bits for each bin. Told that they are aligned, a lane reads two at once."""
+    return tl.multiple_of(first + tl.arange(0, N_BINS), 16)
+
+
+@triton.jit
 def draw(key: tl.tensor, index: tl.tensor) -> tl.tensor:
-    """The copy of `common._sampling.draw`."""
+    """The copy of `_sampling.draw`."""
     bits = tl.cast(index, tl.uint32) * 0x9E3779B9 + key.to(tl.uint32)
     bits = (bits ^ (bits >> 16)) * 0x85EBCA6B
     bits = (bits ^ (bits >> 13)) * 0xC2B2AE35

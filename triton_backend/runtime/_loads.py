@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from triton_backend.runtime._launch import ON_CARD
+from triton_backend.runtime._launch import ON_GPU
 
 
 @triton.constexpr_function
@@ -14,7 +14,7 @@ def _read_if(n_bits: int) -> str:
 @triton.jit
 def read_small(pointers: tl.tensor, mask: tl.tensor) -> tl.tensor:
     """As uint32, and undefined outside the mask. Triton would pack small integers, only to unpack them."""
-    if ON_CARD:
+    if ON_GPU:
         code: tl.constexpr = _read_if(pointers.dtype.element_ty.primitive_bitwidth)
         return tl.inline_asm_elementwise(
             code, "=r,l,r", [pointers, tl.cast(mask, tl.int32)], tl.uint32, False, 1

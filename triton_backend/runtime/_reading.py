@@ -15,7 +15,7 @@ from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._reading import declared_columns, is_on_device
 from screening_plugins.data._targets import distinct_labels
 from screening_plugins.losses import Loss
-from triton_backend.runtime._card import explaining_memory
+from triton_backend.runtime._gpu import explaining_memory
 from triton_backend.runtime._transfer import as_floats, as_matrix, as_tensor, to_device
 
 _SAMPLED_LABELS = 2**16  # which usually show every class, so that the rest need no sorting

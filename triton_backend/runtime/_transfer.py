@@ -31,7 +31,11 @@ def as_floats(values: torch.Tensor) -> torch.Tensor:
 def to_device(values: Any, device: torch.device) -> torch.Tensor:
     if not isinstance(values, np.ndarray):
         return as_tensor(values).to(device).contiguous()
-    return _pinned_copy(values, device).to(device, non_blocking=True)
+    if values.flags.behaved and values.dtype.isnative and min(values.strides, default=0) >= 0:
+        staged = _pinned(values.shape, values.dtype, device).copy_(torch.from_numpy(values))  # in threads
+    else:
+        staged = _pinned_copy(values, device)
+    return staged.to(device, non_blocking=True)
 
 
 def start_download(*tensors: torch.Tensor) -> Callable[[], list[np.ndarray]]:
@@ -64,7 +68,7 @@ def as_matrix(table: Table, device: torch.device) -> torch.Tensor:
 
 
 def category_codes(table: Table, column: int, device: torch.device) -> torch.Tensor:
-    """Of a table on the card. A missing or unseen value gets the code after the last."""
+    """Of a table on the GPU. A missing or unseen value gets the code after the last."""
     cells = as_tensor(table.device)[:, column].to(device, torch.float64).contiguous()
     categories = to_device(np.array([*table.schema.categories[column], np.nan], np.float64), device)
     codes = torch.searchsorted(categories[:-1], cells)
@@ -76,7 +80,7 @@ def is_in_place(table: Table) -> bool:
 
 
 def row_blocks(table: Table, device: torch.device) -> Iterator[tuple[slice, torch.Tensor]]:
-    """A table that is one matrix on the card is one block."""
+    """A table that is one matrix on the GPU is one block."""
     step = max(table.n_rows if is_in_place(table) else _BLOCK_CELLS // table.n_columns, 1)
     blocks = [slice(first, min(first + step, table.n_rows)) for first in range(0, table.n_rows, step)]
     if len(blocks) <= 1 or table.device is not None:

@@ -20,12 +20,12 @@ from triton_backend.runtime._transfer import to_device
 
 ROW_BLOCK = 4096  # arrays with an entry a row are padded to a multiple of this, with rows at place 0
 _HISTOGRAM_BYTES = 2**30  # outputs grow together as long as their histograms fit in this
-_MANY_PLACES = (
-    2**22
-)  # of all rows and outputs; fewer stay in the cache, and do not repay kernels of their own
+# Of all rows and outputs. Fewer stay in the cache, and do not repay kernels of their own.
+_MANY_PLACES = 2**22
 _RESULT_BYTES = 2**23
-_ROUNDS_AT_ONCE = 16  # so many may run past a pilot's stop, and are wasted
-_CELL_VISITS_AT_ONCE = 2**35  # some 30 ms, after which Python can take Ctrl-C
+_ROUNDS_AT_ONCE = 16  # so many may run past a pilot's stop; a fit of known length wastes none
+_CELL_VISITS_AT_ONCE = 2**34  # some 15 ms, after which Python can take Ctrl-C
+_VISITS_A_SEARCH = 2**12  # of one node and feature
 
 
 def is_large(n_rows: int, loss: Loss) -> bool:
@@ -58,6 +58,7 @@ class Growth:
     has_categories: bool
     sorts: bool  # whether any feature has sorted levels
     is_large: bool
+    is_packed: bool
     max_depth: int
 
     pairs: torch.Tensor
@@ -70,6 +71,7 @@ class Growth:
     listed: torch.Tensor
     listed_pairs: torch.Tensor
     histograms: torch.Tensor
+    ranks: torch.Tensor  # of the features, in the order that a tree samples them
     best_gains: torch.Tensor
     best_candidates: torch.Tensor
     all_gains: torch.Tensor  # every candidate's; empty unless the trees are oblivious
@@ -122,7 +124,7 @@ class Workspace:
 
         # Round r leaves its results in slot r % n_slots.
         n_slots = _count_slots(job, growth)
-        self.results = self._zeros(n_slots, n_outputs, layout.RESULT_SIZE.value, n_places, dtype=torch.int64)
+        self.results = self._zeros(n_slots, n_outputs, n_places, layout.NODE_SIZE.value, dtype=torch.int64)
         self.figures = self._zeros(n_slots, n_outputs, layout.N_FIGURES.value, dtype=torch.int64)
         self.totals = [targets.empty_totals(n_slots) for targets in self.targets[1:]]
 
@@ -150,6 +152,7 @@ class Workspace:
             has_categories=bool(job.bins.categorical.any()),
             sorts=bool(np.any(features[:, 0] == layout.SORTED_LEVELS.value)),
             is_large=is_large(capacity, job.loss),
+            is_packed=self.n_train < layout.PACKED_ROWS,
             max_depth=job.settings.max_depth,
             pairs=self._zeros(n_outputs, capacity, dtype=torch.int64),
             places=self._zeros(n_outputs, capacity, dtype=torch.uint8 if is_narrow else torch.int16),
@@ -159,6 +162,7 @@ class Workspace:
             listed=words.new_empty((together, list_capacity), dtype=torch.int32),
             listed_pairs=words.new_empty((together, list_capacity)),
             histograms=self._zeros(together, *histogram_shape, dtype=torch.int64),
+            ranks=self._zeros(together, n_features, dtype=torch.int32),
             best_gains=self._zeros(*entries),
             best_candidates=self._zeros(*entries, dtype=torch.int32),
             all_gains=self._zeros(*entries, 2 * job.settings.oblivious, layout.N_BINS.value),
@@ -201,6 +205,9 @@ def _count_slots(job: Job, growth: Growth) -> int:
     """The most rounds that run without a word to the host."""
     if job.loss.code is None:
         return 1
-    by_time = _CELL_VISITS_AT_ONCE // (8 * growth.words.numel() * growth.n_outputs * growth.max_depth)
-    by_memory = _RESULT_BYTES // (8 * layout.RESULT_SIZE.value * growth.n_places * growth.n_outputs)
-    return max(min(by_time, by_memory, _ROUNDS_AT_ONCE), 1)
+    searches = _VISITS_A_SEARCH * growth.n_features << growth.max_depth
+    by_time = _CELL_VISITS_AT_ONCE // (
+        (8 * growth.words.numel() * growth.max_depth + searches) * growth.n_outputs
+    )
+    by_memory = _RESULT_BYTES // (8 * layout.NODE_SIZE.value * growth.n_places * growth.n_outputs)
+    return max(min(by_time, by_memory, _ROUNDS_AT_ONCE * (1 if job.evaluations else 4)), 1)

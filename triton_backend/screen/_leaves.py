@@ -75,7 +75,7 @@ def leaves_kernel(
     tl.debug_barrier()
     for start in range(share.to(tl.int64) * BLOCK, n_train, tl.num_programs(1) * BLOCK):
         rows = start + tl.arange(0, BLOCK).to(tl.int64)
-        place = layout.place_of(tl.load(places + output * row_capacity + rows))
+        place = layout.place_of(tl.load(places + output * row_capacity + rows), places).to(tl.int32)
         first, second, is_held = _addends(tl.load(pairs + output * row_capacity + rows))
         tally = 2 * layout.first_leaf(place, max_depth) + is_held
         counts = (rows < n_train) & (tally // _PLANE == part)

@@ -4,6 +4,7 @@ import triton
 import triton.language as tl
 
 from screening_plugins.screening import _rules
+from screening_plugins.trees._tree import LEAF
 from triton_backend.runtime import _layout as layout
 from triton_backend.runtime._launch import Launch, await_previous, is_given, kernel
 from triton_backend.runtime._workspace import Workspace
@@ -11,6 +12,7 @@ from triton_backend.screen import _heap as heap
 from triton_backend.screen import _rule as rule
 from triton_backend.screen._monotone import clamp_outputs
 
+_LEAF = tl.constexpr(LEAF)
 _MIN_LANES = 512  # depths up to 8 share one compiled kernel
 
 
@@ -104,9 +106,10 @@ def _outputs(
 
 
 @triton.jit
-def _end_round(tree: tl.tensor, figures: tl.tensor, n_proposed: tl.tensor) -> None:
+def _end_round(tree: tl.tensor, figures: tl.tensor, n_proposed: tl.tensor, n_kept: tl.tensor) -> None:
     """Report the tree's figures, and empty what the next round adds to."""
     tl.store(figures + layout.PROPOSED, n_proposed)
+    tl.store(figures + layout.KEPT, n_kept)
     tl.store(figures + layout.PASSING, tl.load(tree + layout.N_PASSING))
     tl.store(figures + layout.CANDIDATES, tl.load(tree + layout.N_CANDIDATES))
     tl.store(figures + layout.DIVERGED, 1 - tl.load(tree + layout.IN_RANGE))
@@ -119,14 +122,22 @@ def _end_round(tree: tl.tensor, figures: tl.tensor, n_proposed: tl.tensor) -> No
 
 
 @triton.jit
-def _store_results(
-    results: tl.tensor, fields: tl.tuple, sets: tl.tensor, valid: tl.tensor, n_places: tl.tensor
+def _store_nodes(
+    results: tl.tensor,
+    floats: tl.tuple,
+    integers: tl.tuple,
+    sets: tl.tensor,
+    has_set: tl.tensor,
+    reached: tl.tensor,
 ) -> None:
-    """Each field has a row of its own, so that lanes write neighbouring words."""
-    for field in tl.static_range(layout.SET):
-        tl.store(results + field * n_places, fields[field].to(tl.int64, bitcast=True), valid)
-    for word in tl.static_range(layout.SET_WORDS // 2):
-        tl.store(results + (layout.SET + word) * n_places, tl.load(sets + word, valid, 0), valid)
+    """As records of `layout.NODE`. The order of places is already breadth first."""
+    results += (tl.cumsum(reached.to(tl.int32), 0) - 1) * layout.NODE_SIZE
+    for word in tl.static_range(4):
+        tl.store(results + word, floats[word].to(tl.int64, bitcast=True), reached)
+        tl.store(results + 6 + word, tl.load(sets + word, has_set), has_set)
+    for word in tl.static_range(2):
+        low, high = integers[2 * word].to(tl.uint32), integers[2 * word + 1].to(tl.int64)
+        tl.store(results + 4 + word, low.to(tl.int64) | high << 32, reached)
 
 
 @kernel
@@ -171,14 +182,17 @@ def screen_kernel(
         added = clamp_outputs(added, directions, max_depth)
     tl.store(outputs + output * n_places + places, added, valid)
 
-    role = tl.where(keep != 0, layout.SPLIT, tl.where(reached, layout.LEAF, layout.ABSENT)).to(tl.int64)
-    feature, split_bin = layout.feature_of(route).to(tl.int64), tl.load(nodes + layout.SPLIT_BIN)
-    fields = role, feature, split_bin, count.to(tl.int64), added, gain, rho, hessian
+    is_kept, feature = keep != 0, tl.where(keep != 0, layout.feature_of(route), 0)
+    has_set = is_kept & (tl.load(features + feature * layout.FEATURE_SIZE + layout.KIND) != layout.THRESHOLDS)
+    flags = (route >> layout.THRESHOLD_SHIFT & 255) | (~route >> layout.MISSING_SHIFT & 1) << 8
+    flags = tl.where(is_kept, flags | has_set.to(tl.int32) << 16, 0)
+    integers = tl.where(is_kept, 2 * tl.cumsum(keep, 0) - 1, _LEAF), feature, count.to(tl.int32), flags
+    floats = added, tl.where(is_kept, gain, 0), tl.where(is_kept, rho, 0), hessian
     slot = (tl.load(tree + layout.N_STARTED) - 1) % n_slots * tl.num_programs(0) + output
     own_sets = sets + (output * n_places + places) * (layout.SET_WORDS // 2)
-    _store_results(results + slot * layout.RESULT_SIZE * n_places + places, fields, own_sets, valid, n_places)
+    _store_nodes(results + slot * layout.NODE_SIZE * n_places, floats, integers, own_sets, has_set, reached)
     tl.store(nodes + layout.LIST_SIZE, 0, valid)
-    _end_round(tree, figures + slot * layout.N_FIGURES, tl.sum(is_split.to(tl.int64)))
+    _end_round(tree, figures + slot * layout.N_FIGURES, tl.sum(is_split.to(tl.int64)), tl.sum(keep))
 
 
 def screen_trees(space: Workspace) -> Launch:

@@ -6,7 +6,7 @@ import torch
 from numpy.testing import assert_array_equal
 
 from compat_tests.kernels._device import either, on_host
-from compat_tests.kernels._jobs import extreme_rows
+from compat_tests.kernels._jobs import extreme_rows, read_histograms
 from triton_backend.grow import _histogram
 from triton_backend.runtime import _layout as layout
 from triton_backend.runtime import _workspace
@@ -17,6 +17,8 @@ def size(request, monkeypatch):
     """The table is treated as one of this size."""
     monkeypatch.setattr(_histogram, "_CACHED_BYTES", 2**30 if request.param == "small" else 0)
     monkeypatch.setattr(_workspace, "_MANY_PLACES", 0 if request.param == "large" else 2**30)
+    if request.param != "small":
+        monkeypatch.setattr(layout, "PACKED_ROWS", 0)
 
 
 def assert_root_histogram(backend, bins):
@@ -29,11 +31,19 @@ def assert_root_histogram(backend, bins):
         for column in bins.T
     ]
     found = on_host(space.growth.histograms)[0, layout.FIRST_BUILT.value]
-    assert_array_equal(found.reshape(n_features, 3, 256), expected)
+    assert_array_equal(read_histograms(found, space.growth.is_packed), expected)
 
 
 @pytest.mark.parametrize(
-    "shape", [(1, 1), (1025, 8), (700, 9), (257, 17), (300, 33), *either([], [(400_001, 5), (70_001, 257)])]
+    "shape",
+    [
+        (1, 1),
+        (1025, 8),
+        (700, 9),
+        (257, 17),
+        (300, 49),
+        *either([], [(400_001, 5), (90_001, 44), (70_001, 257)]),
+    ],
 )
 def test_histograms_are_exact(backend, shape, size):
     rng = np.random.default_rng(0)
@@ -42,4 +52,4 @@ def test_histograms_are_exact(backend, shape, size):
 
 def test_a_cell_is_emptied_before_its_count_overflows(backend, size, monkeypatch):
     monkeypatch.setattr(_histogram, "_count_shares", lambda *_: 1)
-    assert_root_histogram(backend, np.tile(np.arange(17), (either(18_000, 500_000), 1)))
+    assert_root_histogram(backend, np.tile(np.arange(17), (either(18_000, 2**19 - 1), 1)))

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from compat_tests.boosting.engines._problems import RULES, mixed_table, random_constraints, random_settings
 from compat_tests.kernels._device import either, on_host
-from compat_tests.kernels._jobs import plan, workspace
+from compat_tests.kernels._jobs import plan, read_histograms, workspace
 from screening_plugins._sampling import draw, in_bag, round_key
 from screening_plugins.boosting.engines._numpy_constraints import clamp_outputs
 from screening_plugins.boosting.engines._numpy_grower import Grower
@@ -64,10 +64,16 @@ def tree(backend, request):
         for depth in range(settings.max_depth + 1)
     ]
     assert levels[2] or settings.interactions or settings.monotone
-    with mock.patch.object(_workspace, "_MANY_PLACES", 0 if seed % 2 else 2**22):
+    is_packed = seed % 4 < 2
+    with (
+        mock.patch.object(_workspace, "_MANY_PLACES", 0 if seed % 2 else 2**22),
+        mock.patch.object(layout, "PACKED_ROWS", layout.PACKED_ROWS * is_packed),
+    ):
         after = grow_on_the_device(job, backend.device)
     units = [1, *after["gradients"][0].trees[0, layout.GRADIENT_UNIT.value :][:2].view(float)]
-    return SimpleNamespace(job=job, twin=twin, grown=grown, levels=levels, after=after, units=units)
+    return SimpleNamespace(
+        job=job, twin=twin, grown=grown, levels=levels, after=after, units=units, is_packed=is_packed
+    )
 
 
 def smaller_children(tree, depth):
@@ -94,7 +100,7 @@ def assert_best(after, row, gains):
 def assert_histogram(tree, node, slot):
     for feature, found in enumerate(slot):
         expected = tree.twin._histogram(node, feature)
-        assert_array_equal(found.reshape(3, 256).T[: len(expected)] * tree.units, expected)
+        assert_array_equal(read_histograms(found, tree.is_packed).T[: len(expected)] * tree.units, expected)
 
 
 def test_histogram_sums_the_smaller_children(tree):
@@ -103,8 +109,8 @@ def test_histogram_sums_the_smaller_children(tree):
             assert_histogram(tree, node, after.histograms[layout.FIRST_BUILT.value + node.place // 2])
 
 
-def test_search_leaves_every_nodes_histogram_in_its_slot(tree):
-    for after, level in zip(tree.after["search"], tree.levels, strict=False):
+def test_search_leaves_every_parents_histogram_in_its_slot(tree):
+    for after, level in zip(tree.after["search"][:-1], tree.levels, strict=False):
         for node in (tree.twin.nodes[index] for index in level):
             assert_histogram(tree, node, after.histograms[after.trees[1 + node.place, layout.SLOT.value]])
 
@@ -154,5 +160,5 @@ def test_screen_gives_the_rules_verdict(tree):
     directions = [int(tree.twin.directions[split.feature]) for split in tree.twin.splits.values()]
     outputs = clamp_outputs(tree.twin._proposal().tree, directions, verdict.output)
     assert_allclose(after.outputs[[node.place for node in tree.twin.nodes]], outputs, atol=1e-13)
-    for name, found in vars(read_trees(after.results, tree.job.bins.categorical)).items():
+    for name, found in vars(read_trees(after.results, after.figures[:, layout.KEPT.value])).items():
         assert_allclose(found, getattr(expected, name), rtol=1e-12, atol=1e-13, err_msg=name, strict=True)

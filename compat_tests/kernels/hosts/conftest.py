@@ -2,7 +2,7 @@ import pytest
 
 
 @pytest.fixture
-def card(backend):
-    from triton_backend.hosts._card import Card
+def gpu(backend):
+    from triton_backend.hosts._gpu import Gpu
 
-    return Card(backend.device)
+    return Gpu(backend.device)

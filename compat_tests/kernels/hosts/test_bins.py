@@ -1,11 +1,11 @@
-"""Leaves found from the card's copy of the bins, against those that XGBoost's own predictor names."""
+"""Leaves found from the GPU's copy of the bins, against those that XGBoost's own predictor names."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from compat_tests.hosts._hosts import XGBoost, awkward_table, make_table
-from compat_tests.kernels._device import ON_CARD, either, on_host
+from compat_tests.kernels._device import ON_GPU, either, on_host
 from screening_plugins import ScreeningParams
 
 RULE = ScreeningParams(s_r=-np.inf)
@@ -17,7 +17,7 @@ def host():
 
 
 @pytest.fixture
-def rounds(host, card, monkeypatch):
+def rounds(host, gpu, monkeypatch):
     """For each round that is grown, whether the bins named its leaves. If they did, those are checked."""
     from screening_plugins.xgboost._gradient_run import XGBoostGrower
 
@@ -31,7 +31,7 @@ def rounds(host, card, monkeypatch):
             assert_array_equal(on_host(leaves), grower._walked_leaves(grown.screened[0]))
         return grown
 
-    monkeypatch.setattr("screening_plugins.xgboost._engine.XGBoostEngine._gpu", card)
+    monkeypatch.setattr("screening_plugins.xgboost._engine.XGBoostEngine._gpu", gpu)
     monkeypatch.setattr(XGBoostGrower, "grow", checked)
     return named
 
@@ -86,28 +86,28 @@ def test_changing_bins_and_wide_tables_are_not_copied(host, rounds, params, n_co
     assert rounds == [False] * 2
 
 
-@pytest.mark.skipif(ON_CARD, reason="XGBoost does not support its exact method on a GPU")
+@pytest.mark.skipif(ON_GPU, reason="XGBoost does not support its exact method on a GPU")
 @pytest.mark.filterwarnings("ignore:.*updater")
 def test_the_exact_method_has_no_bins(host, rounds):
     host.fit(*make_table("regression"), RULE, 1, updater="grow_colmaker,prune")
     assert rounds == [False]
 
 
-def test_a_full_card_does_without_the_bins(host, card, rounds, monkeypatch):
+def test_a_full_gpu_does_without_the_bins(host, gpu, rounds, monkeypatch):
     (X, y), asked = make_table("regression"), []
-    monkeypatch.setattr(type(card), "has_room_for", lambda _, n_bytes: asked.append(n_bytes))
+    monkeypatch.setattr(type(gpu), "has_room_for", lambda _, n_bytes: asked.append(n_bytes))
     for matrix in host.library.QuantileDMatrix, host.library.DMatrix:
         host.train(host.params(), matrix(X, y), 1, [host.callback(RULE)])
     assert rounds == [False] * 2
     assert asked == [2 * X.size, 10 * X.size + 8 * len(X)]
 
 
-@pytest.mark.skipif(ON_CARD, reason="on a GPU, XGBoost 3.4.1 crashes at this with no callback too")
-def test_going_on_with_categories_in_another_order_equals_the_fit_in_main_memory(host, card, monkeypatch):
+@pytest.mark.skipif(ON_GPU, reason="on a GPU, XGBoost 3.4.1 crashes at this with no callback too")
+def test_going_on_with_categories_in_another_order_equals_the_fit_in_main_memory(host, gpu, monkeypatch):
     X, y = awkward_table("categorical")
     start, fits = host.fit(X, y, False, 2), []
     X["few"] = X["few"].cat.reorder_categories(list("zxy"))
-    for place in None, card:
+    for place in None, gpu:
         monkeypatch.setattr("screening_plugins.xgboost._engine.XGBoostEngine._gpu", place)
         model = host.train(
             host.params(max_depth=4), host.dataset(X, y), 4, [host.callback(RULE)], start=start
@@ -116,10 +116,10 @@ def test_going_on_with_categories_in_another_order_equals_the_fit_in_main_memory
     assert_allclose(*fits, atol=1e-4)
 
 
-def test_copies_are_found_from_the_bins_of_a_matrix_too_large_to_read(host, card, monkeypatch):
+def test_copies_are_found_from_the_bins_of_a_matrix_too_large_to_read(host, gpu, monkeypatch):
     from screening_plugins.xgboost._engine import XGBoostEngine, XGBoostSettings
 
-    monkeypatch.setattr(XGBoostEngine, "_gpu", card)
+    monkeypatch.setattr(XGBoostEngine, "_gpu", gpu)
     X, y = make_table("regression")
     X[100:150], X[::10, 1], rows = X[:50], np.nan, np.r_[:50, 100:200]
     data = host.dataset(X, y)

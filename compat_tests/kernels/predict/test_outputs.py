@@ -1,4 +1,4 @@
-"""Rows on the card get the host's predictions, and get them on the card."""
+"""Rows on the GPU get the host's predictions, and get them on the GPU."""
 
 from dataclasses import replace
 
@@ -33,7 +33,7 @@ SMALL = {"params": "off", "n_estimators": 2, "max_depth": 2, "learning_rate": 1}
         (ScreeningBooster(n_estimators=2, objective="binary"), X[:, 0] > 0),
     ],
 )
-def test_every_method_answers_on_the_card(model, y):
+def test_every_method_answers_on_the_gpu(model, y):
     model.fit(X, y)
     for name in {"predict", "predict_proba", "decision_function"} & set(dir(model)):
         found, expected = getattr(model, name)(on_device(X)), getattr(model, name)(X)
@@ -64,3 +64,13 @@ def test_encodings_follow_a_device_tables_categories(backend):
     assert 2 in expected.trees.feature
     found = backend.predict_in_place(forest, table, scores, (), None).margins
     assert_allclose(on_host(found), NumpyEngine().predict(expected, wider[0]), rtol=1e-12)
+
+
+def test_rows_are_predicted_on_the_gpu_that_holds_them(backend, monkeypatch):
+    model, rows, asked = ScreeningRegressor(**SMALL).fit(X, X[:, 0]), on_device(X), []
+    rows.__dlpack_device__ = lambda: (2, 1)  # the second CUDA device
+    monkeypatch.setattr(
+        "triton_backend._engine.find_device", lambda name: asked.append(name) or backend.device
+    )
+    assert_allclose(on_host(model.predict(rows)), model.predict(X))
+    assert asked == ["cuda:1"]

@@ -1,4 +1,4 @@
-"""The fast path, which the interpreter cannot run, compiles for the oldest and the newest cards."""
+"""The fast path, which the interpreter cannot run, compiles for the oldest and the newest GPUs."""
 
 import json
 import os

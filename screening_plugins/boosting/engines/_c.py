@@ -20,6 +20,7 @@ from screening_plugins.boosting.engines._protocol import (
     PARENT_MARGIN,
     Batch,
     Job,
+    as_trees,
     divergence_error,
     find_base_margin,
 )
@@ -31,7 +32,7 @@ from screening_plugins.native._common import count_threads, thread_pool
 from screening_plugins.native._core import Queries
 from screening_plugins.native._rows import Objective, Rows
 from screening_plugins.native._trainer import Trainer
-from screening_plugins.trees._forest import NO_SET, NODE_DTYPES, Forest, Trees
+from screening_plugins.trees._forest import Forest, Trees
 
 # Python gets control back after this many rows have gone down a tree, and so can take Ctrl-C.
 _WALKS_AT_ONCE = 2**24
@@ -59,13 +60,6 @@ def _max_nodes(job: Job) -> int:
     if not job.settings.oblivious:
         leaves = min(leaves, max(len(job.train.y) // job.settings.min_samples_leaf, 1))
     return 2 * leaves - 1
-
-
-def _as_trees(nodes: np.ndarray, offsets: np.ndarray) -> Trees:
-    arrays = {name: nodes[name].copy() for name in NODE_DTYPES if name != "category_set"}
-    has_set = nodes["categorical"].copy()
-    category_set = np.where(has_set, np.cumsum(has_set, dtype=np.int32) - 1, NO_SET)
-    return Trees(offsets=offsets, category_set=category_set, category_sets=nodes["set"][has_set], **arrays)
 
 
 def _rows(data: Dataset, binned: Binned, base_margin: np.ndarray, loss: Loss) -> Rows:
@@ -129,7 +123,7 @@ class CSession:
                     )
         except FloatingPointError:
             raise divergence_error() from None
-        self._job, trees = job._replace(first_round=job.first_round + len(figures)), _as_trees(nodes, offsets)
+        self._job, trees = job._replace(first_round=job.first_round + len(figures)), as_trees(nodes, offsets)
         columns = {name: figures[name] for name in figures.dtype.fields or ()}
         losses = np.reshape([one.add(trees, self._pool) for one in self._evaluations], (-1, len(figures)))
         return Batch(trees, **columns, losses=losses.T)
@@ -159,6 +153,7 @@ class _SharedBins:
 
 
 class CEngine:
+    runs_ahead = False
     find_base_margin = staticmethod(find_base_margin)
     find_bins = staticmethod(find_bins)
 

@@ -60,6 +60,7 @@ class NumpySession:
 
 
 class NumpyEngine:
+    runs_ahead = False
     find_base_margin = staticmethod(find_base_margin)
     find_bins = staticmethod(find_bins)
 

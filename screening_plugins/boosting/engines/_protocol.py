@@ -14,7 +14,7 @@ from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._table import Table
 from screening_plugins.losses import Loss
 from screening_plugins.screening._rules import Rule
-from screening_plugins.trees._forest import Forest, Trees
+from screening_plugins.trees._forest import NO_SET, NODE_DTYPES, Forest, Trees
 
 MAX_DEPTH, MAX_OBLIVIOUS_DEPTH = 24, 12  # an oblivious tree has every one of its 2^depth leaves
 MAX_OUTPUTS = 1000
@@ -144,6 +144,8 @@ class Session(Protocol):
 class Engine(Protocol):
     """boosting/engines/_numpy.py is the specification of these methods."""
 
+    runs_ahead: bool  # whether sessions go on between calls, so that one thread keeps several of them busy
+
     def prepare(self, table: Table, loss: Loss) -> None:
         """A fit is about to start. What it will need may be made ready meanwhile."""
 
@@ -169,6 +171,14 @@ class Engine(Protocol):
 
 def find_base_margin(train: Dataset, loss: Loss) -> np.ndarray:
     return loss.base_score(train.y, train.weights, train.offsets)
+
+
+def as_trees(nodes: np.ndarray, offsets: np.ndarray) -> Trees:
+    """From a record for each node, with a flag and a set of bins in place of `category_set`."""
+    arrays = {name: nodes[name].copy() for name in NODE_DTYPES if name != "category_set"}
+    has_set = nodes["categorical"].copy()
+    category_set = np.where(has_set, np.cumsum(has_set, dtype=np.int32) - 1, NO_SET)
+    return Trees(offsets=offsets, category_set=category_set, category_sets=nodes["set"][has_set], **arrays)
 
 
 def divergence_error() -> ValueError:

@@ -1,4 +1,4 @@
-"""Finding the card, queuing work on it, and saying what to do when it cannot serve."""
+"""Finding the GPU, queuing work on it, and saying what to do when it cannot serve."""
 
 import warnings
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _MIN_CAPABILITY = (8, 0)
 
 
 def find_device(name: str) -> torch.device:
-    """The card that "cuda" or "cuda:N" names."""
+    """The GPU that "cuda" or "cuda:N" names."""
     if INTERPRETED and triton.knobs.runtime.interpret:
         message = "TRITON_INTERPRET is set, so device='cuda' runs in Triton's slow interpreter, on the CPU."
         warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -55,10 +55,11 @@ def working_on(device: torch.device) -> Iterator[None]:
 
 
 class Queue:
-    """A CUDA stream beside the caller's. The interpreter has none: it runs each kernel at once."""
+    """A new CUDA stream, or the caller's. The interpreter has none: it runs each kernel at once."""
 
-    def __init__(self, device: torch.device) -> None:
-        self._stream = None if INTERPRETED else torch.cuda.Stream(device)
+    def __init__(self, device: torch.device, *, is_new: bool = True) -> None:
+        find = torch.cuda.Stream if is_new else torch.cuda.current_stream
+        self._stream = None if INTERPRETED else find(device)
 
     def active(self) -> AbstractContextManager[None]:
         return torch.cuda.stream(self._stream)

@@ -1,27 +1,27 @@
-"""What a host's callback may keep on the card that the host trains on."""
+"""What a host's callback may keep on the GPU that the host trains on."""
 
 from typing import Any, NamedTuple
 
 import torch
 
 from triton_backend.hosts._bins import DeviceBins
-from triton_backend.hosts._rows import CardRows
-from triton_backend.runtime._card import find_device
+from triton_backend.hosts._rows import GpuRows
+from triton_backend.runtime._gpu import find_device
 
 
-class Card(NamedTuple):
+class Gpu(NamedTuple):
     device: torch.device
 
     @classmethod
-    def find(cls, name: str) -> "Card | None":
+    def find(cls, name: str) -> "Gpu | None":
         """None if the kernels cannot run on it."""
         try:
             return cls(find_device(name))
         except RuntimeError:
             return None
 
-    def keep_rows(self, *arguments: Any) -> CardRows:
-        return CardRows(self.device, *arguments)
+    def keep_rows(self, *arguments: Any) -> GpuRows:
+        return GpuRows(self.device, *arguments)
 
     def keep_bins(self, *arguments: Any) -> DeviceBins:
         return DeviceBins(self.device, *arguments)

@@ -1,4 +1,4 @@
-"""What only a card can show: races, 64-bit indices, real memory, streams and CuPy."""
+"""What only a GPU can show: races, 64-bit indices, real memory, streams and CuPy."""
 
 import json
 import os
@@ -12,10 +12,10 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
-from compat_tests.kernels._device import needs_card
+from compat_tests.kernels._device import needs_gpu
 from screening_plugins import ScreeningClassifier, ScreeningParams, ScreeningRegressor
 
-pytestmark = needs_card
+pytestmark = needs_gpu
 
 
 def make_rows(n_rows, n_features):
@@ -80,7 +80,7 @@ def test_a_table_of_more_than_2_to_the_31_cells(n_features):
     torch.cuda.empty_cache()
 
 
-def test_too_little_memory_is_explained_and_the_card_stays_usable():
+def test_too_little_memory_is_explained_and_the_gpu_stays_usable():
     X, y = make_rows(1000, 40_000)  # depth 12 would take half a terabyte of histograms
     with pytest.raises(MemoryError, match="too little free memory"):
         ScreeningRegressor(device="cuda", max_depth=12).fit(X, y)
