@@ -93,6 +93,7 @@ class Plan:
             edits_trees=access >= Access.TREES,
             reads_rows=access == Access.ROWS,
             can_replay=engine.can_replay,
+            ranks=engine.data.queries is not None,
         )
         # Where the host computes the gradients, the loss before the first round counts as infinite.
         with progress_bar(None) as bar, engine.quietly(), np.errstate(invalid="ignore"):
@@ -178,6 +179,7 @@ class Plan:
             max_rounds=self._policy.max_rounds,
             bar=bar,
             stride=self._policy.stride,
+            stride_power=self._policy.stride_power,
             score=self._score,
             floor=self._floor,
             bolder=self._policy.bolder,

@@ -44,6 +44,7 @@ class HostPolicy(NamedTuple):
     edits_trees: bool
     reads_rows: bool
     can_replay: bool
+    ranks: bool
 
     @property
     def replays(self) -> bool:
@@ -60,12 +61,18 @@ class HostPolicy(NamedTuple):
         is_coarse = self.unit_size >= LARGE_UNIT and self.n_rows <= HOSTS.large_table
         return 1 if is_coarse or self.replays or not self.edits_trees else HOSTS.stride(self.learning_rate)
 
+    @property
+    def stride_power(self) -> float:
+        """A ranking metric is flat around its best round, so a longer refit gains nothing."""
+        return 1.0 if self.ranks else HOSTS.stride_power
+
     def candidates(self) -> list[Candidate]:
         found = [HOSTS.candidate(shape, self.n_leaves, self.n_rows, self.subsample) for shape in self.shapes]
         if not self.reads_rows:
             scaled = found[0].threshold * GAIN_THRESHOLD / HOSTS.shapes[found[0].shape].threshold
             found = [self._plain, found[0]._replace(threshold=scaled, subsample=self._plain.subsample)]
-            found = found[: 1 + self.edits_trees]
+            # A few queries take many folds, and still cannot tell two candidates apart.
+            found = found[self.ranks and len(self.folds) > 1 :] if self.edits_trees else found[:1]
         elif not self._needs_refit:
             del found[1:]
         # The rule takes rows as independent. Noise that a unit's rows share scores that many times as high.
