@@ -6,13 +6,12 @@ import math
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import combinations, compress, islice
+from itertools import combinations, islice, product
 from typing import NamedTuple
 
 import numpy as np
 
 from screening_plugins.boosting._quick_trees import QuickTrees, extended, sampled
-from screening_plugins.data import Table
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._splits import cross_fitting_parts
 from screening_plugins.features._candidates import (
@@ -21,7 +20,7 @@ from screening_plugins.features._candidates import (
     distinct,
     linear_directions,
     rising,
-    row_counts,
+    strongest_columns,
 )
 from screening_plugins.features._constraints import Constraints
 from screening_plugins.features._expression import Expression
@@ -37,18 +36,22 @@ from screening_plugins.losses import Loss
 from screening_plugins.native._common import count_threads
 
 KINDS = ("arithmetic", "linear", "calendar")
-MOST_OPERANDS, MOST_DATES, MOST_SOURCES = 48, 6, 4
-N_PASSES, N_WINNERS = 3, 12
+N_PASSES, PER_PASS = 3, 6
+MOST_COLUMNS = 4  # in one formula
+N_INNER = 5  # the columns whose formulas are operands, whether or not they help alone
 N_LEADERS = 8  # the columns whose every formula is ranked, as it may matter in only a part of the table
 LEAST_GAIN = 0.2  # of the best in its pass
-LEAST_SHARE = 0.03  # of the most that any of the kept columns gains
+LEAST_SHARE = 0.03  # of the most that a kept column gains, for one that won no search
+# If the first pass finds nothing, it is repeated with the trees' margins shrunk to this share. Many splits
+# can mimic a ratio so closely that what they leave looks like noise, although the ratio does better.
+SHRUNK = 0.7
 COMPARED_ROWS = 1000
 RESIDUAL_TREES = {"n_rounds": 60, "max_depth": 3}
 RANKING_TREES = {"n_rounds": 40, "max_depth": 4, "colsample_bynode": 0.3}
 
 
 class Selection(NamedTuple):
-    expressions: list[Expression]  # in the order in which they were chosen
+    expressions: list[Expression]  # the one that trees gain most from comes first
     searches: list[Search]
 
 
@@ -67,102 +70,114 @@ class ExpressionLearner:
         return QuickTrees(self.loss, self.n_jobs, self.seed, self.deadline)
 
     def select(self, data: Dataset) -> Selection:
-        """Forward selection, a few columns a pass, until a search finds no more than noise would.
-
-        Every row has positive weight.
-        """
-        data, kept, searches = sampled(data, MOST_ROWS, self.seed), list[Expression](), list[Search]()
-        table, order = data.table, np.random.default_rng(self.seed).permutation(len(data.y))
-        margins, gains = self._out_of_fold(data)
-        numbers, singles = self._operands(data, gains)
-        leaders = [one for one in numbers if count_values(one.values(table)) > 2]
-        own, pool = [*sorted(leaders, key=lambda one: one.value), *singles], list[Expression]()
-        while (
-            own
-            and len(searches) < N_PASSES
-            and len(kept) < self.most_columns
-            and time.monotonic() < self.deadline
-        ):
-            operands = [*own, *(one for one in kept if len(one.sources) < MOST_SOURCES and one not in own)]
-            values = np.array([one.values(table)[order] for one in operands])
-            if kept:
-                margins, _ = self._out_of_fold(extended(data, kept))
-            gradients, hessians = self.loss.gradients(margins, data.y, data.weights)
-            found, search = search_pairs(
-                operands,
-                values,
-                self._pairs(operands),
-                list(map(operands.index, singles)),
-                Residuals(gradients[:, order], hessians[:, order]),
-                N_WINNERS,
-                lambda one: one not in kept and self.constraints.allow(one),
-                count_threads(self.n_jobs),
-            )
-            searches.append(search)
-            if not found:
+        """A few columns a pass, until a search finds no more than noise would. The weights are positive."""
+        state = _ForwardSelection(self, sampled(data, MOST_ROWS, self.seed))
+        for _ in range(max(N_PASSES, math.ceil(self.most_columns / PER_PASS)) if self.most_columns else 0):
+            if time.monotonic() >= self.deadline or not state.add():
                 break
-            if not kept:
-                top = sorted(map(operands.index, leaders[:N_LEADERS]))
-                pairs = np.take(top, self._pairs([operands[index] for index in top])).astype(np.intp)
-                found += [*singles, *(spelt(one, operands) for one in formulas_of(values, pairs))]
-                if "linear" in self.kinds and len(numbers) > 2:
-                    found += linear_directions(numbers, data, self.loss)
-            pool = list(filter(self.constraints.allow, dict.fromkeys([*pool, *found])))
-            room = min(math.ceil(self.most_columns / N_PASSES), self.most_columns - len(kept))
-            ranked = self._ranked(extended(data, kept), margins, pool, table)
-            if not (best := list(islice(distinct(ranked, kept, table.take(order[:COMPARED_ROWS])), room))):
-                break
-            pool = [one for one in pool if one not in best]
-            kept.extend(rising(one, data, self.loss) for one in best)
-        shares = self.trees.shares(extended(data, kept))[table.n_columns :] if kept else np.zeros(0)
-        return Selection(list(compress(kept, shares > LEAST_SHARE * shares.max(initial=0))), searches)
+        return Selection(state.used()[: self.most_columns], state.searches)
 
-    def _out_of_fold(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+
+class _ForwardSelection:
+    def __init__(self, learner: ExpressionLearner, data: Dataset) -> None:
+        self.learner, self.data, self.loss = learner, data, learner.loss
+        self.kept, self.searches = list[Expression](), list[Search]()
+        self._pool, self._winners = list[Expression](), set[Expression]()
+        self._order = np.random.default_rng(learner.seed).permutation(len(data.y))
+        self._shuffled = data.table.take(self._order)
+        self._start = data.start_margins(self.loss.base_score(data.y, data.weights, data.offsets))
+        self._margins, gains = self._out_of_fold()
+        numbers, dates = strongest_columns(data.table, gains)
+        self._numbers, self._amounts = numbers, [one for one in numbers if self._count_values(one) > 2]
+        parts = calendar_parts(dates, data.table) if "calendar" in learner.kinds else []
+        self._calendar = [one for one in parts if self._count_values(one) > 1]
+
+    def add(self) -> bool:
+        """One pass. Returns whether it added anything."""
+        margins = self._out_of_fold()[0] if self.kept else self._margins
+        found = self._search(margins)
+        if not found and not self.kept:
+            found = self._search(margins := self._start + SHRUNK * (margins - self._start))
+        if not found:
+            return False
+        self._winners.update(found)
+        offered = dict.fromkeys([*self._pool, *found, *(() if self.kept else self._unscored())])
+        pool = list(filter(self.learner.constraints.allow, offered))
+        compared = self._shuffled.take(np.arange(min(len(self._order), COMPARED_ROWS)))
+        best = list(islice(distinct(self._ranked(pool, margins), self.kept, compared), PER_PASS))
+        self._pool = [one for one in pool if one not in best]
+        self.kept += best
+        return bool(best)
+
+    def used(self) -> list[Expression]:
+        if not self.kept:
+            return []
+        shares = self.learner.trees.shares(extended(self.data, self.kept))[-len(self.kept) :]
+        return [
+            rising(one, self.data, self.loss)
+            for one, share in sorted(zip(self.kept, shares, strict=True), key=lambda pair: -pair[1])
+            if one in self._winners or share > LEAST_SHARE * shares.max()
+        ]
+
+    def _count_values(self, expression: Expression) -> int:
+        return count_values(expression.values(self.data.table))
+
+    def _out_of_fold(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's margins from trees that did not see it, and each column's gain."""
-        halves = cross_fitting_parts(data.units, len(data.y), self.seed) % 2
-        margins = data.start_margins(self.loss.base_score(data.y, data.weights, data.offsets))
-        gains = np.zeros(data.table.n_columns)
-        for half in np.unique(halves) if np.ptp(halves) else ():
-            fit = self.trees.fit(data.take(np.flatnonzero(halves != half)), **RESIDUAL_TREES)
-            margins[:, halves == half] = data.with_offsets(fit.margins)[:, halves == half]
+        data = extended(self.data, self.kept)
+        halves = cross_fitting_parts(data.units, len(data.y), self.learner.seed) % 2
+        margins, gains = self._start.copy(), np.zeros(data.table.n_columns)
+        for is_held in (halves == 0, halves == 1) if np.ptp(halves) else ():
+            fit = self.learner.trees.fit(data.take(np.flatnonzero(~is_held)), **RESIDUAL_TREES)
+            margins[:, is_held] = data.with_offsets(fit.margins)[:, is_held]
             gains += fit.gains
         return margins, gains
 
-    def _operands(self, data: Dataset, gains: np.ndarray) -> tuple[list[Expression], list[Expression]]:
-        """The numeric columns that the trees used most, in that order; and derived ones of no pair."""
-        schema, numbers, dates = data.table.schema, list[Expression](), list[Expression]()
-        for index in np.argsort(-gains, kind="stable").tolist():
-            same, most = (
-                (dates, MOST_DATES) if schema.times.get(index) == "datetime" else (numbers, MOST_OPERANDS)
-            )
-            if (
-                len(same) < most
-                and not schema.is_categorical(index)
-                and count_values(data.table.column(index)) > 1
-            ):
-                same.append(Expression.column(index))
-        singles = calendar_parts(dates, data.table) if "calendar" in self.kinds else []
-        singles += row_counts(numbers, data.table) if "arithmetic" in self.kinds else []
-        return numbers, [one for one in singles if count_values(one.values(data.table)) > 1]
+    def _search(self, margins: np.ndarray) -> list[Expression]:
+        """After the first pass, the operands include the kept columns and plain formulas of others."""
+        kept = [one for one in self.kept if one.n_columns < MOST_COLUMNS and one not in self._calendar]
+        main = [*self._calendar, *kept, *sorted(self._amounts, key=lambda one: one.value)]
+        inner = self._formulas(N_INNER, scaled=False) if self.kept else []
+        if not (operands := list(dict.fromkeys([*main, *inner]))):
+            return []
+        outer = list(map(operands.index, self._amounts[:N_LEADERS]))
+        pairs = [*combinations(range(len(main)), 2), *product(range(len(main), len(operands)), outer)]
+        sizes = np.array([one.n_columns for one in operands])
+        pairs = np.array(pairs if "arithmetic" in self.learner.kinds else [], np.intp).reshape(-1, 2)
+        gradients, hessians = self.loss.gradients(margins, self.data.y, self.data.weights)
+        found, search = search_pairs(
+            operands,
+            np.array([one.values(self._shuffled) for one in operands]),
+            pairs[sizes[pairs].sum(axis=1) <= MOST_COLUMNS],
+            len(self._calendar),
+            Residuals(
+                gradients[:, self._order], hessians[:, self._order], self.data.units.take(self._order).codes
+            ),
+            lambda one: one not in self.kept and self.learner.constraints.allow(one),
+            count_threads(self.learner.n_jobs),
+        )
+        self.searches.append(search)
+        return found
 
-    def _pairs(self, operands: list[Expression]) -> np.ndarray:
-        sources = [set(one.sources) for one in operands] if "arithmetic" in self.kinds else []
-        pairs = [
-            (left, right)
-            for (left, first), (right, second) in combinations(enumerate(sources), 2)
-            if len(first) + len(second) <= MOST_SOURCES and first.isdisjoint(second)
-        ]
-        return np.array(pairs, np.intp).reshape(-1, 2)
+    def _formulas(self, n_columns: int, scaled: bool = True) -> list[Expression]:
+        """Of each pair among the strongest columns."""
+        columns = sorted(self._amounts[:n_columns], key=lambda one: one.value)
+        if len(columns) < 2 or "arithmetic" not in self.learner.kinds:
+            return []
+        values = np.array([one.values(self.data.table) for one in columns])
+        formulas = formulas_of(values, np.array(list(combinations(range(len(columns)), 2))))
+        return [spelt(one, columns) for one in formulas if scaled or one["factor"] in (-1, 0, 1)]
 
-    def _ranked(
-        self, data: Dataset, margins: np.ndarray, pool: list[Expression], table: Table
-    ) -> list[Expression]:
+    def _unscored(self) -> list[Expression]:
+        """Candidates that trees rank beside the search's winners."""
+        found = [*self._calendar, *self._formulas(N_LEADERS)]
+        if "linear" in self.learner.kinds and len(self._numbers) > 2:
+            found += linear_directions(self._numbers, self.data, self.loss)
+        return found
+
+    def _ranked(self, pool: list[Expression], margins: np.ndarray) -> list[Expression]:
         """By what they gain on top of `margins`, so that none ranks high for repeating what trees can do."""
-        wide = data.table.with_columns([""] * len(pool), [one.values(table) for one in pool])
-        fit = self.trees.fit(data._replace(table=wide, offsets=margins), **RANKING_TREES)
-        gains = fit.gains[data.table.n_columns :]
-        return [
-            pool[index]
-            for index in np.argsort(-gains, kind="stable")
-            if gains[index] > LEAST_GAIN * gains.max()
-        ]
+        wide = extended(self.data, [*self.kept, *pool])._replace(offsets=margins)
+        gains = self.learner.trees.fit(wide, **RANKING_TREES).gains[-len(pool) :]
+        order = np.argsort(-gains, kind="stable")
+        return [pool[index] for index in order if gains[index] > LEAST_GAIN * gains.max()]

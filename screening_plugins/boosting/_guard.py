@@ -16,8 +16,8 @@ from screening_plugins.selection._paired import paired_gain
 MOST_ROWS, ENOUGH = 20_000, 2000
 FEW = 4
 JUDGE = {"n_rounds": 300, "max_depth": 6, "max_bins": 255, "n_thresholds": 16}
-# Gains, in standard errors: that all need over a few, that any need over none, and that end the folds.
-FOR_ALL, FOR_ANY, DECISIVE = 0.5, 1.0, 3.0
+# Gains, in standard errors: that the columns need, and beyond which no more folds are fitted.
+NEEDED, DECISIVE = 1.0, 3.0
 
 
 class HeldOutGain(NamedTuple):
@@ -49,10 +49,10 @@ def guarded(learner: ExpressionLearner, data: Dataset) -> tuple[Selection, HeldO
         by_fold.append([results[columns] for columns in tried])
         scored = data.take(np.concatenate([one.held_out for one in folds[:number]]))
         without, few, every = np.hstack(by_fold)
-        needs_all = paired_gain(few - every, scored.weights, scored.units.codes).exceeds(FOR_ALL)
+        needs_all = paired_gain(few - every, scored.weights, scored.units.codes).mean > 0
         gain = paired_gain(without - (every if needs_all else few), scored.weights, scored.units.codes)
-        if gain.exceeds(DECISIVE) or not gain.exceeds(-FOR_ANY):
+        if gain.exceeds(DECISIVE) or not gain.exceeds(-NEEDED):
             break
     before = float(np.average(without, weights=scored.weights))
-    kept = expressions[: counts[1 + needs_all] * gain.exceeds(FOR_ANY)]
+    kept = expressions[: counts[1 + needs_all] * gain.exceeds(NEEDED)]
     return Selection(kept, searches), HeldOutGain(before, before - gain.mean, gain.standard_error)

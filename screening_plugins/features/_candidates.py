@@ -1,10 +1,10 @@
-"""Derived columns that are not of a pair: parts of dates, counts over a row, and linear directions."""
+"""Candidates for derived columns: their operands, parts of dates, linear directions, and their spelling."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 from scipy.stats import rankdata
@@ -15,6 +15,7 @@ from screening_plugins.features._expression import CALENDAR, Expression
 from screening_plugins.features._pair_search import rounded, spread
 from screening_plugins.losses import Loss
 
+MOST_NUMBERS, MOST_DATES = 48, 6
 MOST_TERMS, LEAST_TERM = 12, 0.05  # of a direction; the least is a share of its largest
 MOST_DIRECTIONS, NEWTON_STEPS = 8, 3
 NEAR_COPY = 0.99  # a rank correlation
@@ -25,20 +26,25 @@ def count_values(values: np.ndarray) -> int:
     return len(np.unique(values[~np.isnan(values)]))
 
 
+def strongest_columns(table: Table, gains: np.ndarray) -> tuple[list[Expression], list[Expression]]:
+    """The numbers, and the dates, in order of their gains."""
+
+    def strongest(are_dates: bool, most: int) -> list[Expression]:
+        usable = (
+            Expression.column(index)
+            for index in np.argsort(-gains, kind="stable").tolist()
+            if (table.schema.times.get(index) == "datetime") == are_dates
+            and not table.schema.is_categorical(index)
+        )
+        return list(islice((one for one in usable if count_values(one.values(table)) > 1), most))
+
+    return strongest(False, MOST_NUMBERS), strongest(True, MOST_DATES)
+
+
 def calendar_parts(dates: Sequence[Expression], table: Table) -> list[Expression]:
-    dates = sorted(dates, key=lambda date: -np.nanmean(date.values(table)))
+    dates = sorted(dates, key=lambda date: np.nanmean(date.values(table)))
     spans = (later.apply("-", earlier).apply("days") for earlier, later in combinations(dates, 2))
     return [*spans, *(date.apply(part) for date in dates for part in CALENDAR)]
-
-
-def row_counts(columns: Sequence[Expression], table: Table) -> list[Expression]:
-    """How many of a row's values are missing, and how many are zero."""
-    counts = []
-    for test in ("is_missing", "is_zero"):
-        flags = [flag for column in columns if np.ptp((flag := column.apply(test)).values(table))]
-        if len(flags) > 2:
-            counts.append(Expression.weighted_sum([(1, flag) for flag in flags]))
-    return counts
 
 
 def linear_directions(columns: Sequence[Expression], data: Dataset, loss: Loss) -> list[Expression]:
@@ -91,7 +97,7 @@ def distinct(ranked: Sequence[Expression], kept: Sequence[Expression], table: Ta
 
 def rising(expression: Expression, data: Dataset, loss: Loss) -> Expression:
     """Of two spellings that order the rows oppositely, such as a / b and b / a, the one that y rises with."""
-    if expression.operator not in "-/" or len(expression.sources) > 2 or loss.n_outputs > 1:
+    if expression.operator not in "-/" or expression.n_columns > 4 or loss.n_outputs > 1:
         return expression
     if expression.operator == "/" and any((one.values(data.table) <= 0).any() for one in expression.operands):
         return expression

@@ -35,7 +35,7 @@ class Operation(NamedTuple):
     sql: str = ""  # of the operands; a calendar's differs by dialect
 
 
-# Times are seconds since 1970, in UTC. A missing operand gives a missing result, unless that is the point.
+# Times are seconds since 1970, in UTC. A missing operand gives a missing result, except in "fill".
 CALENDAR = {
     "minute": Operation(lambda time: np.floor(time / 60) % 60, (0,)),
     "hour": Operation(lambda time: np.floor(time / HOUR) % 24, (0,)),
@@ -54,12 +54,6 @@ OPERATIONS = CALENDAR | {
     "days": Operation(lambda seconds: seconds / DAY, (1,), "({0} / 86400e0)"),
     "fill": Operation(
         lambda values, default: np.where(np.isnan(values), default, values), (1, 1), "COALESCE({0}, {1})"
-    ),
-    "is_missing": Operation(
-        lambda values: 1.0 * np.isnan(values), (0,), "(CASE WHEN {0} IS NULL THEN 1e0 ELSE 0e0 END)"
-    ),
-    "is_zero": Operation(
-        lambda values: 1.0 * (values == 0), (0,), "(CASE WHEN {0} = 0 THEN 1e0 ELSE 0e0 END)"
     ),
 }
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2}
@@ -107,6 +101,11 @@ class Expression:
         if self.operator == "column":
             return [self.value]
         return sorted({source for operand in self.operands for source in operand.sources})
+
+    @property
+    def n_columns(self) -> int:
+        """How often it names a column."""
+        return (self.operator == "column") + sum(operand.n_columns for operand in self.operands)
 
     @property
     def trends(self) -> set[tuple[int, int]]:

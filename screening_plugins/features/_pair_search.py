@@ -7,6 +7,7 @@ for each, where G sums the gradients and V their variances: on noise, a chi-squa
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from screening_plugins.native._features import (
 
 MOST_ROWS, SCALE = 2**14, 2**8  # the variances then sum to about 2^30
 ALPHA = 0.01  # the chance that anything stands out on noise
-SHORTLIST = 200
+MOST_WINNERS, SHORTLIST = 12, 200  # later winners come from the best of the first scoring
 SAME_UNIT = 10  # operands whose spreads differ by more than this factor are added only after scaling
 NEARLY_ONE = 1.3  # a factor below this is left out
 LEAST_LIFT = 0.25  # of the critical value: how far a formula must score above its operands
@@ -44,7 +45,10 @@ class Search(NamedTuple):
 class Residuals:
     """Gradients and their variances, (n_outputs, n_rows), as whole numbers. The rows are in random order."""
 
-    def __init__(self, gradients: np.ndarray, hessians: np.ndarray) -> None:
+    def __init__(
+        self, gradients: np.ndarray, hessians: np.ndarray, clusters: np.ndarray | None = None
+    ) -> None:
+        self._clusters = None if clusters is None else np.unique(clusters, return_inverse=True)[1]
         outputs = np.argsort(-hessians.sum(axis=1), kind="stable")[:MOST_OUTPUTS]
         gradients, hessians = gradients[outputs], _shares(np.maximum(hessians[outputs], 0))
         gradients = gradients / np.maximum(np.abs(gradients).max(axis=1, keepdims=True), np.finfo(float).tiny)
@@ -58,11 +62,21 @@ class Residuals:
         freedom = (N_CELLS - 1) * len(self.gradients)
         return float(chdtri(freedom, ALPHA / n_candidates) - freedom)
 
-    def remove(self, cells: np.ndarray) -> None:
-        """Take a Newton step in each cell."""
-        for gradients, hessians in zip(self.gradients, self.hessians, strict=True):
+    def explain(self, cells: np.ndarray, score: float, critical: float) -> bool:
+        """Take a Newton step in each cell, unless `score` stands out only because rows err together."""
+        left = self.gradients.copy()
+        for gradients, hessians in zip(left, self.hessians, strict=True):
             steps = np.bincount(cells, gradients) / (np.bincount(cells, hessians) + 1)
             gradients -= np.rint(steps[cells] * hessians)
+        if self._clusters is not None:
+            parts, n_cells = self._clusters * N_CELLS + cells, np.count_nonzero(np.bincount(cells))
+            n_parts, freedom = np.count_nonzero(np.bincount(parts)), n_cells * len(left)
+            together = sum(np.sum(np.bincount(parts, one) ** 2) for one in left) * n_parts
+            apart = np.sum(left**2) * (n_parts - n_cells)  # their ratio is the design effect
+            if (score + freedom) * apart <= (critical + freedom) * together:
+                return False
+        self.gradients = left
+        return True
 
 
 def _shares(values: np.ndarray) -> np.ndarray:
@@ -73,37 +87,38 @@ def search_pairs(
     operands: Sequence[Expression],
     values: np.ndarray,
     pairs: np.ndarray,
-    singles: Sequence[int],
+    n_singles: int,
     residuals: Residuals,
-    n_winners: int,
     allow: Callable[[Expression], bool],
     n_threads: int,
 ) -> tuple[list[Expression], Search]:
-    """The best formula of `pairs` or operand of `singles`, then the best on what that leaves, and so on.
+    """The best formula of `pairs` or of the first `n_singles` operands, then the best on what it leaves.
 
     `values` has a row for each operand. A winner must stand out from noise, and from its own operands.
     """
     alone = np.array([(index, index, SUM, 0.0) for index in range(len(operands))], FORMULA)
-    formulas = np.concatenate([alone[list(singles)], formulas_of(values, pairs)])
+    formulas = np.concatenate([alone[:n_singles], formulas_of(values, pairs)])
     critical, winners = residuals.critical_value(max(len(formulas), 1)), []
 
     def gains(rows: FormulaRows) -> tuple[np.ndarray, np.ndarray]:
-        own, scores = np.split(rows.scores(np.append(alone, formulas), 1.0, n_threads), [len(alone)])
+        own, scores = np.split(rows.scores(np.append(alone, formulas), n_threads), [len(alone)])
         left, right = formulas["left"], formulas["right"]
         return scores, scores - (left != right) * np.maximum(own[left], own[right]).clip(0)
 
     rows = FormulaRows(values, residuals.gradients, residuals.variances)
     scores, lifts = gains(rows)
     search = Search(values.shape[1], len(operands), len(formulas), float(scores.max(initial=0)), critical)
-    while len(winners) < n_winners:
+    while len(winners) < MOST_WINNERS:
         passing = np.flatnonzero((scores > critical) & (lifts > critical * LEAST_LIFT))
         ranked = passing[np.argsort(-lifts[passing], kind="stable")]
-        allowed = (place for place, one in enumerate(ranked) if allow(spelt(formulas[one], operands)))
-        if (place := next(allowed, None)) is None:
+        allowed = list(islice((one for one in ranked if allow(spelt(formulas[one], operands))), SHORTLIST))
+        for place, index in enumerate(allowed):
+            if residuals.explain(rows.cells(formulas[index]), scores[index], critical):
+                winners.append(spelt(formulas[index], operands))
+                formulas = formulas[allowed[place + 1 :]]
+                break
+        else:
             break
-        best, formulas = formulas[ranked[place]], formulas[ranked[place + 1 :][:SHORTLIST]]
-        winners.append(spelt(best, operands))
-        residuals.remove(rows.cells(best))
         rows = FormulaRows(values, residuals.gradients, residuals.variances)
         scores, lifts = gains(rows)
     return winners, search

@@ -24,12 +24,10 @@ class FormulaRows:
         self._pointers = pointer(operands), pointer(lanes)  # which keep the arrays alive
         self._struct = ffi.new("sp_formula_rows *", (self._n_rows, n_lanes, *self._pointers))
 
-    def scores(self, formulas: np.ndarray, expected: float, n_threads: int) -> np.ndarray:
+    def scores(self, formulas: np.ndarray, n_threads: int) -> np.ndarray:
         scores = np.empty(len(formulas))
         with thread_pool(min(n_threads, 1 + len(scores) * self._n_rows // _CELLS_PER_THREAD)) as pool:
-            lib.sp_score_formulas(
-                pool, self._struct, _structs(formulas), len(scores), expected, pointer(scores)
-            )
+            lib.sp_score_formulas(pool, self._struct, _structs(formulas), len(scores), pointer(scores))
         return scores
 
     def cells(self, formula: np.void) -> np.ndarray:

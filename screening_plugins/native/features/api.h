@@ -21,9 +21,9 @@ typedef struct {
     const int32_t *lanes;   /* (n_rows, n_lanes): each output's gradient, followed by its variance */
 } sp_formula_rows;
 
-/* Over its cells and the outputs, the sum of G^2 / V less `expected`, wherever V is positive. */
+/* Over its cells and the outputs, the sum of G^2 / V less 1, wherever V is positive. */
 void sp_score_formulas(sp_pool *pool, const sp_formula_rows *rows, const sp_formula *formulas,
-                         int64_t n_formulas, double expected, double *scores);
+                         int64_t n_formulas, double *scores);
 
 void sp_formula_cells(const sp_formula_rows *rows, const sp_formula *formula, uint8_t *cells);
 

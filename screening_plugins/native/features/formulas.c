@@ -70,7 +70,7 @@ static int rows_in_block(const sp_formula_rows *rows, int64_t first) {
     return rows->n_rows - first < BLOCK ? (int)(rows->n_rows - first) : BLOCK;
 }
 
-SP_VECTORIZED static double score(const sp_formula_rows *rows, const sp_formula *formula, double expected) {
+SP_VECTORIZED static double score(const sp_formula_rows *rows, const sp_formula *formula) {
     int n_lanes = rows->n_lanes;
     int32_t sums[SP_CELLS * SP_MOST_LANES];
     int64_t cells[BLOCK];
@@ -88,7 +88,7 @@ SP_VECTORIZED static double score(const sp_formula_rows *rows, const sp_formula 
                 add_rows(lanes + lane, n_lanes, SP_LANE_STEP, cells, count, sums + lane);
     }
     for (int i = 0; i < SP_CELLS * n_lanes; i += 2)
-        if (sums[i + 1] > 0) total += (double)sums[i] * sums[i] / sums[i + 1] - expected;
+        if (sums[i + 1] > 0) total += (double)sums[i] * sums[i] / sums[i + 1] - 1;
     return total;
 }
 
@@ -96,19 +96,19 @@ typedef struct {
     const sp_formula_rows *rows;
     const sp_formula *formulas;
     int64_t n_formulas;
-    double expected, *scores;
+    double *scores;
 } scoring;
 
 static void score_some(void *context, int64_t task, int thread) {
     const scoring *job = context;
     (void)thread;
     for (int64_t i = task * FORMULAS_A_TASK; i < (task + 1) * FORMULAS_A_TASK && i < job->n_formulas; i++)
-        job->scores[i] = score(job->rows, job->formulas + i, job->expected);
+        job->scores[i] = score(job->rows, job->formulas + i);
 }
 
 void sp_score_formulas(sp_pool *pool, const sp_formula_rows *rows, const sp_formula *formulas,
-                         int64_t n_formulas, double expected, double *scores) {
-    scoring job = {rows, formulas, n_formulas, expected, scores};
+                         int64_t n_formulas, double *scores) {
+    scoring job = {rows, formulas, n_formulas, scores};
     sp_pool_run(pool, score_some, &job, (n_formulas + FORMULAS_A_TASK - 1) / FORMULAS_A_TASK);
 }
 
