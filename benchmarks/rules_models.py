@@ -59,7 +59,7 @@ def against_peers(folder, cached):
             "rules": rows.rules.mean(),
             "conditions": rows.conditions.mean(),
         }
-        | {"loss over EBM's": gmean(rows["over EBM's"]), "seconds": rows.seconds.median()}
+        | {"loss over EBM's": gmean(rows["over EBM's"])}
         | {"ours is ahead on": None if model == OURS else f"{rows['ours is ahead'].sum()} of {len(rows)}"}
         for (size, model), rows in pd.DataFrame(raw).groupby(["max_rules", "model"], sort=False)
     ]

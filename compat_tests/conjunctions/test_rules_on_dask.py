@@ -128,3 +128,14 @@ def test_rows_that_cannot_be_rebuilt_give_an_error(client, tmp_path):
     with pytest.raises(RuntimeError, match="lost a block"):
         features.fit(block, block[:, 0] & block[:, 1])
     assert not hasattr(features, "rules_")
+
+
+def test_derived_columns_constraints_and_offsets_work_on_a_cluster(client):
+    random = np.random.default_rng(0)
+    X, offset = random.lognormal(size=(1500, 3)), random.normal(size=1500) / 3
+    y = random.poisson(np.exp(offset + 2 * (X[:, 0] / X[:, 1] > 2) + (X[:, 2] > 1)))
+    model = RuleRegressor(2, 1, loss="poisson", features="auto", monotonic_cst=[0, 0, 1])
+    table, counts, offsets = (da.from_array(values, 750) for values in (X, y, offset))
+    model.fit(table, counts, offset=offsets)
+    assert [rule.coefficient for rule in model.rules_] == pytest.approx([2, 1], abs=0.2)
+    assert np.array_equal(model.predict(table).compute(), model.predict(X))

@@ -9,9 +9,9 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from screening_plugins._exporting import ExportMixin
@@ -49,7 +49,7 @@ class RuleModel(ExportMixin, ConjunctionModel):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **ConjunctionModel._parameter_constraints,
         "solver": [StrOptions({"newton", "corrective", "pairwise"})],
-        "features": [StrOptions({"auto"}), HasMethods("_learner"), None],
+        "features": [StrOptions({"auto"}), BaseEstimator, None],
         "alpha": [Interval(Real, 0, 1, closed="neither"), None],
         "temperature": [POSITIVE, None],
         "radius": [POSITIVE, None],

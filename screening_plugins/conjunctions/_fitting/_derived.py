@@ -30,6 +30,8 @@ def select_derived(
         data = data.take(np.flatnonzero(is_pilot))
     if isinstance(features, str):
         learner = ExpressionLearner(loss, _MOST_COLUMNS, _READABLE_KINDS, n_jobs=n_jobs)
+    elif not hasattr(features, "_learner"):
+        raise TypeError(f"features must be 'auto', DerivedFeatures(...) or None, not {features!r}.")
     else:
         features._check_parameters()
         learner = features._learner(loss)
