@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from screening_plugins._explaining import Explainer
@@ -24,7 +23,7 @@ from screening_plugins.data._reading import is_on_device
 from screening_plugins.data._table import to_numpy
 from screening_plugins.estimators import _describing
 from screening_plugins.estimators._arguments import arguments_from_json, arguments_to_json
-from screening_plugins.estimators._checks import is_auto, plain
+from screening_plugins.estimators._checks import is_auto, plain, seed
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._margins import read_offsets
 from screening_plugins.features._export_input import ExportInput
@@ -135,8 +134,7 @@ class BoostedModel(ExportMixin, BaseEstimator):
         given = {name: value for name, value in given.items() if not is_auto(value)}
         if self.tree_type != "auto":
             given["oblivious"] = self.tree_type == "oblivious"
-        seed = plain(self.random_state)
-        given["seed"] = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+        given["seed"] = seed(self.random_state)
         try:
             checked = TreeSettings(**given)
         except ValueError as error:
