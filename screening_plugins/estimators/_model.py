@@ -159,6 +159,8 @@ class BoostedModel(ExportMixin, BaseEstimator):
         self._adopt(fitted)
         if cut_short:
             _report.warn_round_limit(max_rounds, "n_estimators")
+        if fitted.pilot.records and not fitted.forest.trees.gain.any():
+            _report.warn_constant()
 
     def _read(self, X: Any, offset: Any) -> tuple[Table, np.ndarray | None]:
         fitted = self._checked_fit()
