@@ -27,7 +27,7 @@ def test_a_blend_is_one_forest_that_beats_one_shape(host):
         error = mean_squared_error(labels, host.predict(model, rows))
         assert logged[-1] ** (2 if metric == "rmse" else 1) == pytest.approx(error, rel=1e-4)
     alone = host.fit(X, y, None, 2000, **params, **host.one_shape)
-    assert "random" not in [pilot["shape"] for pilot in host.callback.from_model(alone).pilots_]
+    assert {pilot["shape"] for pilot in host.callback.from_model(alone).pilots_} <= {"screened", "plain"}
     assert error < mean_squared_error(y_new, host.predict(alone, X_new))
     assert 2 * callback.held_out_loss_ == pytest.approx(error, rel=0.3)
 

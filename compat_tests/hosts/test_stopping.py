@@ -241,12 +241,11 @@ def test_a_large_table_goes_on_from_its_pilots_trees(host, monkeypatch, change_a
     callbacks = [host.callback(), host.schedule(rates)]
     model = host.train(host.params(), host.dataset(X, y), 200, callbacks, objective=objective)
     n_rounds = host.rounds(model)
-    before_last = (
-        host.margins(model[: n_rounds - 1], X)
-        if host.name == "xgboost"
-        else model.predict(X, 0, n_rounds - 1)
-    )
-    assert_allclose(seen[-1], before_last, atol=1e-5)
+    if change_at is None:
+        margins = host.margins(model, X)  # those of the pilot, which never saw some of the rows
+        assert any(np.allclose(earlier, margins, atol=1e-5) for earlier in seen)
+    else:
+        assert_allclose(seen[-1], host.predict(model, X, n_rounds - 1), atol=1e-5)
     assert n_rounds < 200 and mean_squared_error(y, host.margins(model, X)) < 0.1
 
 

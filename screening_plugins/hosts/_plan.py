@@ -36,9 +36,7 @@ class RecordedPilot:
         self.held_out: Any = self.pilot.rows.held_out if hasattr(pilot, "rows") else None  # outlives it
         self.initial_loss = pilot.held_out_loss()
         self._margins = {0: pilot.held_out_margins()}  # by round
-        # The rounds so far, and the training rows' margins after the one of least loss.
         self.rounds: list[Round] | None = [] if keeps_trees else None
-        self.least: tuple[float, int, Any] = math.inf, 0, None
 
     def run(self, n_rounds: int) -> np.ndarray:
         self._margins = {kept: self._margins[kept] for kept in (0, self._best_round())}
@@ -46,11 +44,11 @@ class RecordedPilot:
         for index in range(n_rounds):
             grown, self._n_rounds = self.pilot.grow(), self._n_rounds + 1
             losses[index] = self.pilot.held_out_loss()
-            self._margins[self._n_rounds] = self.pilot.held_out_margins()
             if self.rounds is not None:
                 self.rounds.append(grown)
-                if losses[index] < self.least[0]:
-                    self.least = losses[index], self._n_rounds, self.pilot.rows.copy_margins()
+            # A pilot that will be the model is never blended, and a score is read only between stages.
+            if self.rounds is None or index == n_rounds - 1:
+                self._margins[self._n_rounds] = self.pilot.held_out_margins()
         return losses
 
     def margins(self) -> np.ndarray:
@@ -71,6 +69,7 @@ class Plan:
         self._engine, self.settings = engine, engine.settings
         with engine.quietly():
             self._folds, self._owners, n_rows = split_rows(engine, units, HOSTS.enough)
+        del self._folds[HOSTS.most_folds :]
         self._score = None if scoring is None else HeldOutScore(scoring, engine, self._folds)
         access = choose_access(LearnedScreening(), self.settings, engine.custom_objective)
         self._changes = {name: engine.unset(shape.settings) for name, shape in HOSTS.shapes.items()}
@@ -118,14 +117,11 @@ class Plan:
         return best.pilots[0].rounds[: best.best_rounds] if self._policy.replays else ()
 
     def replayed_margins(self, n_rounds: int) -> np.ndarray:
-        """The training rows' margins after the first rounds of the replayed pilot."""
-        _, kept_round, margins = self._trials[0].pilots[0].least
-        if n_rounds == kept_round and margins is not None:
-            return margins
+        """The training rows' margins after the replayed pilot's first rounds, which are grown again."""
         again: Any = self._start_pilot(self._trials[0].candidate, self._folds[0])
         for _ in range(n_rounds):
             again.grow()
-        return again.rows.copy_margins()
+        return again.rows.margins
 
     def report(self, rounds: Sequence[int]) -> PilotReport:
         """`rounds` is what each member has had so far."""

@@ -191,9 +191,6 @@ class TrainingRows:
         own = self._objective
         return isinstance(own, BuiltInObjective) and own.loss.has_unit_hessians and own.weights is None
 
-    def copy_margins(self) -> Any:
-        return self.margins.copy()
-
     def set_margins(self, margins: Any) -> None:
         self.margins[:], self._are_derivatives_current = margins, False
 

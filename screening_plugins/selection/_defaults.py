@@ -68,8 +68,8 @@ TRAINER = Defaults(
 HOSTS = Defaults(
     shapes={
         "screened": Shape(0.15, {}),
-        # Each host takes the setting that is spelt as its own.
-        "random": Shape(0.04, {"extra_trees": True, "colsample_bynode": 0.25}, is_bagged=False),
+        "random": Shape(0.04, {"extra_trees": True}, is_bagged=False),  # LightGBM's
+        "sampled": Shape(0.04, {"colsample_bynode": 0.25}),  # XGBoost's
     },
     enough=300,
     large_table=50_000,

@@ -12,7 +12,6 @@ from screening_plugins.selection._racing import HIGHEST_THRESHOLD, Race
 from screening_plugins.selection._trial import Trial
 
 LARGE_UNIT = 3  # rows of a group or period
-FURTHER_ROUNDS = 0.1  # on all rows, after a pilot's own trees, as a share of those
 GAIN_THRESHOLD = 0.4  # where splits can be scored only by their recorded gains
 FEWEST_EFFECTIVE_ROWS = 100  # of the held-out weights; or a tenth of the rows, if that is less
 # A member's steps are longer by this power of 1 / its weight. At 1, a blend takes the rounds of one run.
@@ -104,7 +103,7 @@ class HostPolicy(NamedTuple):
             )
         best = trials[0]
         if self.replays and best.best_rounds:
-            return trials, [Member(best, math.ceil(best.best_rounds * (1 + FURTHER_ROUNDS)))]
+            return trials, [Member(best, best.best_rounds)]
         if blend is not None and len(trials) > 1:
             shares = [pair for pair in zip(trials, blend(trials), strict=True) if pair[1]]
             for power in MEMBER_STRIDE_POWER[self.host], 1.0:

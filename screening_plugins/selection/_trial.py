@@ -8,11 +8,10 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from screening_plugins.data._splits import Fold
-from screening_plugins.selection._defaults import HOSTS, Candidate
+from screening_plugins.selection._defaults import Candidate
 
 TOLERANCE = 1e-5  # a gain below this share of the gain so far is no improvement
 REFIT_POWER = 0.8  # the best round count grows as about this power of the rows
-STRIDE_POWER = HOSTS.stride_power
 
 
 class Pilot(Protocol):

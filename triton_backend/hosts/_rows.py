@@ -61,9 +61,6 @@ class GpuRows(TrainingRows):
         constants = np.array([loss.parameter, loss.hessian_scale, loss.bounded], float)
         self._inputs = tuple(map(self._upload, (y, weights, held_out_weights, constants)))
 
-    def copy_margins(self) -> torch.Tensor:
-        return self.margins.clone()
-
     def _squares_and_hessian(self) -> tuple[float, float]:
         gradients, hessians = self._derivatives.double()
         return float(gradients.square().sum()), float(hessians.sum())
