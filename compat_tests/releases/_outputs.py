@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 
-from screening_plugins import ConjunctionFeatures, load
+from screening_plugins import ConjunctionFeatures, DerivedFeatures, load
 from screening_plugins.conjunctions import Certificate, verify
 
 
@@ -36,6 +36,9 @@ def outputs(path, rows):
         found["rules"] = list(map(str, saved.rules_))
     if isinstance(saved, ConjunctionFeatures):
         return found | {"columns": saved.transform(X).iloc[:, X.shape[1] :].astype(int).to_dict("list")}
+    if isinstance(saved, DerivedFeatures):
+        columns = saved.transform(X).iloc[:, X.shape[1] :].fillna(-1).to_dict("list")
+        return found | {"expressions": saved.expressions_, "columns": columns}
     methods = [name for name in ("predict", "predict_proba") if hasattr(saved, name)]
     if hasattr(saved, "predict_interval") and saved._fitted.intervals:
         methods.append("predict_interval")

@@ -39,6 +39,7 @@ def fit_models(X, y):
     fixed = {"params": sp.ScreeningParams(), **small}
     high, grade = y > 1, np.array(["low", "mid", "high"])[np.digitize(y, [0, 2])]
     matrix, quick = X[["size", "age"]].to_numpy(), {"max_depth": 2, "learning_rate": 0.7}
+    product = np.sin(X["size"] * X["age"].fillna(40) / 20) + y / 10
     continued = sp.ScreeningRegressor(warm_start=True, **fixed).fit(X[:200], y[:200])
     return {
         "continued": continued.set_params(n_estimators=8).fit(X[200:], y[200:]),
@@ -57,6 +58,8 @@ def fit_models(X, y):
         "ranker": sp.ScreeningRanker(**fixed).fit(X, high, groups=np.arange(len(y)) // 10),
         "booster": sp.ScreeningBooster(objective="binary", **small).fit(X, high),
         "features": sp.ConjunctionFeatures(4, 3, False, max_bins=4).fit(X, y),
+        "derived_features": sp.DerivedFeatures(4).fit(X, product),
+        "derived_regressor": sp.ScreeningRegressor(features="auto", **quick).fit(X, product),
         "rule_regressor": sp.RuleRegressor(4, max_bins=4).fit(X, y),
         "rule_multiclass": sp.RuleClassifier(4, max_bins=4).fit(X, grade),
         "rule_tilted": sp.RuleClassifier(4, 2, "corrective", radius=8, max_bins=4).fit(X, high),

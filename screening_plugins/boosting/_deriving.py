@@ -47,7 +47,7 @@ LEAST_SHARE = 0.03  # of the most that a kept column gains, for one that won no 
 SHRUNK = 0.7
 COMPARED_ROWS = 1000
 RESIDUAL_TREES = {"n_rounds": 60, "max_depth": 3}
-RANKING_TREES = {"n_rounds": 40, "max_depth": 4, "colsample_bynode": 0.3}
+RANKING_TREES = {"n_rounds": 40, "max_depth": 4, "colsample_bynode": 0.3, "binned_rows": 1000}
 
 
 class Selection(NamedTuple):

@@ -29,18 +29,18 @@ class HeldOutGain(NamedTuple):
 
 
 def guarded(learner: ExpressionLearner, data: Dataset) -> tuple[Selection, HeldOutGain]:
-    """Each fold selects its own columns, and trees are fitted with none of them, a few, and all."""
+    """The first fold's columns. Each fold selects its own, and trees get none of them, a few, and all."""
     data, loss = sampled(data, MOST_ROWS, learner.seed), learner.loss
     folds = draw_folds(
         data.units, data.y, data.weights, classes=loss.n_classes > 0, seed=learner.seed, enough=ENOUGH
     )
-    expressions, searches = learner.select(data)
-    if not expressions or not folds:
+    expressions, searches = learner.select(data.take(folds[0].train)) if folds else ([], [])
+    if not expressions:
         return Selection([], searches), HeldOutGain()
     counts, by_fold = (0, FEW, len(expressions)), []
 
     for number, fold in enumerate(folds, 1):
-        own = tuple(learner.select(data.take(fold.train)).expressions)
+        own = tuple(expressions if number == 1 else learner.select(data.take(fold.train)).expressions)
         tried = [own[: min(count, len(expressions))] for count in counts]
         results = {
             columns: learner.trees.losses(extended(data, columns), fold.train, fold.held_out, **JUDGE)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from screening_plugins.boosting._boosting import boost
+from screening_plugins._progress import progress_bar
+from screening_plugins.boosting._boosting import make_job, run_job
 from screening_plugins.boosting._defaults import FEW_CLASSES, Size, default_settings
 from screening_plugins.boosting.engines._c import CEngine
 from screening_plugins.data._dataset import Dataset, host_table
@@ -31,24 +32,30 @@ class QuickTrees(NamedTuple):
     seed: int
     deadline: float
 
-    def fit(self, train: Dataset, n_rounds: int, stop_on: Dataset | None = None, **settings: Any) -> QuickFit:
-        """Many outputs get fewer rounds, at a higher learning rate."""
+    def fit(
+        self,
+        train: Dataset,
+        n_rounds: int,
+        stop_on: Dataset | None = None,
+        binned_rows: int | None = None,
+        **given: Any,
+    ) -> QuickFit:
+        """Many outputs get fewer rounds, at a higher learning rate. `binned_rows` decide the bins' edges."""
         loss, engine, table = self.loss, CEngine(self.n_jobs), train.table
         crowding = max(loss.n_outputs / FEW_CLASSES, 1)
         unit = (1 if train.weights is None else train.weights.mean()) * loss.hessian_unit(train.y)
-        given = SETTINGS | {"learning_rate": RATE * min(crowding, 2), "seed": self.seed} | settings
+        given = SETTINGS | {"learning_rate": RATE * min(crowding, 2), "seed": self.seed} | given
         size = Size(len(train.y), table.n_columns, loss.n_classes, unit)
-        forest = boost(
+        settings = default_settings(given, size, stops_itself=True)
+        sample = table if binned_rows is None else sampled(train, binned_rows, self.seed).table
+        bins, scored = engine.find_bins(sample, settings.max_bins), [] if stop_on is None else [stop_on]
+        forest = run_job(
             engine,
-            train,
-            loss,
-            default_settings(given, size, stops_itself=True),
+            make_job(engine, train, bins, loss, settings, THRESHOLD, scored),
             max(round(n_rounds / crowding), FEWEST_ROUNDS),
-            THRESHOLD,
-            evaluations=[] if stop_on is None else [stop_on],
-            early_stopping_rounds=None if stop_on is None else PATIENCE,
+            progress_bar(False),
+            early_stopping_rounds=PATIENCE if scored else None,
             deadline=self.deadline,
-            progress=False,
         ).forest
         splits = forest.trees.left != LEAF
         gains = np.bincount(forest.trees.feature[splits], forest.trees.gain[splits], table.n_columns)

@@ -125,7 +125,8 @@ class Expression:
         if self.operator == "constant":
             return repr(self.value).removesuffix(".0")
         if self.operator == "column":
-            name = schema.names[self.value]
+            label = schema.labels[self.value] if schema.labels else self.value
+            name = f"x{label}" if label == self.value else str(label)  # default labels are positions
             return name if name.isidentifier() else f"`{name}`"
         texts = [operand.name(schema) for operand in self.operands]
         if self.operator not in _PRECEDENCE:
