@@ -191,17 +191,11 @@ def _narrowest_tilt(
 
 
 def _quantiles(scores: np.ndarray, weights: np.ndarray, windows: np.ndarray | None = None) -> dict[str, Any]:
-    """Errors change in size over time, so a multiple must also cover its share in most of the `windows`."""
+    """Errors change in size over time, so a multiple must cover its share in each of the `windows`."""
     order = np.argsort(scores)
-
-    def shares_of(own: np.ndarray) -> np.ndarray:
-        running = np.cumsum(own[order])
-        return running / running[-1]
-
-    shares = shares_of(weights)
-    if windows is not None:
-        by_window = np.sort([shares_of(weights * (windows == one)) for one in np.unique(windows)], axis=0)
-        shares = np.minimum(shares, by_window[len(by_window) // 4])
+    parts = [weights] if windows is None else [weights * (windows == one) for one in np.unique(windows)]
+    running = np.cumsum(np.array(parts)[:, order], axis=1)
+    shares = np.min(running / running[:, -1:], axis=0)
     kept = np.unique(np.searchsorted(shares, KEPT_SHARES))
     return {"multiples": np.abs(scores[order[kept]]), "shares": shares[kept]}
 

@@ -1,5 +1,6 @@
 """A small forest for the size of a model's errors, fitted to its held-out residuals."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ SETTINGS = TreeSettings(
 )
 THRESHOLD, MOST_ROUNDS = 0.2, 60
 FEWEST_ROWS = 100
+TRUST_UNDER_TIME = 0.5  # of the log sizes, as drift adds to the errors of quiet rows too
 STANDARD_ERRORS = 2.0  # by which the forest must beat a constant size
 ENOUGH = 2500  # the effective sample size of the held-out rows
 # An error counts as at least this share of the mean error, and as at most this quantile of the errors.
@@ -79,7 +81,9 @@ def fit_noise(
     by_fold = [pilot.predict(pilot.forest(trial.best_rounds))[0] for pilot in trial.pilots]
     rows, log_sizes = np.concatenate([fold.held_out for fold in folds]), np.concatenate(by_fold)
     is_real = _beats_chance(log_sizes, data.y[rows], weights[rows], units.take(rows).codes)
-    return Noise(forest, rows, log_sizes) if is_real else constant
+    trust = 1.0 if windows is None else TRUST_UNDER_TIME
+    forest = replace(forest, base_margin=trust * forest.base_margin, trees=forest.trees.scaled(trust))
+    return Noise(forest, rows, trust * log_sizes) if is_real else constant
 
 
 def _beats_chance(
