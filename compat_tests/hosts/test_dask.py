@@ -140,6 +140,14 @@ def test_lightgbm_workers_stop_together_on_the_hosts_own_metric(client, lgb):
     assert np.std(lgb.predict(model, X) - y) < 0.33
 
 
+def test_xgboosts_workers_score_all_held_out_rows_and_lightgbms_refuse(client, xgb, lgb):
+    X, y = whole_number_table("regression")
+    callback = xgb.callback.from_model(fit_estimator(client, xgb, X, y, xgb.callback(scoring="r2"), 500))
+    assert callback.held_out_score_ == pytest.approx(1 - 2 * callback.held_out_loss_ / y.var(), abs=0.03)
+    with pytest.raises(ValueError, match="scoring='r2' on several workers"):
+        fit_estimator(client, lgb, X, y, lgb.callback(scoring="r2"), 500)
+
+
 def test_groups_are_refused_on_several_workers(client, host):
     X, y = make_table(n_rows=1000)
     with pytest.raises(ValueError, match="groups on Dask or Spark"):

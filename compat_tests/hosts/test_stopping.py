@@ -62,7 +62,7 @@ def test_a_quantile_covers_new_rows(host, penalty):
     assert callback.held_out_loss_ == pytest.approx(np.mean(excess * ((excess > 0) - 0.9)), rel=0.2)
 
 
-def test_a_widened_quantile_is_logged_as_the_model_has_it(host):
+def test_a_calibrated_quantile_is_logged_as_the_model_has_it(host):
     (X, y), log = make_table(n_rows=1000), {}
     params = {"objective": "reg:quantileerror", "quantile_alpha": 0.9}
     params = params if host.name == "xgboost" else {"objective": "quantile", "alpha": 0.9}

@@ -12,7 +12,7 @@ from screening_plugins.data._duplicates import BLOCK_ROWS, CopySearch, Summary
 from screening_plugins.data._sketch import fingerprint, refine, sketch_cells
 from screening_plugins.data._units import Units
 from screening_plugins.hosts._cluster import own_rows
-from screening_plugins.hosts._engine import PROBE_L2, Engine
+from screening_plugins.hosts._engine import PROBE_L2, HostEngine
 
 MOST_CELLS = 10_000_000  # that a host may read out at once
 PROBE_LEAVES, MOST_PROBES = 128, 32
@@ -21,7 +21,7 @@ PROBE_LEAVES, MOST_PROBES = 128, 32
 class HostCopySearch(CopySearch):
     """Among the `counted` rows. `are_sure` is False if trees might yet have told some copies apart."""
 
-    def __init__(self, engine: Engine, units: Units, labels: np.ndarray, counted: np.ndarray) -> None:
+    def __init__(self, engine: HostEngine, units: Units, labels: np.ndarray, counted: np.ndarray) -> None:
         super().__init__(self._read, labels.T[counted], *units.take(counted)[:2])
         self._engine, self._counted, self.are_sure = engine, counted, True
         self._own, self._n_rows = engine.cluster.place(engine.data.labels.shape[1])

@@ -16,7 +16,7 @@ from screening_plugins.screening._params import LearnedScreening, ScreeningParam
 PROBE_L2 = 2.0**20  # so heavy a penalty favours even splits, which tell the most rows apart
 
 
-class Data(NamedTuple):
+class WorkerData(NamedTuple):
     """What a host still knows about this worker's training rows."""
 
     labels: np.ndarray  # a row for each target
@@ -59,14 +59,14 @@ class HostPilot(Protocol):
         """A copy, as of the last `held_out_loss`, shaped (n_outputs, n_rows). It may be on the GPU."""
 
 
-class Engine(Protocol):
+class HostEngine(Protocol):
     """A user's booster and training set, before the first round."""
 
     @property
     def settings(self) -> HostSettings: ...
 
     @property
-    def data(self) -> Data: ...
+    def data(self) -> WorkerData: ...
 
     @property
     def cluster(self) -> Cluster: ...
@@ -99,7 +99,7 @@ class Engine(Protocol):
 
 
 def new_screener(
-    params: ScreeningParams | LearnedScreening, engine: Engine, threshold: float = 0.0, stride: float = 1
+    params: ScreeningParams | LearnedScreening, engine: HostEngine, threshold: float = 0.0, stride: float = 1
 ) -> Screener:
     """Only the learned rule reads the data, which on XGBoost 3.2 takes draws from the host's sampler."""
     n_splits = np.maximum(engine.data.bin_counts - 1, 0).sum() if isinstance(params, LearnedScreening) else 0

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from screening_plugins.data._units import Units
-from screening_plugins.hosts._engine import Engine, Recipe, new_screener
+from screening_plugins.hosts._engine import HostEngine, Recipe, new_screener
 from screening_plugins.hosts._forest import Round
 from screening_plugins.hosts._plan import Plan
 from screening_plugins.hosts._settings import HostSettings, refuse
@@ -46,7 +46,7 @@ class ScreenedFit:
     def is_cut_short(self) -> bool:
         return self._plan is not None and not self.finished
 
-    def start(self, engine: Engine) -> Any:
+    def start(self, engine: HostEngine) -> Any:
         """HostRun the pilots, if the rule has any, and return the engine's run of the user's model."""
         if isinstance(self.params, ScreeningParams):
             self._recipes = [Recipe(new_screener(self.params, engine))]
@@ -104,7 +104,7 @@ class ScreenedFit:
         content = [rule, *_as_table(history), [loss, curve.tolist(), *_as_table(pilots), score, name]]
         return json.dumps(content, separators=(",", ":"))
 
-    def _check_units(self, engine: Engine) -> None:
+    def _check_units(self, engine: HostEngine) -> None:
         n_rows = engine.data.labels.shape[1]
         for name, codes in ("groups", self._units.groups), ("time", self._units.periods):
             if codes is not None and engine.cluster.n_workers > 1:

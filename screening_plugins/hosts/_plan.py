@@ -12,8 +12,9 @@ from screening_plugins._progress import progress_bar
 from screening_plugins.data._splits import Fold
 from screening_plugins.data._targets import on_host
 from screening_plugins.data._units import Units
-from screening_plugins.hosts._engine import Engine, HostPilot, Recipe, new_screener
+from screening_plugins.hosts._engine import HostEngine, HostPilot, Recipe, new_screener
 from screening_plugins.hosts._forest import Round
+from screening_plugins.hosts._rows import HeldOutLoss
 from screening_plugins.hosts._scoring import HeldOutScore
 from screening_plugins.hosts._screener import divergence
 from screening_plugins.hosts._settings import Access, choose_access, refuse
@@ -65,7 +66,7 @@ class RecordedPilot:
 class Plan:
     """The members of the model, and their numbers of rounds at the learning rate of the first."""
 
-    def __init__(self, engine: Engine, units: Units, scoring: Any, max_rounds: int) -> None:
+    def __init__(self, engine: HostEngine, units: Units, scoring: Any, max_rounds: int) -> None:
         self._engine, self.settings = engine, engine.settings
         with engine.quietly():
             self._folds, self._owners, n_rows = split_rows(engine, units, HOSTS.enough)
@@ -135,26 +136,24 @@ class Plan:
             raise divergence()
         if not np.isfinite(best.criterion.values).any():
             raise refuse(f"scoring={scoring!r}", "it is not finite on the held-out rows", "Choose another")
-        loss = self.members[0].trial.loss if len(self.members) == 1 else self._loss(margins)
+        loss = self.members[0].trial.loss if len(self.members) == 1 else self._loss(best, margins)
         self._figures = loss, -loss if self._score is None else self._score(margins)
-        judges = [pilot.held_out for pilot in best.pilots]
         if access == Access.ROWS and not self.is_constant and self.settings.max_delta_step == math.inf:
-            offset = best.pooled(
-                list(map(lambda judge, part: judge.offset(part), judges, self._by_fold(margins)))
-            )
+            offset = best.pooled([judge.offset(part) for judge, part in self._by_fold(best, margins)])
             self.offset = offset if offset.any() else None
 
     def _blend(self, trials: Sequence[Trial]) -> np.ndarray:
-        self._trials = list(trials)
         margins = [self._mean_margins([Member(trial, 0)]) for trial in trials]
-        return greedy_weights(margins, self._score or (lambda mean: -self._loss(mean)))
+        return greedy_weights(margins, self._score or (lambda mean: -self._loss(trials[0], mean)))
 
-    def _loss(self, margins: np.ndarray) -> float:
-        pairs = zip(self._trials[0].pilots, self._by_fold(margins), strict=True)
-        return self._trials[0].pooled([pilot.held_out.loss(part) for pilot, part in pairs]).item()
+    def _loss(self, trial: Trial, margins: np.ndarray) -> float:
+        return trial.pooled([judge.loss(part) for judge, part in self._by_fold(trial, margins)]).item()
 
-    def _by_fold(self, margins: np.ndarray) -> list[np.ndarray]:
-        return np.split(margins, np.cumsum([len(fold.held_out) for fold in self._folds])[:-1], axis=1)
+    @staticmethod
+    def _by_fold(trial: Trial, margins: np.ndarray) -> Iterator[tuple[HeldOutLoss, np.ndarray]]:
+        """All trials have the same held-out rows, so any one's pilots can judge."""
+        parts = np.split(margins, np.cumsum([len(fold.held_out) for fold in trial.folds])[:-1], axis=1)
+        return zip([pilot.held_out for pilot in trial.pilots], parts, strict=True)
 
     @staticmethod
     def _mean_margins(members: Sequence[Member]) -> np.ndarray:
@@ -185,13 +184,10 @@ class Plan:
     def _start_pilot(self, candidate: Candidate, fold: Fold) -> HostPilot:
         owners = np.full(self._engine.data.labels.shape[1], -1)
         owners[fold.train] = fold.train if self._owners is None else self._owners[fold.train]
-        pilot: Any = self._engine.start_pilot(
-            self._recipe(candidate, owners, self._policy.stride), fold.held_out
-        )
-        if self._most_weight < math.inf:
-            pilot.rows.discount_held_out(
-                self._most_weight / self._weights[fold.held_out].clip(self._most_weight)
-            )
+        recipe, limit = self._recipe(candidate, owners, self._policy.stride), self._most_weight
+        pilot: Any = self._engine.start_pilot(recipe, fold.held_out)
+        if limit < math.inf:
+            pilot.rows.discount_held_out(limit / self._weights[fold.held_out].clip(limit))
         return pilot
 
     def _limit_weights(self) -> float:
@@ -201,12 +197,9 @@ class Plan:
             return math.inf
         self._weights = np.zeros(0) if data.weights is None else data.weights.clip(0)
         if (limit := weight_limit(self._weights, total)) < math.inf:
-            sums = total(
-                np.array([self._weights[fold.held_out].clip(0, limit).sum() for fold in self._folds])
-            )
-            self._folds = [
-                fold._replace(weight=float(own)) for fold, own in zip(self._folds, sums, strict=True)
-            ]
+            for index, fold in enumerate(self._folds):
+                weight = total(self._weights[fold.held_out].clip(0, limit).sum(dtype=float, keepdims=True))
+                self._folds[index] = fold._replace(weight=weight.item())
         return limit
 
     def _recipe(self, candidate: Candidate, owners: np.ndarray | None, stride: float) -> Recipe:

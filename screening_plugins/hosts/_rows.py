@@ -264,7 +264,7 @@ class TrainingRows:
         self._are_derivatives_current = True
 
     def _at_owners(self, values: np.ndarray) -> np.ndarray:
-        """Copies would pass for independent evidence, so the first of them gets the sum of their values."""
+        """Copies would pass for independent rows, so the first of them gets the sum of their values."""
         if self._owners is None:
             return values
         merged = np.where(self._is_owner, values, 0)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from screening_plugins.data._splits import Fold
-from screening_plugins.hosts._engine import Engine
+from screening_plugins.hosts._engine import HostEngine
 from screening_plugins.hosts._settings import refuse
 from screening_plugins.losses import SquaredError, Stacked
 from screening_plugins.selection._scoring import Scorer
@@ -16,7 +16,7 @@ from screening_plugins.selection._scoring import Scorer
 class HeldOutScore:
     """Of all folds' held-out margins, end to end, over all workers."""
 
-    def __init__(self, scoring: Any, engine: Engine, folds: Sequence[Fold]) -> None:
+    def __init__(self, scoring: Any, engine: HostEngine, folds: Sequence[Fold]) -> None:
         data, self._cluster, self._settings = engine.data, engine.cluster, engine.settings
         setting, way_out = f"scoring={scoring!r}", "Leave scoring out, and it stops on the objective"
         if data.queries is not None or self._settings.task == "survival":
@@ -33,8 +33,8 @@ class HeldOutScore:
         stack = Stacked(stack=(SquaredError(),) * n_outputs, shares=(1.0,) * n_outputs)
         self._scorer = Scorer(scoring, stack if n_outputs > 1 else SquaredError())
         task, classes = self._settings.task, np.arange(max(n_outputs, 2))
-        if task == "classes" and n_outputs == 1:
-            self._y = (self._y > 0) * 1.0
+        if task == "classes" and n_outputs == 1 and not ((labels >= 0) & (labels <= 1)).all():
+            self._y = (self._y > 0) * 1.0  # as LightGBM reads them
         self._has_classes = False
         if len(labels) == 1 and np.isin(self._y, classes).all():
             # A custom objective, or a regressor of probabilities, is a classifier if the scorer needs one.

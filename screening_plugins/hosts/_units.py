@@ -12,8 +12,8 @@ from screening_plugins.data._splits import N_PARTS, Fold, draw_folds, is_held_ou
 from screening_plugins.data._units import Units
 from screening_plugins.hosts._cluster import own_rows
 from screening_plugins.hosts._copies import PROBE_LEAVES, HostCopySearch, probe_gradients
-from screening_plugins.hosts._engine import Data, Engine
-from screening_plugins.hosts._screener import refuse
+from screening_plugins.hosts._engine import HostEngine, WorkerData
+from screening_plugins.hosts._settings import refuse
 
 # A cluster with more rows than this does not gather their labels, and holds out this many by a hash.
 MOST_GATHERED, HASHED_HELD_OUT = 4_000_000, 400_000
@@ -28,7 +28,7 @@ class HostFolds(NamedTuple):
     n_rows: int  # on all workers, counting copies once
 
 
-def split_rows(engine: Engine, units: Units, enough: float) -> HostFolds:
+def split_rows(engine: HostEngine, units: Units, enough: float) -> HostFolds:
     """`units` holds the user's groups and time. `enough` is as in `draw_folds`."""
     data, cluster = engine.data, engine.cluster
     own, n_rows = cluster.place(data.labels.shape[1])
@@ -60,7 +60,7 @@ def split_rows(engine: Engine, units: Units, enough: float) -> HostFolds:
     return HostFolds(folds, owners, n_rows)
 
 
-def _has_classes(data: Data, labels: np.ndarray) -> bool:
+def _has_classes(data: WorkerData, labels: np.ndarray) -> bool:
     numbers = np.arange(max(data.n_outputs, 2))
     return data.queries is None and len(labels) == 1 and bool(np.isin(labels, numbers).all())
 
@@ -79,7 +79,7 @@ def _with_queries(units: Units, queries: np.ndarray) -> Units:
     return Units(groups=queries)
 
 
-def _hashed_fold(engine: Engine, own: slice, n_rows: int) -> Fold:
+def _hashed_fold(engine: HostEngine, own: slice, n_rows: int) -> Fold:
     """Equal rows get equal scores from the same trees, so a hash of those needs no exchange of rows."""
     data, cluster = engine.data, engine.cluster
     keys = np.arange(own.start, own.stop)
@@ -97,7 +97,7 @@ def _hashed_fold(engine: Engine, own: slice, n_rows: int) -> Fold:
     return Fold(np.flatnonzero(~is_held), np.flatnonzero(is_held), 1.0, 1 - share)
 
 
-def _hash_rows(grow: Callable[[np.ndarray], np.ndarray], data: Data, first: int) -> np.ndarray:
+def _hash_rows(grow: Callable[[np.ndarray], np.ndarray], data: WorkerData, first: int) -> np.ndarray:
     hashes = np.zeros(data.labels.shape[1], np.uint32)
     derivatives = np.ones((2, data.n_outputs, len(hashes)), np.float32)
     for probe in range(HASHING_PROBES):

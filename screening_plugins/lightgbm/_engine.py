@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from screening_plugins.hosts._cluster import Cluster
-from screening_plugins.hosts._engine import PROBE_L2, Data, HostPilot, Recipe
+from screening_plugins.hosts._engine import PROBE_L2, HostPilot, Recipe, WorkerData
 from screening_plugins.hosts._rows import CustomObjective, Objective, TrainingRows
 from screening_plugins.hosts._screener import Screener
 from screening_plugins.hosts._settings import Access
@@ -47,12 +47,12 @@ class LightGBMEngine:
         return verbosity("-1", self.settings["verbosity"])
 
     @cached_property
-    def data(self) -> Data:
+    def data(self) -> WorkerData:
         dataset = self._train_set
         labels, weights, bounds = map(dataset.get_field, ("label", "weight", "group"))
         queries = None if bounds is None else np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
         n_outputs = self._booster.num_model_per_iteration()
-        return Data(np.asarray(labels)[None], weights, queries, n_outputs, count_bins(dataset))
+        return WorkerData(np.asarray(labels)[None], weights, queries, n_outputs, count_bins(dataset))
 
     def unset(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
         """The scikit-learn classes always pass `subsample`, so for that the default counts as unset."""

@@ -6,7 +6,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from screening_plugins.hosts._engine import Engine
+from screening_plugins.hosts._engine import HostEngine
 from screening_plugins.hosts._forest import Round
 from screening_plugins.hosts._rows import CustomObjective, HeldOutLoss, Objective, host_shaped
 from screening_plugins.hosts._screener import Screener
@@ -22,7 +22,7 @@ class LightGBMPilot:
         self,
         params: dict[str, Any],
         dataset: lightgbm.Dataset,
-        engine: Engine,
+        engine: HostEngine,
         screener: Screener,
         objective: Objective | None,
         train: np.ndarray,

@@ -13,7 +13,7 @@ from scipy import sparse
 from xgboost import collective
 
 from screening_plugins.hosts._cluster import Cluster
-from screening_plugins.hosts._engine import PROBE_L2, Data, HostPilot, Recipe
+from screening_plugins.hosts._engine import PROBE_L2, HostPilot, Recipe, WorkerData
 from screening_plugins.hosts._rows import BuiltInObjective, CustomObjective, Objective, TrainingRows
 from screening_plugins.hosts._settings import Access
 from screening_plugins.xgboost import _run
@@ -63,7 +63,7 @@ class XGBoostEngine:
         return nullcontext()
 
     @cached_property
-    def data(self) -> Data:
+    def data(self) -> WorkerData:
         matrix, n_rows = self._start.matrix, self._start.matrix.num_row()
         n_outputs = XGBoostSettings(self._rehearsed).n_outputs
         with lend(matrix):
@@ -77,7 +77,9 @@ class XGBoostEngine:
             queries = np.repeat(np.arange(max(len(bounds) - 1, 0)), np.diff(bounds))
             weights = weights[queries] if len(weights) == len(bounds) - 1 else weights
         row_weights = weights if len(weights) == n_rows > 0 else None
-        return Data(labels.reshape(n_rows, n_targets).T, row_weights, queries, n_outputs, self._count_bins())
+        return WorkerData(
+            labels.reshape(n_rows, n_targets).T, row_weights, queries, n_outputs, self._count_bins()
+        )
 
     def unset(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
         """Only shares are ever chosen, and the exact method samples no columns by node."""

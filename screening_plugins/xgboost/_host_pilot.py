@@ -7,7 +7,7 @@ import numpy as np
 import xgboost
 
 from screening_plugins.hosts._cluster import Cluster
-from screening_plugins.hosts._engine import Data
+from screening_plugins.hosts._engine import WorkerData
 from screening_plugins.hosts._forest import Round
 from screening_plugins.hosts._rows import CustomObjective, HeldOutLoss, Objective, host_shaped
 from screening_plugins.hosts._screener import Screener
@@ -25,7 +25,7 @@ class XGBoostPilot:
         self,
         start: Start,
         screener: Screener,
-        data: Data,
+        data: WorkerData,
         objective: Objective | None,
         cluster: Cluster,
         trains: np.ndarray,
@@ -80,7 +80,7 @@ class XGBoostPilot:
 class DefaultMetric:
     """The objective's own metric, on a featureless matrix of the held-out rows; for a score, 1 minus it."""
 
-    def __init__(self, start: Start, data: Data, rows: np.ndarray) -> None:
+    def __init__(self, start: Start, data: WorkerData, rows: np.ndarray) -> None:
         fields: dict[str, Any] = {"label": data.labels[:, rows].T}
         for name in "label_lower_bound", "label_upper_bound":
             fields[name] = values[rows] if len(values := start.matrix.get_float_info(name)) else None
