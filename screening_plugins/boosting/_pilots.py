@@ -30,6 +30,8 @@ class EnginePilot:
         return self._batches[-1].losses[:, 0]
 
     def margins(self) -> np.ndarray:
+        if self._batches and self._batches[-1].margins:
+            return self._batches[-1].margins[0]
         for batch in self._batches[self._n_added :]:
             forest = Forest(
                 self._job.bins, 0 * self._job.base_margin, batch.trees, self._job.settings.oblivious

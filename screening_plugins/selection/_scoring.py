@@ -56,6 +56,8 @@ class Scorer:
             y = self._classes[codes]
             if weights is not None and self._class_weight is not None:
                 weights = weights / self._class_weight[codes]
+            if self._scoring == "roc_auc" and len(margins) == 1:
+                return _auc(margins[0], codes, weights)
         if weights is not None and not self._takes_weights:
             rows = self._repeated_rows(weights)
             margins, y, weights = margins[:, rows], y[rows], None
@@ -74,6 +76,14 @@ class Scorer:
                 "argument, or fit without weights."
             )
         return np.repeat(np.arange(len(weights)), counts.astype(np.intp))
+
+
+def _auc(margins: np.ndarray, codes: np.ndarray, weights: np.ndarray | None) -> float:
+    """scikit-learn's own takes longer to check its input than the pilots take to grow their trees."""
+    ranks, weight = np.unique(margins, return_inverse=True)[1], 1 if weights is None else weights
+    negatives, positives = (np.bincount(ranks, weight * (codes == code)) for code in (0, 1))
+    pairs = positives.sum() * negatives.sum()
+    return float(positives @ (negatives.cumsum() - negatives / 2) / pairs) if pairs else np.nan
 
 
 class _Margins:

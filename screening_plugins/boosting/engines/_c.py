@@ -126,7 +126,9 @@ class CSession:
         self._job, trees = job._replace(first_round=job.first_round + len(figures)), as_trees(nodes, offsets)
         columns = {name: figures[name] for name in figures.dtype.fields or ()}
         losses = np.reshape([one.add(trees, self._pool) for one in self._evaluations], (-1, len(figures)))
-        return Batch(trees, **columns, losses=losses.T)
+        return Batch(
+            trees, **columns, losses=losses.T, margins=[one.rows.margins for one in self._evaluations]
+        )
 
     def cancel(self) -> None:
         for trainer in self._trainer[:]:

@@ -131,6 +131,7 @@ class Batch(NamedTuple):
     kept: np.ndarray
     accept_rate: np.ndarray  # passing candidates of the round's roots / their allowed candidates, or 0
     losses: np.ndarray  # (n_rounds, n_evaluations): `Loss.mean` after the round
+    margins: Sequence[np.ndarray] = ()  # of each evaluation set, if the host has them; until the next batch
 
 
 class Session(Protocol):
