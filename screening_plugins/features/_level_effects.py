@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from screening_plugins._threads import Threads
 from screening_plugins.data import Table
 from screening_plugins.data._bins import Bins, bin_column, find_bins
 from screening_plugins.data._dataset import host_table
-from screening_plugins.native._levels import Backfit, backfit
+from screening_plugins.native._levels import backfit
 
 # Slopes are searched for on a sample of about this many rows, from at least this many levels.
 SEARCH_ROWS, SEARCH_LEVELS = 20_000, 256
@@ -47,26 +48,28 @@ def find_effects(
         for output in range(len(gradients))
     ]
 
-    def fit(output: int) -> Backfit:
-        return backfit(by_output[output], gradients[output], hessians[output], np.ones(table.n_rows, bool))
+    # A doubtful intercept costs little, so this is half of the largest score that noise would have.
+    critical_value = math.sqrt(math.log(len(columns) * len(gradients)) / 2)
 
-    fits = threads.map(fit, range(len(gradients)))
-    critical_value = math.sqrt(2 * math.log(len(columns) * len(gradients)))
-    # Nested columns hide each other's spread, and the trees gain from all of them.
-    effects = [
-        one
-        for own, found in zip(by_output, fits, strict=True)
-        if max(found.scores) > critical_value
-        for one in own
-    ]
+    def fit(output: int) -> tuple[list[Effect], np.ndarray]:
+        """Nested columns hide each other's spread, and a strong one a weak one's: so each has two chances."""
+        own, rows = by_output[output], (gradients[output], hessians[output], np.ones(table.n_rows, bool))
+        found = backfit(own, *rows)
+        return [
+            one
+            for one, score in zip(own, found.scores, strict=True)
+            if score > critical_value or backfit([one], *rows).scores[0] > critical_value
+        ], found.residuals
+
+    kept, residuals = zip(*threads.map(fit, range(len(gradients))), strict=True)
     others = [column for column in range(table.n_columns) if column not in codes]
 
     def search(intercept: Effect) -> list[_Slope]:
-        return list(_slopes(table, intercept, others, [one.residuals for one in fits], hessians, deadline))
+        return list(_slopes(table, intercept, others, residuals, hessians, deadline))
 
     slopes = [slope for found in threads.map(search, by_output[0]) for slope in found]
     strongest = sorted(slopes, key=lambda slope: -slope.excess)[:MOST_SLOPES]
-    return effects + threads.map(lambda slope: slope.on(table), strongest)
+    return [*chain(*kept), *threads.map(lambda slope: slope.on(table), strongest)]
 
 
 class _Slope(NamedTuple):
