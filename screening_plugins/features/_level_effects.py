@@ -112,9 +112,9 @@ def _sample(effect: Effect) -> np.ndarray:
     """Only pairs of rows of one level tell anything, so levels are left out before rows are."""
     counts = np.bincount(effect.codes + 1, minlength=effect.n_levels + 1)[1:]
     counts[counts < 2] = 0
-    share = max(SEARCH_ROWS / max(counts.sum(), 1), SEARCH_LEVELS / max(np.count_nonzero(counts), 1))
+    share = max(SEARCH_ROWS / max(counts.sum(), 1), SEARCH_LEVELS / max(int(np.count_nonzero(counts)), 1))
     is_kept = (counts > 0) & (draw(0, np.arange(len(counts))) < np.int64(cutoff(min(share, 1))))
-    rows = np.flatnonzero(np.append(is_kept, False)[effect.codes])
+    rows: np.ndarray = np.flatnonzero(np.append(is_kept, False)[effect.codes])
     return rows[draw(1, rows) < np.int64(cutoff(min(SEARCH_ROWS / max(len(rows), 1), 1)))]
 
 
@@ -129,12 +129,11 @@ def _shapes(
     weights = np.bincount(cells, hessians, n_cells) + _TINY
     gradients = gradients - hessians * (np.bincount(cells, gradients, n_cells) / weights)[cells]
     counts, places = np.bincount(levels), levels * n_cells + cells
+    # Each level counts in proportion to its rows, and not to their pairs.
+    scaled = gradients / np.sqrt(counts)[levels]
     sums, squares = (
-        np.bincount(places, part, len(counts) * n_cells).reshape(-1, n_cells)
-        for part in (gradients, gradients**2)
+        np.bincount(places, part, len(counts) * n_cells).reshape(-1, n_cells) for part in (scaled, scaled**2)
     )
-    shares = 1 / counts[:, None]
-    sums, squares = sums * np.sqrt(shares), squares * shares
     variances = squares.sum(axis=0)
     scores = (sums.T @ sums - np.diag(variances)) / (np.sqrt(squares.T @ squares) + _TINY)
     # What adding a constant to a level's rows does to the scores. That is the intercept's part.
