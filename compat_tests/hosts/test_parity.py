@@ -23,7 +23,7 @@ from screening_plugins.hosts._forest import RoundTrees
 from screening_plugins.selection._defaults import Candidate
 from screening_plugins.selection._hosts import HostPolicy
 
-pytestmark = short_runs
+pytestmark = [short_runs, pytest.mark.usefixtures("screened_under_any_cap")]
 STANDARDIZED_ZERO = ScreeningParams(s_r=-np.inf)
 
 SETTINGS = {

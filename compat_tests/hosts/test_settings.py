@@ -12,7 +12,7 @@ from compat_tests.hosts._hosts import LightGBM, XGBoost, make_table, short_runs
 from screening_plugins.hosts import _plan
 from screening_plugins.xgboost._host import RELEASE
 
-pytestmark = short_runs
+pytestmark = [short_runs, pytest.mark.usefixtures("screened_under_any_cap")]
 X, _ = make_table(n_rows=800)
 y = X[:, 0] + X[:, 1] * X[:, 2] + np.sin(3 * X[:, 0]) + X[:, 3] + make_table(n_rows=800, seed=1)[1] / 4
 FRAME = pd.DataFrame(X, columns=list("abcd")).assign(

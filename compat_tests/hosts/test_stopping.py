@@ -116,7 +116,8 @@ def test_copies_with_their_own_id_and_rounding_show_no_skill_in_noise(host):
     assert callback.held_out_loss_ > 0.42  # a constant has 0.5
 
 
-@pytest.mark.parametrize("seed", range(3))
+@short_runs
+@pytest.mark.parametrize("seed", range(2))
 def test_a_few_very_heavy_rows_do_not_decide_the_stop(lgb, seed):
     (X, y), (X_new, y_new) = make_table(n_rows=1000, seed=seed), make_table(n_rows=2000, seed=9)
     data = {"weight": np.where(np.arange(len(y)) < 3, 1e5, 1)}

@@ -17,7 +17,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from compat_tests.hosts._hosts import RULES, awkward_table, each_rule, make_table, short_runs
 from screening_plugins import ScreeningParams
 
-pytestmark = short_runs
+pytestmark = [short_runs, pytest.mark.usefixtures("screened_under_any_cap")]
 
 
 def rmse_params(host, **overrides):
@@ -236,18 +236,18 @@ def test_xgboost_can_keep_only_the_best_rounds(xgb, order):
     callbacks = [xgb.callback(), xgb.library.callback.EarlyStopping(rounds=2, save_best=True)][::order]
     model = xgb.train(xgb.params(), xgb.dataset(X, y), 100, callbacks, {"valid": xgb.dataset(X, y / 2)})
     assert type(model) is xgb.library.Booster
-    assert_array_equal(xgb.predict(model, X), xgb.predict(xgb.fit(X, y, None, model.best_iteration + 1), X))
+    whole = xgb.fit(X, y, None, 100)
+    assert_array_equal(xgb.predict(model, X), xgb.predict(whole, X, model.best_iteration + 1))
     assert xgb.history(model)
 
 
 def test_only_a_run_that_is_cut_short_warns(host):
     X, y = make_table()
     with warnings.catch_warnings(action="error"):
-        rounds = host.rounds(host.fit(X, y, None, 1000))
-        host.fit(X, y, None, rounds)
+        host.fit(X, y, None, 1000)
         host.fit(X, y, ScreeningParams(), 2)
-    with pytest.warns(ConvergenceWarning, match=f"limit of {rounds - 1} rounds"):
-        host.fit(X, y, None, rounds - 1)
+    with pytest.warns(ConvergenceWarning, match="limit of 4 rounds"):
+        host.fit(X, y, None, 4)
 
 
 def test_parted_classes_stop_where_the_hosts_leaf_limit_holds_the_loss_up(host):

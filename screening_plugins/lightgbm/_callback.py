@@ -31,6 +31,11 @@ class ScreeningCallback(BaseScreeningCallback):
     _NEWEST_TESTED = (4, 7)
     before_iteration = True
 
+    @property
+    def order(self) -> int:
+        """Behind `reset_parameter`. LightGBM would overwrite a plain attribute."""
+        return 30
+
     def __call__(self, env: CallbackEnv) -> None:
         """LightGBM's hook: take over each booster before the first round."""
         if env.iteration != env.begin_iteration:

@@ -79,6 +79,9 @@ class HostPolicy(NamedTuple):
             found.append(first._replace(threshold=min(first.threshold * self.unit_size, HIGHEST_THRESHOLD)))
         return found
 
+    def is_cut_short(self, trial: Trial) -> bool:
+        return bool(self.folds) and self._needs_refit and trial.refit_rounds > self.max_rounds
+
     def bolder(self, candidate: Candidate) -> Candidate | None:
         return self._plain if candidate.subsample < self._plain.subsample else None
 
@@ -94,7 +97,7 @@ class HostPolicy(NamedTuple):
         race = new_race()
         trials = race.run(self.candidates())
         # Screening and sampling slow a fit down, which only pays if it may run for long enough.
-        if self.folds and self._needs_refit and trials[0].refit_rounds > self.max_rounds:
+        if self.is_cut_short(trials[0]):
             if all(trial.candidate != self._plain for trial in trials):
                 rivals = [rival for rival in new_race().run([self._plain]) if rival.best_rounds]
                 trials = sorted([*trials, *rivals], key=lambda trial: trial.criterion.least())
