@@ -219,7 +219,7 @@ def _canonical(matrix: Any) -> Any:
 
 def _open_records(X: Any, schema: Schema) -> _Source | None:
     """A dict from column names to values is one row, and a list of such dicts is several."""
-    records = [X] if isinstance(X, dict) else X
+    records = [X] if isinstance(X, dict) and not scipy.sparse.issparse(X) else X  # DOK is a dict
     if not (isinstance(records, list) and records and all(isinstance(one, dict) for one in records)):
         return None
     labels = schema.labels or schema.names
