@@ -75,10 +75,9 @@ def test_the_pool_starts_with_the_winner_and_holds_true_scores_in_order(method, 
     hessians = random.integers(1, 9, 90).astype(float) if newton else None
     scores = exact_scores(gates, gradients, hessians, 3)
     found, pool = Searcher(gates, 3, method).search(gradients, hessians, pool_size=25)
-    assert len({candidate.conjunction for candidate in pool}) == 25
-    assert pool[0].conjunction == found.conjunction
-    assert [c.score for c in pool] == sorted((float(scores[c.conjunction, 0]) for c in pool), reverse=True)
-    assert all(c.sum_gradients == gradients[gates[:, c.conjunction].all(axis=1)].sum() for c in pool)
+    assert len(set(pool)) == 25 and pool[0] == found.conjunction
+    ranked = [scores[conjunction, 0] for conjunction in pool]
+    assert ranked == sorted(ranked, reverse=True)
 
 
 @both_scores

@@ -153,17 +153,15 @@ class Oracle:
         if degree not in self._searches:
             self._searches[degree] = self._blocks.map(attrgetter("gates")).open_search(degree, self._n_jobs)
         found, pool = self._searches[degree](residuals, budget=self._budget, **options)
-        return found, [self.term(candidate.conjunction) for candidate in pool]
+        return found, list(map(self.term, pool))
 
     def term(self, conjunction: Sequence[int]) -> Term:
         return tuple(self.gates.conditions[gate] for gate in conjunction)
 
-    def newton(
-        self, point: Point, l2: float, pool_size: int, degree: int | None = None
-    ) -> tuple[Certificate, list[Term]]:
+    def newton(self, point: Point, l2: float, pool_size: int) -> tuple[Certificate, list[Term]]:
         """By the centred Newton score."""
         residuals = self._blocks.map(Block.residuals, point.probe, True)
-        found, pool = self.search(residuals, degree or self.degree, lam=l2 / point.scale, pool_size=pool_size)
+        found, pool = self.search(residuals, self.degree, lam=l2 / point.scale, pool_size=pool_size)
         return found, list(map(self.gates.spell, pool))
 
     def linear(self, point: Point) -> tuple[Certificate, Term]:

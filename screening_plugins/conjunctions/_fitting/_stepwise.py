@@ -25,7 +25,6 @@ from screening_plugins.conjunctions._fitting._sums import Block, Model
 from screening_plugins.conjunctions._rule import Term
 from screening_plugins.conjunctions._stop import Stop, chance_bar, degree_bars
 
-# These constants were chosen on the second list of tables in docs/benchmarks.md.
 _POOL_SIZE = 30
 _STAYING_SHARE = 0.7  # of the bar for one condition: what a rule or a condition needs to stay
 _CHANGE_PRICE = 4.0  # the gain, in units of the noise's score, for which a rule is changed

@@ -22,7 +22,7 @@ from screening_plugins.conjunctions._search._bounds import Buckets
 from screening_plugins.conjunctions._search._columns import Packing, describe_columns
 from screening_plugins.conjunctions._search._encoding import Encoding, find_peaks, sum_pairs
 from screening_plugins.conjunctions._search._histogram import HistogramSearch, Planner, TupleBatch
-from screening_plugins.conjunctions._search._request import Finding, Request, read_degree
+from screening_plugins.conjunctions._search._request import Request, read_degree
 from screening_plugins.conjunctions._search._sparse import cut_slices
 from screening_plugins.native import _search as native
 from screening_plugins.native._common import count_threads, thread_pool
@@ -181,7 +181,7 @@ class DistributedSearcher:
         budget: float | None = None,
         pool_size: int = 1,
         gradient_error: Any = 0,
-    ) -> tuple[Certificate, list[Finding]]:
+    ) -> tuple[Certificate, list[tuple[int, ...]]]:
         """`residuals` holds a future of (gradients, hessians or None) for each block."""
         request = Request(lam, budget, pool_size, gradient_error)
         if len(residuals) != len(self._blocks):

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 from numbers import Integral, Rational, Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,16 +15,6 @@ from screening_plugins.conjunctions._search._encoding import Encoding
 from screening_plugins.native._search import Query, Ranked
 
 _MAX_BUDGET = 2**62
-
-
-class Finding(NamedTuple):
-    """A good conjunction. The sums are over its rows; `sum_hessians` is 0 for the correlation score."""
-
-    conjunction: tuple[int, ...]
-    output: int
-    score: float
-    sum_gradients: float
-    sum_hessians: float
 
 
 def read_degree(degree: Any, n_gates: int) -> int:
@@ -63,7 +53,7 @@ class Request:
 
     def answer(
         self, query: Query, encoding: Encoding, outcome: Outcome, degree: int, method: str, data_hash: str
-    ) -> tuple[Certificate, list[Finding]]:
+    ) -> tuple[Certificate, list[tuple[int, ...]]]:
         # Only positive scores are ranked. With none, the first conjunction of all wins the tie.
         ranked = query.ranked() or [Ranked((), 0, *query.totals[0].tolist())]
         conjunction, output, gradient, hessian = ranked[0]
@@ -93,17 +83,4 @@ class Request:
             method=method,
             work=outcome.work,
         )
-        return certificate, _decode(ranked, encoding, query.totals)
-
-
-def _decode(ranked: list[Ranked], encoding: Encoding, totals: np.ndarray) -> list[Finding]:
-    conjunctions, outputs, gradients, hessians = zip(*ranked, strict=True)
-    scores = [
-        abs(float(encoding.signed_score(gradient, hessian, len(conjunction), totals[output])))
-        for conjunction, output, gradient, hessian in ranked
-    ]
-    values = np.array([scores, gradients, np.multiply(hessians, encoding.lam is not None)], np.float64)
-    shifts = [[encoding.unit_shift], [-encoding.gradient_shift], [-encoding.hessian_shift]]
-    # The certificate stays exact where a float overflows.
-    with np.errstate(over="ignore"):
-        return list(map(Finding, conjunctions, outputs, *np.ldexp(values, shifts).tolist()))
+        return certificate, [candidate.conjunction for candidate in ranked]

@@ -18,7 +18,7 @@ from screening_plugins.conjunctions._matrix import (
 )
 from screening_plugins.conjunctions._search._encoding import find_peaks, sum_pairs
 from screening_plugins.conjunctions._search._histogram import HistogramEngine
-from screening_plugins.conjunctions._search._request import Finding, Request, read_degree
+from screening_plugins.conjunctions._search._request import Request, read_degree
 from screening_plugins.conjunctions._search._sparse import (
     ExhaustiveEngine,
     PrefixEngine,
@@ -98,7 +98,7 @@ class Searcher:
         budget: float | None = None,
         pool_size: int = 1,
         gradient_error: Any = 0,
-    ) -> tuple[Certificate, list[Finding]]:
+    ) -> tuple[Certificate, list[tuple[int, ...]]]:
         """The certificate, and up to `pool_size` good candidates from the winner down.
 
         Gradients and hessians are (n_outputs, n_rows), already multiplied by any weights.
