@@ -23,7 +23,7 @@ from screening_plugins.conjunctions._fitting._risk import Oracle, Pass, Point, R
 from screening_plugins.conjunctions._fitting._sums import Model
 from screening_plugins.conjunctions._rule import Term, shortenings
 
-_POOL_SIZE = 40
+_POOL_SIZE, _MULTICLASS_POOL_SIZE = 100, 40
 # A runner-up is admitted only with this share of its pass's largest gain; a fresh search will beat the rest.
 _RUNNER_UP_SHARE = 0.1
 # Once the rules are all chosen, those worth less than this share of the last winner's score are replaced.
@@ -48,7 +48,8 @@ def fit_newton(
 
     ridge = Ridge(risk.row_weight if l2 is None else l2)
     point = fit_constant(risk, ridge)
-    pool_size = 1 if rules_per_pass == 1 else _POOL_SIZE
+    pool_size = _POOL_SIZE if risk.objective.loss.n_outputs == 1 else _MULTICLASS_POOL_SIZE
+    pool_size = 1 if rules_per_pass == 1 else pool_size
     luck = _LUCK * math.log(sum(math.comb(len(oracle.gates.conditions), n) for n in range(oracle.degree + 1)))
     passes: list[Pass] = []
     tried: set[Term] = set()
