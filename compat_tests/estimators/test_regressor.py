@@ -98,7 +98,9 @@ def test_a_low_quantile_of_mostly_zeros_is_zero():
 def test_equal_targets_in_a_part_of_the_table_are_covered():
     X, y = plain(3000)
     y = np.exp(y) * ((np.arange(3000) % 20 == 0) | (X[:, 1] > 0.7))
-    model = ScreeningRegressor(loss="quantile", quantile=0.1, **BRIEF).fit(X[:1500], y[:1500])
+    model = ScreeningRegressor(loss="quantile", quantile=0.1, **BRIEF | {"learning_rate": 0.2}).fit(
+        X[:1500], y[:1500]
+    )
     is_zero = y[1500:] == 0
     low = model.predict(X[1500:])
     assert np.mean(low[is_zero] <= 0) > 0.85

@@ -10,9 +10,9 @@ import numpy as np
 from screening_plugins.losses._loss import NO_XGBOOST_PARAMETER, Derivatives, HostNames, Loss
 
 # In units of the residual scale: the width of the smoothed kink, the residual from which the hessian falls as
-# its inverse, and the least residual that is told from 0.
-SMOOTHING, SOFTENING, RESOLUTION = 2.0, 0.8, 1e-5
-LEAN = 3e-4  # the kink lies this far from the target, away from the median
+# its inverse, and the one below which it stops rising, or rows at their target would pin down their leaf.
+SMOOTHING, SOFTENING, RESOLUTION = 2.0, 0.8, 0.05
+LEAN = 1e-3  # the kink lies this far from the target, away from the median
 CURVATURE = 0.225  # the hessian at a residual of SOFTENING
 MOST_CROSSING = 0.025  # the share of the rows that a close model may put on their quantile's other side
 BULK = 0.9  # the share of the targets whose spread bounds the residual scale

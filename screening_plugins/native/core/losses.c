@@ -63,7 +63,7 @@ static SP_ALWAYS_INLINE terms pseudo_huber(const sp_loss *loss, double margin, d
 static SP_ALWAYS_INLINE double capped_root(double value) { return sqrt(sqrt(clip(value, 0, 1))); }
 
 static SP_ALWAYS_INLINE terms quantile(const sp_loss *loss, double margin, double y) {
-    const double SMOOTHING = 2, SOFTENING = 0.8, CURVATURE = 0.225, RESOLUTION = 1e-5, LEAN = 3e-4;
+    const double SMOOTHING = 2, SOFTENING = 0.8, CURVATURE = 0.225, RESOLUTION = 0.05, LEAN = 1e-3;
     const double level = loss->parameter, residual = margin - y;
     const double moved = residual / loss->scale + LEAN * ((level < 0.5) - (level > 0.5));
     const double slope = moved > 0 ? 1 - level : -level, distance = (fabs(moved) + RESOLUTION) / SOFTENING;
