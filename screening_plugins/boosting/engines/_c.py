@@ -27,7 +27,7 @@ from screening_plugins.boosting.engines._protocol import (
 from screening_plugins.data._bins import Bins, find_bins
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._table import Table
-from screening_plugins.losses import LambdaRank, Loss, Stacked
+from screening_plugins.losses import LambdaRank, Loss
 from screening_plugins.native._common import count_threads, thread_pool
 from screening_plugins.native._core import Queries
 from screening_plugins.native._rows import Objective, Rows
@@ -68,8 +68,7 @@ def _rows(data: Dataset, binned: Binned, base_margin: np.ndarray, loss: Loss) ->
         return Rows(binned, margins, queries=Queries(loss.queries(data.y, data.weights)))
     if loss.code is None:
         return Rows(binned, margins)
-    parts, shares = (loss.parts, loss.shares) if isinstance(loss, Stacked) else ((loss,), (1.0,))
-    return Rows(binned, margins, objective=Objective(parts, shares, data.y, data.weights))
+    return Rows(binned, margins, objective=Objective(loss.parts, loss.shares, data.y, data.weights))
 
 
 class _Evaluation:
