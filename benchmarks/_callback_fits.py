@@ -20,7 +20,7 @@ class XGBoost:
 
     def __init__(self, problem: Problem, depth: int, bag: float) -> None:
         self.task = problem.task
-        self.params = {"eta": 0.1, "max_depth": depth, "subsample": bag, "nthread": 1}
+        self.params = {"eta": 0.1, "max_depth": depth, "nthread": 1} | ({"subsample": bag} if bag < 1 else {})
         self.params |= problem.objective(self.name)
 
     def dataset(self, part: Part, reference: Any = None) -> Any:
