@@ -34,7 +34,7 @@ class RecordedPilot:
     def __init__(self, pilot: HostPilot, trial: Trial, keeps_trees: bool) -> None:
         self.pilot: Any = pilot
         self._trial, self._n_rounds = trial, 0
-        self.held_out: Any = self.pilot.rows.held_out if hasattr(pilot, "rows") else None  # outlives it
+        self.held_out: Any = self.pilot.rows.held_out if hasattr(self.pilot, "rows") else None  # outlives it
         self.initial_loss = pilot.held_out_loss()
         self._margins = {0: pilot.held_out_margins()}  # by round
         self.rounds: list[Round] | None = [] if keeps_trees else None

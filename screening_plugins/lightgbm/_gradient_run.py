@@ -177,5 +177,5 @@ class LightGBMGradientRun(LightGBMRun):
         return self._evaluator.evaluate(self._datasets[index], name, self.margins()[index], feval)
 
     def margins(self) -> list[np.ndarray]:
-        own = sum(grower.recipe.weight * grower.rows.margins for grower in self._growers)
+        own: Any = sum(grower.recipe.weight * grower.rows.margins for grower in self._growers)
         return [own if self._train_shift is None else own + self._train_shift, *self._other_margins]
