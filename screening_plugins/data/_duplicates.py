@@ -8,7 +8,9 @@ import numpy as np
 
 from screening_plugins._sampling import draw
 from screening_plugins.data._near_copies import NEGLIGIBLE, SLIGHT, find_likeness
+from screening_plugins.data._reading import is_on_device
 from screening_plugins.data._sketch import fingerprint, refine
+from screening_plugins.data._targets import on_host
 
 # A sample of this many times the root of the row count holds about 10 twins for each 1% of repeated rows.
 SAMPLE_PER_ROOT = 32
@@ -34,7 +36,7 @@ class CopySearch:
         periods: np.ndarray | None = None,
     ) -> None:
         self._sketch, self._has_groups = sketch, groups is not None
-        self._y = np.asarray(y, np.float64).reshape(len(y), -1).T
+        self._y = y if is_on_device(y) else np.asarray(y)
         self._keys = [codes for codes in (groups, periods) if codes is not None]
 
     def find(self) -> np.ndarray | None:
@@ -42,7 +44,7 @@ class CopySearch:
 
         Rows also coincide by chance, where columns have few values, so the table is judged as a whole.
         """
-        rows = sample = np.arange(self._y.shape[1])
+        rows = sample = np.arange(len(self._y))
         if 2 * (n_sampled := int(SAMPLE_PER_ROOT * math.sqrt(len(rows)))) < len(rows):
             sample = np.unique(draw(0, np.arange(n_sampled)) % len(rows)).astype(np.intp)
         if self._keys and self._are_negligible(sample, self._key_codes(sample)):
@@ -52,7 +54,7 @@ class CopySearch:
             # Rows of one group are alike, and are known to be.
             if not self._has_groups and (found := self._find_near(sample, sketch, codes)) is not None:
                 return found
-        if self._are_negligible(sample, refine(np.zeros_like(sample), self._y[:, sample])):
+        if self._are_negligible(sample, refine(np.zeros_like(sample), self._labels(sample))):
             return None  # no labels repeat
         if self._are_negligible(sample, self._number_equal(sample) if sketch is None else codes):
             return None
@@ -61,10 +63,10 @@ class CopySearch:
             if sketch is not None and not _beat_chance(codes, chance):  # which spares reading the rest
                 return None
             codes = self._number_equal(rows)
-        return codes if _beat_chance(codes, chance) and _labels_agree(codes, self._y) else None
+        return codes if _beat_chance(codes, chance) and _labels_agree(codes, self._labels()) else None
 
     def _find_near(self, sample: np.ndarray, sketch: np.ndarray, codes: np.ndarray) -> np.ndarray | None:
-        y, rows = self._y[0, sample], np.arange(self._y.shape[1])
+        y, rows = self._labels(sample)[0], np.arange(len(self._y))
         distinct = np.sort(np.unique(refine(codes, [y]), return_index=True)[1])
         are_few = partial(self._are_negligible, sample[distinct])
         likeness = find_likeness(sketch[:, distinct], y[distinct], len(y) / len(rows), are_few)
@@ -75,7 +77,12 @@ class CopySearch:
         # Large sets, in columns of few values, are rather the entries of a lookup table.
         size = len(codes) / (codes.max() + 1)
         chance = _chance_of_equal(sketch[likeness.lines]) * size * max(size / 3, 1)
-        return codes if _beat_chance(codes, chance) and likeness.agree(codes, self._y[0]) else None
+        return codes if _beat_chance(codes, chance) and likeness.agree(codes, self._labels()[0]) else None
+
+    def _labels(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """With a row for each target. Only these leave a GPU."""
+        y = np.asarray(on_host(self._y[rows], "y"), np.float64)
+        return y.reshape(len(y), -1).T
 
     def _summarize(self, rows: np.ndarray, summary: Summary, block_rows: int = BLOCK_ROWS) -> np.ndarray:
         blocks = np.array_split(rows, math.ceil(len(rows) / block_rows))
@@ -93,10 +100,11 @@ class CopySearch:
 
     def _are_negligible(self, rows: np.ndarray, codes: np.ndarray, limit: float = NEGLIGIBLE) -> bool:
         """Whether too few of `rows` share their code to matter. Unusual labels count for more."""
-        deviations = np.abs(self._y[0, rows] - self._y[0, rows].mean())
+        y = self._labels(rows)[0]
+        deviations = np.abs(y - y.mean())
         mass = 1 + deviations / (deviations.mean() or 1)
         share = mass[np.bincount(codes)[codes] > 1].sum() / mass.sum()
-        return bool(share <= limit * len(rows) / self._y.shape[1])  # the chance that a twin is drawn too
+        return bool(share <= limit * len(rows) / len(self._y))  # the chance that a twin is drawn too
 
 
 def _labels_agree(codes: np.ndarray, y: np.ndarray) -> bool:

@@ -35,7 +35,7 @@ class Units(NamedTuple):
 
     def with_repeats(self, table: Table, y: np.ndarray) -> Units:
         """Rows of different groups or periods are never copies, so `groups=np.arange(n)` finds none."""
-        search = CopySearch(partial(sketch_table, table), on_host(y, "y"), self.groups, self.periods)
+        search = CopySearch(partial(sketch_table, table), y, self.groups, self.periods)
         return self._replace(repeats=search.find())
 
     @property
