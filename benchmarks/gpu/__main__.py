@@ -25,7 +25,8 @@ arguments = parser.parse_args()
 for name in arguments.parts:
     packages = ["torch", "triton", *PEERS.get(PARTS[name], [])]
     versions = ", ".join(f"{package} {version(package)}" for package in packages)
-    hardware = f"one {torch.cuda.get_device_name()} beside {this_machine()} ({versions})"
+    host = f" beside {this_machine()}" if name == "cpu" else ""
+    hardware = f"one {torch.cuda.get_device_name()}{host} ({versions})"
     rows = []
     for row in PARTS[name](arguments.data):
         print(row, flush=True)

@@ -11,6 +11,7 @@ from functools import partial
 import torch
 
 from benchmarks.gpu._measure import N_ROUNDS, SHAPES, classifier, generate, time_warm
+from triton_backend.runtime._layout import PACKED_ROWS
 
 _FIRST_FIT = """
 import time, torch
@@ -39,7 +40,7 @@ def inputs(folder):
 
 
 def cold(folder):
-    for name, shape in zip([*_MODELS, "no arguments"], [SHAPES[0], SHAPES[1], SHAPES[0]], strict=True):
+    for name, shape in zip(_MODELS, SHAPES, strict=False):
         command = [sys.executable, "-c", _FIRST_FIT.format(shape=shape, model=_MODELS[name])]
         with tempfile.TemporaryDirectory() as cache:
             environment = os.environ | {"TRITON_CACHE_DIR": cache}
@@ -63,7 +64,7 @@ def _least_bytes(model, n_rows, n_features):
     # Siblings are neighbours, and those of the last level get no histogram.
     is_inner = (nodes["depth"] > 0) & (nodes["depth"] < model.max_depth)
     built = nodes["count"][is_inner].reshape(-1, 2).min(axis=1)
-    n_listed, histogram = built.sum() / N_ROUNDS, n_features * 256 * 24
+    n_listed, histogram = built.sum() / N_ROUNDS, n_features * 256 * (16 if n_rows < PACKED_ROWS else 24)
     n_searched = (nodes["depth"] < model.max_depth).sum() / N_ROUNDS
     return {
         "gradients": n_rows * (2 * 8 + 1 + 8 + 2 * 1),

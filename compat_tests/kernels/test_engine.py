@@ -117,6 +117,15 @@ def test_open_sessions_on_folds_of_one_table_keep_apart(backend, place, monkeypa
         assert_same_fit(collect(job, own), run_job(NumpyEngine(), job, n_rounds, tqdm(disable=True)), 1e-9)
 
 
+@needs_gpu
+def test_a_long_fit_on_a_tall_table_is_the_cpus(backend):
+    """Its histograms are not packed, and its rounds fill several batches."""
+    X = np.random.default_rng(0).standard_normal((600_000, 70), np.float32)
+    train = Dataset(read_table(X), np.float64(X[:, -1] * X[:, 0] + X[:, -2]))
+    job, bar = plan(train, max_depth=4, colsample_bynode=0.6), tqdm(disable=True)
+    assert_same_fit(run_job(backend, job, 135, bar), run_job(CEngine(), job, 135, bar), 1e-9)
+
+
 def test_partitioning_can_do_without_its_copy_of_the_bins(backend, monkeypatch):
     monkeypatch.setattr(_binning, "_COPIED_SHARE", 0)
     train = Dataset(*mixed_table(np.random.default_rng(0), 99, 3))

@@ -23,6 +23,8 @@ _GRADIENT_CARRY, _HESSIAN_CARRY = tl.constexpr(2**14), tl.constexpr(2**23)
 _STEPS_BETWEEN_FLUSHES, _MOST_LEFT = tl.constexpr(56), tl.constexpr(2048)
 # A table this small stays in the cache. Programs then take half as many features, which halves their flushes.
 _CACHED_BYTES = 2**25
+# The time for one or two words of each row, over that for four.
+_NARROW_COSTS = {1: 0.35, 2: 0.6}
 
 
 @triton.jit
@@ -106,7 +108,7 @@ def _flush_all(
     bins, zeros = lane & (layout.N_BINS - 1), tl.zeros([_LANES], tl.int64)
     for first in range(0, width, 16):
         # Programs start at different features, since atomics on one address wait for each other.
-        feature = (first + (tl.program_id(1) + (lane >> 8)) * 4) & (tl.maximum(width, 16) - 1)
+        feature = (first + (tl.program_id(0) + (lane >> 8)) * 4) & (tl.maximum(width, 16) - 1)
         empty = zeros.to(tl.uint32), zeros, zeros
         totals = [empty, empty, empty, empty]
         for column in range(0, 32, width):
@@ -218,21 +220,31 @@ def histogram_kernel(
     list_capacity: tl.int64,
     n_words: tl.int32,
     word_bits: tl.int32,
+    last_bits: tl.int32,
+    group_size: tl.int32,
     n_features: tl.int32,
     n_places: tl.int32,
     depth: tl.int32,
     READ_BITS: tl.constexpr,
     PACKED: tl.constexpr,
 ) -> None:
-    """A step reads `2**READ_BITS` words, `2**word_bits` of each row. Under four leave cells for more rows."""
+    """A step reads `2**READ_BITS` words, `2**word_bits` of each row. Under four leave cells for more rows.
+
+    `group_size` programs share the same words. If fewer are left for the last, they take `2**last_bits`.
+    """
     cells = _cells.open_many(stand_in)
     _cells.empty(cells, 3 * _PLANE, _LANES)
     await_previous()
-    first_word, share, output = tl.program_id(0) << word_bits, tl.program_id(1), tl.program_id(2)
+    group, share, output = tl.program_id(0) // group_size, tl.program_id(0) % group_size, tl.program_id(1)
+    first_word, n_programs = (
+        group << word_bits,
+        tl.minimum(tl.num_programs(0) - group * group_size, group_size),
+    )
+    word_bits = tl.where(n_programs < group_size, last_bits, word_bits)
     tree, step_bits = layout.tree_of(trees, output, n_places), (-word_bits + READ_BITS).to(tl.uint32)
     list_size = tl.load(layout.node_of(tree, (1 << depth) >> 1) + layout.LIST_SIZE).to(tl.uint32)
     n_steps = (list_size >> step_bits).to(tl.int32) + 2  # both ends of the last node's list are rounded up
-    share_size = tl.cdiv(n_steps, tl.num_programs(1))
+    share_size = tl.cdiv(n_steps, n_programs)
     time, end = tl.zeros([], tl.int32), tl.minimum(share_size, n_steps - share * share_size)
     words += first_word + (tl.arange(0, 1 << READ_BITS) & ((1 << word_bits) - 1))
     arrays = words, pairs + output * pairs_stride, listed + output * list_capacity
@@ -265,12 +277,16 @@ def build_histograms(growth: Growth, depth: int) -> Launch:
         (growth.row_capacity + (layout.LIST_GAP.value << depth)) // 2 if depth else growth.row_capacity
     )
     n_shares = min(n_shares, most_listed * row_words // _LANES.value + 2)  # each has at least a step
+    last_words = triton.cdiv(growth.n_features, 8) - (n_groups - 1) * row_words
+    last_cost = _NARROW_COSTS.get(last_words, 1) if row_words == 4 and n_groups > 1 else 1
+    group_size = int(n_groups * n_shares / (n_groups - 1 + last_cost))
     read_bits = 11 if growth.is_large and not depth else 10  # only the root's reads are bound by latency
     arrays = growth.words, pairs, growth.listed, growth.trees, growth.histograms, _cells.stand_in(n_cells)
     strides = pairs.shape[1], growth.listed.shape[1], n_words
-    sizes = row_words.bit_length() - 1, growth.n_features, growth.n_places, depth
-    arguments = *arrays, *strides, *sizes, read_bits, growth.is_packed
-    return Launch(histogram_kernel, (n_groups, n_shares, growth.n_outputs), arguments, 32, 4 * n_cells)
+    groups = row_words.bit_length() - 1, last_words // 2, group_size
+    sizes = growth.n_features, growth.n_places, depth
+    arguments = *arrays, *strides, *groups, *sizes, read_bits, growth.is_packed
+    return Launch(histogram_kernel, (n_groups * n_shares, growth.n_outputs, 1), arguments, 32, 4 * n_cells)
 
 
 def _count_shares(n_lists: int, n_processors: int) -> int:

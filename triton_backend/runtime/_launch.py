@@ -4,6 +4,7 @@ import hashlib
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from ctypes import c_void_p
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,12 +19,14 @@ from triton.runtime.jit import mangle_type
 
 from screening_plugins.screening import _rules
 from triton_backend.runtime import _layout
+from triton_backend.runtime._driver import check, driver
 
 INTERPRETED = bool(triton.knobs.runtime.interpret)
 ON_GPU = tl.constexpr(not INTERPRETED)
 TRITON_SCRATCH_BYTES = 2048  # the start of dynamic shared memory is left to Triton's own reductions
 _INTERPRETED_PROCESSORS = 2
 _CHAINING_CAPABILITY = 90
+_NO_PREFERENCE, _PREFERRED_SHARED_PERCENT = 0, 9  # as in cuda.h
 _PACKAGES = Path(__file__).parents[1], Path(_rules.__file__).parents[1]
 _LOADED: dict[tuple, Future] = {}
 _COMPILERS = ThreadPoolExecutor()
@@ -147,12 +150,14 @@ class Launch(NamedTuple):
             _reserve_shared_memory(compiled, TRITON_SCRATCH_BYTES + self.shared_bytes)
         return compiled
 
-    def _load(self, gpu: int, driver: Future) -> Any:
+    def _load(self, gpu: int, started: Future) -> Any:
         major, minor = torch.cuda.get_device_capability(gpu)
         compiled = self.compile(10 * major + minor)
-        driver.result()
+        started.result()
         with torch.cuda.device(gpu):
             compiled[self.grid]  # Triton loads the code on first being given a grid
+            if self.shared_bytes:
+                _leave_room_for_cache(c_void_p(compiled.function))
         return compiled
 
 
@@ -175,6 +180,12 @@ def _reserve_shared_memory(compiled: Any, n_bytes: int) -> None:
     compiled.metadata = compiled.metadata._replace(shared=n_bytes)
     backend = triton.compiler.make_backend(compiled.metadata.target)
     compiled.packed_metadata = backend.pack_metadata(compiled.metadata)
+
+
+def _leave_room_for_cache(function: c_void_p) -> None:
+    """Triton gives shared memory nearly all of the L1 cache, where each read in flight needs a line."""
+    check(driver().cuFuncSetCacheConfig(function, _NO_PREFERENCE))
+    check(driver().cuFuncSetAttribute(function, _PREFERRED_SHARED_PERCENT, 0))  # so the least that serves
 
 
 def load_ahead(launches: Sequence[Launch], gpu: int) -> list[Future]:

@@ -50,6 +50,15 @@ def test_histograms_are_exact(backend, shape, size):
     assert_root_histogram(backend, np.where(rng.random(shape) < 0.5, 255, rng.integers(256, size=shape)))
 
 
+@pytest.mark.parametrize("n_features", [33, 48, 65])
+def test_the_last_few_features_get_fewer_programs(backend, n_features, monkeypatch):
+    monkeypatch.setattr(_histogram, "_CACHED_BYTES", 0)
+    monkeypatch.setattr(_histogram, "_count_shares", lambda *_: either(7, 40))
+    assert_root_histogram(
+        backend, np.random.default_rng(0).integers(256, size=(either(1100, 99_001), n_features))
+    )
+
+
 def test_a_cell_is_emptied_before_its_count_overflows(backend, size, monkeypatch):
     monkeypatch.setattr(_histogram, "_count_shares", lambda *_: 1)
     assert_root_histogram(backend, np.tile(np.arange(17), (either(18_000, 2**19 - 1), 1)))
