@@ -61,6 +61,11 @@ def test_noise_gives_no_column(y):
     assert found.expressions_ == [] and found.transform(table).equals(table)
 
 
+def test_a_rare_class_is_not_lost_in_a_long_tables_sample():
+    table, y = loans(200_000)
+    assert "debt / income" in DerivedFeatures(kinds=["arithmetic"]).fit(table, y > 4.5).expressions_
+
+
 def test_a_weekend_and_the_time_between_two_dates_are_found():
     table = pd.DataFrame({"ordered": dates(2000), "n": NOISE[::-1]})
     y = (table.ordered.dt.day_of_week > 4) + NOISE
@@ -116,7 +121,7 @@ def test_threads_and_a_common_unit_change_nothing(features):
 
 
 def test_gaps_zeros_and_infinities_do_not_hide_a_ratio():
-    table = X.assign(empty=np.nan, constant=1.0)
+    table = X.assign(empty=np.nan, constant=1.0, tiny=X.n2 * 1e-300, huge=X.n3 * 1e300)
     table.loc[::20, "debt"], table.loc[::31, "income"], table.loc[::50, "n2"] = np.nan, 0, np.inf
     found = DerivedFeatures().fit(table, Y)
     assert {"debt / income", "income / debt"} & set(found.expressions_)

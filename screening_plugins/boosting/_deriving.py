@@ -71,7 +71,7 @@ class ExpressionLearner:
 
     def select(self, data: Dataset) -> Selection:
         """A few columns a pass, until a search finds no more than noise would. The weights are positive."""
-        state = _ForwardSelection(self, sampled(data, MOST_ROWS, self.seed))
+        state = _ForwardSelection(self, sampled(data, MOST_ROWS, self.seed, self.loss.n_classes))
         for _ in range(max(N_PASSES, math.ceil(self.most_columns / PER_PASS)) if self.most_columns else 0):
             if time.monotonic() >= self.deadline or not state.add():
                 break

@@ -15,7 +15,15 @@ from screening_plugins.selection._paired import paired_gain
 
 MOST_ROWS, ENOUGH = 20_000, 2000
 FEW = 4
-JUDGE = {"n_rounds": 300, "max_depth": 6, "max_bins": 255, "n_thresholds": 16}
+# Like CatBoost's trees, which gain least from derived columns.
+JUDGE = {
+    "n_rounds": 500,
+    "oblivious": True,
+    "max_depth": 6,
+    "min_samples_leaf": 1,
+    "max_bins": 255,
+    "n_thresholds": 8,
+}
 # Gains, in standard errors: that the columns need, and beyond which no more folds are fitted.
 NEEDED, DECISIVE = 1.0, 3.0
 
@@ -30,7 +38,7 @@ class HeldOutGain(NamedTuple):
 
 def guarded(learner: ExpressionLearner, data: Dataset) -> tuple[Selection, HeldOutGain]:
     """The first fold's columns. Each fold selects its own, and trees get none of them, a few, and all."""
-    data, loss = sampled(data, MOST_ROWS, learner.seed), learner.loss
+    data, loss = sampled(data, MOST_ROWS, learner.seed, learner.loss.n_classes), learner.loss
     folds = draw_folds(
         data.units, data.y, data.weights, classes=loss.n_classes > 0, seed=learner.seed, enough=ENOUGH
     )
@@ -38,7 +46,6 @@ def guarded(learner: ExpressionLearner, data: Dataset) -> tuple[Selection, HeldO
     if not expressions:
         return Selection([], searches), HeldOutGain()
     counts, by_fold = (0, FEW, len(expressions)), []
-
     for number, fold in enumerate(folds, 1):
         own = tuple(expressions if number == 1 else learner.select(data.take(fold.train)).expressions)
         tried = [own[: min(count, len(expressions))] for count in counts]

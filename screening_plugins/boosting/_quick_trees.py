@@ -18,6 +18,7 @@ from screening_plugins.trees._tree import LEAF
 
 RATE, THRESHOLD, PATIENCE, FEWEST_ROUNDS = 0.15, 0.2, 20, 10
 SHARE_ROWS, SHARE_ROUNDS = 5000, 30
+EVEN_SHARE = 0.25  # of a sample is divided evenly among the classes
 SETTINGS = {"max_bins": 63, "subsample": 0.7, "min_samples_leaf": 10}
 
 
@@ -69,15 +70,30 @@ class QuickTrees(NamedTuple):
 
     def shares(self, data: Dataset) -> np.ndarray:
         """Each column's part of all that the trees gain."""
-        gains = self.fit(sampled(data, SHARE_ROWS, self.seed), SHARE_ROUNDS, max_depth=4).gains
+        gains = self.fit(
+            sampled(data, SHARE_ROWS, self.seed, self.loss.n_classes), SHARE_ROUNDS, max_depth=4
+        ).gains
         return gains / (gains.sum() or 1)
 
 
-def sampled(data: Dataset, most_rows: int, seed: int) -> Dataset:
-    """In the host's memory, with a table of its own."""
-    if len(data.y) > most_rows:
-        data = data.take(np.sort(np.random.default_rng(seed).choice(len(data.y), most_rows, replace=False)))
-    return data.on_host()._replace(table=host_table(data.own_table()), rows=None)
+def sampled(data: Dataset, most_rows: int, seed: int, n_classes: int = 0) -> Dataset:
+    """In the host's memory, with a table of its own. Rare classes get extra rows, of less weight."""
+    data, n_rows = data.on_host(), len(data.y)
+    if n_rows > most_rows:
+        classes = data.y.astype(np.intp) if n_classes else np.zeros(n_rows, np.intp)
+        counts, draw = np.bincount(classes), np.random.default_rng(seed).choice
+        shares = (1 - EVEN_SHARE) * counts / n_rows + EVEN_SHARE / len(counts)
+        sizes = np.minimum(counts, shares * most_rows).astype(np.intp)
+        parts = [
+            draw(np.flatnonzero(classes == code), size, replace=False) for code, size in enumerate(sizes)
+        ]
+        rows = np.sort(np.concatenate(parts))
+        data, factors = data.take(rows), (counts / np.maximum(sizes, 1))[classes[rows]]
+        if n_classes:
+            data = data._replace(
+                weights=factors / factors.mean() * (1 if data.weights is None else data.weights)
+            )
+    return data._replace(table=host_table(data.own_table()), rows=None)
 
 
 def extended(data: Dataset, columns: Sequence[Column]) -> Dataset:

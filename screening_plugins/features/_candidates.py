@@ -18,7 +18,7 @@ from screening_plugins.losses import Loss
 MOST_NUMBERS, MOST_DATES = 48, 6
 MOST_TERMS, LEAST_TERM = 12, 0.05  # of a direction; the least is a share of its largest
 MOST_DIRECTIONS, NEWTON_STEPS = 8, 3
-NEAR_COPY = 0.99  # a rank correlation
+NEAR_COPY, COPY = 0.99, 0.9999  # rank correlations: with an earlier candidate, and with one of its columns
 RIDGE_ROWS, MOST_SPREADS = 10, 6
 
 
@@ -36,7 +36,7 @@ def strongest_columns(table: Table, gains: np.ndarray) -> tuple[list[Expression]
             if (table.schema.times.get(index) == "datetime") == are_dates
             and not table.schema.is_categorical(index)
         )
-        return list(islice((one for one in usable if count_values(one.values(table)) > 1), most))
+        return list(islice((one for one in usable if spread(one.values(table)) > 0), most))
 
     return strongest(False, MOST_NUMBERS), strongest(True, MOST_DATES)
 
@@ -84,20 +84,23 @@ def distinct(ranked: Sequence[Expression], kept: Sequence[Expression], table: Ta
     """Those that do not order the rows as an earlier one does, which to trees would make them copies."""
 
     def ranks(expression: Expression) -> np.ndarray:
-        centred = rankdata(np.nan_to_num(expression.values(table), nan=-np.inf)) - (table.n_rows + 1) / 2
+        values = expression.values(table).astype(np.float32)  # so that rounding breaks no ties
+        centred = rankdata(np.nan_to_num(values, nan=-np.inf)) - (table.n_rows + 1) / 2
         return centred / (np.linalg.norm(centred) or 1)
 
     earlier = list(map(ranks, kept))
     for expression in ranked:
         own = ranks(expression)
-        if all(abs(own @ other) < NEAR_COPY for other in earlier):
+        cancels = any(abs(own @ ranks(Expression.column(one))) > COPY for one in expression.sources)
+        if not cancels and all(abs(own @ other) < NEAR_COPY for other in earlier):
             earlier.append(own)
             yield expression
 
 
 def rising(expression: Expression, data: Dataset, loss: Loss) -> Expression:
     """Of two spellings that order the rows oppositely, such as a / b and b / a, the one that y rises with."""
-    if expression.operator not in "-/" or expression.n_columns > 4 or loss.n_outputs > 1:
+    is_difference = expression.operator == "-" and expression.n_columns == 2
+    if not (is_difference or expression.operator == "/") or loss.n_outputs > 1:
         return expression
     if expression.operator == "/" and any((one.values(data.table) <= 0).any() for one in expression.operands):
         return expression
