@@ -58,7 +58,7 @@ def guarded(learner: ExpressionLearner, data: Dataset) -> tuple[Selection, HeldO
         without, few, every = np.hstack(by_fold)
         needs_all = paired_gain(few - every, scored.weights, scored.units.codes).mean > 0
         gain = paired_gain(without - (every if needs_all else few), scored.weights, scored.units.codes)
-        if gain.exceeds(DECISIVE) or not gain.exceeds(-NEEDED):
+        if gain.exceeds(DECISIVE) or not gain.exceeds(-DECISIVE):
             break
     before = float(np.average(without, weights=scored.weights))
     kept = expressions[: counts[1 + needs_all] * gain.exceeds(NEEDED)]

@@ -67,7 +67,7 @@ class DerivedFeatures(ColumnAdder, BaseEstimator):
     expressions_ : list of str
         The text of each new column, in order.
     searches_ : list of Search
-        For each pass: its `n_rows`, `n_operands`, `n_candidates` (all were scored), `best_score`, and the
+        For each search: its `n_rows`, `n_operands`, `n_candidates` (all were scored), `best_score`, and the
         `critical_value` that a winner had to exceed.
     validation_ : HeldOutGain
         The trees' held-out `loss_without` and `loss_with` the columns before the conjunctions, and the
@@ -229,7 +229,7 @@ class DerivedFeatures(ColumnAdder, BaseEstimator):
                 f"conjunction, and {without:.4g} without (standard error {error:.2g})."
             )
         lines += [
-            f"Pass {number} scored all {one.n_candidates:,} candidates from {one.n_operands} operands on "
+            f"Search {number} scored all {one.n_candidates:,} candidates from {one.n_operands} operands on "
             f"{one.n_rows:,} rows. The best scored {one.best_score:.0f}, and noise reaches "
             f"{one.critical_value:.0f}."
             for number, one in enumerate(self.searches_, 1)
