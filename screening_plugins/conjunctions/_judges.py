@@ -26,7 +26,9 @@ from screening_plugins.selection._defaults import TRAINER, Candidate
 from screening_plugins.selection._racing import Race
 
 COUNTS = (1, 4, 16)  # the numbers of rules that trees are tried with, beside none and all
-_MAX_ROUNDS = 400  # times the learning rate, about as long as CatBoost trains by default
+_MAX_ROUNDS, _L2 = 400, 3.0  # as CatBoost's defaults: about its rounds times its rate, and its ridge
+# Random draws would differ with the number of columns, and so blur the comparison.
+_LIKE_CATBOOST = {"colsample_bynode": 1.0, "n_thresholds": 0, "min_samples_leaf": 1}
 
 
 class Selector(Protocol):
@@ -58,11 +60,12 @@ class TreeJudge:
             loss = CustomLoss(function=loss.function, link=link, n_outputs=loss.n_outputs)
         self._loss = replace(loss, bounded=loss.name == "pseudo_huber").scaled_to(data.y, data.weights)
         size = Size(len(data.y), data.table.n_columns, loss.n_classes, loss.hessian_unit(data.y))
-        shape = {**TRAINER.shapes["oblivious"].settings, "learning_rate": MOST_RATE}
-        # Draws would differ with the number of columns, and so blur the comparison.
-        self._settings = default_settings(
-            shape | {"colsample_bynode": 1.0, "n_thresholds": 0}, size, stops_itself=True
-        )
+        shape = {
+            **TRAINER.shapes["oblivious"].settings,
+            "learning_rate": MOST_RATE,
+            "l2": _L2 * size.hessian_unit,
+        }
+        self._settings = default_settings(shape | _LIKE_CATBOOST, size, stops_itself=True)
 
     def offers(self, max_rules: int) -> list[Offer]:
         """A few rules alone may beat trees on all the columns, which shows a gain sooner than both do."""
