@@ -24,7 +24,9 @@ PATIENCE, FEWEST_PATIENCE, MOST_PATIENCE = 4.0, 10, 100  # rounds times the lear
 STAGES = 4  # in a patience
 SLACK = 1.25  # a candidate may yet gain this many times what the latter half of its rounds gained
 HIGHEST_THRESHOLD = 10.0
-NEGLIGIBLE = 0.015  # of the loss that is left: a pilot stops if the latter half of its rounds gained less
+# A pilot stops if the latter half of its rounds gained less than this share of the loss that is left. On more
+# rows than these, smaller gains are real, and the share falls with their root.
+NEGLIGIBLE, NEGLIGIBLE_ROWS = 0.015, 1000
 LITTLE_NOISE = 0.35  # the share of a constant's loss that is left
 NOTHING_PASSES = 1e6  # a threshold
 UNPILOTED = 3.0  # rounds times the learning rate, on a table too small for a pilot
@@ -162,7 +164,9 @@ class Race(Generic[P]):
         return 0 if trial.has_stopped else math.ceil(self.max_rounds / self.stride) - trial.n_rounds
 
     def _is_done(self, trial: Trial[P]) -> bool:
-        least_gain = np.fmax(self.least_gain, NEGLIGIBLE * (trial.losses.least() - self.floor))
+        n_rows = len(self.folds[0].train) or math.inf  # unknown beside X_val
+        share = NEGLIGIBLE * min(math.sqrt(NEGLIGIBLE_ROWS / n_rows), 1)
+        least_gain = np.fmax(self.least_gain, share * (trial.losses.least() - self.floor))
         has_levelled = trial.n_rounds >= 2 * self.patience and trial.losses.late_gain < least_gain
         return has_levelled or self._waited(trial) > self.patience - self.patience // STAGES
 
