@@ -80,6 +80,15 @@ typedef struct {
     int32_t n_words;
 } sp_constraints;
 
+enum { SP_ADD_INTEGERS, SP_ADD_DOUBLES, SP_LARGEST_INTEGERS };
+
+/* The trainers on a cluster that share a job's rows, which are dense. `combine` returns 0 if it fails. */
+typedef struct {
+    int32_t n_rows;              /* of all of them */
+    const uint32_t *row_numbers; /* the place of each of this one's rows among those */
+    int (*combine)(void *values, int64_t n_values, int how);
+} sp_peers;
+
 /* With neither parts in the objective nor queries, the caller fills the derivatives before each round. */
 typedef struct {
     sp_tree_settings settings;
@@ -91,6 +100,7 @@ typedef struct {
     int32_t n_rows, n_outputs;
     int32_t max_nodes;            /* of one tree */
     double *gradients, *hessians; /* n_outputs x n_rows */
+    const sp_peers *peers;        /* NULL on one machine */
 } sp_training_job;
 
 typedef struct {

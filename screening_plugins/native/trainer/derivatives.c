@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/vector.h"
+#include "trainer/peers.h"
 
 enum { BLOCK_ROWS = 512, SCALE_ROWS = 8192, TASK_QUERIES = 16 };
 
@@ -10,12 +11,13 @@ static int64_t rank_scratch_size(const sp_training_job *job) {
     return job->queries ? (int64_t)job->queries->most_rows * SP_RANK_SCRATCH_PER_ROW : 0;
 }
 
-bool sp_derivatives_init(round_derivatives *own, const training_rows *data, sp_pool *pool) {
+bool sp_derivatives_init(round_derivatives *own, training_rows *data, sp_pool *pool) {
     const sp_training_job *job = data->job;
     const double *weights = job->rows->objective.weights;
     const size_t n_outputs = (size_t)job->n_outputs, n_threads = (size_t)sp_pool_size(pool);
     own->data = data, own->pool = pool, own->total_weight = weights ? 0 : job->n_rows;
     for (int64_t row = 0; weights && row < job->n_rows; row++) own->total_weight += weights[row];
+    sp_combine(data, &own->total_weight, 1, SP_ADD_DOUBLES);
     own->parts = calloc(n_outputs, sizeof *own->parts);
     own->block_losses = calloc((size_t)ceiling_ratio(job->n_rows, SCALE_ROWS) * n_outputs, sizeof *own->block_losses);
     own->rank_scratch = calloc(n_threads * (size_t)rank_scratch_size(job) + 1, sizeof *own->rank_scratch);
@@ -47,6 +49,7 @@ static void find_scales(round_derivatives *own) {
     for (int64_t k = 0; k < n_parts; k++) {
         double sum = 0;
         for (int64_t block = 0; block < n_blocks; block++) sum += own->block_losses[block * n_parts + k];
+        sp_combine(own->data, &sum, 1, SP_ADD_DOUBLES);
         own->parts[k].scale = sp_loss_scale(own->parts + k, sum / own->total_weight);
     }
 }
@@ -112,5 +115,6 @@ bool sp_find_largest(const round_derivatives *own, int64_t output, double larges
             bits = larger(bits, own->largest[(thread * job->n_outputs + output) * 2 + part]);
         largest[part] = from_bits((uint64_t)bits);
     }
+    sp_combine(own->data, largest, 2, SP_LARGEST_INTEGERS);
     return largest[0] <= job->settings.max_gradient && largest[1] <= job->settings.max_gradient;
 }

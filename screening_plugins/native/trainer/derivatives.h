@@ -4,7 +4,7 @@
 #include "trainer/state.h"
 
 typedef struct {
-    const training_rows *data;
+    training_rows *data;
     sp_pool *pool;
     sp_loss *parts; /* the objective's, with this round's scales */
     double total_weight;
@@ -14,7 +14,7 @@ typedef struct {
 } round_derivatives;
 
 /* `own` starts as zeros, and must be freed whether or not this succeeds. */
-bool sp_derivatives_init(round_derivatives *own, const training_rows *data, sp_pool *pool);
+bool sp_derivatives_init(round_derivatives *own, training_rows *data, sp_pool *pool);
 void sp_derivatives_free(round_derivatives *own);
 
 /* Fills the job's gradients and hessians from its margins. */

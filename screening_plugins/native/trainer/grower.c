@@ -27,8 +27,8 @@ enum { SMALLEST_PIECE = MIN_PIECE_ROWS / 2 };
     X(blocks, n_features)                                    \
     X(nodes, n_nodes)                                        \
     X(spans, n_nodes * data->n_stripes)                      \
-    X(builds, n_nodes)                                       \
-    X(pieces, n_rows / SMALLEST_PIECE)                       \
+    X(planned, n_nodes)                                      \
+    X(pieces, n_rows / SMALLEST_PIECE + n_nodes)             \
     X(left, n_nodes)                                         \
     X(right, n_nodes)                                        \
     X(origin, n_nodes)                                       \
@@ -68,7 +68,7 @@ void sp_grower_free(grower *tree) {
     for (int lock = 0; lock < N_LOCKS; lock++) sp_lock_destroy(tree->locks + lock);
 #define FREE(name, length) free(tree->name);
     GROWER_ARRAYS(FREE)
-    sp_aligned_free(tree->derivatives);
+    sp_aligned_free(tree->derivatives), free(tree->message);
 }
 
 /* ---- Growing ---- */
@@ -130,6 +130,7 @@ static void split_level(grower *tree) {
 
 static void grow_levels(grower *tree) {
     for (tree->depth = 0; tree->depth < tree->settings->max_depth && tree->level_begin < tree->n_nodes; tree->depth++) {
+        if (tree->data->status) break;
         prepare_level(tree);
         sp_search_level(tree);
         if (tree->data->status) break;
@@ -194,6 +195,7 @@ void sp_grow_tree(grower *tree, const double largest[2], sp_tree_node *nodes, tr
     grow_levels(tree);
     if (tree->data->status) return;
     sp_sum_nodes(tree);
+    if (tree->data->status) return;
     find_gains_and_values(tree);
     const sp_proposal proposal = {tree->n_nodes, tree->left, tree->right, tree->gain, tree->value, tree->sums};
     const sp_verdict verdict = {tree->keep, tree->outputs, tree->rho};

@@ -4,17 +4,19 @@
 
 #include "trainer/histogram.h"
 #include "trainer/oblivious.h"
+#include "trainer/peers.h"
 #include "trainer/rare.h"
 #include "trainer/sampling.h"
 #include "trainer/splitting.h"
 
-enum { PIECES_PER_THREAD = 2 };
+enum { PIECES_PER_THREAD = 2, WAVE_BYTES = 16 << 20 };
 
 /* ---- Kept histograms ---- */
 
 /* Searches read a little past the last cell. */
 size_t sp_histogram_bytes(const grower *tree) {
-    const size_t n_planes = tree->job->n_rows > MAX_CELL_ROWS ? 2 : 1;
+    const sp_peers *peers = tree->job->peers;
+    const size_t n_planes = (peers ? peers->n_rows : tree->job->n_rows) > MAX_CELL_ROWS ? 2 : 1;
     return (n_planes * (size_t)tree->data->layout.n_cells + LIST_PADDING) * sizeof(cell);
 }
 
@@ -73,7 +75,7 @@ static void plan_children(grower *tree, int32_t parent) {
 }
 
 static void plan_builds(grower *tree) {
-    tree->n_builds = 0;
+    tree->builds = tree->planned, tree->n_builds = 0;
     if (tree->depth == 0 && tree->nodes->searched) {
         if (worth_keeping(tree, tree->nodes)) tree->nodes->histogram = take_histogram(tree);
         tree->builds[tree->n_builds++] = (build){0, LEAF, tree->nodes->histogram != NULL};
@@ -85,10 +87,10 @@ static void plan_builds(grower *tree) {
         if (tree->left[parent] != LEAF) plan_children(tree, parent);
 }
 
-/* A build is cut into pieces if it would overflow the cells, or leave other threads idle. */
+/* A build is cut into pieces if it would overflow the cells, leave other threads idle, or be added to peers'. */
 static void plan_pieces(grower *tree) {
     int64_t n_rows = 0, piece_rows = MAX_CELL_ROWS;
-    for (int32_t i = 0; i < tree->n_builds; i++) n_rows += tree->nodes[tree->builds[i].node].n_rows;
+    for (int32_t i = 0; i < tree->n_builds; i++) n_rows += count_own_rows(tree, tree->builds[i].node);
     const int n_threads = sp_pool_size(tree->pool);
     if (n_threads > 1) {
         const int64_t even_share = ceiling_ratio(n_rows * tree->n_blocks, n_threads * PIECES_PER_THREAD);
@@ -97,14 +99,15 @@ static void plan_pieces(grower *tree) {
     tree->n_pieces = 0;
     for (int32_t i = 0; i < tree->n_builds; i++) {
         tree_node *node = tree->nodes + tree->builds[i].node;
-        if (node->n_rows <= piece_rows) continue;
+        const int64_t n_own = count_own_rows(tree, tree->builds[i].node);
+        if (n_own <= piece_rows && !tree->job->peers) continue;
         if (!node->histogram && !(node->histogram = take_histogram(tree))) return;
-        memset(node->histogram, 0, sp_histogram_bytes(tree));
+        const size_t one_plane = (size_t)tree->data->layout.n_cells * sizeof(cell);
+        memset(node->histogram, 0, node->n_rows > MAX_CELL_ROWS ? sp_histogram_bytes(tree) : one_plane);
         tree->builds[i].in_pieces = true;
-        const int64_t n = ceiling_ratio(node->n_rows, piece_rows);
+        const int64_t n = ceiling_ratio(n_own, piece_rows);
         for (int64_t k = 0; k < n; k++)
-            tree->pieces[tree->n_pieces++] =
-                (piece){i, (int32_t)(node->n_rows * k / n), (int32_t)(node->n_rows * (k + 1) / n)};
+            tree->pieces[tree->n_pieces++] = (piece){i, (int32_t)(n_own * k / n), (int32_t)(n_own * (k + 1) / n)};
     }
 }
 
@@ -128,6 +131,33 @@ static void build_piece(void *context, int64_t index, int thread) {
     sp_add_cells(tree, &block, kept_cells(tree, space, task->node, &block), filled, ADD);
     sp_lock_release(lock);
     sp_clear_cells(tree, space, &block, task->node);
+}
+
+/* Copies the cells that were built to the message, or back. Returns their number, which needs no message. */
+static int64_t copy_built_cells(grower *tree, cell *message, bool back) {
+    int64_t n_cells = 0;
+    for (const build *task = tree->builds; task < tree->builds + tree->n_builds; task++)
+        for (const feature_block *all = tree->blocks; all < tree->blocks + tree->n_blocks; all++) {
+            const feature_block block = features_to_build(tree, tree->workspaces, task, all);
+            const block_cells kept = kept_cells(tree, tree->workspaces, task->node, &block);
+            for (int32_t k = 0; k < block.n_features; k++) {
+                const feature_layout *own = layout_of(tree, block.features[k]);
+                for (int plane = 0; plane < count_planes(kept.cells); plane++, n_cells += own->size) {
+                    cell *cells = cells_of(kept, own).planes[plane];
+                    if (!message) continue;
+                    memcpy(back ? cells : message + n_cells, back ? message + n_cells : cells, own->size * sizeof(cell));
+                }
+            }
+        }
+    return n_cells;
+}
+
+static void add_peers_cells(grower *tree) {
+    if (!tree->job->peers || tree->data->status) return;
+    cell *message = sp_message(tree, (size_t)copy_built_cells(tree, NULL, false) * sizeof(cell));
+    if (!message) return;
+    sp_combine(tree->data, message, 2 * copy_built_cells(tree, message, false), SP_ADD_INTEGERS);
+    copy_built_cells(tree, message, true);
 }
 
 static void search(grower *tree, int32_t node, const feature_block *block, block_cells cells) {
@@ -181,17 +211,30 @@ static void search_all_builds(void *context, int64_t index, int thread) {
     sp_offer_split(tree, tree->level_begin, &best);
 }
 
-void sp_search_level(grower *tree) {
-    plan_builds(tree);
+static void search_wave(grower *tree) {
     plan_pieces(tree);
     sp_pool_run(tree->pool, build_piece, tree, (int64_t)tree->n_pieces * tree->n_blocks);
+    add_peers_cells(tree);
     if (shares_one_split(tree))
         sp_pool_run(tree->pool, search_all_builds, tree, tree->n_blocks);
     else
         sp_pool_run(tree->pool, search_one_build, tree, (int64_t)tree->n_builds * tree->n_blocks);
-    sp_search_rare_features(tree);
-    if (shares_one_split(tree)) sp_share_level_split(tree);
     /* A histogram that lacks some features is of no use to the node's children. */
     for (int32_t i = 0; i < tree->n_builds; i++)
-        if (!tree->builds[i].all_features) sp_release_histogram(tree, tree->builds[i].node);
+        if (!tree->builds[i].all_features || tree->n_histograms > tree->max_histograms)
+            sp_release_histogram(tree, tree->builds[i].node);
+}
+
+/* Peers hold a histogram for every build until they have added them, so they take a wide level in waves. */
+void sp_search_level(grower *tree) {
+    plan_builds(tree);
+    const build *end = tree->builds + tree->n_builds;
+    const bool in_waves = tree->job->peers && !shares_one_split(tree);
+    const int64_t most = in_waves ? 1 + WAVE_BYTES / (int64_t)sp_histogram_bytes(tree) : tree->n_builds;
+    for (; tree->builds < end; tree->builds += tree->n_builds) {
+        tree->n_builds = (int32_t)smaller(end - tree->builds, most);
+        search_wave(tree);
+    }
+    sp_search_rare_features(tree);
+    if (shares_one_split(tree)) sp_share_level_split(tree);
 }

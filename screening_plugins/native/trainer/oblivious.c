@@ -3,6 +3,7 @@
 #include "common/vector.h"
 #include "trainer/candidates.h"
 #include "trainer/gains.h"
+#include "trainer/peers.h"
 #include "trainer/sampling.h"
 
 void sp_clear_level_gains(workspace *space, int32_t n_cells) {
@@ -111,8 +112,10 @@ void sp_share_level_split(grower *tree) {
     split best = tree->nodes[tree->level_begin].best;
     if (best.split_bin) {
         const column values = column_of(tree->job->rows, best.feature);
-        const int32_t n_missing = layout_of(tree, best.feature)->has_missing ? count_bag_up_to(tree, &values, 0) : 0;
-        const int32_t n_left = count_bag_up_to(tree, &values, best.split_bin) - n_missing;
+        int64_t counts[] = {layout_of(tree, best.feature)->has_missing ? count_bag_up_to(tree, &values, 0) : 0,
+                            count_bag_up_to(tree, &values, best.split_bin)};
+        sp_combine(tree->data, counts, 2, SP_ADD_INTEGERS);
+        const int32_t n_missing = (int32_t)counts[0], n_left = (int32_t)(counts[1] - counts[0]);
         best = at_threshold(tree, best.gain, best.feature, best.missing_left ? MISSING_LEFT : MISSING_RIGHT,
                             best.split_bin, n_left, n_missing, tree->nodes->n_rows);
     }

@@ -2,7 +2,9 @@
 
 #include "common/vector.h"
 #include "trainer/partition.h"
+#include "trainer/peers.h"
 
+enum { N_TOTALS = sizeof(totals) / sizeof(int64_t) };
 static const int64_t LOW_SQUARE = (1 << SQUARE_BITS) - 1;
 
 static void add_totals(totals *to, const totals *from) {
@@ -67,6 +69,7 @@ static void start_stripe(void *context, int64_t stripe, int thread) {
 void sp_round_derivatives(grower *tree) {
     sp_pool_run(tree->pool, start_stripe, tree, tree->data->n_stripes);
     add_stripes(tree, 0);
+    sp_combine(tree->data, &span_of(tree, 0, 0)->sums, N_TOTALS, SP_ADD_INTEGERS);
     write_sums(tree, 0, tree->root);
 }
 
@@ -90,10 +93,17 @@ static void partition_stripe(void *context, int64_t stripe, int thread) {
 
 void sp_partition_level(grower *tree, int32_t children_end) {
     sp_pool_run(tree->pool, partition_stripe, tree, tree->data->n_stripes);
-    for (int32_t child = tree->n_nodes; child < children_end; child++)
-        for (int32_t stripe = 0; stripe < tree->data->n_stripes; stripe++)
-            tree->nodes[child].n_rows +=
-                span_of(tree, child, stripe)->end[IN_BAG] - span_of(tree, child, stripe)->begin[IN_BAG];
+    tree_node *children = tree->nodes + tree->n_nodes;
+    const int32_t n_children = children_end - tree->n_nodes;
+    if (!tree->settings->oblivious) {
+        for (int32_t i = 0; i < n_children; i++) children[i].n_rows = (int32_t)count_of(children[i].total);
+        return;
+    }
+    int64_t *counts = sp_message(tree, (size_t)n_children * sizeof *counts);
+    if (!counts) return;
+    for (int32_t i = 0; i < n_children; i++) counts[i] = count_own_rows(tree, tree->n_nodes + i);
+    sp_combine(tree->data, counts, n_children, SP_ADD_INTEGERS);
+    for (int32_t i = 0; i < n_children; i++) children[i].n_rows = (int32_t)counts[i];
 }
 
 static totals sum_span(const span *part, const int32_t *rows, const rounded *derivatives) {
@@ -121,9 +131,14 @@ static void sum_stripe(void *context, int64_t stripe, int thread) {
 /* The sums are added as integers, so that the squares round only once. */
 void sp_sum_nodes(grower *tree) {
     sp_pool_run(tree->pool, sum_stripe, tree, tree->data->n_stripes);
+    totals *leaves = sp_message(tree, (size_t)tree->n_nodes * sizeof *leaves), *end = leaves;
+    if (!leaves) return;
+    for (int32_t node = 0; node < tree->n_nodes; node++)
+        if (tree->left[node] == LEAF) add_stripes(tree, node), *end++ = span_of(tree, node, 0)->sums;
+    sp_combine(tree->data, leaves, (end - leaves) * N_TOTALS, SP_ADD_INTEGERS);
     for (int32_t node = tree->n_nodes; node--;) {
         if (tree->left[node] == LEAF) {
-            add_stripes(tree, node);
+            span_of(tree, node, 0)->sums = *--end;
         } else {
             span_of(tree, node, 0)->sums = span_of(tree, tree->left[node], 0)->sums;
             add_totals(&span_of(tree, node, 0)->sums, &span_of(tree, tree->right[node], 0)->sums);

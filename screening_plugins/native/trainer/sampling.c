@@ -44,14 +44,16 @@ static uint32_t draw_of_rank(grower *tree, int64_t rank) {
     return draws[rank];
 }
 
-/* Threads share an oblivious level by features alone, so its dense blocks may have to be narrow. */
+/* Threads share an oblivious level by features alone, so its dense blocks may have to be narrow. Peers may
+ * differ in their threads, but not in their blocks. */
 static void group_features(grower *tree) {
     const int64_t share = ceiling_ratio(tree->settings->columns_per_tree, sp_pool_size(tree->pool) * MIN_BLOCK_WIDTH);
     const tiling *layout = &tree->data->layout;
     int32_t *next = tree->block_features;
     tree->n_blocks = 0;
     for (const tile *part = layout->tiles; part < layout->tiles + layout->n_tiles; part++) {
-        const int64_t width = tree->settings->oblivious && part->kind == DENSE ? share * MIN_BLOCK_WIDTH : INT32_MAX;
+        const bool narrow = tree->settings->oblivious && part->kind == DENSE && !tree->job->peers;
+        const int64_t width = narrow ? share * MIN_BLOCK_WIDTH : INT32_MAX;
         feature_block *block = NULL;
         for (int32_t k = 0; k < part->n_features; k++) {
             if (!in_tree(tree, part->features[k])) continue;

@@ -42,7 +42,7 @@ typedef struct {
 } span;
 
 typedef struct {
-    int32_t n_rows;                    /* in the bag */
+    int32_t n_rows;                    /* in the bag, over all peers */
     uint32_t place;                    /* 1 at the root; the children of p are 2p and 2p + 1 */
     uint32_t key;                      /* of its random draws */
     uint32_t first_draw, window_width; /* it tries the features whose draws lie this far past the first */
@@ -147,13 +147,16 @@ typedef struct {
     int32_t depth, level_begin, n_nodes, n_builds, n_pieces;
     tree_node *nodes;
     span *spans; /* node by node, and within a node by stripe */
-    build *builds;
+    build *planned, *builds; /* a level's, and the `n_builds` of them that are under way */
     piece *pieces;
 
     _Atomic int64_t n_passing, n_candidates;
 
     cell *free_histograms; /* each begins with a pointer to the next */
     int64_t n_histograms, max_histograms;
+
+    void *message;
+    size_t message_bytes;
 
     int32_t *left, *right, *origin;
     double *gain, *value, *sums, *outputs, *rho, *scratch;
@@ -186,6 +189,13 @@ static inline int32_t stripe_begin(const training_rows *data, int64_t stripe) {
 
 static inline span *span_of(const grower *tree, int64_t node, int64_t stripe) {
     return tree->spans + node * tree->data->n_stripes + stripe;
+}
+
+static inline int32_t count_own_rows(const grower *tree, int32_t node) {
+    int32_t n_rows = 0;
+    for (int32_t stripe = 0; stripe < tree->data->n_stripes; stripe++)
+        n_rows += span_of(tree, node, stripe)->end[IN_BAG] - span_of(tree, node, stripe)->begin[IN_BAG];
+    return n_rows;
 }
 
 #endif

@@ -30,7 +30,7 @@ static uint8_t sparse_kind(const tiling *layout, const feature_layout *own) {
                                                                                                         : SPARSE;
 }
 
-/* A sample finds the commonest bin well enough, since only speed depends on it. */
+/* A sample finds the commonest bin well enough, since only speed depends on it. Peers need one layout: the dense. */
 static void describe_dense(const tiling *layout, const uint8_t *bins, feature_layout *own) {
     const int32_t n_rows = layout->job->n_rows;
     const int64_t step = ceiling_ratio(n_rows, SAMPLE_ROWS);
@@ -40,7 +40,7 @@ static void describe_dense(const tiling *layout, const uint8_t *bins, feature_la
     for (int bin = 1; bin < own->size; bin++)
         if (counts[bin] > counts[own->commonest]) own->commonest = (uint8_t)bin;
     own->n_uncommon = (int32_t)larger(n_rows - counts[own->commonest] * step, 0);
-    if (own->n_uncommon > 2 * MAX_SPARSE_SHARE * n_rows || *layout->status) return;
+    if (own->n_uncommon > 2 * MAX_SPARSE_SHARE * n_rows || layout->job->peers || *layout->status) return;
     own->n_uncommon = count_others(bins, n_rows, own->commonest);
     if (own->n_uncommon <= MAX_SPARSE_SHARE * n_rows) own->kind = sparse_kind(layout, own);
 }

@@ -7,6 +7,7 @@
 #include "trainer/derivatives.h"
 #include "trainer/grower.h"
 #include "trainer/partition.h"
+#include "trainer/peers.h"
 
 enum { STRIPE_ROWS = 1 << 15, MIN_STRIPE_ROWS = 1024, SMALL_TABLE_CELLS = 1 << 20 };
 
@@ -84,7 +85,7 @@ sp_trainer *sp_trainer_create(const sp_training_job *job, sp_pool *pool) {
     /* Threads take whole trees if there are enough to share evenly, or if one tree is too little to share. */
     const int n_threads = sp_pool_size(pool);
     const bool small = (int64_t)job->n_rows * job->bins->n_features < SMALL_TABLE_CELLS;
-    const bool by_output = job->n_outputs >= 4 * n_threads || (small && job->n_outputs > 1);
+    const bool by_output = !job->peers && (job->n_outputs >= 4 * n_threads || (small && job->n_outputs > 1));
     trainer->pool = pool, trainer->data.job = job, trainer->n_growers = by_output ? n_threads : 1;
     trainer->n_threads = n_threads, trainer->round = job->settings.first_round;
     cut_stripes(&trainer->data, by_output ? 1 : n_threads);
@@ -92,10 +93,21 @@ sp_trainer *sp_trainer_create(const sp_training_job *job, sp_pool *pool) {
     return trainer;
 }
 
+static bool share_missing(sp_trainer *trainer) {
+    const int32_t n_features = trainer->data.job->bins->n_features;
+    feature_layout *features = trainer->data.layout.features;
+    int64_t *flags = sp_message(trainer->growers, (size_t)n_features * sizeof *flags);
+    if (!flags) return false;
+    for (int32_t k = 0; k < n_features; k++) flags[k] = features[k].has_missing;
+    sp_combine(&trainer->data, flags, n_features, SP_LARGEST_INTEGERS);
+    for (int32_t k = 0; k < n_features; k++) features[k].has_missing = flags[k];
+    return true;
+}
+
 /* This takes a while on a large table, so it belongs to the first run, which can be cancelled. */
 static void set_up(sp_trainer *trainer) {
     if (!sp_lay_tiles(&trainer->data.layout, trainer->pool) || !allocate_rows(&trainer->data) ||
-        !allocate_workers(trainer))
+        !allocate_workers(trainer) || (trainer->data.job->peers && !share_missing(trainer)))
         trainer->data.status = SP_TRAINER_NO_MEMORY;
 }
 
@@ -116,10 +128,15 @@ void sp_trainer_cancel(sp_trainer *trainer) { trainer->data.status = SP_TRAINER_
 /* ---- One round ---- */
 
 SP_VECTORIZED static void draw_flags(uint32_t key, uint64_t cutoff, int32_t begin, int32_t end,
-                                     uint8_t *restrict in_bag, int32_t *restrict rows) {
+                                     const uint32_t *restrict numbers, uint8_t *restrict in_bag,
+                                     int32_t *restrict rows) {
     const uint32_t highest = (uint32_t)(cutoff - 1), any = cutoff > 0;
-    for (int32_t row = begin; row < end; row++)
-        in_bag[row] = (sp_draw(key, (uint32_t)row) <= highest) & any, rows[row] = row;
+    if (numbers)
+        for (int32_t row = begin; row < end; row++)
+            in_bag[row] = (sp_draw(key, numbers[row]) <= highest) & any, rows[row] = row;
+    else
+        for (int32_t row = begin; row < end; row++)
+            in_bag[row] = (sp_draw(key, (uint32_t)row) <= highest) & any, rows[row] = row;
 }
 
 static void draw_bag(void *context, int64_t stripe, int thread) {
@@ -128,7 +145,8 @@ static void draw_bag(void *context, int64_t stripe, int thread) {
     const sp_tree_settings *settings = &data->job->settings;
     const int32_t begin = stripe_begin(data, stripe), end = stripe_begin(data, stripe + 1);
     const uint32_t key = sp_round_key(settings->seed, trainer->round);
-    draw_flags(key, sp_cutoff(settings->subsample), begin, end, data->in_bag, data->bag_rows);
+    const uint32_t *numbers = data->job->peers ? data->job->peers->row_numbers : NULL;
+    draw_flags(key, sp_cutoff(settings->subsample), begin, end, numbers, data->in_bag, data->bag_rows);
     const sp_test drawn = {.values.dense = data->in_bag, .split_bin = true};
     data->bag_sizes[stripe] =
         sp_partition(&drawn, data->bag_rows + begin, end - begin, trainer->workspaces[thread].spare_rows);
@@ -184,7 +202,9 @@ int sp_trainer_run(sp_trainer *trainer, sp_tree_batch *batch, double seconds) {
         if (used + (int64_t)job->n_outputs * job->max_nodes > batch->max_nodes) break;
         trainer->round_nodes = batch->nodes + used;
         run_round(trainer, batch);
-        if (sp_seconds() > deadline) break;
+        int64_t is_late = sp_seconds() > deadline;
+        sp_combine(&trainer->data, &is_late, 1, SP_LARGEST_INTEGERS);
+        if (is_late) break;
     }
     /* Many trainers may be open, and only those that run need histograms. */
     for (int k = 0; trainer->growers && k < trainer->n_growers; k++) sp_free_histograms(trainer->growers + k);
