@@ -105,7 +105,7 @@ def test_a_killed_worker_gives_the_same_result_or_a_clear_error(client, monkeypa
     with pytest.raises(RuntimeError, match="lost a block"):
         searchers[1].search(scattered[1])
 
-    monkeypatch.setattr(_distributed, "SECONDS_WITHOUT_WORKERS", 1)
+    monkeypatch.setattr("screening_plugins.data._dask.SECONDS_WITHOUT_WORKERS", 1)
     client.wait_for_workers(2)
     for nanny in list(client.cluster.workers.values()):
         client.sync(nanny.close)

@@ -109,7 +109,7 @@ class PilotedFit:
         )
         return make_job(
             self.engine, split.train, split.bins, self.loss, settings, candidate.threshold, split.held_out
-        )
+        )._replace(columns=split.columns)
 
     def _race(
         self, folds: list[Fold], splits: list[Split], held_out: HeldOutRows, stride: int, **options: Any

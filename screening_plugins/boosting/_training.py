@@ -141,7 +141,7 @@ class Training:
         settings = default_settings(self.given, size, stops_itself=self.patience is not None)
         settings = replace(settings, **split.constraints._asdict())
         arguments = split.train, split.bins, self.loss, settings, screening, split.held_out
-        job = make_job(self.engine, *arguments, safe_steps=self.safe_steps)
+        job = make_job(self.engine, *arguments, safe_steps=self.safe_steps)._replace(columns=split.columns)
         if self.first_round:
             job = job._replace(base_margin=np.zeros(self.loss.n_outputs), first_round=self.first_round)
         with progress_bar(self.progress, self.max_rounds) as bar:

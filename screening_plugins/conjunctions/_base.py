@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from screening_plugins._files import PathLike, checked_value, write_document
 from screening_plugins.conjunctions._fitted import FittedRules
 from screening_plugins.conjunctions._fitting import _dask
-from screening_plugins.conjunctions._fitting._blocks import Blocks, LocalBlock, is_dask
+from screening_plugins.conjunctions._fitting._blocks import Blocks, LocalBlock
 from screening_plugins.conjunctions._fitting._figures import Figures, measure_figures
 from screening_plugins.conjunctions._fitting._gates import MAX_BINS, GateSet, choose_gates
 from screening_plugins.conjunctions._fitting._risk import Oracle, Risk, Solution
@@ -34,6 +34,7 @@ from screening_plugins.conjunctions._fitting._sums import Block, RiskObjective
 from screening_plugins.conjunctions._limits import MAX_DEGREE
 from screening_plugins.conjunctions._report import RuleReport
 from screening_plugins.data import record_features
+from screening_plugins.data._dask import is_dask
 
 MAX_RULES = 2000
 MAX_GRAM_CELLS = 2**25

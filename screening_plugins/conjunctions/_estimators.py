@@ -13,13 +13,12 @@ from sklearn.utils._param_validation import StrOptions
 
 from screening_plugins.conjunctions._docstrings import RULE_MODEL_DOC
 from screening_plugins.conjunctions._fitted import FittedRules
-from screening_plugins.conjunctions._fitting import _dask
-from screening_plugins.conjunctions._fitting._blocks import is_dask
 from screening_plugins.conjunctions._fitting._risk import Risk
 from screening_plugins.conjunctions._fitting._rows import Given, choose_loss
 from screening_plugins.conjunctions._fitting._sums import Model
 from screening_plugins.conjunctions._rule_model import RuleModel
 from screening_plugins.data import read_offsets
+from screening_plugins.data._dask import is_dask, map_rows
 from screening_plugins.losses._tilted import class_probabilities
 
 
@@ -91,7 +90,7 @@ class RuleRegressor(RegressorMixin, RuleModel):
         if is_dask(X):
             if offset is not None:
                 raise ValueError("With Dask input, predict without offset, and apply it to the result.")
-            return _dask.map_rows(self.predict, X)
+            return map_rows(self.predict, X)
         (margins,) = self._margins(X)
         if (offsets := read_offsets(offset, len(margins), 1)) is not None:
             margins += offsets[0]
@@ -133,7 +132,7 @@ class RuleClassifier(ClassifierMixin, RuleModel):
         ndarray of shape (n_rows,) or (n_rows, n_classes), or a lazy Dask array
         """
         if is_dask(X):
-            return _dask.map_rows(self.decision_function, X)
+            return map_rows(self.decision_function, X)
         margins = self._margins(X)
         return margins[0] if len(margins) == 1 else margins.T
 
@@ -149,7 +148,7 @@ class RuleClassifier(ClassifierMixin, RuleModel):
         ndarray of shape (n_rows, n_classes), or a lazy Dask array
         """
         if is_dask(X):
-            return _dask.map_rows(self.predict_proba, X)
+            return map_rows(self.predict_proba, X)
         margins = self._margins(X)
         return class_probabilities(choose_loss("auto", self.classes_, len(margins)), margins)
 
@@ -165,7 +164,7 @@ class RuleClassifier(ClassifierMixin, RuleModel):
         ndarray of shape (n_rows,), or a lazy Dask array
         """
         if is_dask(X):
-            return _dask.map_rows(self.predict, X)
+            return map_rows(self.predict, X)
         margins = self._margins(X)
         return self.classes_[(margins[0] > 0).astype(int) if len(margins) == 1 else margins.argmax(axis=0)]
 

@@ -12,12 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from screening_plugins._extras import require
 from screening_plugins.conjunctions._fitted import FittedRules
-from screening_plugins.conjunctions._fitting._blocks import LocalBlock, is_dask
+from screening_plugins.conjunctions._fitting._blocks import LocalBlock
 from screening_plugins.conjunctions._fitting._derived import widened
 from screening_plugins.conjunctions._fitting._figures import Figures, measure_figures
 from screening_plugins.conjunctions._fitting._rows import Given, Problem, conform
 from screening_plugins.conjunctions._rule import Rule, coefficient_text, rule_column
 from screening_plugins.data import Table, read_like
+from screening_plugins.data._dask import is_dask
 
 _LABEL_WIDTH = 60
 

@@ -13,9 +13,8 @@ from sklearn.utils import Tags
 from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
-from screening_plugins.conjunctions._fitting import _dask
-from screening_plugins.conjunctions._fitting._blocks import is_dask
 from screening_plugins.data import Schema, Table, read_like
+from screening_plugins.data._dask import is_dask, map_rows
 
 
 class ColumnAdder(TransformerMixin):
@@ -57,7 +56,7 @@ class ColumnAdder(TransformerMixin):
             conjunction, and otherwise float64.
         """
         if is_dask(X):
-            return _dask.map_rows(self.transform, X)
+            return map_rows(self.transform, X)
         table = self._table(X)
         columns = self._added_columns(table)
         if scipy.sparse.issparse(X):

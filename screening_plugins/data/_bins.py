@@ -15,6 +15,7 @@ import scipy.sparse
 
 from screening_plugins._sampling import draw
 from screening_plugins.data._edges import place_edges
+from screening_plugins.data._schema import Schema
 from screening_plugins.data._table import Table
 
 MAX_BINS = 255
@@ -89,12 +90,15 @@ def check_width(table: Table) -> None:
 
 def find_bins(table: Table, max_bins: int) -> Bins:
     """Numeric edges come from the sampled rows and the column's extremes, category counts from all rows."""
-    categorical = np.zeros(table.n_columns, bool)
     if table.sparse is not None:
-        return _with_cuts(_sparse_cuts(table.csc, max_bins), categorical)
-    categorical[:] = [table.schema.is_categorical(feature) for feature in range(table.n_columns)]
+        return _with_cuts(_sparse_cuts(table.csc, max_bins), np.zeros(table.n_columns, bool))
+    return bins_of_samples(_samples(table), table.schema, max_bins)
+
+
+def bins_of_samples(samples: Iterable[np.ndarray], schema: Schema, max_bins: int) -> Bins:
+    categorical = np.array([schema.is_categorical(feature) for feature in range(schema.n_columns)])
     levels, pairs = {}, []
-    for feature, sample in enumerate(_samples(table)):
+    for feature, sample in enumerate(samples):
         if categorical[feature]:
             levels[feature] = category_edges(sample, max_bins)
         pairs.append(np.zeros((2, 0)) if categorical[feature] else _cuts(sample, max_bins))

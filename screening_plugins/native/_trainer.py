@@ -1,8 +1,8 @@
 """Wrappers for the C binner and trainer."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,31 @@ _NODE = np.dtype(
     align=True,
 )
 _FIGURES = np.dtype([(name, np.float64) for name, _ in ffi.typeof("sp_round_figures").fields])
+_COMBINATIONS = {
+    lib.SP_ADD_INTEGERS: (np.int64, np.add),
+    lib.SP_ADD_DOUBLES: (np.float64, np.add),
+    lib.SP_LARGEST_INTEGERS: (np.int64, np.maximum),
+}
+
+
+class Peers(NamedTuple):
+    """The trainers that share a job's rows on a cluster, as one of them knows them."""
+
+    n_rows: int  # of them all
+    row_numbers: np.ndarray  # uint32: the place of each of its own rows among those
+    combine: Callable[[np.ndarray, np.ufunc], None]  # reduces the values over all peers, in place
+
+
+def _peers_fields(peers: Peers, errors: list[BaseException]) -> tuple[Any, ...]:
+    def combine(values: Any, n_values: int, how: int) -> bool:
+        dtype, operation = _COMBINATIONS[how]
+        peers.combine(np.frombuffer(ffi.buffer(values, 8 * n_values), dtype), operation)
+        return True
+
+    callback = ffi.callback(
+        "int(void *, int64_t, int)", combine, onerror=lambda _, error, __: errors.append(error)
+    )
+    return peers.n_rows, pointer(peers.row_numbers), callback
 
 
 def _bins_struct(bins: Record) -> Any:
@@ -79,12 +104,15 @@ class Trainer:
         self.derivatives = np.empty((2, *rows.margins.shape))
         self._n_outputs, n_rows = rows.margins.shape
         # Kept, since a struct does not keep alive what it points at.
+        self._errors: list[BaseException] = []
+        self._peers = job.peers and _peers_fields(job.peers, self._errors)
         self._fields = (
             {name: settings[name] for name, _ in ffi.typeof("sp_tree_settings").fields},
             *(_constraints(job), _bins_struct(job.bins), struct("sp_rule", job.rule)),
             *(rows.struct, rows.queries.struct if rows.queries else ffi.NULL),
             *(n_rows, self._n_outputs, max_nodes),
             *map(pointer, self.derivatives),
+            ffi.new("sp_peers *", self._peers) if job.peers else ffi.NULL,
         )
         self._job = ffi.new("sp_training_job *", self._fields)
         self._round_nodes = self._n_outputs * max_nodes
@@ -113,6 +141,6 @@ class Trainer:
         if status == lib.SP_TRAINER_DIVERGED:
             raise FloatingPointError
         if status == lib.SP_TRAINER_CANCELLED:
-            raise CancelledError
+            raise self._errors.pop() if self._errors else CancelledError
         offsets = offsets[: batch.n_rounds * self._n_outputs + 1]
         return nodes[: offsets[-1]], offsets, figures[: batch.n_rounds]

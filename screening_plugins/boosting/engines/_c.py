@@ -58,7 +58,7 @@ def _c_settings(job: Job) -> dict[str, float]:
 def _max_nodes(job: Job) -> int:
     leaves = 2**job.settings.max_depth
     if not job.settings.oblivious:
-        leaves = min(leaves, max(len(job.train.y) // job.settings.min_samples_leaf, 1))
+        leaves = min(leaves, max(job.n_rows // job.settings.min_samples_leaf, 1))
     return 2 * leaves - 1
 
 
@@ -71,7 +71,7 @@ def _rows(data: Dataset, binned: Binned, base_margin: np.ndarray, loss: Loss) ->
     return Rows(binned, margins, objective=Objective(loss.parts, loss.shares, data.y, data.weights))
 
 
-class _Evaluation:
+class Evaluation:
     """Rows that follow a forest round by round."""
 
     def __init__(self, data: Dataset, binned: Binned, base_margin: np.ndarray, loss: Loss) -> None:
@@ -99,7 +99,7 @@ class CSession:
         self._job, self._allowed_threads, self._n_threads = job, n_threads, 0
         self._rows = _rows(job.train, binned[0], job.base_margin, job.loss)
         self._evaluations = [
-            _Evaluation(data, cells, job.base_margin, job.loss)
+            Evaluation(data, cells, job.base_margin, job.loss)
             for data, cells in zip(job.evaluations, binned[1:], strict=True)
         ]
         table, self._resources, self._trainer = job.train.table, ExitStack(), list[Trainer]()
@@ -185,7 +185,7 @@ class CEngine:
     def evaluate(self, forest: Forest, data: Dataset, loss: Loss) -> np.ndarray:
         with thread_pool(min(self._share(), 1 + len(data.y) // _ROWS_PER_THREAD)) as pool:
             binned = bin_table(forest.bins, data.own_table(), pool)
-            return _Evaluation(data, binned, forest.base_margin, loss).add(forest.trees, pool)
+            return Evaluation(data, binned, forest.base_margin, loss).add(forest.trees, pool)
 
     def predict(self, forest: Forest, table: Table) -> np.ndarray:
         return _c_predict.predict(forest, table, self._share())

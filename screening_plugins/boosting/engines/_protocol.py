@@ -12,7 +12,9 @@ import numpy as np
 from screening_plugins.data._bins import MAX_BINS, Bins
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._table import Table
+from screening_plugins.features._protocol import Column
 from screening_plugins.losses import Loss
+from screening_plugins.native._trainer import Peers
 from screening_plugins.screening._rules import Rule
 from screening_plugins.trees._forest import NO_SET, NODE_DTYPES, Forest, Trees
 
@@ -116,11 +118,17 @@ class Job(NamedTuple):
     rule: Rule
     settings: TreeSettings
     first_round: int = 0  # a warm start goes on drawing bags and columns from where the last fit ended
+    columns: Sequence[Column] = ()  # the last of the features, for an engine that has more rows than `train`
+    peers: Peers | None = None  # on a worker of such an engine
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.train.y) if self.peers is None else self.peers.n_rows
 
     @property
     def gradient_bits(self) -> int:
         """Rounded derivatives are at most 2 to this power, which keeps every sum exact in float64 too."""
-        return min(GRADIENT_BITS, 53 - len(self.train.y).bit_length())
+        return min(GRADIENT_BITS, 53 - self.n_rows.bit_length())
 
 
 class Batch(NamedTuple):

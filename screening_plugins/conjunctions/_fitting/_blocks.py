@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
@@ -54,8 +53,3 @@ class LocalBlock(Blocks):
     def open_search(self, degree: int, n_jobs: int | None) -> Callable[..., Any]:
         searcher = Searcher(self.block, degree, n_jobs=n_jobs)
         return lambda residuals, **options: searcher.search(*residuals.block, **options)
-
-
-def is_dask(values: Any) -> bool:
-    dask = sys.modules.get("dask")
-    return dask is not None and dask.is_dask_collection(values)

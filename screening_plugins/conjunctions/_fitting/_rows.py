@@ -23,7 +23,7 @@ from screening_plugins.data import (
     read_weights,
     weigh_classes,
 )
-from screening_plugins.data._columns import Levels, seen_categories
+from screening_plugins.data._dask import merge_schemas
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._splits import N_PARTS, is_held_out
 from screening_plugins.data._targets import distinct_labels
@@ -178,7 +178,7 @@ def read_problem(
     ("auto"). By default the weights are divided by the largest, so that their scale changes nothing.
     """
     parts = given.gather(_describe, task)
-    schema, classes = _merge_schemas([part.schema for part in parts]), _merge_labels(parts, task)
+    schema, classes = merge_schemas([part.schema for part in parts]), _merge_labels(parts, task)
     n_outputs = 1 if classes is None or len(classes) == 2 else len(classes)
     if task == "custom":
         n_outputs = parts[0].n_margins or n_outputs
@@ -245,17 +245,6 @@ def _merge_labels(parts: list[_Description], task: str) -> np.ndarray | None:
     if len(classes) > MAX_CLASSES:
         raise ValueError(f"y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}.")
     return classes
-
-
-def _merge_schemas(schemas: list[Schema]) -> Schema:
-    categories = {}
-    for column in sorted({column for schema in schemas for column in schema.categories}):
-        values = [value for schema in schemas for value in schema.categories.get(column, ())]
-        categories[column] = seen_categories(Levels(np.arange(len(values)), values), None)
-    times = {column: kind for schema in schemas for column, kind in schema.times.items()}
-    rendered = {column for schema in schemas for column in schema.rendered}
-    day_first = {column: first for schema in schemas for column, first in schema.day_first.items()}
-    return replace(schemas[0], categories=categories, times=times, rendered=rendered, day_first=day_first)
 
 
 def conform(given: Given, schema: Schema, classes: np.ndarray | None, n_outputs: int, first: int) -> RowBlock:

@@ -4,12 +4,9 @@ Workers send integer sums, and the driver plans and scores exactly as one machin
 pool are the same however rows are split. Tasks keep no state: after a worker dies, Dask can run any again.
 """
 
-import asyncio
-import concurrent.futures
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -24,40 +21,12 @@ from screening_plugins.conjunctions._search._encoding import Encoding, find_peak
 from screening_plugins.conjunctions._search._histogram import HistogramSearch, Planner, TupleBatch
 from screening_plugins.conjunctions._search._request import Request, read_degree
 from screening_plugins.conjunctions._search._sparse import cut_slices
+from screening_plugins.data._dask import explaining_lost_blocks, gather
 from screening_plugins.native import _search as native
 from screening_plugins.native._common import count_threads, thread_pool
 
-# Time enough for a nanny to restart a worker.
-SECONDS_WITHOUT_WORKERS = 30
 _CELLS_A_MESSAGE = 2**21
 _FAN_IN = 8
-
-
-@contextmanager
-def explaining_lost_blocks() -> Iterator[None]:
-    try:
-        yield
-    except concurrent.futures.CancelledError as error:
-        raise RuntimeError(
-            "Dask lost a block of rows, probably with a worker, and cannot rebuild it."
-        ) from error
-
-
-@explaining_lost_blocks()
-def gather(client: Any, futures: Sequence[Any]) -> list[Any]:
-    """`client.gather`, but with an error where that would wait for ever on a cluster with no workers."""
-    pending = asyncio.run_coroutine_threadsafe(
-        client.gather(list(futures), asynchronous=True), client.loop.asyncio_loop
-    )
-    try:
-        deserted = 0
-        while not concurrent.futures.wait([pending], timeout=1).done:
-            deserted = 0 if client.nthreads() else deserted + 1
-            if deserted >= SECONDS_WITHOUT_WORKERS:
-                raise RuntimeError(f"The Dask cluster has had no worker for {deserted} seconds.")
-        return list(pending.result())
-    finally:
-        pending.cancel()
 
 
 class _Block(NamedTuple):

@@ -145,7 +145,8 @@ static int64_t copy_built_cells(grower *tree, cell *message, bool back) {
                 for (int plane = 0; plane < count_planes(kept.cells); plane++, n_cells += own->size) {
                     cell *cells = cells_of(kept, own).planes[plane];
                     if (!message) continue;
-                    memcpy(back ? cells : message + n_cells, back ? message + n_cells : cells, own->size * sizeof(cell));
+                    memcpy(back ? cells : message + n_cells, back ? message + n_cells : cells,
+                           own->size * sizeof(cell));
                 }
             }
         }

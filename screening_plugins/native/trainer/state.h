@@ -146,7 +146,7 @@ typedef struct {
 
     int32_t depth, level_begin, n_nodes, n_builds, n_pieces;
     tree_node *nodes;
-    span *spans; /* node by node, and within a node by stripe */
+    span *spans;             /* node by node, and within a node by stripe */
     build *planned, *builds; /* a level's, and the `n_builds` of them that are under way */
     piece *pieces;
 
