@@ -3,22 +3,22 @@
 import argparse
 import tempfile
 import time
-import warnings
 from functools import partial
 from pathlib import Path
 from timeit import timeit
 
 import numpy as np
+from sklearn.base import clone
 
 from benchmarks._contenders import CONTENDERS, predict
 from benchmarks._publish import publish
 from benchmarks._splits import load_split
 
 TABLES = (
-    *("amazon_employee_access", "credit_card_default", "food_delivery_time", "heloc"),
+    *("amazon_employee_access", "food_delivery_time", "heloc"),
     *("in_vehicle_coupon", "miami_housing", "polish_bankruptcy", "students_dropout"),
 )
-MANY_ROWS, SINGLE_ROWS, REPEATS = 1_000_000, 20, 7
+MANY_ROWS, SINGLE_ROWS, REPEATS = 1_000_000, 50, 5
 
 
 def seconds(call):
@@ -34,17 +34,30 @@ def microseconds_a_row(cases):
     return (1e6 * np.min([[each(*case) for case in cases] for _ in range(REPEATS)], axis=0)).round().tolist()
 
 
+def as_numbers(column):
+    return column.cat.codes.where(column.notna()) if column.dtype == "category" else column
+
+
 def measure(folder, name):
     train, test = load_split(folder, name)
     ours, peer = (CONTENDERS[key].fit(train) for key in ("trainer", "lightgbm-early"))
     calls = [partial(predict, model, n_classes=test.n_classes) for model in (ours, peer)]
     rows = [test.X.iloc[[row]] for row in range(SINGLE_ROWS)]
-    arrays = [ours.export_input(row)[:, : row.shape[1]] for row in rows]
-    records = test.X[:SINGLE_ROWS].to_dict("records")
-    booster = partial(peer.booster_.predict, num_threads=1)
-    cases = [(calls[0], rows), (calls[1], rows), (booster, arrays), (calls[0], records)]
-    is_numeric = test.X.select_dtypes("category").empty
-    one = microseconds_a_row([*cases, (calls[0], arrays)] if is_numeric else cases)
+    # On arrays, categories are codes.
+    codes, test_codes = (part.X.apply(as_numbers).to_numpy(float) for part in (train, test))
+    on_arrays = (
+        clone(ours)
+        .set_params(categorical_features=(train.X.dtypes == "category").tolist())
+        .fit(codes, train.y)
+    )
+    arrays, records = list(test_codes[:SINGLE_ROWS, None]), test.X[:SINGLE_ROWS].to_dict("records")
+    booster, of_array = (
+        partial(peer.booster_.predict, num_threads=1),
+        partial(predict, on_arrays, n_classes=test.n_classes),
+    )
+    one = microseconds_a_row(
+        [(calls[0], rows), (calls[1], rows), (booster, arrays), (calls[0], records), (of_array, arrays)]
+    )
     X = test.X.iloc[np.arange(MANY_ROWS) % len(test.X)]
     many = [round(seconds(partial(call, X)), 2) for call in calls]
     with tempfile.TemporaryDirectory() as temporary:
@@ -61,7 +74,7 @@ def measure(folder, name):
         "One row of a frame, µs": one[0],
         "LightGBM, µs": one[1],
         "Of a dict, µs": one[3],
-        "Of an array, µs": one[4] if is_numeric else None,
+        "Of an array, µs": one[4],
         "LightGBM's booster, µs": one[2],
     }
 
@@ -71,7 +84,6 @@ def main():
     parser.add_argument("data", type=Path, help="a folder of Parquet tables, as for benchmarks.accuracy")
     parser.add_argument("--tables", nargs="+", default=TABLES)
     arguments = parser.parse_args()
-    warnings.filterwarnings("ignore", "X does not have valid feature names")
     table = [measure(arguments.data, name) for name in arguments.tables]
     publish("prediction", table, "python -m benchmarks.prediction FOLDER")
 

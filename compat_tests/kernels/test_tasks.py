@@ -90,6 +90,16 @@ def test_a_warm_start_on_new_bins(params, categorical):
     assert_alike(actual, expected)
 
 
+@pytest.mark.parametrize("place", [case("host", np.array), case("device", on_device, interpreted=True)])
+def test_derived_features_are_found_and_predicted_from(place):
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(size=(either(400, 5000), 2))
+    y = np.log(X[:, 1] / X[:, 0]) + rng.normal(0, 0.05, len(X))
+    model = ScreeningRegressor(features="auto", params="off", device="cuda", **SIZE).fit(place(X), place(y))
+    assert {"x1 / x0", "x0 / x1"} & set(model.features_.expressions_)
+    assert_allclose(on_host(model.predict(on_device(X))), model.predict(X), atol=1e-9)
+
+
 def test_ranking_is_refused():
     with pytest.raises(ValueError, match="needs device='cpu'"):
         ScreeningRanker(device="cuda").fit(X, (Y > 0) * 1, groups=np.arange(N_ROWS) % 20)
