@@ -176,6 +176,10 @@ def _checksum(kind: str, body: str) -> str:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """A file to write, which takes the place of `path` only if the block ends well."""
+    if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device must stay what it is.
+        with open(path, "wb") as file:
+            yield file
+        return
     path = Path(path).resolve()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot save {path}: the folder {path.parent} does not exist.")

@@ -2,10 +2,15 @@ import csv
 import html
 import io
 import json
+import os
 import pickle
+from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import screening_plugins as sp
@@ -247,3 +252,33 @@ def test_a_file_chooses_no_code_and_is_checked(edit):
     write_document("model.json", kind, content)
     with pytest.raises(ValueError, match="not a valid TableModel"):
         sp.load("model.json")
+
+
+def test_long_identifiers_in_parquet_keep_their_digits():
+    fitted(SIGNAL)
+    keys = {"a": pa.array([2**63 + 1, None], pa.uint64()), "b": pa.array([Decimal(10**20 + 1), None])}
+    pq.write_table(pa.table({**ROWS[:2], **keys}), "new.parquet")
+    predicted("out.parquet", "new.parquet")
+    written = pq.read_table("out.parquet").to_pylist()[0]
+    assert (written["a"], int(written["b"])) == (2**63 + 1, 10**20 + 1)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_written_to_and_not_replaced():
+    fitted(SIGNAL)
+    ROWS[:3].to_csv("new.csv", index=False)
+    os.mkfifo("pipe")
+    with open(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        assert run("predict", "model.json", "new.csv", "--output", "pipe") == 0
+        assert len(pd.read_csv(pipe)) == 3
+
+
+@pytest.mark.parametrize("option", ["--json", "--report"])
+def test_a_full_disk_leaves_the_old_report(option, monkeypatch, capsys):
+    def fail(_):
+        raise OSError("No space left")
+
+    Path("old").write_text("kept")
+    monkeypatch.setattr(os, "fsync", fail)
+    assert run("compare", "--only", "constant", option, "old") == 2
+    assert Path("old").read_text() == "kept" and "No space left" in capsys.readouterr().err

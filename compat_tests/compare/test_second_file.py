@@ -1,11 +1,15 @@
 """A second table is read as the first was, or refused by name."""
 
+import re
+from zipfile import ZipFile
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
 from compat_tests.compare._files import saved
+from screening_plugins import ScreeningRegressor
 from screening_plugins.compare import load_sample, load_table
 from screening_plugins.data.files import _grid, _reader
 from screening_plugins.estimators._saved_host import count_days
@@ -63,6 +67,8 @@ SAVINGS = {
     "a full stop, wide letters": saved(WRITTEN).replace("Lima", "Lima.", 3).replace("Lima,", "\uff2cima,", 3),
     "another word for no value": saved(WRITTEN).replace("N/A", "", 3).replace("N/A", "null", 3),
     "leading zeros lost": saved(WRITTEN.astype({"zip": int})),
+    "zeros kept by a formula": saved(WRITTEN.assign(zip=CLEAN["zip"].map('="{}"'.format))),
+    "zeros kept by an apostrophe": saved(WRITTEN.assign(zip="'" + CLEAN["zip"])),
     "serial dates": saved(WRITTEN.assign(day=SERIALS)),
     "some serial dates": saved(WRITTEN.assign(day=[*SERIALS[:40], *WRITTEN["day"][40:]])),
     "month first": saved(WRITTEN.assign(day=DAYS.strftime("%m/%d/%Y"))),
@@ -106,6 +112,9 @@ FRAMES = {
     "serial dates": lambda: CLEAN.assign(day=SERIALS),
     "already read": lambda: EXPECTED,
     "polars": lambda: pl.from_pandas(WRITTEN),
+    "a named index": lambda: CLEAN.set_index(["town", "day"]),
+    "bytes": lambda: CLEAN.assign(town=CLEAN["town"].str.encode("utf-8")),
+    "another column twice": lambda: pd.concat([CLEAN, *[CLEAN["town"].rename("note")] * 2], axis=1),
     "dicts": lambda: WRITTEN.to_dict("records"),
 }
 
@@ -159,6 +168,52 @@ def test_rows_that_only_look_like_totals_or_units_are_kept(read, second):
     sample = read(pd.DataFrame({"n": range(60), "y": [0, 1] * 30})).sample
     assert second("n\n0\n1\n1\n0\n2\n", sample)["n"].tolist() == [0, 1, 1, 0, 2]
     assert len(second("id,n,more\nA1,-,\nA2,3,\nA3,,\n", sample)) == 3
+    assert len(second("name,n\nAnn,-\nBob,3\nTotal Fitness,7\n", sample)) == 3
+
+
+def test_a_fraction_among_whole_numbers_is_no_thousand(read, second):
+    """As filling gaps with the mean leaves it."""
+    sample = read(pd.DataFrame({"age": range(20, 80), "y": [0, 1] * 30})).sample
+    assert second("age\n35.714\n40\n", sample)["age"].tolist() == [35.714, 40]
+    for price in "12.5", "12":
+        assert second(saved(WRITTEN[:1].assign(visits=3.714, price=price)))["visits"][0] == 3.714
+
+
+def test_categories_that_are_numbers_match_by_value(read, second):
+    codes = ["-1", "1.50", "1", "2.125"]
+    sample = read(pd.DataFrame({"code": codes * 15, "y": [0, 1] * 30}), categorical="code").sample
+    assert sample.read(pd.DataFrame({"code": [-1, 1.5, 1, 2.125]}))["code"].tolist() == codes
+    assert second("code;x\n-1,0;\n1,5;\n", sample)["code"].tolist() == codes[:2]
+    with pytest.warns(UserWarning, match="never saw"):
+        assert sample.read({"code": ["1,000", "15", "10"]})["code"].isna().all()
+
+
+@pytest.mark.parametrize("years", [range(1930, 1990), range(2000, 2060)])
+def test_a_year_of_two_digits_gets_the_century_of_the_training_table(read, second, years):
+    days = pd.to_datetime([f"{year}-03-20" for year in years])
+    sample = read(pd.DataFrame({"day": days[1:-8], "y": range(51)})).sample
+    X = sample.with_dates(second(saved(pd.DataFrame({"day": days.strftime("%m/%d/%y")})), sample))
+    assert X["day"].tolist() == days.tolist()
+
+
+def test_a_formula_gives_its_result_and_is_no_gap_if_it_has_none(first, tmp_path):
+    CLEAN.assign(visits=[*CLEAN["visits"][:-1], "=1+2"]).to_excel(tmp_path / "raw.xlsx", index=False)
+    with pytest.raises(ValueError, match=r"row 61 holds '=1\+2'"):
+        first.read(tmp_path / "raw.xlsx")
+    with ZipFile(tmp_path / "raw.xlsx") as raw, ZipFile(tmp_path / "computed.xlsx", "w") as computed:
+        for name in raw.namelist():
+            computed.writestr(name, re.sub(rb"</f><v ?(/>|></v>)", b"</f><v>3</v>", raw.read(name)))
+    assert_same(first.read(tmp_path / "computed.xlsx"), EXPECTED.assign(visits=[*EXPECTED["visits"][:-1], 3]))
+
+
+@pytest.mark.filterwarnings("ignore:Training reached")
+def test_a_model_refuses_a_second_file_that_was_cleaned_to_other_spellings(first, tmp_path):
+    model = ScreeningRegressor(n_estimators=3).fit(first.X, first.y)
+    WRITTEN.assign(y=first.y).replace("Lima", "LIMA").to_csv(tmp_path / "second.csv", index=False)
+    with pytest.raises(ValueError, match="held 'Lima' at fit time, but now holds 'LIMA'"):
+        model.predict(load_table(tmp_path / "second.csv", "y")[0])
+    listed = first.X["town"].cat.add_categories("LIMA")  # as in a fold of a frame that has both
+    np.testing.assert_array_equal(model.predict(first.X.assign(town=listed)), model.predict(first.X))
 
 
 def test_each_column_keeps_its_own_order_of_day_and_month(read, second):

@@ -1,14 +1,14 @@
 """The command line: its options, and the checks made before any work."""
 
 import json
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from importlib.metadata import version
 from io import TextIOWrapper
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Annotated, Any
 
 import typer
@@ -16,6 +16,7 @@ from joblib import cpu_count
 from rich.console import Console
 
 from screening_plugins._extras import require
+from screening_plugins._files import replacing
 from screening_plugins.data.files._errors import InputError, listed
 from screening_plugins.native._common import count_threads
 
@@ -140,24 +141,8 @@ def _compare_or_fit(
         entries = _choose(only or usual, skip or [], tuned)
         _check_outputs([table], [save, report, json_path])
         _import_libraries(entries, report is not None)
-        source = Source(
-            None if table is None else str(table),
-            target,
-            task=task,
-            group=group,
-            time=time,
-            weight=weight,
-            exposure=exposure,
-            drop=drop or (),
-            categorical=categorical or (),
-            decimal=decimal,
-            date_format=date_format,
-            encoding=encoding,
-            sheet=sheet,
-            max_rows=max_rows,
-            missing=missing or (),
-        )
-        problem = read_problem(source)
+        reading = {one.name: context.params[one.name] for one in fields(Source)[1:]}
+        problem = read_problem(Source(str(table) if table else None, **reading))
         chosen = choose_metric(metric, problem.sample.task)
         if save and entries == [CONSTANT]:
             raise InputError("A constant is not saved. Choose another contender.")
@@ -267,13 +252,14 @@ def _check_outputs(inputs: Sequence[Path | None], outputs: Sequence[Path | None]
                 f"{path} is given twice, and writing it would overwrite an input or another output."
             )
         taken.append(path.resolve())
-        existed = os.path.lexists(path)
         try:
-            path.open("a").close()
+            if path.is_fifo() or path.is_char_device():
+                continue
+            TemporaryFile(dir=taken[-1].parent).close()
+            if path.exists():
+                path.open("a").close()
         except OSError as error:
             raise InputError(f"{path} cannot be written: {error.strerror}.") from error
-        if not existed:
-            path.unlink()
 
 
 def _import_libraries(entries: Sequence[Entry], report: bool) -> None:
@@ -286,13 +272,16 @@ def _import_libraries(entries: Sequence[Entry], report: bool) -> None:
 
 
 def _write_outputs(console: Console, summary: Summary, json_path: Path | None, report: Path | None) -> None:
+    def write(path: Path, text: str) -> None:
+        with _mistakes(), replacing(path) as file:
+            file.write(text.encode())
+        console.print(f"Wrote {path}")
+
     if json_path:
-        json_path.write_text(json.dumps(summary, indent=1) + "\n", encoding="utf-8")
-        console.print(f"Wrote {json_path}")
+        write(json_path, json.dumps(summary, indent=1) + "\n")
     if report:
         from ._report import render_report
 
-        report.write_text(render_report(summary), encoding="utf-8")
-        console.print(f"Wrote {report}")
+        write(report, render_report(summary))
     else:
         console.print("--report FILE adds plots, and the code that fits the winner.", style="dim")

@@ -216,6 +216,8 @@ def encode(raw: RawColumn, schema: Schema, column: int) -> np.ndarray:
         _match_rounded(levels.values, categories, positions, are_rounded, name)
     if levels.values and (positions < 0).all():
         _check_not_retyped(levels.values, categories, name)
+    if levels.declared and (positions[:-1] < 0).any():
+        _check_not_respelled(levels.values, positions, codes, name)
     return positions[levels.codes]
 
 
@@ -253,6 +255,26 @@ def _check_not_retyped(values: list[Category], categories: tuple[Category, ...],
                 f"Column {name!r} held categories such as {by_text[str(value)]!r} at fit time, but now holds "
                 f"{value!r}. Give them the same type."
             )
+
+
+def _check_not_respelled(
+    values: list[Category], positions: np.ndarray, codes: dict[Any, int], name: str
+) -> None:
+    """Two files that are cleaned apart can each settle on another letter case for the same words.
+
+    The known spelling is then absent from the column's type, as it never is from a slice of one frame.
+    """
+    unseen = [str(values[at]) for at in np.flatnonzero(positions[:-1] < 0)[:_FEW_LEVELS]]
+    cases = (str.lower, str.upper, str.title, str.capitalize)
+    words = (text for text in unseen if len(text) > 2 and not any(map(str.isdigit, text)))
+    twins = {text: case(text) for text in words for case in cases if case(text) in codes}
+    twins = {text: known for text, known in twins.items() if codes[known] not in positions}
+    if 2 * len(twins) >= len(unseen):
+        text, known = twins.popitem()
+        raise ValueError(
+            f"Column {name!r} held {known!r} at fit time, but now holds {text!r}. Spell them alike. "
+            "With load_table, pass like=load_sample(first_file, target)."
+        )
 
 
 def as_numbers(raw: RawColumn, schema: Schema, column: int) -> np.ndarray:

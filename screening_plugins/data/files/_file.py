@@ -25,7 +25,10 @@ PARQUET, WORKBOOK = {".parquet", ".pq", ".parq"}, {".xlsx", ".xlsm"}
 SEPARATORS = ",;\t|"
 LONGEST_CELL = 2**31 - 1
 # Without these, a gap would turn whole numbers into floats and flags into objects.
-PANDAS_TYPES = {pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+PANDAS_TYPES = {pa.bool_(): pd.BooleanDtype()} | {
+    pa.type_for_alias(name): pd.api.types.pandas_dtype(name)
+    for name in (f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
+}
 OPAQUE = (pa.types.is_nested, pa.types.is_binary, pa.types.is_large_binary)
 
 
@@ -106,23 +109,30 @@ def _read_csv(table: TableFile, notes: list[str]) -> Iterator[FileBatch]:
 
 def as_text(cell: object) -> str:
     """A sheet's 1.125 is certainly no thousand, which a fourth decimal shows."""
-    text = "" if cell is None else str(cell)
+    text = "" if cell is None else cell.decode() if isinstance(cell, bytes) else str(cell)
     return text + "0" if isinstance(cell, float) and text[-4:-3] == "." and text[-3:].isdigit() else text
 
 
 def _read_workbook(table: TableFile, notes: list[str]) -> Iterator[FileBatch]:
     path, sheet = table.path, table.sheet
+    load = require("openpyxl", "compare").load_workbook
     try:
-        workbook = require("openpyxl", "compare").load_workbook(path, read_only=True, data_only=True)
+        workbook, results = (load(path, read_only=True, data_only=only) for only in (False, True))
     except KeyError as error:  # a zip file of something else
         raise InputError(f"{path.name} is not an Excel workbook.") from error
 
     def cells(name: str) -> Iterator[list[str]]:
-        workbook[name].reset_dimensions()  # Some programs record them wrongly, which would cut rows off.
-        for row in workbook[name].iter_rows(values_only=True):
-            yield list(map(as_text, row))
+        """A formula gives its result. One that no spreadsheet has computed stays text, and is no gap."""
+        for book in workbook, results:
+            book[name].reset_dimensions()  # Some programs record them wrongly, which would cut rows off.
+        computed = enumerate(results[name].iter_rows())  # read only as far as there are formulas
+        for number, row in enumerate(workbook[name].iter_rows()):
+            if any(cell.data_type == "f" for cell in row):
+                pairs = zip(row, next(found for at, found in computed if at == number), strict=True)
+                row = [old if (new.value, new.data_type) == (None, "n") else new for old, new in pairs]
+            yield [as_text(cell.value) for cell in row]
 
-    with closing(workbook):
+    with closing(workbook), closing(results):
         names = [worksheet.title for worksheet in workbook.worksheets]
         if sheet not in (None, *names):
             raise InputError(f"There is no sheet {sheet!r}. The sheets are {listed(names)}.")
@@ -134,9 +144,9 @@ def _read_workbook(table: TableFile, notes: list[str]) -> Iterator[FileBatch]:
 
 
 def _as_frame(batch: pa.RecordBatch, categories: Sequence[str]) -> pd.DataFrame:
-    """Categories become text, whatever their values, and decimals become floats."""
+    """Categories become text, whatever their values. So do decimals without a fraction: they may be ids."""
     columns = [
-        column.cast(pa.string() if name in categories else pa.float64())
+        column.cast(pa.float64() if name not in categories and column.type.scale else pa.string())
         if name in categories or pa.types.is_decimal(column.type)
         else column
         for name, column in zip(batch.column_names, batch.columns, strict=True)

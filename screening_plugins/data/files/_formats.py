@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,23 +13,26 @@ from screening_plugins._files import checked_value
 
 from ._cells import MISSING, MISSING_NUMBER, as_feature, present, read_flags, spelling_key, spread
 from ._dates import read_dates
-from ._errors import InputError, listed
+from ._errors import InputError
 from ._grid import TEXT
 from ._locale import Locale, Notation
 from ._numbers import NUMBER, OTHER_MARK, read_numbers, undecorated
 
 KINDS = {"O": "category", "M": "date", "m": "time", "f": "number"}
+YEAR = 365
 SERIAL_OF_1970 = 25_569  # Spreadsheets count days from 30 December 1899.
 SERIAL = r"(?:0|[0-9]{5})(?:[.,][0-9]+)?"  # a time of day, or a date since 1927
-FARTHEST_DATE = 30 * 365  # from those of the training table, for a number to pass as a date
+FARTHEST_DATE = 30 * YEAR  # from those of the training table, for a number to pass as a date
 FLAGS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
-WHOLE_NUMBER = re.compile(r"^0*([0-9]+)(?:\.0)?$")
+KEPT_AS_TEXT = re.compile(r"""^'|^="(.*)"$""")  # in a spreadsheet
+NUMERAL = re.compile(r"(-?)0*([0-9]+)(?:[.,](?![0-9]{3}$)([0-9]*?)0*)?")  # 1,000 may be a thousand
 
 
 def _key(text: str) -> str:
     """What is left of a category after a trip through a spreadsheet, pandas or another typist."""
-    folded = spelling_key(text)
-    return WHOLE_NUMBER.sub(r"\1", FLAGS.get(folded, folded))
+    folded = KEPT_AS_TEXT.sub(r"\1", spelling_key(text))
+    number = NUMERAL.fullmatch(folded)
+    return number.expand(r"\1\2.\3").rstrip(".") if number else FLAGS.get(folded, folded)
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,6 @@ class ColumnFormat:
             return cls(column.name, kind, categories=categories, blank=next(iter(blanks), None))
         span = (float(values.min()), float(values.max()))
         return cls(column.name, kind, notation, span, bool((values.dropna() % 1 == 0).all()))
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Self:
@@ -117,11 +117,16 @@ class ColumnFormat:
             raise self._refusal(column.dropna(), "Correct its type.")
         return values
 
+    def _whole_mark(self, values: pd.Series) -> str:
+        """Where there were only whole numbers, and large ones, the mark of 1.234 sets off thousands."""
+        if not self.is_whole or values.str.endswith(".000").all():
+            return ""
+        if values.str.count("[0-9]").max() > len(f"{2 * max(map(abs, self.span)):.0f}"):
+            return ""
+        return "." if values.str.contains(",").any() else ","
+
     def _numbers(self, values: pd.Series, locale: Locale, usual: Notation) -> tuple[pd.Series, Notation]:
-        # Where there were only whole numbers, the mark of 1.234 or 1,234 sets off thousands.
-        thousands = "." if self.is_whole and values.str.contains(",").any() else "," * self.is_whole
-        is_padded = values.str.endswith(".000").all()
-        locale = locale._replace(decimal=locale.decimal or usual.mark or ("" if is_padded else thousands))
+        locale = locale._replace(decimal=locale.decimal or usual.mark or self._whole_mark(values))
         sign = self.notation.sign
         if not (found := read_flags(values) or read_numbers(values, locale, [], sign)):
             if dates := read_dates(values, locale.date_format, usual.first):
@@ -160,7 +165,16 @@ class ColumnFormat:
         if not found or KINDS[found[0].dtype.kind] != self.kind:
             singles = (texts.iloc[[at]] for at in range(len(texts)))
             raise self._refusal(next(filter(self._is_unread, singles), texts))
-        return pd.concat([as_feature(found[0]), days]).reindex(values.index), found[1]
+        return pd.concat([self._in_its_century(found[0], texts), days]).reindex(values.index), found[1]
+
+    def _in_its_century(self, dates: pd.Series, texts: pd.Series) -> pd.Series:
+        """A spreadsheet saves 1950 as 50, which alone would be 2050."""
+        days = as_feature(dates)
+        is_late = (days > self.span[1] + 5 * YEAR) & ~texts.str.contains("[0-9]{4}").astype(bool)
+        if self.kind != "date" or not is_late.any():
+            return days
+        earlier = as_feature(dates - pd.DateOffset(years=100))
+        return days.mask(is_late & (self.span[0] - earlier < days - self.span[1]), earlier)
 
     def _is_unread(self, value: pd.Series) -> bool:
         found = read_dates(value, None, "day")
@@ -175,8 +189,3 @@ class ColumnFormat:
         if len(near := [origin for origin in origins if far[origin].empty]) != 1:
             raise self._refusal(numbers.dropna() if near else far[origins[0]], f"Write it as a {self.kind}.")
         return numbers - near[0]
-
-
-def describe_unseen(name: str, unseen: Counter[str]) -> str:
-    values = listed((value for value, _ in unseen.most_common()), 3)
-    return f"Read as missing what training never saw in {name!r}: {values}. Rows: {unseen.total():,}."

@@ -3,8 +3,8 @@
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
 from itertools import takewhile
 from os import PathLike
 from pathlib import Path
@@ -16,11 +16,11 @@ import pandas as pd
 from screening_plugins._files import checked_value
 from screening_plugins.data._dates import detect
 
-from ._cells import MISSING, present, without_missing
+from ._cells import present, without_missing
 from ._dates import LEAST_SHARE, first_in
 from ._errors import InputError, listed
 from ._file import PARQUET, FileBatch, TableFile, as_text
-from ._formats import ColumnFormat, describe_unseen
+from ._formats import ColumnFormat
 from ._grid import TEXT, tidy_cells
 from ._locale import Locale, Notation
 from ._names import find_columns, tidy_name
@@ -64,9 +64,9 @@ class TableReader:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "columns": [column.to_json() for column in self.columns],
-            "target": self.target.to_json(),
-            "exposure": self.exposure and self.exposure.to_json(),
+            "columns": [*map(asdict, self.columns)],
+            "target": asdict(self.target),
+            "exposure": self.exposure and asdict(self.exposure),
             "separator": self.locale.separator,
             "date_format": self.locale.date_format,
             "missing": self.locale.missing,
@@ -90,11 +90,13 @@ class TableReader:
 def _as_frame(table: Any) -> pd.DataFrame:
     if isinstance(table, dict | pd.Series) and not any(map(pd.api.types.is_list_like, dict(table).values())):
         table = [dict(table)]
-    if isinstance(frame := nw.from_native(table, pass_through=True), nw.DataFrame):
-        table = frame.to_pandas()
-    elif not isinstance(table, dict | list):
-        raise TypeError(f"Pass a path, a data frame or a list of dicts, not {type(table).__name__}.")
-    frame = pd.DataFrame(table).reset_index(drop=True)
+    if not isinstance(table, dict | list | pd.DataFrame):
+        if not isinstance(native := nw.from_native(table, pass_through=True), nw.DataFrame):
+            raise TypeError(f"Pass a path, a data frame or a list of dicts, not {type(table).__name__}.")
+        table = native.to_pandas()
+    frame = pd.DataFrame(table)
+    frame = frame.reset_index([name for name in frame.index.names if name and name not in frame])
+    frame = frame.reset_index(drop=True)
     return frame.set_axis([tidy_name(str(name)) for name in frame.columns], axis=1)
 
 
@@ -105,6 +107,11 @@ def _typed(column: pd.Series) -> pd.Series:
     if column.dtype == object:
         column = column.map(as_text, na_action="ignore").astype(TEXT)
     return tidy_cells(column.astype(TEXT)) if column.dtype.kind == "O" else column
+
+
+def _only(found: Iterable[str | None]) -> str:
+    distinct = set(filter(None, found))
+    return distinct.pop() if len(distinct) == 1 else ""
 
 
 @dataclass
@@ -125,7 +132,12 @@ class NewTable:
 
     @property
     def cautions(self) -> list[str]:
-        return [describe_unseen(name, unseen) for name, unseen in self._unseen.items() if unseen]
+        return [
+            f"Read as missing what training never saw in {name!r}: "
+            f"{listed(dict(unseen.most_common()), 3)}. Rows: {unseen.total():,}."
+            for name, unseen in self._unseen.items()
+            if unseen
+        ]
 
     def __iter__(self) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
         """For each batch, its rows as they came, and their floats and categories."""
@@ -189,9 +201,11 @@ class NewTable:
             )
 
         remarks = [*takewhile(is_footnote, frame.index[:0:-1])] if last else []
-        has_units = first and len(frame) > 1 and numeric and len(present(cells[numeric].iloc[0], MISSING))
-        if has_units and not frame.iloc[0].dropna().str.match(NOT_A_UNIT, case=False).any():
-            remarks.append(frame.index[0])
+        if first and len(frame) > 1 and numeric:
+            top = frame.iloc[0].dropna()
+            has_units = len(present(cells[numeric].iloc[0])) or top.str.fullmatch("-+").all()
+            if has_units and not top.str.match(NOT_A_UNIT, case=False).any():
+                remarks.append(frame.index[0])
         cells = without_rows(cells, pd.Index(filter(is_strange, remarks)), "units or remarks", self.notes)
         totals = labelled_totals(frame.loc[cells.index]) if last and len(cells) > 1 else ()
         return without_rows(cells, pd.Index(filter(is_strange, totals)), "totals", self.notes)
@@ -201,19 +215,17 @@ class NewTable:
         missing = [*trained.missing, *([self.missing] if isinstance(self.missing, str) else self.missing)]
         columns = {name: without_missing(column, missing) for name, column in cells.items()}
 
-        def shown(kind: str, field: str, find: Callable[[pd.Series], str | None]) -> str:
-            """What the columns show that training did not. It holds for those that cannot show it."""
-            found: set[str | None] = set()
-            for one in self.formats:
-                if one.kind == kind and columns[one.name].dtype.kind == "O":
-                    found |= {find(present(columns[one.name].drop_duplicates()))} - {
-                        getattr(one.notation, field)
-                    }
-            found -= {None, ""}
-            return str(*found) if len(found) == 1 else ""
+        def shown(kind: str, find: Callable[[pd.Series], str | None]) -> list[tuple[str | None, Notation]]:
+            """What each column shows now, and what it showed in training."""
+            texts = (one for one in self.formats if one.kind == kind and columns[one.name].dtype.kind == "O")
+            return [(find(present(columns[one.name].drop_duplicates())), one.notation) for one in texts]
 
-        mark = shown("number", "mark", lambda values: infer_decimal([values]))
-        first = shown("date", "first", lambda values: first_in(detect(values.tolist(), LEAST_SHARE)))
+        # What is new holds for all the columns that cannot show it, and the rest for those that never did.
+        marks = shown("number", lambda values: infer_decimal([values]))
+        mark = _only(now for now, then in marks if now != then.mark)
+        common_mark = _only(now or then.mark * (separator == trained.separator) for now, then in marks)
+        firsts = shown("date", lambda values: first_in(detect(values.tolist(), LEAST_SHARE)))
+        first = _only(now for now, then in firsts if now != then.first)
         date_format = self.date_format or (None if first else trained.date_format)
         locale = Locale(self.decimal or mark, separator, date_format)
         for one in self.formats:
@@ -221,9 +233,8 @@ class NewTable:
                 columns[one.name] = one.read_categories(columns[one.name], self._unseen[one.name])
                 self._check_encoding(one)
                 continue
-            usual = Notation(
-                one.notation.mark * (separator == trained.separator), "", first or one.notation.first
-            )
+            own_mark = one.notation.mark * (separator == trained.separator)
+            usual = Notation(own_mark or common_mark, "", first or one.notation.first)
             values, notation = one.read_values(columns[one.name], locale, self._shown.get(one.name, usual))
             columns[one.name] = without_missing(values.rename(one.name), missing * (one.kind == "number"))
             self._remember(one.name, notation)

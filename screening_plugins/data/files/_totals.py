@@ -6,7 +6,8 @@ import pandas as pd
 from ._cells import present
 from ._errors import listed
 
-LABEL = r"(?i)(?:.* )?(?:sub-?)?totals?(?: .*)?:?|(?:sum|summe|gesamt|totale|totaal|average|mean|count):?"
+WORD = r"(?i)(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal|average|mean|count):?"
+LABEL = WORD + r"|(?:.* )?(?:sub-?)?totals?(?: .*)?:?"
 LAST_ROWS = 3
 NUMERAL = r"[^A-Za-z]*[0-9][^A-Za-z]*(?:[eE][-+]?[0-9]+)?"
 ROWS_TO_TYPE = 50
@@ -24,12 +25,12 @@ def remarks(frame: pd.DataFrame, target: str) -> pd.Index:
     return rows.index[~np.array(has_number, bool)]
 
 
-def _is_labelled(frame: pd.DataFrame) -> pd.Series:
+def _is_labelled(frame: pd.DataFrame, label: str = LABEL) -> pd.Series:
     """Whether the first cell that a row fills says something like "Total"."""
     labelled, undecided = pd.Series(False, frame.index), pd.Series(True, frame.index)
     for _, column in frame.items():
         if column.dtype.kind == "O":
-            labelled |= undecided & column.str.fullmatch(LABEL).fillna(False).astype(bool)
+            labelled |= undecided & column.str.fullmatch(label).fillna(False).astype(bool)
         if not (undecided := undecided & column.isna()).any():
             break
     return labelled
@@ -39,7 +40,9 @@ def labelled_totals(frame: pd.DataFrame) -> pd.Index:
     """Closing rows with such a label. If rows further up have one too, it may be a name like any other."""
     labelled = _is_labelled(frame)
     closing = labelled[::-1].cummin()[::-1]
-    return frame.index[closing & (labelled.sum() == closing.sum() <= LAST_ROWS)]
+    rows = frame[closing & (labelled.sum() == closing.sum() <= LAST_ROWS)]
+    # "Total Fitness" is a customer, unless its row has gaps or holds the sums.
+    return rows.index[_is_labelled(rows, WORD) | (rows.count(axis=1) < frame.count(axis=1).max())]
 
 
 def _sums_up(row: np.ndarray, others: np.ndarray) -> bool:
