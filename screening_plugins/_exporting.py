@@ -71,25 +71,20 @@ class ExportMixin(ABC):
         table = self._rows(X)
         return self._explainer().explain(table, count_threads(self.n_jobs))
 
-    def to_onnx(self, *, parsed_times: bool = False) -> Any:
+    def to_onnx(self) -> Any:
         """The same model as an `onnx.ModelProto`, in float64, which onnxruntime runs without this package.
 
         It has an input for each column, under its name and shaped (n_rows, 1): numbers as doubles, with NaN
         for missing; text as strings, with "" for missing; and times as seconds, since 1970 in UTC for
-        datetimes. A classifier gives "label" and "probabilities", and any other model "prediction".
-
-        Parameters
-        ----------
-        parsed_times : bool, default=False
-            Allows a model whose times came as text. Its graph takes them as seconds, like any other times.
+        datetimes, unless they came as text. A classifier gives "label" and "probabilities", and any other
+        model "prediction".
 
         Raises
         ------
         ValueError
             If the graph could predict something else. The message names the column and the way out.
         """
-        model = self._ensemble(encoded=True)
-        return _onnx.export(model, self._export_input().learned, parsed_times=parsed_times)
+        return _onnx.export(self._ensemble(encoded=True), self._export_input().learned)
 
     def export_input(self, X: Any) -> np.ndarray:
         """The rows as one matrix, for an export made with `encoded=True`. It may be cast to float32.

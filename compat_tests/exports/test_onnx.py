@@ -10,8 +10,10 @@ from compat_tests.estimators._tables import QUICK, plain
 from compat_tests.exports._models import FITS, LATER, fitted
 from screening_plugins import ScreeningRegressor
 from screening_plugins.data import read_table
+from screening_plugins.data._dates import DateStyle
 from screening_plugins.features._expression import CALENDAR, OPERATIONS, Expression
 from screening_plugins.features._graph import Graph
+from screening_plugins.features._onnx_times import parsed_input
 
 onnx, onnxruntime = map(pytest.importorskip, ["onnx", "onnxruntime"])
 LEVEL = np.arange(120) % 4
@@ -107,7 +109,6 @@ def test_any_name_serves(name):
         (pd.Categorical(2**60 + LEVEL), "as doubles"),
         (np.array(["1", 1, "a", "b"], object)[LEVEL], "like others"),
         (np.array(["", "a", "b", None])[LEVEL], "missing value"),
-        (DAYS.astype(str), "parsed_times=True"),
     ],
 )
 def test_what_a_graph_cannot_hold_is_refused_by_name(values, cause):
@@ -116,10 +117,42 @@ def test_what_a_graph_cannot_hold_is_refused_by_name(values, cause):
     assert "'odd'" in str(refusal.value)
 
 
-def test_times_that_came_as_text_may_be_given_parsed():
-    X, model = stepped(DAYS.astype(str))
-    found = run(model.to_onnx(parsed_times=True), pd.DataFrame({"x": DAYS}))["prediction"]
-    assert_allclose(found[:, 0], model.predict(X), atol=1e-12)
+@pytest.mark.parametrize("pattern", ["%Y-%m-%d", "%d.%m.%Y %H:%M"])
+def test_times_that_came_as_text_are_given_as_text(pattern):
+    X, model = stepped((DAYS + pd.Timedelta(days=20)).strftime(pattern))
+    X.loc[0, "x"] = None
+    assert_allclose(run(model.to_onnx(), X)["prediction"][:, 0], model.predict(X), atol=1e-12)
+
+
+def parsed(texts, style):
+    graph = Graph(["x"])
+    graph.output("seconds", parsed_input(graph, "x", style.kind, style.day_first), float, [1])
+    return run(graph.finished({}), pd.DataFrame({"x": texts}))["seconds"][:, 0]
+
+
+ISO = ["%Y-%m-%d", "%Y/%m/%d %H:%M", "%Y-%m-%dT%H:%M:%S.%fZ", "%Y-%m-%d %X+05:30", "%Y-%m-%dT%X-08:00"]
+
+
+@pytest.mark.parametrize(
+    ("style", "patterns"),
+    [
+        (DateStyle("datetime"), ISO),
+        (DateStyle("datetime", True), [*ISO, "%d/%m/%Y", "%d.%m.%y", "%d.%m.%Y %H:%M:%S.%f"]),
+        (DateStyle("datetime", False), ["%m/%d/%y %H:%M", "%m-%d-%Y"]),
+        (DateStyle("duration"), ["%H:%M", "%H:%M:%S.%f"]),
+    ],
+)
+def test_the_graph_reads_times_as_predict_does(style, patterns):
+    times = pd.to_datetime(np.random.default_rng(0).integers(-3 * 10**12, 5 * 10**12, 2000), unit="ms")
+    texts = ["", "N/A", *(text for pattern in patterns for text in times.strftime(pattern))]
+    texts.append("00:00" if style.kind == "duration" else "2000-2-29")
+    assert_allclose(parsed(texts, style), style.seconds(texts), rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("text", ["01/31/2024", "31 Jan 2024", "31/01/2024 1:30 PM", "45322"])
+def test_a_time_in_another_form_stops_the_run(text):
+    with pytest.raises(Exception, match="Cast"):
+        parsed([text], DateStyle("datetime", True))
 
 
 @pytest.mark.parametrize("operator", OPERATIONS)

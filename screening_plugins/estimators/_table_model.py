@@ -10,12 +10,13 @@ from sklearn.utils.metaestimators import available_if
 from screening_plugins._files import PathLike, checked_value, write_document
 from screening_plugins.conjunctions import ConjunctionFeatures, RuleClassifier, RuleRegressor
 from screening_plugins.data import classes_from_json, classes_to_json, read_table
+from screening_plugins.data.files._cells import missing_numbers
 from screening_plugins.data.files._reader import TableReader
 from screening_plugins.estimators._classifier import ScreeningClassifier
 from screening_plugins.estimators._derived import DerivedFeatures
 from screening_plugins.estimators._regressor import ScreeningRegressor
 from screening_plugins.estimators._saved_host import SavedHost, count_days, name_missing_categories
-from screening_plugins.estimators._table_onnx import with_reading
+from screening_plugins.features import _onnx
 from screening_plugins.features._explanation import explanation
 
 if TYPE_CHECKING:
@@ -107,7 +108,18 @@ class TableModel:
             raise ValueError(
                 f"{self.name} is not exported to ONNX. Save a model with `screening-plugins fit`."
             )
-        return with_reading(self.estimator_.to_onnx(), self._reader)
+        trees, learned = self.estimator_._ensemble(encoded=True), self.estimator_._export_input().learned
+        return _onnx.export(trees, learned, self._clean_input)
+
+    def _clean_input(self, index: int, given: Any) -> Any:
+        column = self._reader.columns[index]
+        if column.kind == "category":
+            known = column.spellings()
+            tables = {"keys_strings": [*known], "values_strings": [*known.values()], "default_string": ""}
+            return given.graph.node("ai.onnx.ml.LabelEncoder", given, **tables)
+        for marker in missing_numbers(column.name, self._reader.locale.missing) * (column.kind == "number"):
+            given = np.where(np.equal(given, marker), np.nan, given)
+        return given
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, atomically."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 
 from screening_plugins.data import Schema, Table
 from screening_plugins.features._graph import Graph, Tensor
+from screening_plugins.features._onnx_times import parsed_input
 from screening_plugins.features._protocol import Column
 from screening_plugins.trees._ensemble import Ensemble, Nodes
 from screening_plugins.trees._host_inputs import check_set_bytes, refuse_columns
@@ -21,11 +22,15 @@ _GREATER, _MEMBER = 3, 6  # TreeEnsemble's modes of a split
 _TIMES = {"datetime": "seconds since 1970, in UTC", "duration": "seconds"}
 
 
-def export(model: Ensemble, learned: Sequence[Column], *, parsed_times: bool) -> Any:
-    """`model` splits on its schema's columns, and on the `learned` ones after them."""
+def export(
+    model: Ensemble,
+    learned: Sequence[Column],
+    clean: Callable[[int, Tensor], Tensor] = lambda _, given: given,
+) -> Any:
+    """`model` splits on its schema's columns, as `clean` leaves them, and on the `learned` ones after."""
     schema, graph = model.schema, Graph(model.schema.names)
-    _check(model, learned, parsed_times)
-    inputs = [_input(graph, schema, column) for column in range(schema.n_columns)]
+    _check(model, learned)
+    inputs = [clean(column, _input(graph, schema, column)) for column in range(schema.n_columns)]
 
     @cache
     def codes(column: int) -> Tensor:
@@ -76,21 +81,17 @@ def _keys(schema: Schema, column: int) -> np.ndarray:
 def _input(graph: Graph, schema: Schema, column: int) -> Tensor:
     if _takes_text(schema, column):
         return graph.input(schema.names[column], object, 'text; "" is missing')
+    if column in schema.rendered & schema.times.keys():
+        return parsed_input(graph, schema.names[column], schema.times[column], schema.day_first.get(column))
     unit = _TIMES.get(schema.times.get(column, ""), "a number")
     return graph.input(schema.names[column], float, f"{unit}; NaN is missing")
 
 
-def _check(model: Ensemble, learned: Sequence[Column], parsed_times: bool) -> None:
+def _check(model: Ensemble, learned: Sequence[Column]) -> None:
     schema = model.schema
     nameless = [column for column, name in enumerate(schema.names) if not name]
     refuse_columns(
         schema, nameless, "an ONNX input needs a name, which {columns} is not. Rename it and refit."
-    )
-    refuse_columns(
-        schema,
-        () if parsed_times else schema.rendered & schema.times.keys(),
-        "ONNX cannot parse the times in {columns}, which are text. Export with parsed_times=True, and give "
-        "them as seconds (for datetimes, since 1970 in UTC).",
     )
     read = {condition.column for condition in model.trees.conditions()}
     read.update(source for column in learned for source in column.sources)

@@ -79,6 +79,12 @@ class ColumnFormat:
         exact, loose = self._codes
         return exact[text] if text in exact else loose.get(_key(text), -1)
 
+    def spellings(self) -> dict[str, str]:
+        """The category of an empty cell, and of each category in the usual letter cases."""
+        cases = (str, str.lower, str.upper, str.title, str.capitalize)
+        codes = {case(text): self.code_of(case(text)) for text in self.categories for case in cases}
+        return {"": self.blank or ""} | {text: self.categories[at] for text, at in codes.items() if at >= 0}
+
     def read_categories(self, column: pd.Series, unseen: Counter[str]) -> pd.Series:
         """A value that the training table lacked is missing, and is counted in `unseen`."""
         rows, values = pd.factorize(column.astype(TEXT))
