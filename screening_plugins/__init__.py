@@ -8,6 +8,7 @@ from screening_plugins.estimators._derived import DerivedFeatures
 from screening_plugins.estimators._param_search import ScreeningParamSearch
 from screening_plugins.estimators._ranker import ScreeningRanker
 from screening_plugins.estimators._regressor import ScreeningRegressor
+from screening_plugins.estimators._screened import Screened
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "LearnedScreening",
     "RuleClassifier",
     "RuleRegressor",
+    "Screened",
     "ScreeningBooster",
     "ScreeningClassifier",
     "ScreeningParamSearch",

@@ -1,0 +1,336 @@
+"""The meta-estimator around any host."""
+
+from __future__ import annotations
+
+from copy import copy
+from importlib import import_module
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import ClassifierTags, RegressorTags, Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from screening_plugins import data
+from screening_plugins.data import Table
+from screening_plugins.data._dataset import Dataset
+from screening_plugins.data._units import Units
+from screening_plugins.estimators._base import Rows
+from screening_plugins.estimators._derived import DerivedFeatures, features_template
+from screening_plugins.estimators._outer_split import pass_on_structure
+from screening_plugins.estimators._ranker import ScreeningRanker, _graded
+from screening_plugins.features._explanation import explanation
+from screening_plugins.hosts._wrapped import WrappedHost
+from screening_plugins.losses import LambdaRank, _outputs
+from screening_plugins.selection._scoring import check_scoring
+
+_HOSTS = {"XGBModel": "xgboost", "LGBMModel": "lightgbm", "CatBoost": "catboost"}  # by base class
+_BY_ROW = ("base_margin", "init_score", "baseline", "subgroup_id", "group_weight")
+# The loss that derived columns are selected under, by a part of the name of a host's objective.
+_OBJECTIVES = {name: name for name in ("poisson", "gamma", "tweedie")} | dict.fromkeys(
+    ("absolute", "l1", "mae", "mape", "quantile", "huber", "fair"), "pseudo_huber"
+)
+
+
+def _wrap(estimator: Any) -> WrappedHost:
+    kind, bases = type(estimator).__name__, type(estimator).__mro__
+    if any({"dask", "spark"} & set(base.__module__.split(".")[1:2]) for base in bases):
+        raise TypeError(f"Screened cannot drive {kind} on a cluster. Give that the host's ScreeningCallback.")
+    host = next((_HOSTS[base.__name__] for base in bases if base.__name__ in _HOSTS), None)
+    if host is None or kind in _HOSTS:
+        raise TypeError(
+            f"Screened takes a classifier, regressor or ranker of XGBoost, LightGBM or CatBoost, not {kind}."
+        )
+    return import_module(f"screening_plugins.{host}._wrapped").Wrapped(estimator)
+
+
+def _is_ranker(estimator: Any) -> bool:
+    return any(base.__name__.endswith("Ranker") for base in type(estimator).__mro__)
+
+
+class Screened(MetaEstimatorMixin, BaseEstimator):
+    """An XGBoost, LightGBM or CatBoost estimator that stops by itself, and takes any table.
+
+    Pilots on part of the rows find how long to train, and the host is then fitted on all of them. XGBoost's
+    and LightGBM's weak splits are screened out on the way.
+
+    Parameters
+    ----------
+    estimator : classifier, regressor or ranker of XGBoost, LightGBM or CatBoost
+        A copy is fitted, with every setting that was given. A round count is a limit; left at the host's
+        default, it is lifted.
+    features : "auto" or DerivedFeatures, optional
+        Add the ratios, differences, parts of dates and conjunctions that help on held-out rows.
+    scoring : str or callable, optional
+        A scikit-learn scorer or its name, which decides the stop. None is the objective's loss.
+
+    Attributes
+    ----------
+    estimator_ : object
+        The plain fitted host. It takes `host_input(X)`. XGBoost's labels are positions in `classes_`.
+    features_ : DerivedFeatures or None
+        Its `expressions_` are the columns that were added.
+    n_rounds_ : int
+    held_out_loss_ : float
+        The loss on rows that the pilots never trained on. NaN if no pilot ran.
+    held_out_score_ : float
+        `scoring` on those rows, or else the negative of that loss. Higher is better.
+    pilots_ : list of dict
+        The candidates that were tried, as in `ScreeningCallback`.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        The host's. A derived column's is shared among the columns that it is made of.
+    classes_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    """
+
+    __metadata_request__fit: ClassVar[dict[str, bool | None]] = {
+        **dict.fromkeys(("groups", "time"), True),
+        **dict.fromkeys(("eval_set", "callbacks", "base_margin", "init_score", "baseline")),
+    }
+    __metadata_request__score: ClassVar[dict[str, bool]] = {"groups": True}
+
+    def __init__(self, estimator: Any, features: Any = None, scoring: Any = None) -> None:
+        self.estimator, self.features, self.scoring = estimator, features, scoring
+
+    def __sklearn_clone__(self) -> Self:
+        pass_on_structure(self, _is_ranker(self.estimator))
+        try:
+            host = _wrap(self.estimator)
+        except TypeError:  # it is for `fit` to refuse
+            return super().__sklearn_clone__()
+        shell = copy(self).set_params(estimator=None)
+        return super(Screened, shell).__sklearn_clone__().set_params(estimator=host.unfitted())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
+        if not hasattr(self.estimator, "__sklearn_tags__") or _is_ranker(self.estimator):
+            return tags
+        if is_classifier(self.estimator):
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        else:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        return tags
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None, **options: Any
+    ) -> Self:
+        """Find on held-out rows how long to train, and then fit the host on all rows.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix of shape (n_rows, n_columns)
+        y : array-like of shape (n_rows,), or (n_rows, n_targets) if the regressor takes that
+        sample_weight : array-like of shape (n_rows,), optional
+        groups : array-like of shape (n_rows,), optional
+            Such as the customer of each row, if the model is for new customers. Whole groups are held out.
+            For a ranker, each row's query, in any order, unless the host's own argument gives that.
+        time : array-like of shape (n_rows,), optional
+            Dates or numbers, if the model is for later rows. The latest are held out.
+        **options
+            For the host's `fit`, such as `eval_set`, whose tables and labels are read as X and y are.
+        """
+        host = _wrap(_wrap(self.estimator).unfitted())
+        settings = host.given(options)
+        features = self._check(host, settings)
+        weights = data.read_weights(sample_weight, n_rows := data.count_rows(X))
+        categorical = host.categorical(settings, features is not None)
+        table = data.read_table(X, weights=weights, categorical=categorical)
+        classes, y = self._read_target(y, n_rows, weights)
+        units = Units.read(n_rows, groups, time)
+        queries = _take_queries(host, options, units, n_rows) if host.is_ranker else None
+        train = Dataset(table, y, weights, units=units._replace(groups=queries) if groups is None else units)
+
+        # The hosts need a query's rows together, and would learn the classes and bins of weightless rows.
+        rows = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
+        if queries is not None:
+            rows = rows[np.argsort(queries[rows], kind="stable")]
+            queries = np.unique(queries[rows], return_inverse=True)[1]
+        if not np.array_equal(rows, np.arange(n_rows)):
+            train = train.take(rows).compact()
+        for name in settings.keys() & _BY_ROW:
+            if len(values := np.asarray(options[name])) != n_rows:
+                raise ValueError(
+                    f"{name} must have a value for each of the {n_rows} rows, not {len(values)}."
+                )
+            options[name] = values[rows]
+        if features is not None:
+            _fit_features(features, train, classes, host, options.get(host.OFFSET))
+
+        def labels(codes: np.ndarray) -> np.ndarray:
+            return codes if classes is None else host.labels(codes.astype(np.intp), classes)
+
+        def own_X(X: Any) -> Any:
+            return _host_input(host, data.read_like(X, table.schema, "Screened"), features)
+
+        def own_y(y: Any) -> Any:
+            return y if classes is None else labels(data.encode_labels(y, len(y), classes))
+
+        _convert_evaluation_sets(options, own_X, own_y)
+        columns = _host_input(host, train.table, features)
+        report = host.fit(columns, labels(train.y), train, queries, self.scoring, options)
+
+        self.estimator_, self.features_, self._schema = host.model, features, table.schema
+        self.n_rounds_, self.pilots_ = host.n_rounds(), list(report.records)
+        self.held_out_loss_, self.held_out_score_ = report.held_out_loss, report.held_out_score
+        data.record_features(self, table.schema)
+        vars(self).pop("classes_", None)
+        if classes is not None:
+            self.classes_ = classes
+        return self
+
+    def _check(self, host: WrappedHost, settings: dict[str, Any]) -> DerivedFeatures | None:
+        """Refuse what cannot be obeyed, and return the transformer to fit."""
+        if self.scoring is not None and check_scoring(self.scoring) and host.is_ranker:
+            raise ValueError(
+                "A scikit-learn scorer knows no queries. Leave scoring out: a ranker stops on NDCG."
+            )
+        n_jobs = settings.get("n_jobs", settings.get("thread_count"))
+        features = features_template(self.features, n_jobs or None)
+        if features is not None:
+            for name in sorted(settings.keys() & host.PER_COLUMN):
+                raise ValueError(
+                    f"{name} would not hold for derived columns. Leave out either it or features."
+                )
+            if host.objective().startswith(("survival", "cox")):
+                raise ValueError("Columns cannot be derived for a survival objective. Leave features out.")
+        return features
+
+    def _read_target(self, y: Any, n_rows: int, weights: Any) -> tuple[np.ndarray | None, np.ndarray]:
+        if is_classifier(self):
+            classes, codes = data.read_labels(y, n_rows, weights)
+            return classes, codes.astype(float)
+        if (values := np.asarray(y)).ndim == 2 and values.shape[1] > 1:
+            return None, np.column_stack([data.read_targets(one, n_rows) for one in values.T])
+        return None, data.read_targets(y, n_rows)
+
+    def host_input(self, X: Any) -> Any:
+        """X as `estimator_` takes it.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix
+
+        Returns
+        -------
+        pandas.DataFrame, ndarray or CSR matrix
+            Text is categorical, times are seconds, and the derived columns come last. It is a frame if the
+            training table had names or categories.
+        """
+        return _host_input(self._host, self._table(X), self.features_)
+
+    def predict(self, X: Any, **options: Any) -> np.ndarray:
+        """Classes, values or a ranker's scores. `options` go to the host, such as XGBoost's `base_margin`."""
+        if is_classifier(self):
+            return _outputs.likeliest(np.atleast_2d(self.decision_function(X, **options).T), self.classes_)
+        return self._host.model.predict(self.host_input(X), **options)
+
+    @available_if(is_classifier)
+    def predict_proba(self, X: Any, **options: Any) -> np.ndarray:
+        """A column for each of `classes_`."""
+        return self._host.model.predict_proba(self.host_input(X), **options)
+
+    @available_if(is_classifier)
+    def decision_function(self, X: Any, **options: Any) -> np.ndarray:
+        """The host's margins: the log-odds of the second class, or a column for each class."""
+        margins = self._host.margins(self.host_input(X), **options)
+        return margins[:, 1] - margins[:, 0] if margins.shape[1:] == (2,) else margins
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> float:
+        """Accuracy, R², or for a ranker the mean NDCG@10 of the queries in `groups`."""
+        predictions = self.predict(X)
+        if not self._host.is_ranker:
+            metric = accuracy_score if is_classifier(self) else r2_score
+            return float(metric(y, predictions, sample_weight=sample_weight))
+        loss = LambdaRank(parameter=ScreeningRanker.k)
+        targets = _graded(Rows(X, y, sample_weight, groups=groups), len(predictions), loss)
+        return 1 - loss.mean(predictions[None].astype(float), *targets)
+
+    def explain(self, X: Any) -> Any:
+        """The host's own SHAP values of the margin, in X's columns.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix
+
+        Returns
+        -------
+        shap.Explanation
+            A derived column's value is shared equally among the columns that it is made of.
+        """
+        host, table, added = self._host, self._table(X), self._sources()
+        values = host.contributions(_host_input(host, table, self.features_))
+        values = values.reshape(table.n_rows, -1, table.n_columns + len(added) + 1)
+        return explanation(values, table, added, getattr(self, "classes_", np.zeros(0)).tolist())
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """See the class's attributes."""
+        own, added = np.split(self._host.model.feature_importances_.astype(float), [self.n_features_in_])
+        for importance, sources in zip(added, self._sources(), strict=True):
+            own[sources] += importance / len(sources)
+        return own
+
+    @property
+    def _host(self) -> WrappedHost:
+        check_is_fitted(self)
+        return _wrap(self.estimator_)
+
+    def _table(self, X: Any) -> Table:
+        return data.read_like(X, self._schema, "Screened")
+
+    def _sources(self) -> list[list[int]]:
+        """The user's columns behind each derived one."""
+        if self.features_ is None:
+            return []
+        sources = [[column] for column in range(self.n_features_in_)]
+        sources += [one.sources for one in self.features_._selection.expressions]
+        for rule in getattr(self.features_.conjunctions_, "rules_", ()):
+            sources.append(sorted({column for one in rule.conditions for column in sources[one.column]}))
+        return sources[self.n_features_in_ :]
+
+
+def _host_input(host: WrappedHost, table: Table, features: DerivedFeatures | None) -> Any:
+    is_frame = table.schema.named
+    if features is not None:
+        table = table.with_columns(features._added_names(), features._added_columns(table))
+    return host.columns(table, is_frame)
+
+
+def _take_queries(host: WrappedHost, options: dict[str, Any], units: Units, n_rows: int) -> np.ndarray:
+    """From the host's own argument, which is taken out of `options`, or else from the groups."""
+    ids, sizes = options.pop(host.QUERY, None), options.pop("group", None)
+    if sizes is not None:
+        ids = np.repeat(np.arange(len(sizes)), sizes)
+    queries = units.groups if ids is None else Units.read(n_rows, ids).groups
+    if queries is None:
+        raise ValueError("A ranker needs the query of each row: pass groups to fit.")
+    return queries
+
+
+def _fit_features(
+    features: DerivedFeatures, train: Dataset, classes: np.ndarray | None, host: WrappedHost, offsets: Any
+) -> None:
+    y, objective = train.y.astype(np.intp), "log_loss"
+    if classes is None:
+        named = (own for part, own in _OBJECTIVES.items() if part in host.objective())
+        y, objective = train.y, next(named, "squared_error")
+    units = {"groups": train.units.groups, "time": train.units.periods}
+    features.set_params(objective=objective).fit(train.table, y, train.weights, base_margin=offsets, **units)
+
+
+def _convert_evaluation_sets(options: dict[str, Any], own_X: Any, own_y: Any) -> None:
+    """In place. A CatBoost Pool is passed on as it is."""
+    if (sets := options.get("eval_set")) is not None:
+        is_single = not isinstance(sets, list | tuple) or (
+            not isinstance(sets[0], list | tuple) and isinstance(sets, tuple)
+        )
+        options["eval_set"] = [
+            (own_X(one[0]), own_y(one[1])) if isinstance(one, list | tuple) else one
+            for one in ([sets] if is_single else sets)
+        ]
+    for name, convert in ("eval_X", own_X), ("eval_y", own_y):  # LightGBM's spelling from 4.7
+        if (given := options.get(name)) is not None:
+            options[name] = tuple(map(convert, given)) if isinstance(given, tuple) else convert(given)
