@@ -77,7 +77,7 @@ class Table:
         assert self.stored is not None
         values = self.stored[index]
         dtype = np.int32 if self.schema.is_categorical(index) else exact_float_type(values.dtype)
-        return np.require(values, dtype, "A")
+        return values.astype(dtype, copy=not values.flags.aligned)
 
     def _download(self, index: int) -> np.ndarray:
         n_given = self.device.shape[1]

@@ -35,8 +35,8 @@ class CategoryEncoding:
 
     def values(self, table: Table) -> np.ndarray:
         codes = table.column(self.column)
-        values, known = np.full(len(codes), self.default, np.float64), codes >= 0
-        values[known] = self.by_code[codes[known]]
+        values = self.by_code.take(codes)
+        values[codes < 0] = self.default
         return values
 
     def conditions(self, schema: Schema, goes_right: Callable[[np.ndarray], np.ndarray]) -> tuple[Condition]:
