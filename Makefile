@@ -128,8 +128,8 @@ $(OLDEST)/.tests: $(VENV)/.uv pyproject.toml $(PINS)
 	micromamba create --quiet --yes --prefix "$(abspath $(OLDEST))" --channel conda-forge python=3.11 clang=14
 	echo nvidia-nccl-cu12 | $(UV) pip install --quiet --python $(OLDEST)/bin/python --resolution lowest-direct --excludes - \
 		--requirements pyproject.toml --extra all --reinstall $$(grep -o 'setuptools>=[0-9.]*' pyproject.toml)
-	grep -E '^(pytest|hypothesis|polars|duckdb)' $(PINS) | \
-		$(UV) pip install --quiet --python $(OLDEST)/bin/python --constraints - --group test
+	grep -E '^(pytest|hypothesis|polars|duckdb|onnxruntime)' $(PINS) | \
+		$(UV) pip install --quiet --python $(OLDEST)/bin/python --constraints - --group test onnxruntime
 	@touch $@
 
 build/oldest/.built: $(COPIED) | $(OLDEST)/.tests

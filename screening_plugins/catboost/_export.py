@@ -31,6 +31,11 @@ def export(model: Ensemble) -> Any:
     if model.loss.is_stacked and model.loss.has_log_link:
         raise ValueError("CatBoost has no log link for several targets. Use to_xgboost().")
     _host_inputs.check_float32(model, "CatBoost", "Subtract a constant from those columns and refit.")
+    _host_inputs.refuse_columns(
+        schema,
+        schema.times.keys() - schema.rendered,  # it takes nanoseconds for plain numbers
+        "CatBoost would misread the times in {columns}. Fit on them as numbers, or use to_onnx().",
+    )
     _host_inputs.ask_for_seconds(schema, "CatBoost")
     as_text = (schema.rendered | _host_inputs.untyped_columns(schema)) - schema.times.keys()
     _host_inputs.ask_to_convert(

@@ -12,13 +12,13 @@ from ._numbers import CURRENCY
 
 # What a spreadsheet would run as a formula. A signed number or a dash is none.
 FORMULA = r"\s*[-+=@]"
-HARMLESS = rf"-+|[-+] ?{CURRENCY}?[0-9.,' ]+(?:[eE][-+]?[0-9]+)? ?(?:%|{CURRENCY})?"
+HARMLESS = rf"(?:-+|[-+] ?{CURRENCY}?[0-9.,' ]+(?:[eE][-+]?[0-9]+)? ?(?:%|{CURRENCY})?)"
 
 
 def _inert(text: pd.Series) -> pd.Series:
     text = text.astype(TEXT)
     runs = text.str.match(FORMULA, na=False) & ~text.str.fullmatch(HARMLESS, na=False)
-    return text.mask(runs, text.str.replace("^", "'", regex=True)) if runs.any() else text
+    return text.mask(runs, "'" + text) if runs.any() else text
 
 
 def write_csv(frames: Iterable[pd.DataFrame], file: BinaryIO) -> None:
