@@ -1,9 +1,11 @@
 """Independent jobs, side by side."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import TypeVar
+
+from screening_plugins.native._common import JOB_SHARE
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -14,11 +16,13 @@ class Threads:
 
     def __init__(self, n_threads: int) -> None:
         self.n_threads, self._futures = n_threads, list[Future]()
-        self._executor, self._n_jobs = ThreadPoolExecutor(n_threads), 0
+        self._executor, self._n_jobs, self._is_cancelled = ThreadPoolExecutor(n_threads), 0, False
 
     @property
     def share(self) -> int:
         """How many threads each unfinished job may use just now."""
+        if self._is_cancelled:
+            raise CancelledError
         n_unfinished = self._n_jobs - sum(future.done() for future in self._futures)
         return max(self.n_threads // max(n_unfinished, 1), 1)
 
@@ -32,9 +36,21 @@ class Threads:
         items = list(items)
         if self._n_jobs or min(self.n_threads, len(items)) < 2:
             return [function(item) for item in items]
+
+        def job(item: T) -> R:
+            token = JOB_SHARE.set(lambda: self.share)
+            try:
+                return function(item)
+            finally:
+                JOB_SHARE.reset(token)
+
+        def cancel_all() -> None:
+            self._is_cancelled = True
+            cancel()
+
         self._n_jobs = len(items)
         try:
-            return results((self._executor.submit(function, item) for item in items), self._futures, cancel)
+            return results((self._executor.submit(job, item) for item in items), self._futures, cancel_all)
         finally:
             self._n_jobs, self._futures = 0, []
 

@@ -3,6 +3,7 @@
 import signal
 import threading
 import time
+from concurrent.futures import CancelledError
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pytest
 
 from screening_plugins import ScreeningClassifier, ScreeningRegressor
 from screening_plugins._threads import Threads
+from screening_plugins.native._common import count_threads
 
 pytestmark = pytest.mark.native
 
@@ -43,6 +45,37 @@ def test_jobs_share_the_threads_and_the_last_gets_them_all():
         return share
 
     assert threads.map(job, range(3)) == [2, 2, 2]
+
+
+def test_what_a_job_starts_keeps_to_the_jobs_share():
+    met = threading.Barrier(2)
+
+    def job(_):
+        met.wait(60)
+        counts = [count_threads(n_jobs) for n_jobs in (None, -1, 6, 2)]
+        met.wait(60)
+        return counts
+
+    assert Threads(6).map(job, range(2)) == [[3, 3, 3, 2]] * 2
+    assert count_threads(4) == 4
+
+
+def test_a_cancelled_job_starts_no_more_work():
+    started, cancelled, ended = threading.Event(), threading.Event(), []
+
+    def job(index):
+        if index == 0:
+            started.wait(60)
+            raise KeyError
+        started.set()
+        cancelled.wait(60)
+        with pytest.raises(CancelledError):
+            count_threads(None)
+        ended.append(index)
+
+    with pytest.raises(KeyError):
+        Threads(2).map(job, range(2), cancelled.set)
+    assert ended == [1]
 
 
 def test_no_job_outlives_an_error_in_another():

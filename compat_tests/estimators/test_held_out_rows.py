@@ -13,6 +13,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from compat_tests.estimators._tables import BRIEF, QUICK, labels, mixed, plain
 from screening_plugins import ScreeningClassifier, ScreeningParams, ScreeningRegressor
+from screening_plugins.boosting.engines._c import CSession
 
 
 def customers():
@@ -95,6 +96,19 @@ def test_a_time_limit_gives_the_model_that_the_time_allowed(params, monkeypatch)
     short, long = (ScreeningRegressor(time_limit=limit, **slow).fit(X, y) for limit in (1e-9, 150))
     assert 1 <= short.n_rounds_ < long.n_rounds_ < 200
     assert 0 < short.score(X, y) < long.score(X, y)
+
+
+def test_the_race_on_a_sample_leaves_time_for_the_model(monkeypatch):
+    """Each round takes a second."""
+    rng, rounds = np.random.default_rng(0), []
+    X = rng.normal(size=(41_000, 2))
+    for clock in ("time.monotonic", "screening_plugins.estimators._base.monotonic"):
+        monkeypatch.setattr(clock, lambda: float(len(rounds)))
+    run = CSession.run
+    monkeypatch.setattr(CSession, "run", lambda session, _: rounds.append(1) or run(session, 1))
+    model = ScreeningClassifier(time_limit=100, learning_rate=0.02, n_jobs=1).fit(X, X[:, 0] > X[:, 1])
+    assert model.n_rounds_ > 40
+    assert len(rounds) <= 105
 
 
 def test_a_time_limit_that_is_not_reached_changes_nothing():

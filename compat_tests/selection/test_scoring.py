@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.datasets import make_classification, make_friedman1
-from sklearn.metrics import f1_score, get_scorer, make_scorer, roc_auc_score
+from sklearn.metrics import f1_score, get_scorer, make_scorer, r2_score, roc_auc_score
 
 from screening_plugins import ScreeningClassifier, ScreeningRegressor, load
 from screening_plugins.selection._paired import paired_gain
@@ -78,3 +78,31 @@ def test_the_paired_test_counts_a_cluster_of_copies_once():
     gains = np.random.default_rng(0).normal(size=200)
     found = paired_gain(np.repeat(gains, 5), clusters=np.repeat(np.arange(200), 5))
     assert found == pytest.approx((gains.mean(), gains.std(ddof=1) / 200**0.5))
+
+
+def test_an_output_that_the_scorer_overlooks_is_still_learned():
+    X, y = make_friedman1(400, 5, random_state=0)
+    scoring = make_scorer(lambda y, predicted: r2_score(y[:, 0], predicted[:, 0]))
+    model = ScreeningRegressor(scoring=scoring, **QUICK).fit(X, np.column_stack([y, -y]))
+    assert r2_score(-y, model.predict(X)[:, 1]) > 0.8
+
+
+@pytest.mark.parametrize(("scoring", "least"), [("neg_log_loss", -0.7), ("roc_auc_ovr", 0.8)])
+@pytest.mark.parametrize("n_classes", [3, 4])
+def test_a_class_may_have_no_held_out_row(scoring, least, n_classes):
+    y = np.where(X[:, 0] > 1, n_classes - 1, 1 + CODES)
+    y[0] = 0
+    model = ScreeningClassifier(scoring=scoring, **QUICK).fit(X[:400], y[:400])
+    assert least < model.held_out_score_ <= 1
+
+
+def test_a_score_that_is_never_defined_is_refused():
+    with pytest.raises(ValueError, match="NaN on the held-out rows"):
+        ScreeningClassifier(scoring="roc_auc", **QUICK).fit(
+            X, CODES, X_val=X[CODES > 0], y_val=CODES[CODES > 0]
+        )
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_first_rounds_lack_of_precision_is_not_the_users_concern():
+    assert ScreeningClassifier(scoring="precision", **QUICK).fit(X, CODES).held_out_score_ > 0.7

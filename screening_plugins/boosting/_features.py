@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,7 +63,7 @@ class Features:
         self.whole = self._widened(self.whole, expressions)
         return expressions
 
-    def of_folds(self, folds: Sequence[Fold], run_jobs: Callable[..., list[Any]]) -> list[Split]:
+    def of_folds(self, folds: Sequence[Fold], run_jobs: Callable[..., Iterable[Any]]) -> list[Split]:
         """Each fold selects derived columns without its held-out rows. The model gets the first fold's."""
         bins = self.whole.bins if self.are_stable else None
         first = self.derive(self.data.take(folds[0].train)) if folds and self._deriver else []
@@ -74,7 +74,7 @@ class Features:
                 own = self._deriver.select(train).expressions
             return self._widened(self._learn(train, [self.data.take(fold.held_out)], bins), own)
 
-        return run_jobs(split, folds)
+        return list(run_jobs(split, folds))
 
     def _learn(self, train: Dataset, held_out: Sequence[Dataset], bins: Bins | None) -> Split:
         learned = [one for learner in self._learners for one in learner.learn(train)]

@@ -1,6 +1,5 @@
 """The columns that a fit learns for categories of many levels."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,6 +15,7 @@ from screening_plugins.features._protocol import Learner
 from screening_plugins.features._target_encoding import TargetEncoder
 from screening_plugins.losses import Loss
 from screening_plugins.native._common import count_threads
+from screening_plugins.selection._racing import part_of_time
 from screening_plugins.trees._forest import Forest
 
 MANY_LEVELS = 32
@@ -36,12 +36,14 @@ def level_learners(
     table = train.table
     if not (columns := sorted(key for key, levels in table.schema.categories.items() if len(levels) > most)):
         return []
-    forest, host = _rough_model(engine, train, loss, settings, columns, _part_of(deadline)), train.on_host()
+    forest = _rough_model(engine, train, loss, settings, columns, part_of_time(deadline, SHARE_OF_TIME))
+    host = train.on_host()
     derivatives = loss.gradients(train.with_offsets(engine.predict(forest, table)), host.y, host.weights)
     n_threads = min(
         count_threads(getattr(engine, "n_threads", None)), 1 + derivatives[0].size // ROWS_PER_THREAD
     )
-    return [TargetEncoder(table, columns, derivatives, settings.seed, n_threads, _part_of(deadline))]
+    deadline = part_of_time(deadline, SHARE_OF_TIME)
+    return [TargetEncoder(table, columns, derivatives, settings.seed, n_threads, deadline)]
 
 
 def _rough_model(
@@ -59,8 +61,3 @@ def _rough_model(
     rough = replace(settings, learning_rate=0.25, max_depth=4, subsample=1.0, oblivious=False, n_thresholds=0)
     job = make_job(engine, train, blind, loss, rough, ROUGH_THRESHOLD)._replace(train=sample)
     return run_job(engine, job, ROUGH_ROUNDS, progress_bar(False), deadline=deadline).forest
-
-
-def _part_of(deadline: float) -> float:
-    now = time.monotonic()
-    return now + SHARE_OF_TIME * (deadline - now)

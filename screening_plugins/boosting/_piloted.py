@@ -21,7 +21,7 @@ from screening_plugins.data._splits import Fold, draw_folds
 from screening_plugins.losses import Loss
 from screening_plugins.selection._defaults import TRAINER, Candidate
 from screening_plugins.selection._held_out import HeldOutRows, Pruning
-from screening_plugins.selection._racing import Race
+from screening_plugins.selection._racing import Race, part_of_time
 from screening_plugins.selection._report import PilotReport
 from screening_plugins.selection._scoring import Scorer
 from screening_plugins.selection._shortlist import sample_size, shortlist
@@ -50,8 +50,10 @@ class PilotedFit:
         held_out = HeldOutRows([split.held_out[0] for split in splits], self.loss, self.scorer)
         # A pilot that will be the model must take the model's steps.
         stride = 1 if folds and self._can_serve and not folds[0].needs_refit else self.menu.stride
-        race = self._race(folds, splits, held_out, stride)
-        trials = race.run(self._shortlist(folds, splits))
+        candidates = self._shortlist(folds, splits)
+        # If no pilot can be the model, the refit must finish, and it may take three times as long as they do.
+        race = self._race(folds, splits, held_out, stride, share_of_time=1 if self._can_serve else 1 / 4)
+        trials = race.run(candidates)
         rounds = np.array([race.refit_rounds(trial) for trial in trials])
         if not folds:
             fit = self._refit(trials[0], rounds[0])
@@ -84,8 +86,7 @@ class PilotedFit:
 
     def _map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """The user's own loss need not be safe in threads."""
-        is_users = any(part.built_in is not part for part in self.loss.parts)
-        return list(map(function, items)) if is_users else self.engine.map(function, items)
+        return list(map(function, items)) if self.loss.is_custom else self.engine.map(function, items)
 
     def _split(self) -> tuple[list[Fold], list[Split]]:
         if self.validation is not None:
@@ -96,7 +97,8 @@ class PilotedFit:
         folds = draw_folds(
             data.units, data.y, data.weights, classes=self.has_classes, seed=seed, enough=TRAINER.enough
         )[: TRAINER.most_folds]
-        return folds, self.features.of_folds(folds, self._map)
+        # A search for rules has threads of its own, may call the user's objective, and must take Ctrl-C.
+        return folds, self.features.of_folds(folds, self._map if self.features.are_stable else map)
 
     def _job(self, candidate: Candidate, split: Split, stride: int = 1) -> Job:
         shape = self.menu.shapes[candidate.shape]
@@ -112,7 +114,13 @@ class PilotedFit:
         )._replace(columns=split.columns)
 
     def _race(
-        self, folds: list[Fold], splits: list[Split], held_out: HeldOutRows, stride: int, **options: Any
+        self,
+        folds: list[Fold],
+        splits: list[Split],
+        held_out: HeldOutRows,
+        stride: int,
+        share_of_time: float,
+        **options: Any,
     ) -> Race[EnginePilot]:
         split_of = dict(zip(map(id, folds), splits, strict=True))
         n_held_out = sum(len(split.held_out[0].y) for split in splits)
@@ -131,8 +139,7 @@ class PilotedFit:
             score=held_out.score if self.scorer else None,
             # The log loss of separable classes falls for ever. One nat over all held-out rows is only chance.
             least_gain=self.loss.is_log_loss / max(n_held_out, 1),
-            # If no pilot can be the model, the refit needs its share of the time.
-            deadline=self.deadline if self._can_serve else (time.monotonic() + self.deadline) / 2,
+            deadline=part_of_time(self.deadline, share_of_time),
             run_jobs=map if self.engine.runs_ahead else self._map,
             **options,
         )
@@ -148,20 +155,19 @@ class PilotedFit:
         held_out = HeldOutRows(splits[0].held_out, self.loss, self.scorer)
         sample = splits[0].take(rows)
         trials = self._race(
-            folds[:1], [sample], held_out, self.menu.stride, drops_losers=n_finalists > 1
+            folds[:1], [sample], held_out, self.menu.stride, share_of_time=1 / 4, drops_losers=n_finalists > 1
         ).run(candidates)
         return shortlist(candidates[0], trials, n_finalists, held_out, lambda: self._margins(trials))
 
     def _refit(self, trial: Trial[EnginePilot], n_rounds: int) -> Fit:
         """The first fold's pilot serves if it saw nearly all rows, or if time runs out."""
         can_serve = trial.best_rounds > 0 and self._can_serve
-        if can_serve and not trial.folds[0].needs_refit:
+        if can_serve and (not trial.folds[0].needs_refit or time.monotonic() >= self.deadline):
             return trial.pilots[0].fit(trial.best_rounds)
         job = self._job(trial.candidate, self.features.whole)
         fit = run_job(self.engine, job, min(int(n_rounds), self.max_rounds), self.bar, deadline=self.deadline)
-        if (
-            trial.folds and not trial.best_rounds
-        ):  # the constant that was scored, which a lone leaf would move
+        if trial.folds and not trial.best_rounds:
+            # The constant that was scored, which a lone leaf would move.
             return fit._replace(forest=replace(fit.forest, trees=fit.forest.trees.scaled(0.0)))
         is_short = fit.forest.n_rounds < min(trial.best_rounds * trial.stride, self.max_rounds)
         return trial.pilots[0].fit(trial.best_rounds) if can_serve and is_short else fit

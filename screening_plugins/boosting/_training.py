@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -30,6 +29,7 @@ from screening_plugins.features._constraints import Constraints
 from screening_plugins.features._protocol import Learner
 from screening_plugins.losses import Loss
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams
+from screening_plugins.selection._racing import part_of_time
 from screening_plugins.selection._scoring import Scorer
 
 VALIDATION_PATIENCE = 50  # rounds, where X_val stops a fit that has no pilot
@@ -106,12 +106,11 @@ class Training:
         settings = default_settings({**self.given, **self.constraints._asdict()}, size, stops_itself=True)
         arguments = self.engine, train, self.loss, settings, self.deadline
         learners = [*self.learners, *level_learners(*arguments, has_pilots=self.is_learned)]
-        now = time.monotonic()
         deriver = self.deriver and replace(
             self.deriver,
             constraints=self.constraints,
             seed=settings.seed,
-            deadline=now + (self.deadline - now) / 4,
+            deadline=part_of_time(self.deadline, 1 / 4),
         )
         return Features(self.engine, train, learners, self.constraints, settings.max_bins, deriver)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass
@@ -11,10 +12,12 @@ import numpy as np
 
 from screening_plugins.conjunctions._as_trees import conditions_of
 from screening_plugins.conjunctions._features import AMOUNT_LOSSES, ConjunctionFeatures
+from screening_plugins.conjunctions._fitting._rows import Given
 from screening_plugins.conjunctions._rule import Condition, Term, rule_column
 from screening_plugins.data import Schema, Table
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.features._protocol import Learned
+from screening_plugins.selection._racing import part_of_time
 from screening_plugins.trees import _ensemble
 
 
@@ -64,6 +67,7 @@ class RuleLearner:
     is_stable: ClassVar[bool] = False
 
     fitted: ConjunctionFeatures
+    deadline: float = math.inf  # of the whole fit
 
     def learn(self, data: Dataset) -> list[Learned]:
         selector = self.fitted
@@ -71,17 +75,18 @@ class RuleLearner:
             selector = copy(selector).set_params(
                 validate_with=False, max_rules=len(selector.rules_), objective=selector._settled_objective()
             )
-            selector.fit(data.own_table(), **fit_arguments(selector, data))
+            fit_rules(selector, data.own_table(), data, part_of_time(self.deadline, 1 / 10))
         columns = [RuleColumn(tuple(rule.conditions)) for rule in selector.rules_]
         return [Learned(column, column.values(data.table)) for column in columns]
 
 
-def fit_arguments(features: ConjunctionFeatures, data: Dataset) -> dict[str, Any]:
-    """All that `features.fit` takes beside X."""
+def fit_rules(features: ConjunctionFeatures, X: Any, data: Dataset, deadline: float = math.inf) -> None:
+    """`features.fit`, with all that it takes beside X from `data`."""
+    features._validate_params()
     y, margins = data.y, None if data.offsets is None else data.offsets.T
     if features.objective == "log_loss":
         y = y.astype(np.intp)
     elif margins is not None and features.objective in AMOUNT_LOSSES:
         margins = margins.mean(axis=1)  # of several quantiles
-    units = {"groups": data.units.groups, "time": data.units.periods}
-    return {"y": y, "sample_weight": data.weights, "base_margin": margins, **units}
+    given = Given(X, y, data.weights, margins, data.units.groups, data.units.periods)
+    features._fit(features._read(given), deadline)

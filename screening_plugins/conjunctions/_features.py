@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from copy import copy
 from dataclasses import asdict, replace
@@ -22,6 +23,7 @@ from screening_plugins.conjunctions._stop import ALPHA
 from screening_plugins.conjunctions._transformer import ColumnAdder
 from screening_plugins.conjunctions._validation import RuleChoice, Validation, Validator
 from screening_plugins.data import Schema, Table
+from screening_plugins.selection._racing import part_of_time
 
 AMOUNT_LOSSES = {"squared_error", "poisson", "gamma", "tweedie", "pseudo_huber"}
 _UNSAVED = "custom"  # stands in a saved file for an objective that was a function
@@ -150,12 +152,15 @@ class ConjunctionFeatures(ColumnAdder, ConjunctionModel):
         self._validate_params()
         return self._fit(self._read(Given(X, y, sample_weight, base_margin, groups, time)))
 
-    def _fit(self, data: ReadArguments) -> Self:
+    def _fit(self, data: ReadArguments, deadline: float = math.inf) -> Self:
+        """Past the deadline, which is on the clock of time.monotonic, it ends with fewer rules."""
         prepared, verdict = self._prepare(data.problem, data.objective), None
         if self.max_rules and self.validate_with not in (None, False):
-            verdict = self._validate(data, prepared)
+            verdict = self._validate(data, prepared, part_of_time(deadline, 2 / 3))
         n_rules = self.max_rules if verdict is None else verdict.n_rules
-        solution = self._select(prepared, n_rules) if n_rules else Solution(prepared.risk.zero_model(), [])
+        solution = (
+            self._select(prepared, n_rules, deadline) if n_rules else Solution(prepared.risk.zero_model(), [])
+        )
         held_out = None if verdict is None else verdict.held_out_figures(solution.model.terms)
         fitted = self._summarise(prepared, solution, held_out)
         if verdict is not None and not n_rules and not self.passthrough:
@@ -167,14 +172,16 @@ class ConjunctionFeatures(ColumnAdder, ConjunctionModel):
         self.validation_ = verdict and verdict.validation
         return self._adopt(fitted)
 
-    def _validate(self, data: ReadArguments, prepared: Prepared) -> RuleChoice:
+    def _validate(self, data: ReadArguments, prepared: Prepared, deadline: float) -> RuleChoice:
         """Luck alone can give a narrow gain, so that counts only if some rule stands out from the noise."""
 
         def select(part: ReadArguments, max_rules: int) -> ConjunctionFeatures:
             plain = {"validate_with": False, "passthrough": True, "objective": self._settled_objective()}
-            return copy(self).set_params(max_rules=max_rules, **plain)._fit(part)
+            return (
+                copy(self).set_params(max_rules=max_rules, **plain)._fit(part, part_of_time(deadline, 1 / 2))
+            )
 
-        validator = Validator(data, select, self.validate_with, self.cv, self.n_jobs)
+        validator = Validator(data, select, self.validate_with, self.cv, self.n_jobs, deadline)
         verdict = validator.run(self.max_rules, self.min_gain)
         if verdict.validation._may_be_luck and not stands_out(prepared.risk, prepared.oracle, ALPHA):
             return RuleChoice(replace(verdict.validation, kept=False), 0)
@@ -193,7 +200,7 @@ class ConjunctionFeatures(ColumnAdder, ConjunctionModel):
             return self.objective
         return "log_loss" if is_classifier(self.validate_with) else "squared_error"
 
-    def _select(self, prepared: Prepared, max_rules: int) -> Solution:
+    def _select(self, prepared: Prepared, max_rules: int, deadline: float) -> Solution:
         _, gates, risk, oracle = prepared
 
         def repeats_a_column(term: Term) -> bool:
@@ -202,7 +209,9 @@ class ConjunctionFeatures(ColumnAdder, ConjunctionModel):
             return is_single and term[0].column in gates.two_valued_columns
 
         l2 = None if self.l2 is None else self.l2 * risk.row_weight
-        model, passes, *_ = fit_newton(risk, oracle, max_rules, self.rules_per_pass, l2, repeats_a_column)
+        model, passes, *_ = fit_newton(
+            risk, oracle, max_rules, self.rules_per_pass, l2, repeats_a_column, deadline
+        )
         shown = [index for index, term in enumerate(model.terms) if not repeats_a_column(term)]
         return Solution(model.keeping(shown), passes)
 

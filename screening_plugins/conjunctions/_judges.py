@@ -23,7 +23,7 @@ from screening_plugins.losses import Loss
 from screening_plugins.losses._custom import CustomLoss
 from screening_plugins.losses._loss import MIN_SHARE
 from screening_plugins.selection._defaults import TRAINER, Candidate
-from screening_plugins.selection._racing import Race
+from screening_plugins.selection._racing import Race, part_of_time
 
 COUNTS = (1, 4, 16)  # the numbers of rules that trees are tried with, beside none and all
 _MAX_ROUNDS, _L2 = 400, 3.0  # as CatBoost's defaults: about its rounds times its rate, and its ridge
@@ -52,9 +52,9 @@ class Offer(NamedTuple):
 class TreeJudge:
     """A pilot of oblivious trees, like CatBoost's but quicker."""
 
-    def __init__(self, data: Dataset, loss: Loss, n_jobs: int | None) -> None:
+    def __init__(self, data: Dataset, loss: Loss, n_jobs: int | None, deadline: float) -> None:
         self.metric = "log loss" if loss.is_log_loss else loss.name.replace("_", " ")
-        self._data, self._engine = data, choose_engine("cpu", n_jobs)
+        self._data, self._engine, self._deadline = data, choose_engine("cpu", n_jobs), deadline
         if isinstance(loss, CustomLoss):  # with the values that the search does without
             link = replace(loss.link, n_outputs=loss.n_outputs)
             loss = CustomLoss(function=loss.function, link=link, n_outputs=loss.n_outputs)
@@ -89,6 +89,7 @@ class TreeJudge:
             learning_rate=settings.learning_rate,
             max_rounds=_MAX_ROUNDS,
             bar=progress_bar(False),
+            deadline=part_of_time(self._deadline, 1 / 3),
         )
         (trial,) = race.run([Candidate(0.0)])
         (pilot,) = trial.pilots

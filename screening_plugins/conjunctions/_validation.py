@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -109,9 +110,10 @@ class Validator:
         judge: Any,
         cv: Any,
         n_jobs: int | None,
+        deadline: float,
     ) -> None:
         self._data, self._select, self._is_auto = data, select, isinstance(judge, str)
-        self._cv = N_PARTS if cv is None else cv
+        self._cv, self._deadline = N_PARTS if cv is None else cv, deadline
         is_count, is_local = isinstance(self._cv, Integral), isinstance(data.given, LocalBlock)
         if not is_count and not is_local:
             raise ValueError("With Dask input the folds are drawn on a sample, so cv must be a number.")
@@ -121,7 +123,7 @@ class Validator:
             rows, units = rows.take(sampled), units.take(sampled)
         self._rows, self._dataset = rows, rows.dataset(units)
         self._judge = (
-            TreeJudge(self._dataset, data.objective.loss, n_jobs)
+            TreeJudge(self._dataset, data.objective.loss, n_jobs, deadline)
             if self._is_auto
             else EstimatorJudge(judge, self._given)
         )
@@ -153,7 +155,7 @@ class Validator:
             scored = self._dataset.take(np.concatenate([one.held_out for one in folds[:count]]))
             without = float(np.average(np.concatenate(losses[Offer(0)]), weights=scored.weights))
             needed = min_gain * abs(without)
-            if waiting and _most(gain(max(offers))) > needed:
+            if waiting and time.monotonic() < self._deadline and _most(gain(max(offers))) > needed:
                 terms, offers = play(fold, waiting), offers + waiting
             if count == 1:
                 first_fold = self._data.problem.of_rows(replace(self._rows, fold=(fold.train, fold.held_out)))
@@ -163,6 +165,8 @@ class Validator:
             found, best = self._decide(gains, without, needed)
             verdict = verdict._replace(validation=found, n_rules=best.n_rules * found.kept)
             if self._is_auto and not (offers := [offer for offer in offers if _most(gains[offer]) > needed]):
+                break
+            if time.monotonic() >= self._deadline:
                 break
         return verdict
 

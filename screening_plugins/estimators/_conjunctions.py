@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from typing import Any
 
@@ -11,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from screening_plugins.boosting._quick_trees import QuickTrees, sampled
 from screening_plugins.conjunctions import ConjunctionFeatures
-from screening_plugins.conjunctions._columns import fit_arguments
+from screening_plugins.conjunctions._columns import fit_rules
 from screening_plugins.conjunctions._features import AMOUNT_LOSSES
 from screening_plugins.data import Schema, Table
 from screening_plugins.data._dataset import Dataset
@@ -20,13 +21,14 @@ from screening_plugins.features._candidates import count_values
 from screening_plugins.losses import Loss
 from screening_plugins.losses._custom import CustomLoss
 from screening_plugins.selection._paired import paired_gain
+from screening_plugins.selection._racing import part_of_time
 
 DISCRETE_SHARE = 0.75
 TRIAL_ROWS, TRIAL_RULES, TRIAL_BUDGET = 5000, 5, 3e7
 
 
 def fit_conjunctions(
-    template: Any, X: Any, train: Dataset, loss: Loss, n_jobs: int | None
+    template: Any, X: Any, train: Dataset, loss: Loss, n_jobs: int | None, deadline: float = math.inf
 ) -> ConjunctionFeatures:
     """Fit a copy of `template` to the task of `train`. `validate_with` needs `X`, the table as given."""
     if not isinstance(template, ConjunctionFeatures):
@@ -52,7 +54,7 @@ def fit_conjunctions(
         features.categorical_features = sorted(schema.categories)
     if features.n_jobs is None:
         features.n_jobs = n_jobs
-    features.fit(X, **fit_arguments(features, train))
+    fit_rules(features, X, train, part_of_time(deadline, 1 / 3))
     if features._fitted.schema != schema:
         raise ValueError(
             "Give categorical_features to the estimator, which passes it on to its conjunctions."
@@ -83,7 +85,7 @@ def may_need_conjunctions(data: Dataset, trees: QuickTrees, shares: np.ndarray) 
         TRIAL_RULES, validate_with=False, objective=objective, budget=TRIAL_BUDGET, n_jobs=trees.n_jobs
     )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        rules.fit(data.take(train).own_table(), **fit_arguments(rules, data.take(train)))
+        fit_rules(rules, data.take(train).own_table(), data.take(train))
     if not (columns := rules._added_columns(data.table)):
         return False
     alone = data._replace(table=Table(Schema(len(columns)), len(data.y), stored=columns))

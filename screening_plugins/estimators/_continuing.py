@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 import zlib
 from dataclasses import replace
 from itertools import takewhile
@@ -26,6 +25,7 @@ from screening_plugins.features._category_encoding import new_codes
 from screening_plugins.features._constraints import Constraints
 from screening_plugins.features._protocol import with_columns
 from screening_plugins.losses import Loss
+from screening_plugins.selection._racing import part_of_time
 from screening_plugins.trees._forest import Forest
 from screening_plugins.trees._traits import Traits
 
@@ -171,8 +171,7 @@ def _go_on_with_seen_rows(
     So a fit from scratch gives that loss and the intervals. If the earlier trees fit these rows as closely as
     it does, nothing is added.
     """
-    now = time.monotonic()
-    halfway = now + (training.deadline - now) / 2
+    halfway = part_of_time(training.deadline, 1 / 2)
     honest = replace(training, early_stopping_rounds=None, deadline=halfway).run()
     fresh, train = _record(honest, previous, training), onward.train.on_host()
     assert train.offsets is not None

@@ -18,7 +18,7 @@ from screening_plugins.boosting._deriving import KINDS, ExpressionLearner, Selec
 from screening_plugins.boosting._guard import HeldOutGain, guarded
 from screening_plugins.boosting._quick_trees import extended
 from screening_plugins.conjunctions import ConjunctionFeatures
-from screening_plugins.conjunctions._columns import fit_arguments
+from screening_plugins.conjunctions._columns import fit_rules
 from screening_plugins.conjunctions._features import AMOUNT_LOSSES
 from screening_plugins.conjunctions._fitting._dependence import in_memory
 from screening_plugins.conjunctions._fitting._rows import Given
@@ -142,7 +142,7 @@ class DerivedFeatures(ColumnAdder, BaseEstimator):
         if "conjunctions" in self.kinds and may_need_conjunctions(wide, learner.trees, shares):
             objective = "log_loss" if loss.is_log_loss else loss.name
             conjunctions = ConjunctionFeatures(objective=objective, n_jobs=self.n_jobs)
-            conjunctions.fit(wide.table, **fit_arguments(conjunctions, data))
+            fit_rules(conjunctions, wide.table, data)
         own = data.table.schema
         return self._adopt(own, selection, conjunctions, validation, shares[own.n_columns :].tolist())
 
@@ -156,7 +156,9 @@ class DerivedFeatures(ColumnAdder, BaseEstimator):
             loss, self.max_features, self.kinds, n_jobs=self.n_jobs, seed=self.random_state
         )
 
-    def _conjunctions_for_trainer(self, train: Dataset, loss: Loss) -> ConjunctionFeatures | None:
+    def _conjunctions_for_trainer(
+        self, train: Dataset, loss: Loss, deadline: float = math.inf
+    ) -> ConjunctionFeatures | None:
         """Of the user's own columns: its trees can combine the derived ones."""
         if "conjunctions" not in self.kinds or train.y.ndim > 1 or train.table.device is not None:
             return None
@@ -164,7 +166,7 @@ class DerivedFeatures(ColumnAdder, BaseEstimator):
             train.table, self._learner(loss).trees.shares(train.without_zero_weights())
         ):
             return None
-        found = fit_conjunctions(ConjunctionFeatures(), train.table, train, loss, self.n_jobs)
+        found = fit_conjunctions(ConjunctionFeatures(), train.table, train, loss, self.n_jobs, deadline)
         return found if found.rules_ else None
 
     def _read(self, given: Given) -> tuple[Dataset, Loss]:

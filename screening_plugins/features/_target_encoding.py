@@ -18,6 +18,7 @@ from screening_plugins.data._splits import N_PARTS, cross_fitting_parts
 from screening_plugins.features._category_encoding import CategoryEncoding
 from screening_plugins.features._level_effects import Effect, find_effects
 from screening_plugins.features._protocol import Learned
+from screening_plugins.native._common import count_threads
 from screening_plugins.native._levels import backfit
 
 MOST_INTERCEPTS = 24  # columns for one category; more outputs than this share them
@@ -49,10 +50,9 @@ class TargetEncoder:
         )
 
     def learn(self, data: Dataset) -> list[Learned]:
-        table, threads = data.table, Threads(self._n_threads)
-        parts = np.full(
-            table.n_rows, N_PARTS, np.uint8
-        )  # a row that is not learned from gets the last estimate
+        table, threads = data.table, Threads(count_threads(self._n_threads))
+        # A row that is not learned from gets the last estimate.
+        parts = np.full(table.n_rows, N_PARTS, np.uint8)
         parts[slice(None) if data.rows is None else data.rows] = cross_fitting_parts(
             data.units, len(data.y), self._seed
         )

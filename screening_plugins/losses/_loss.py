@@ -88,6 +88,11 @@ class Loss(ABC):
         return self
 
     @property
+    def is_custom(self) -> bool:
+        """Whether it runs the user's code."""
+        return any(part.built_in is not part for part in self.parts)
+
+    @property
     def meaning(self) -> tuple[object, ...]:
         """Equal for two losses if their margins predict the same thing."""
         return self.name, self.parameter

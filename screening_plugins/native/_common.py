@@ -1,8 +1,9 @@
 """What every wrapper needs: checked pointers, structs and a pool of threads."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -16,6 +17,9 @@ from screening_plugins.native._binding import ffi, lib
 # An object of a higher layer, such as a loss or some trees. This layer knows it only by the fields of its
 # struct in an api.h, which its attributes are named after.
 Record = Any
+
+# In a job that runs beside others: how many threads it may use just now. It raises once the job is cancelled.
+JOB_SHARE = ContextVar[Callable[[], int]]("JOB_SHARE")
 
 _C_TYPES = {
     np.dtype(np.bool_): "uint8_t[]",
@@ -52,7 +56,12 @@ def _thread_limit() -> int:
 
 
 def count_threads(n_jobs: int | None) -> int:
-    """A positive count is obeyed. None and -1 mean all that the limits allow, and -2 one fewer."""
+    """A positive count is obeyed. None and -1 mean all that the limits allow, and -2 one fewer.
+
+    A job gets its share of the fit's count. The caller's limits would not reach its thread otherwise.
+    """
+    if share := JOB_SHARE.get(None):
+        return min(n_jobs, share()) if n_jobs and n_jobs > 0 else share()
     if n_jobs is None:
         return _thread_limit()
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, int | np.integer) or n_jobs == 0:

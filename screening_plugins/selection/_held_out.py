@@ -35,7 +35,7 @@ class HeldOutRows:
     @property
     def floor(self) -> float:
         """The loss of exact predictions. NaN for the user's own loss."""
-        if not self._folds or any(part.built_in is not part for part in self._loss.parts):
+        if not self._folds or self._loss.is_custom:
             return math.nan
         if not self._loss.has_log_link:
             return 0.0
@@ -96,11 +96,15 @@ class HeldOutRows:
         return best
 
     def _learning_outputs(self, start: np.ndarray, whole: np.ndarray) -> np.ndarray:
-        """Targets and quantiles stop together, though a constant may suit one of them best."""
+        """Targets and quantiles stop together, though a constant may suit one of them best.
+
+        A scorer may overlook an output, so the loss must agree.
+        """
         if len(self._loss.parts) == 1:
             return np.ones(len(whole), bool)
-        score, each = self.score(whole), np.eye(len(whole), dtype=bool)[:, :, None]
-        return np.array([not self.score(np.where(is_one, start, whole)) >= score for is_one in each])
+        loss, score, each = self.loss(whole), self.score(whole), np.eye(len(whole), dtype=bool)[:, :, None]
+        without = (np.where(is_one, start, whole) for is_one in each)
+        return np.array([not (self.loss(one) <= loss and self.score(one) >= score) for one in without])
 
     def _pooled(self, measure: Callable[..., float], margins: np.ndarray) -> float:
         parts = zip(self.by_fold(margins), self._folds, strict=True)

@@ -33,6 +33,12 @@ UNPILOTED = 3.0  # rounds times the learning rate, on a table too small for a pi
 TIE_BREAK = 1e-4  # the weight of the loss beside a score, which may be flat over many rounds
 
 
+def part_of_time(deadline: float, share: float) -> float:
+    """The deadline of a step that may take this share of the time that is left."""
+    now = time.monotonic()
+    return now + share * (deadline - now)
+
+
 @dataclass(kw_only=True)
 class Race(Generic[P]):
     start_pilot: Callable[[Candidate, Fold], AbstractContextManager[P]]
@@ -66,11 +72,18 @@ class Race(Generic[P]):
             self.trials = [Trial(candidates[0]._replace(threshold=0.0), [], 1)]
             return self.trials
         self._started = time.monotonic()
-        self._advance([self._enter(candidate) for candidate in candidates])
-        self._try_bolder()
-        for trial in self.trials:
-            trial.resources.close()
+        try:
+            self._advance([self._enter(candidate) for candidate in candidates])
+            self._try_bolder()
+        finally:  # a traceback would keep their threads and GPU memory
+            for trial in self.trials:
+                trial.resources.close()
         best = self.trials[0]
+        if best.criterion.least() == math.inf and best.losses.least() < best.losses.initial:
+            raise ValueError(
+                "scoring is NaN on the held-out rows after every round, so it cannot tell when to stop. They "
+                "may lack a class: choose another scorer, or pass validation rows that it can score."
+            )
         if not best.criterion.least() < best.criterion.initial:
             best.candidate = best.candidate._replace(threshold=NOTHING_PASSES, subsample=1.0)
             best.best_rounds, best.has_stopped, self.trials = 0, True, [best]

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from inspect import signature
 from typing import Any
 
 import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import get_scorer
 
 from screening_plugins.losses import Loss, _outputs
@@ -61,12 +64,24 @@ class Scorer:
         if weights is not None and not self._takes_weights:
             rows = self._repeated_rows(weights)
             margins, y, weights = margins[:, rows], y[rows], None
-        options = {} if weights is None else {"sample_weight": weights}
         try:
-            with config_context(enable_metadata_routing=False, skip_parameter_validation=True):
-                return float(self._scorer(self._model, _Margins(margins), y, **options))
+            return self._score(self._model, margins, y, weights)
         except (ValueError, AttributeError) as error:
+            # Metrics of probabilities refuse a class that is too rare to have a held-out row.
+            if self._classes is not None and 1 < (seen := np.isin(self._classes, y)).sum() < len(seen):
+                margins = margins[seen] if seen.sum() > 2 else np.diff(margins[seen], axis=0)
+                with suppress(ValueError, AttributeError):
+                    return self._score(_Classifier(self._classes[seen]), margins, y, weights)
             raise ValueError(f"scoring={self._scoring!r} cannot score this model: {error}") from error
+
+    def _score(self, model: Any, margins: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
+        options = {} if weights is None else {"sample_weight": weights}
+        with (
+            config_context(enable_metadata_routing=False, skip_parameter_validation=True),
+            # The first rounds predict one class, and so have no precision.
+            warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning),
+        ):
+            return float(self._scorer(model, _Margins(margins), y, **options))
 
     def _repeated_rows(self, weights: np.ndarray) -> np.ndarray:
         """A row that stands for its copies has their number as its weight."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from threading import Lock
@@ -159,7 +159,7 @@ class CEngine:
     find_bins = staticmethod(find_bins)
 
     def __init__(self, n_jobs: int | None = None) -> None:
-        self.n_threads, self._is_cancelled = count_threads(n_jobs), False
+        self.n_threads = count_threads(n_jobs)
         self._threads, self._sessions, self._lock = Threads(self.n_threads), set[CSession](), Lock()
         # Open sessions on the same rows share their bins. Those of the latest table with folds outlive them.
         self._shared = WeakValueDictionary[tuple[int, ...], _SharedBins]()
@@ -202,11 +202,8 @@ class CEngine:
         return found
 
     def _share(self) -> int:
-        if self._is_cancelled:
-            raise CancelledError
         return self._threads.share
 
     def _cancel(self) -> None:
-        self._is_cancelled = True
         for session in self._sessions.copy():
             session.cancel()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -40,8 +41,9 @@ def fit_newton(
     rules_per_pass: int,
     l2: float | None,
     is_free: Callable[[Term], bool] = lambda term: False,
+    deadline: float = math.inf,
 ) -> Solution:
-    """Select up to `max_rules` rules, and up to as many again that `is_free`."""
+    """Select up to `max_rules` rules, and up to as many again that `is_free`. One pass always runs."""
 
     def room(model: Model) -> int:
         return max_rules - len(model.terms[1:]) + min(sum(map(is_free, model.terms[1:])), max_rules)
@@ -57,6 +59,8 @@ def fit_newton(
     with tqdm(total=max_rules, unit="rule", disable=None, leave=False, delay=1) as progress:
         while True:
             model = point.model
+            if passes and time.monotonic() >= deadline:
+                return Solution(point.model, passes)
             if limit := min(rules_per_pass, room(model)):
                 certificate, pool = oracle.newton(point, ridge.usual, pool_size)
                 passes.append(Pass(model, certificate, risk.objective.part))
