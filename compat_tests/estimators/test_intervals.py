@@ -161,7 +161,9 @@ def test_several_targets_get_an_interval_each():
 
 def test_a_wide_sparse_table_gets_intervals():
     X, y = uneven(3000, 0)
-    X = scipy.sparse.hstack([scipy.sparse.random_array((3000, 200), density=0.01, rng=0), X], format="csr")
+    X = scipy.sparse.hstack(
+        [scipy.sparse.random_array((3000, 200), density=0.01, random_state=0), X], format="csr"
+    )
     bounds = ScreeningRegressor(**BRIEF).fit(X[:1000], y[:1000]).predict_interval(X[1000:])
     assert_allclose(covered(bounds, y[1000:]), 0.9, atol=0.04)
 
