@@ -1,64 +1,59 @@
-"""Ratios of one contender's figures to each other's, on the splits that both have finished."""
+"""The accuracy benchmark's tables and picture. Every mean over the tables is geometric."""
+
+from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib import rc_context
+from matplotlib.figure import Figure
 from scipy.stats import gmean
 
-from benchmarks._contenders import CONTENDERS
+from benchmarks._contenders import CONTENDERS, OURS
 
-Row = dict[str, object]
-COSTS = {
-    "Fit time": "fit_seconds",
-    "Leaves": "leaves",
-    "Prediction time": "predict_seconds",
-    "One row's time": "predict_one_seconds",
-}
-
-
-def ratios(results: pd.DataFrame, subject: str, rival: str, figure: str = "loss") -> pd.Series:
-    """For each table, the geometric mean over shared splits of the subject's figure to the rival's."""
-    figures = results.set_index(["table", "split"])
-    top, bottom = (figures.loc[figures["contender"] == name, figure] for name in (subject, rival))
-    return np.exp(np.log((top / bottom).dropna()).groupby("table").mean())
+HEADLINE = [
+    ("xgboost-callback", "xgboost-early"),
+    ("lightgbm-callback", "lightgbm-early"),
+    ("trainer", "catboost"),
+    ("features", "tuned"),
+]
+OTHERS = [("trainer", peer) for peer in ("lightgbm-early", "chimeraboost", "tuned", "unscreened")]
+BASELINE = "lightgbm-early"
 
 
-def _rivals(results: pd.DataFrame, subject: str) -> dict[str, str]:
-    """The title of each contender that shares a split with the subject, the strongest first."""
-    losses = {name: ratios(results, subject, name) for name in results["contender"].unique()}
-    names = [name for name, loss in losses.items() if name != subject and len(loss)]
-    names.sort(key=lambda name: -losses[name].median())
-    return {name: CONTENDERS[name].title if name in CONTENDERS else name for name in names}
-
-
-def _significant(ratio: float) -> str:
-    return np.format_float_positional(ratio, precision=2, fractional=False, trim="-")
-
-
-def summary(results: pd.DataFrame, subject: str = "trainer") -> list[Row]:
-    """A row for each rival. Below 1, the subject is better. Costs are geometric means over the tables."""
-    rows = []
-    for rival, title in _rivals(results, subject).items():
-        loss = ratios(results, subject, rival)
-        costs = {label: ratios(results, subject, rival, figure) for label, figure in COSTS.items()}
-        rows.append(
-            {
-                "Against": title,
-                "Median loss": f"{loss.median():.3f}",
-                "Worst table": f"{loss.max():.3f} ({loss.idxmax()})",
-                "Geometric mean": f"{gmean(loss):.3f}",
-                "Tables won": f"{(loss < 1).sum()} of {len(loss)}",
-            }
-            | {label: _significant(gmean(cost)) if len(cost) else None for label, cost in costs.items()}
-        )
+def pairs(results: pd.DataFrame, chosen: Iterable[tuple[str, str]]) -> list[dict[str, str]]:
+    """A row for each pair of contenders, on the tables that both have finished."""
+    rows, figures = [], results.pivot(index="table", columns="contender")
+    for pair in chosen:
+        losses = figures["loss"].reindex(columns=pair).dropna()
+        if len(losses):
+            ratios = losses[pair[0]] / losses[pair[1]]
+            own, peer = gmean(figures["fit_seconds"].loc[losses.index, list(pair)].astype(float))
+            rows.append(
+                {"Ours": CONTENDERS[pair[0]].title, "Peer": CONTENDERS[pair[1]].title}
+                | {"Test loss": f"{gmean(ratios) - 1:+.1%}", "Worst table": f"{ratios.max() - 1:+.1%}"}
+                | {"CPU seconds": f"{own:.2g}", "Peer's seconds": f"{peer:.2g}"}
+            )
     return rows
 
 
-def by_table(results: pd.DataFrame, subject: str = "trainer") -> list[Row]:
-    """The subject's own figures on each table, as means over the splits, then its loss over each rival's."""
-    own = results[results["contender"] == subject].groupby("table")[["loss", "fit_seconds", "leaves"]].mean()
-    losses = {rival: ratios(results, subject, rival) for rival in _rivals(results, subject)}
-    return [
-        {"Table": table, "Loss": loss, "Fit, s": f"{seconds:.2f}", "Leaves": f"{leaves:,.0f}"}
-        | {rival: f"{ratio[table]:.3f}" if table in ratio else None for rival, ratio in losses.items()}
-        for table, loss, seconds, leaves in own.itertuples()
-    ]
+def draw(results: pd.DataFrame, path: Path) -> None:
+    figures = results.pivot(index="table", columns="contender", values=["loss", "fit_seconds"])
+    changes = 100 * np.expm1(np.log(figures["loss"].div(figures["loss", BASELINE], axis=0)).mean())
+    seconds = np.exp(np.log(figures["fit_seconds"]).mean())
+    figure = Figure(figsize=(8, 4.2), layout="constrained")
+    axes = figure.subplots()
+    for name in changes.index.drop("unscreened", errors="ignore"):
+        colour, point = "#0b62c4" if name in OURS else "#666666", (seconds[name], changes[name])
+        axes.plot(*point, "o", color=colour)
+        axes.annotate(
+            CONTENDERS[name].title, point, (6, -3), textcoords="offset points", color=colour, size=9
+        )
+    axes.set(xscale="log", xlim=(seconds.min() / 1.5, seconds.max() * 12))
+    axes.set(xlabel="CPU seconds to fit", ylabel="Test loss beside LightGBM, stopped early")
+    axes.set_title("Lower and further left is better. This package is blue.", loc="left", size=10)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_major_formatter("{x:g}%")
+    axes.spines[["top", "right"]].set_visible(False)
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "fixed"}):  # text stays text, and reruns agree
+        figure.savefig(path, metadata={"Date": None})

@@ -1,6 +1,5 @@
 """The contenders of the accuracy benchmark. Each runs on one thread, and handles categories itself."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,6 +11,8 @@ from scipy.stats import loguniform, randint, uniform
 from sklearn.model_selection import KFold, ParameterSampler, StratifiedKFold
 
 from benchmarks._splits import Rows
+from screening_plugins import ScreeningClassifier, ScreeningRegressor
+from screening_plugins.selection._defaults import TRAINER
 
 MAX_ROUNDS = 10_000
 PATIENCE = 50
@@ -38,12 +39,11 @@ INTEGER_SETTINGS = ("num_leaves", "min_child_samples", "min_data_per_group", "ma
 
 
 class Contender(NamedTuple):
-    """`encode` gives a table the form that the library asks for. Neither it nor `count_leaves` is timed."""
+    """`encode` gives a table the form that the library asks for, and is not timed."""
 
     title: str
     package: str
     fit: Callable[[Rows], Any]
-    count_leaves: Callable[[Any], int] | None = None
     encode: Callable[[pd.DataFrame], Any] = lambda X: X
     compiles: bool = False  # at run time, so the first fit on a table is not the one to time
 
@@ -52,34 +52,35 @@ def predict(model: Any, X: Any, n_classes: int) -> np.ndarray:
     return model.predict_proba(X) if n_classes else model.predict(X)
 
 
-def trainer(**settings: Any) -> Contender:
-    """This package's trainer, at its defaults but for `settings`."""
-
-    def fit(train: Rows) -> Any:
-        from screening_plugins import ScreeningClassifier, ScreeningRegressor
-
-        estimator = ScreeningClassifier if train.n_classes else ScreeningRegressor
-        return estimator(n_jobs=1, progress=False, **settings).fit(train.X, train.y)
-
-    def count_leaves(model: Any) -> int:
-        return int(pd.DataFrame(model.node_diagnostics())["is_leaf"].sum())
-
-    return Contender("The trainer", "screening_plugins", fit, count_leaves)
+def _trainer(train: Rows, **settings: Any) -> Any:
+    estimator = ScreeningClassifier if train.n_classes else ScreeningRegressor
+    return estimator(n_jobs=1, progress=False, **settings).fit(train.X, train.y)
 
 
 def _unscreened(train: Rows) -> Any:
     """The same pilots, blend, pruning and refit, at a threshold of zero."""
-    from screening_plugins.selection._defaults import TRAINER, Shape
+    shapes = {name: shape._replace(threshold=0.0) for name, shape in TRAINER.shapes.items()}
+    with patch.dict(TRAINER.shapes, shapes):
+        return _trainer(train)
 
-    with patch.dict(TRAINER.shapes, {name: Shape(0.0, shape) for name, (_, shape) in TRAINER.shapes.items()}):
-        return trainer().fit(train)
+
+def _lightgbm(train: Rows, **settings: Any) -> Any:
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    return (LGBMClassifier if train.n_classes else LGBMRegressor)(n_jobs=1, verbose=-1, **settings)
+
+
+def _lightgbm_callback(train: Rows) -> Any:
+    from screening_plugins.lightgbm import ScreeningCallback
+
+    return _lightgbm(train, n_estimators=MAX_ROUNDS).fit(train.X, train.y, callbacks=[ScreeningCallback()])
 
 
 def fit_lightgbm(train: Rows, validation: Rows | None = None, **settings: Any) -> Any:
     """With validation rows, it stops early on them and keeps its best round."""
-    from lightgbm import LGBMClassifier, LGBMRegressor, early_stopping
+    from lightgbm import early_stopping
 
-    model = (LGBMClassifier if train.n_classes else LGBMRegressor)(n_jobs=1, verbose=-1, **settings)
+    model = _lightgbm(train, **settings)
     if validation is None:
         return model.fit(train.X, train.y)
     stop = early_stopping(max(PATIENCE, round(1 / model.learning_rate)), verbose=False)
@@ -95,10 +96,6 @@ def _bagged_and_refitted(train: Rows) -> Any:
     bag = {"subsample": 0.7, "subsample_freq": 1}
     rounds = _stopped_early(train, **bag).best_iteration_
     return fit_lightgbm(train, n_estimators=round(REFIT_ROUNDS * rounds), **bag)
-
-
-def _lightgbm_leaves(model: Any) -> int:
-    return sum(map(int, re.findall(r"^num_leaves=(\d+)$", model.booster_.model_to_string(), re.MULTILINE)))
 
 
 def greedy_weights(predictions: list[np.ndarray], loss: Callable[[np.ndarray], float]) -> np.ndarray:
@@ -138,19 +135,26 @@ class TunedEnsemble:
 
     predict_proba = predict
 
-    def count_leaves(self) -> int:
-        return sum(_lightgbm_leaves(model) for _, model in self.members)
 
-
-def _xgboost(train: Rows) -> Any:
+def _xgboost(train: Rows, **settings: Any) -> Any:
     from xgboost import XGBClassifier, XGBRegressor
 
     estimator = XGBClassifier if train.n_classes else XGBRegressor
-    return estimator(n_jobs=1, enable_categorical=True).fit(train.X, train.y)
+    return estimator(
+        n_estimators=MAX_ROUNDS, learning_rate=0.1, n_jobs=1, enable_categorical=True, **settings
+    )
 
 
-def _xgboost_leaves(model: Any) -> int:
-    return sum(tree.count("leaf=") for tree in model.get_booster().get_dump())
+def _xgboost_stopped_early(train: Rows) -> Any:
+    kept, held_out = train.split(VALIDATION_SHARE, 0)
+    model = _xgboost(train, early_stopping_rounds=PATIENCE)
+    return model.fit(kept.X, kept.y, eval_set=[(held_out.X, held_out.y)], verbose=False)
+
+
+def _xgboost_callback(train: Rows) -> Any:
+    from screening_plugins.xgboost import ScreeningCallback
+
+    return _xgboost(train, callbacks=[ScreeningCallback()]).fit(train.X, train.y)
 
 
 def _missing_as_a_level(X: pd.DataFrame) -> pd.DataFrame:
@@ -167,15 +171,7 @@ def _catboost(train: Rows) -> Any:
 
     estimator = CatBoostClassifier if train.n_classes else CatBoostRegressor
     model = estimator(thread_count=1, verbose=False, allow_writing_files=False)
-    model.fit(train.X, train.y, cat_features=_category_indices(train.X))
-    # Prediction has a thread count of its own.
-    method = "predict_proba" if train.n_classes else "predict"
-    setattr(model, method, partial(getattr(model, method), thread_count=1))
-    return model
-
-
-def _catboost_leaves(model: Any) -> int:
-    return int(model.get_tree_leaf_counts().sum())
+    return model.fit(train.X, train.y, cat_features=_category_indices(train.X))
 
 
 def _chimeraboost(train: Rows) -> Any:
@@ -187,19 +183,20 @@ def _chimeraboost(train: Rows) -> Any:
 
 
 OURS = {
-    "trainer": trainer(),
-    "unscreened": trainer()._replace(title="The trainer, screening off", fit=_unscreened),
-}
-# Cheapest first, so that a run that is cut short has covered the most.
-PEERS = {
-    "lightgbm-early": Contender("LightGBM, stopped early", "lightgbm", _stopped_early, _lightgbm_leaves),
-    "lightgbm": Contender("LightGBM, defaults", "lightgbm", fit_lightgbm, _lightgbm_leaves),
-    "xgboost": Contender("XGBoost, defaults", "xgboost", _xgboost, _xgboost_leaves),
-    "lightgbm-refit": Contender(
-        "LightGBM, bagged, stopped early, refitted", "lightgbm", _bagged_and_refitted, _lightgbm_leaves
+    "lightgbm-callback": Contender("LightGBM with the callback", "lightgbm", _lightgbm_callback),
+    "xgboost-callback": Contender("XGBoost with the callback", "xgboost", _xgboost_callback),
+    "trainer": Contender("The trainer", "screening_plugins", _trainer),
+    "features": Contender(
+        "The trainer with features", "screening_plugins", partial(_trainer, features="auto")
     ),
-    "catboost": Contender("CatBoost, defaults", "catboost", _catboost, _catboost_leaves, _missing_as_a_level),
-    "chimeraboost": Contender("ChimeraBoost, defaults", "chimeraboost", _chimeraboost, compiles=True),
-    "tuned": Contender("Tuned LightGBM ensemble", "lightgbm", TunedEnsemble, TunedEnsemble.count_leaves),
+    "unscreened": Contender("The trainer, screening off", "screening_plugins", _unscreened),
+}
+PEERS = {
+    "lightgbm-early": Contender("LightGBM, stopped early", "lightgbm", _stopped_early),
+    "xgboost-early": Contender("XGBoost, stopped early", "xgboost", _xgboost_stopped_early),
+    "lightgbm-refit": Contender("LightGBM, bagged and refitted", "lightgbm", _bagged_and_refitted),
+    "catboost": Contender("CatBoost's defaults", "catboost", _catboost, _missing_as_a_level),
+    "chimeraboost": Contender("ChimeraBoost's defaults", "chimeraboost", _chimeraboost, compiles=True),
+    "tuned": Contender("LightGBM, tuned and ensembled", "lightgbm", TunedEnsemble),
 }
 CONTENDERS = OURS | PEERS

@@ -4,23 +4,6 @@ import numpy as np
 from scipy.special import expit
 
 ACTIVE = 7
-N_BITS = 4
-
-
-def paper_problem(n_rows: int, n_gates: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Gates and 0/1 labels shaped like the sparse problem of "Certified Candidate Search".
-
-    The paper gives only its sizes. Here gates 0 to 3 are fair bits, gates 4 to 7 their complements, and
-    three of the others are drawn uniformly, which matches its count of supported terms.
-    """
-    random = np.random.default_rng(seed)
-    bits = random.random((n_rows, N_BITS)) < 0.5
-    gates = np.zeros((n_rows, n_gates), dtype=bool)
-    gates[:, : 2 * N_BITS] = np.hstack([bits, ~bits])
-    for row in gates:
-        row[2 * N_BITS + random.choice(n_gates - 2 * N_BITS, ACTIVE - N_BITS, replace=False)] = True
-    labels = bits[:, 0] & (bits[:, 1] | (bits[:, 2] & bits[:, 3]))
-    return gates, labels.astype(np.int64)
 
 
 def planted_rules(

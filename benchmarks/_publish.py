@@ -1,4 +1,4 @@
-"""Keeps a benchmark's raw rows, and rewrites its table in the docs from them."""
+"""Keeps a benchmark's raw rows, and rewrites its table in the manual from them."""
 
 import json
 import os
@@ -33,16 +33,22 @@ def markdown_table(rows: Rows) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def pages() -> list[Path]:
+    return [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def block(name: str) -> str:
+    """What stands between `<!-- NAME -->` and `<!-- /NAME -->` in the manual."""
+    record = json.loads((RESULTS / f"{name}.json").read_bytes())
+    return f"{markdown_table(record['table'])}\n\n`{record['command']}` on {record['hardware']}.\n"
+
+
 def publish(name: str, table: Rows, command: str, *, raw: Rows = (), hardware: str | None = None) -> None:
-    """Write results/NAME.json, and fill the lines between `<!-- NAME -->` and `<!-- /NAME -->` in docs/."""
-    hardware = hardware or this_machine()
-    record = {"command": command, "hardware": hardware, "table": table, "raw": raw}
+    """Write results/NAME.json, and rewrite the table of that name in the README or docs/."""
+    record = {"command": command, "hardware": hardware or this_machine(), "table": table, "raw": raw}
     (RESULTS / f"{name}.json").write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
-    block = f"{markdown_table(table)}\n\n`{command}` on {hardware}."
-    print(block)
-    for page in (ROOT / "docs").rglob("*.md"):
+    print(block(name))
+    for page in pages():
         before, opening, rest = page.read_text(encoding="utf-8").partition(f"<!-- {name} -->\n")
         if opening:
-            page.write_text(
-                before + opening + block + "\n" + rest[rest.index(f"<!-- /{name} -->") :], "utf-8"
-            )
+            page.write_text(before + opening + block(name) + rest[rest.index(f"<!-- /{name} -->") :], "utf-8")

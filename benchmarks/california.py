@@ -14,7 +14,7 @@ import screening_plugins
 from benchmarks._publish import publish
 from benchmarks._tables import load_table
 
-SEEDS = range(3)
+SEEDS, TREES = range(3), ("oblivious", "non_oblivious")
 CONTENDERS = {
     "ibu-boost": (ibu_boost.ScreeningBooster, {}),
     "screening-plugins": (screening_plugins.ScreeningBooster, {"n_jobs": 1}),
@@ -35,25 +35,19 @@ def quick_start(package, tree_type, X, y, seed):
         "trees": tree_type,
         "seed": seed,
         "rmse": root_mean_squared_error(y_test, model.predict(X_test)),
-        "accept_rate": float(model.mean_accept_rate()),
         "seconds": seconds,
     }
 
 
-def summarise(raw, package, tree_type):
-    def mean(figure, of=package):
+def summarise(raw, tree_type):
+    def mean(figure, package):
         return float(
-            np.mean([run[figure] for run in raw if (run["package"], run["trees"]) == (of, tree_type)])
+            np.mean([run[figure] for run in raw if (run["package"], run["trees"]) == (package, tree_type)])
         )
 
-    return {
-        "Trees": tree_type,
-        "Package": package,
-        "Test RMSE": mean("rmse"),
-        "Mean accept rate": mean("accept_rate"),
-        "Fit, CPU seconds": mean("seconds"),
-        "Times faster": mean("seconds", of="ibu-boost") / mean("seconds"),
-    }
+    ours, theirs = "screening-plugins", "ibu-boost"
+    row = {"Trees": tree_type, "RMSE": mean("rmse", ours), "ibu-boost's": mean("rmse", theirs)}
+    return row | {"Times as fast": round(mean("seconds", theirs) / mean("seconds", ours))}
 
 
 def main():
@@ -67,10 +61,10 @@ def main():
     else:
         table = load_table(folder, "california_housing")
         X, y = np.ascontiguousarray(table.X, float), table.y
-    cases = [(package, trees) for trees in ("oblivious", "non_oblivious") for package in CONTENDERS]
+    cases = [(package, trees) for trees in TREES for package in CONTENDERS]
     with threadpool_limits(1):
         raw = [quick_start(*case, X, y, seed) for seed in SEEDS for case in cases]
-    table = [summarise(raw, *case) for case in cases]
+    table = [summarise(raw, trees) for trees in TREES]
     publish("california", table, "python -m benchmarks.california --data DIR", raw=raw)
 
 

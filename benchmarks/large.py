@@ -1,4 +1,4 @@
-"""The default trainer against LightGBM stopped early, on tables of 100,000 rows and more."""
+"""The default trainer against LightGBM stopped early, on large tables."""
 
 import argparse
 import multiprocessing
@@ -15,7 +15,7 @@ from benchmarks._speed_problem import generate, generate_test
 from benchmarks._splits import Rows, load_split
 
 PROGRAM = "python -m benchmarks.large"
-REAL_TABLES = "diabetes130us_visits", "give_me_some_credit", "nyc_flights"
+REAL_TABLES = "give_me_some_credit", "nyc_flights"
 N_FEATURES = 32
 
 
@@ -41,18 +41,16 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="a folder of Parquet tables")
     options, rows = parser.parse_args(), []
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        for table in (*REAL_TABLES, 1_000_000, 10_000_000):
+        for table in (*REAL_TABLES, 1_000_000):
             n_rows, loss, seconds, peak = pool.submit(_measure, "trainer", options.data, table).result()
             peer = pool.submit(_measure, "lightgbm-early", options.data, table).result()
             rows.append(
                 {
                     "Table": table if isinstance(table, str) else f"Generated, {N_FEATURES} columns",
                     "Rows": f"{n_rows:,}",
-                    "Fit, s": f"{seconds:.1f}",
-                    "Peak, MB": f"{peak:,.0f}",
-                    "Loss to LightGBM": f"{loss / peer[1]:.3f}",
-                    "Time to LightGBM": f"{seconds / peer[2]:.2f}",
-                    "Memory to LightGBM": f"{peak / peer[3]:.2f}",
+                    "Test loss": f"{loss / peer[1] - 1:+.1%}",
+                    "CPU seconds": f"{seconds:.1f} ({peer[2]:.1f})",
+                    "Peak MB": f"{peak:,.0f} ({peer[3]:,.0f})",
                 }
             )
             print(rows[-1], flush=True)

@@ -7,6 +7,7 @@ import argparse
 import math
 import signal
 import time
+import timeit
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -15,9 +16,8 @@ import numpy as np
 import pandas as pd
 import pysubgroup
 
-from benchmarks._publish import publish
+from benchmarks._publish import markdown_table
 from benchmarks._tables import load_table
-from benchmarks.search_oracle import milliseconds
 from benchmarks.search_tables import first_and_late_residuals, logistic_derivatives, table_gates
 from screening_plugins.conjunctions import best_conjunction
 
@@ -101,7 +101,7 @@ def time_peer(gates: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | N
 
 def compare(gates: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> dict[str, object]:
     search = partial(best_conjunction, gates, gradients, DEGREE, hessians=hessians, n_jobs=1)
-    found, ours = search(), milliseconds(search, 0.5)
+    found, ours = search(), 1e3 * min(timeit.repeat(search, timer=time.process_time, number=10)) / 10
     assert found.optimal
     peer = time_peer(gates, gradients, hessians, float(found.score))
     qualifier, peer = ("over ", 1e3 * PEER_SECONDS) if math.isinf(peer) else ("", peer)
@@ -126,7 +126,7 @@ def main() -> None:
         for name, residuals in first_and_late_residuals(sample).items()
         for score, hessians in (("Newton", logistic_derivatives(residuals)[1]), ("correlation", None))
     ]
-    publish("search_pysubgroup", table, "python -m benchmarks.search_pysubgroup --data DIR")
+    print(markdown_table(table))
 
 
 if __name__ == "__main__":

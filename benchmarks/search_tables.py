@@ -16,7 +16,7 @@ from screening_plugins.conjunctions._search._searcher import Searcher
 from screening_plugins.data import read_table
 
 COMMAND = "python -m benchmarks.search_tables --data DIR"
-TABLES = ("adult", "bank_marketing", "magic_gamma", "kr_vs_kp", "spambase")
+TABLES = ("adult", "magic_gamma", "spambase")
 POOL_SIZE = 100
 
 
@@ -43,13 +43,13 @@ def time_query(gates: Gates, gradients: np.ndarray, hessians: np.ndarray) -> dic
     start = time.process_time()
     found, _ = Searcher(gates, 3, n_jobs=1).search(gradients, hessians, pool_size=POOL_SIZE)
     searched = time.process_time()
+    assert found.optimal
     assert check(found, gates, gradients, hessians)
     return {
         "rows": gates.n_rows,
         "gates": gates.n_gates,
-        "optimal": found.optimal,
-        "search s": searched - start,
-        "check s": time.process_time() - searched,
+        "search": searched - start,
+        "check": time.process_time() - searched,
     }
 
 

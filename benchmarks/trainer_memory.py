@@ -1,6 +1,5 @@
-"""Peak memory and CPU time a round beside LightGBM's, each fit in a fresh process. Needs Linux."""
+"""Peak memory and CPU time beside LightGBM's, each fit in a fresh process. Needs Linux."""
 
-import argparse
 import re
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -17,11 +16,9 @@ from benchmarks._speed_problem import BINS, DEPTH, L2, LEARNING_RATE, generate, 
 
 COMMAND = "python -m benchmarks.trainer_memory"
 HASHED_COLUMNS, WORDS_A_ROW, TELLING_WORDS, TEST_ROWS = 2**18, 50, 2000, 20_000
-# The kind of table, its rows, the least rows in a leaf, and the rounds.
-CASES = {
-    "dense": [("dense", 100_000, 20, 30), ("dense", 1_000_000, 20, 30)],
-    "sparse": [("text", 20_000, 20, 100), ("text", 50_000, 20, 100)],
-}
+LEAF_ROWS = 20
+# The kind of table, its rows, and the rounds.
+CASES = {"1,000,000 x 32": ("dense", 1_000_000, 30), "20,000 x 262,144, sparse": ("text", 20_000, 100)}
 
 
 def megabytes(field):
@@ -39,49 +36,37 @@ def generate_text(n_rows, seed):
     return X, rng.random(n_rows) < expit(X @ effects)
 
 
-def measure(contender, kind, n_rows, leaf_rows, rounds):
-    """The peak MB beyond the input, the CPU seconds of the fit and of a later round, and the test loss."""
+def measure(contender, kind, n_rows, rounds):
+    """The peak MB beyond the input, the CPU seconds of the fit, and the test loss."""
     if kind == "dense":
         train, test = generate(n_rows, 32, 0), generate_test(32)
     else:
         train, test = generate_text(n_rows, 1), generate_text(TEST_ROWS, 2)
     if contender == "ours":
-        model = ours("non_oblivious", 1).set_params(min_samples_leaf=leaf_rows)
+        model = ours("non_oblivious", 1).set_params(min_samples_leaf=LEAF_ROWS)
     else:
-        shape = {"max_depth": DEPTH, "num_leaves": 2**DEPTH, "min_child_samples": leaf_rows, "max_bin": BINS}
+        shape = {"max_depth": DEPTH, "num_leaves": 2**DEPTH, "min_child_samples": LEAF_ROWS, "max_bin": BINS}
         model = lightgbm.LGBMClassifier(
             **shape, learning_rate=LEARNING_RATE, reg_lambda=L2, n_jobs=1, verbose=-1
         )
 
-    def seconds(n_rounds):
-        start = time.process_time()
-        model.set_params(n_estimators=n_rounds).fit(*train)
-        return time.process_time() - start
-
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak to the present size
-    before, whole = megabytes("VmRSS"), seconds(rounds)
-    peak, loss = megabytes("VmHWM") - before, log_loss(test[1], model.predict_proba(test[0]))
-    return peak, whole, 1000 * (whole - seconds(1)) / (rounds - 1), float(loss)
+    before, start = megabytes("VmRSS"), time.process_time()
+    model.set_params(n_estimators=rounds).fit(*train)
+    seconds, peak = time.process_time() - start, megabytes("VmHWM") - before
+    return round(peak), seconds, float(log_loss(test[1], model.predict_proba(test[0])))
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=CASES)
-    part, rows = parser.parse_args().part, []
+    rows = []
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        for case in CASES[part]:
-            for contender in ("ours", "LightGBM"):
-                figures = pool.submit(measure, contender, *case).result()
-                rows.append(
-                    {
-                        "Rows": f"{case[1]:,}",
-                        "Least rows a leaf": case[2],
-                        "Rounds": case[3],
-                        "Model": contender,
-                    }
-                    | dict(zip(("Peak, MB", "Fit, s", "A round, ms", "Loss"), figures, strict=True))
-                )
-    publish(f"trainer-{part}", rows, f"{COMMAND} {part}")
+        for name, case in CASES.items():
+            own, peer = (pool.submit(measure, who, *case).result() for who in ("ours", "LightGBM"))
+            rows.append(
+                {"Table": name, "Peak MB": own[0], "LightGBM's MB": peer[0]}
+                | {"LightGBM": f"{peer[1] / own[1]:.1f}x, {peer[2] / own[2] - 1:+.1%}"}
+            )
+    publish("trainer_memory", rows, COMMAND)
 
 
 if __name__ == "__main__":

@@ -24,16 +24,14 @@ def main():
     rows = []
     for n_rows, n_features in SHAPES.values():
         tables = generate(n_rows, n_features, 0), generate_test(n_features)
+        rows.append({"Table": f"{n_rows:,} x {n_features}"})
         for tree_type in ("non_oblivious", "oblivious"):
             our_seconds, our_loss = measure(ours(tree_type, 1), *tables)
+            rows[-1].setdefault("CPU seconds", our_seconds)
             for name, peer in peers(tree_type, 1).items():
                 seconds, loss = measure(peer, *tables)
-                rows.append(
-                    {"Table": f"{n_rows:,} x {n_features}", "Peer": name}
-                    | {"Ours, s": our_seconds, "Peer, s": seconds, "Times faster": seconds / our_seconds}
-                    | {"Our loss": our_loss, "Peer's loss": loss}
-                )
-    publish("trainer-fit", rows, "python -m benchmarks.trainer_speed")
+                rows[-1][name] = f"{seconds / our_seconds:.1f}x, {loss / our_loss - 1:+.1%}"
+    publish("trainer_speed", rows, "python -m benchmarks.trainer_speed")
 
 
 if __name__ == "__main__":

@@ -164,17 +164,13 @@ def summarise(raw):
     means = pd.DataFrame(raw).groupby(["table", "task"], sort=False).mean()
     ratios = (means["loss"] / means["peer_loss"]).unstack(sort=False)
     ratios["Interval score"] = (means["score"] / means["peer_score"]).groupby("table").mean()
-    seconds = np.log(means["seconds"] / means["peer_seconds"]).groupby("task").mean()
-    table = pd.concat(
-        [
-            ratios,
-            pd.DataFrame([np.exp(np.log(ratios).mean()), np.exp(seconds)], ["Geometric mean", "CPU time"]),
-        ]
-    )
-    coverages = means[["coverage", "peer_coverage"]].groupby("table").mean()
-    table = table.join(coverages.set_axis(["Coverage", "MAPIE's coverage"], axis=1))
-    table = table.round(3).rename_axis("Table").reset_index()
-    return table.astype(object).where(table.notna(), None).to_dict("records")
+    seconds = np.exp(np.log(means["seconds"] / means["peer_seconds"]).groupby("task").mean())
+    seconds["Interval score"] = seconds.pop("Interval width")  # widths alone ignore coverage
+    return [
+        {"Measure": task, "Tables": int(ratios[task].count())}
+        | {"Change": f"{np.expm1(np.log(ratios[task]).mean()):+.1%}", "Times as long": round(times, 1)}
+        for task, times in seconds.items()
+    ]
 
 
 def main():

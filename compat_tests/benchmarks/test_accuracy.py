@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 from benchmarks import _contenders, _publish, accuracy
-from benchmarks._accuracy_report import by_table, summary
+from benchmarks._accuracy_report import pairs
 from benchmarks._contenders import CONTENDERS, TunedEnsemble, greedy_weights
-from benchmarks._measure import FIGURES, Cache, measure
 from benchmarks._splits import Rows, load_split
 
 
@@ -46,9 +45,8 @@ def test_a_contender_learns_from_a_category_with_missing_values(name, folder, mo
     contender = CONTENDERS[name]
     if name == "tuned":
         contender = contender._replace(fit=lambda train: TunedEnsemble(train, n_settings=2))
-    figures = measure(contender, *load_split(folder, "multiclass"))
+    figures = accuracy.measure(contender, *load_split(folder, "multiclass"))
     assert figures["loss"] < 0.3  # a constant has over 1
-    assert figures["leaves"] > 10
 
 
 def test_the_blend_finds_the_mixture_whose_errors_cancel():
@@ -56,52 +54,28 @@ def test_the_blend_finds_the_mixture_whose_errors_cancel():
     np.testing.assert_allclose(greedy_weights(candidates, lambda mean: mean[0] ** 2), [0.75, 0, 0.25])
 
 
-def test_the_summary_pairs_splits_and_counts_the_tables_that_each_row_covers():
-    losses = [
-        *[("trainer", "s", split, loss) for split, loss in enumerate([2.0, 8.0, 99.0])],
-        *[("trainer", "t", 0, 1.0), ("trainer", "u", 0, 1.0)],
-        *[("old", "s", 0, 1.0), ("old", "s", 1, 1.0), ("old", "t", 0, 16.0), ("old", "u", 0, 2.0)],
-        *[("tuned", "t", 0, 0.5), ("catboost", "v", 0, 1.0)],
-    ]
-    results = pd.DataFrame(losses, columns=["contender", "table", "split", "loss"])
-    results[FIGURES[1:]] = np.where(results[["contender"]] == "trainer", 1.0, [4.0, np.nan, 2.0, 10.0])
-    assert [list(row.values()) for row in summary(results)] == [
-        ["Tuned LightGBM ensemble", "2.000", "2.000 (t)", "2.000", "0 of 1", "0.25", None, "0.5", "0.1"],
-        ["old", "0.500", "4.000 (s)", "0.500", "2 of 3", "0.25", None, "0.5", "0.1"],
-    ]
-    assert [row["tuned"] for row in by_table(results)] == [None, "2.000", None]
+def test_a_pair_is_compared_on_the_tables_that_both_have_finished():
+    rows = [("trainer", "s", 2, 1), ("trainer", "t", 1, 4), ("trainer", "u", 99, 99)]
+    rows += [("tuned", "s", 1, 2), ("tuned", "t", 8, 32)]
+    results = pd.DataFrame(rows, columns=["contender", "table", "loss", "fit_seconds"])
+    (row,) = pairs(results, [("trainer", "tuned"), ("trainer", "catboost")])
+    assert list(row.values())[2:] == ["-50.0%", "+100.0%", "2", "8"]
 
 
-def run(folder, *flags):
-    accuracy.main(["--data", str(folder), "--cache", str(folder / "cache"), *flags])
-    return Cache(folder / "cache").read(["regression", "binary"]).set_index("contender")
-
-
-def test_fresh_fits_ours_again_and_never_a_peer(folder):
-    cache = Cache(folder / "cache")
-    for name in ("trainer", "lightgbm"):
-        cache.write(name, "regression", 0, dict.fromkeys(FIGURES, 7.0))
-    assert run(folder, "--only", "trainer", "lightgbm")["loss"].tolist() == [7, 7]
-    losses = run(folder, "--only", "trainer", "lightgbm", "--fresh")["loss"]
-    assert len(losses) == 2
-    assert losses["trainer"] < 1
-    assert losses["lightgbm"] == 7
-
-
-def test_a_failed_fit_is_reported_after_the_rest_have_run(folder, monkeypatch):
-    monkeypatch.setitem(CONTENDERS, "xgboost", CONTENDERS["lightgbm"]._replace(fit=lambda train: 1 / 0))
-    with pytest.raises(SystemExit, match="1 of the fits failed"):
-        run(folder, "--only", "xgboost", "lightgbm")
-    assert run(folder, "--only").index.tolist() == ["lightgbm"]
-
-
-def test_labelled_results_stay_out_of_the_manual(folder, monkeypatch):
+def test_a_run_keeps_the_stored_peers_and_rewrites_the_readme(folder, monkeypatch):
     monkeypatch.setattr(_publish, "ROOT", folder)
     monkeypatch.setattr(_publish, "RESULTS", folder)
-    page = folder / "docs" / "page.md"
-    page.parent.mkdir()
-    page.write_text("<!-- accuracy -->\n<!-- /accuracy -->\n")
-    run(folder, "--only", "trainer", "--label", "draft")
-    assert "draft" in run(folder, "--only", "trainer", "lightgbm", "--publish").index
-    assert "LightGBM, defaults" in page.read_text()
-    assert "draft" not in page.read_text() + (folder / "accuracy.json").read_text()
+    (folder / "docs").mkdir()
+    (folder / "README.md").write_text("Before\n<!-- accuracy -->\nstale\n<!-- /accuracy -->\nAfter")
+    stored = {"table": "regression", "loss": 7.0, "fit_seconds": 7.0}
+    raw = [stored | {"contender": name} for name in ("trainer", "catboost", "lightgbm-early")]
+    (folder / "accuracy.json").write_text(json.dumps({"raw": raw}))
+    accuracy.main([str(folder), "--only", "trainer"])
+    peer, baseline, ours = json.loads((folder / "accuracy.json").read_text())["raw"]
+    assert (peer["contender"], peer["loss"]) == ("catboost", 7)
+    assert peer["fit_seconds"] == pytest.approx(baseline["fit_seconds"])
+    assert ours["loss"] < 1
+    readme = (folder / "README.md").read_text()
+    assert f"CatBoost's defaults | {ours['loss'] / 7 - 1:+.1%}" in readme
+    assert readme.startswith("Before") and readme.endswith("After") and "stale" not in readme
+    assert "The trainer" in (folder / "docs" / "loss-and-time.svg").read_text()

@@ -2,12 +2,12 @@
 
 import os
 import re
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from benchmarks import _publish
+
+PAGES = _publish.pages()
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 ON_GPU = os.environ.get("SCREENING_TEST_DEVICE") == "cuda"
 
@@ -49,6 +49,12 @@ def test_links_lead_somewhere(page):
         if not target.exists() or (anchor and anchor not in anchors(target)):
             dead.append(link)
     assert dead == []
+
+
+def test_each_table_is_what_its_benchmark_wrote_and_stands_once():
+    tables = re.findall(r"^<!-- (\S+) -->\n(.*?)<!-- /\1 -->", "".join(map(read, PAGES)), re.M | re.DOTALL)
+    assert len(tables) == len(dict(tables)) > 0
+    assert [name for name, text in tables if text != _publish.block(name)] == []
 
 
 def test_the_readme_lists_every_page():
