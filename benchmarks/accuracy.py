@@ -1,7 +1,7 @@
 """Test loss and CPU time of this package's tools and their peers, for the README's table and picture.
 
-Only the baseline and the contenders in --only are fitted, as the tuned ensemble takes many minutes. The others
-keep their stored losses. Their times are scaled by the baseline's change, which allows for another machine.
+Only the baseline and the contenders in --only are fitted, as the tuned ensemble is slow. The others keep
+their stored losses. Their times are scaled by the baseline's change, which allows for another machine.
 """
 
 import argparse
