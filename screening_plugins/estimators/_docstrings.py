@@ -5,7 +5,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 _ARGUMENTS = """params : LearnedScreening, ScreeningParams or "off", optional
-        The screening rule. The default chooses its threshold and round count on held-out rows. With a
+        The screening rule. The default chooses its trees and round count on held-out rows. With a
         fixed rule or "off", training runs for `n_estimators` rounds or until it is stopped early.
     n_estimators : int or "auto"
         The most rounds in the model. A warning says if the pilots asked for more.

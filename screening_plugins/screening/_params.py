@@ -64,10 +64,10 @@ class ScreeningParams:
 
 @dataclass(frozen=True)
 class LearnedScreening:
-    """A threshold and a round count that are chosen on held-out rows. There is nothing to set.
+    """Screen each split by its significance, and stop on held-out rows. There is nothing to set.
 
-    Pilot fits train on a part of the table, and are scored on the rest. The model is then fitted on all rows,
-    with the threshold that scored best and for as long as it kept improving.
+    Pilots, which are fits on part of the table, race a few shapes of tree and are scored on the rest. The
+    best blend of them is then fitted on all rows, for as long as it kept improving.
     """
 
 
