@@ -17,9 +17,10 @@ from screening_plugins.boosting._training import Training, check_outputs
 from screening_plugins.conjunctions import ConjunctionFeatures
 from screening_plugins.conjunctions._columns import RuleLearner
 from screening_plugins.data import Schema, Table, read_like
+from screening_plugins.data._dask import is_dask
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._units import Units
-from screening_plugins.estimators import _checks, _continuing
+from screening_plugins.estimators import _checks, _continuing, _dask
 from screening_plugins.estimators._conjunctions import fit_conjunctions
 from screening_plugins.estimators._constraints import read_constraints
 from screening_plugins.estimators._derived import DerivedFeatures, features_template
@@ -122,14 +123,19 @@ class ScreeningEstimator(BoostedModel):
         screening, given, engine = self._screening(), self._given_settings(), self._engine()
         n_estimators = _checks.count(self.n_estimators, "n_estimators")
         patience = _checks.count(self.early_stopping_rounds, "early_stopping_rounds")
+        if is_on_cluster := is_dask(rows.X):
+            rows = _dask.training_rows(self, rows)
         task = self._read_task(rows, n_rows := self._count_rows(rows.X))
         check_outputs(task.loss)
         previous, table = self._read_table(rows.X, task)
         train = Dataset(
             table, task.y, task.weights, read_offsets(rows.offset, n_rows, task.loss), units=task.units
         )
+        validation, *entries = (
+            _dask.scored_rows(self, one, table) for one in (validation, *_entries(eval_set))
+        )
         held_out = self._read_validation(validation, train, task)
-        evaluations = [self._read_scored(entry, train, task, "eval_set") for entry in _entries(eval_set)]
+        evaluations = [self._read_scored(entry, train, task, "eval_set") for entry in entries]
         if patience and held_out is None and not evaluations:
             raise ValueError(
                 "early_stopping_rounds needs rows to watch: pass X_val and y_val, or eval_set=[(X, y)], to "
@@ -173,7 +179,7 @@ class ScreeningEstimator(BoostedModel):
             progress=self.progress,
         )
         if previous is None:
-            fit = training.run()
+            fit = _dask.run(self, training, rows, task) if is_on_cluster else training.run()
             fitted = Fitted.of(fit, table, task.loss.built_in, task.classes, conjunctions)
         else:
             fitted, fit = _continuing.go_on(previous, training, self.n_jobs)
@@ -224,13 +230,13 @@ class ScreeningEstimator(BoostedModel):
             )
         return constraints
 
-    def _read_validation(self, rows: Rows, train: Dataset, task: Task) -> Dataset | None:
+    def _read_validation(self, rows: Rows, train: Dataset, task: Task, name: str = "X_val") -> Dataset | None:
         if all(part is None for part in rows):
             return None
         if rows.X is None or rows.y is None:
             raise ValueError("Validation rows need both X_val and y_val.")
-        data = self._read_scored(rows, train, task, "X_val")
-        if task.classes is None:
+        data = self._read_scored(rows, train, task, name)
+        if task.class_weight is None:
             return data
         # The fit must stop on the loss that it minimises.
         reader = self._reader(rows.X)

@@ -15,6 +15,7 @@ from screening_plugins.data._table import to_numpy
 from screening_plugins.data._targets import on_host
 from screening_plugins.data._units import Units
 from screening_plugins.estimators._base import Rows, ScreeningEstimator, Task
+from screening_plugins.estimators._dask import lazily
 from screening_plugins.estimators._docstrings import documented
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._host_arguments import translating
@@ -69,7 +70,7 @@ class ScreeningClassifier(ClassifierMixin, ScreeningEstimator):
 
         Parameters
         ----------
-        X : frame, array or sparse matrix of shape (n_rows, n_columns)
+        X : frame, array, sparse matrix, or Dask frame or array
         y : array-like of shape (n_rows,)
             Labels: text, whole numbers or Booleans.
         {rows}
@@ -78,16 +79,19 @@ class ScreeningClassifier(ClassifierMixin, ScreeningEstimator):
         self._fit(Rows(X, y, sample_weight, offset, groups, time), validation, eval_set)
         return self
 
+    @lazily
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Margins: the log-odds of the second of two classes, or one column a class."""
         margins = self._margins_in_place(X, offset)
         return decisions(margins) if isinstance(margins, np.ndarray) else margins.decisions()
 
+    @lazily
     def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The probability of each of `classes_`, shaped (n_rows, n_classes)."""
         margins = self._margins_in_place(X, offset)
         return probabilities(margins) if isinstance(margins, np.ndarray) else margins.probabilities()
 
+    @lazily
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The most probable class."""
         margins = self._margins_in_place(X, offset)

@@ -18,6 +18,7 @@ from screening_plugins.boosting._devices import choose_engine, choose_reader, en
 from screening_plugins.boosting.engines import _c_predict
 from screening_plugins.boosting.engines._protocol import Engine, TreeSettings
 from screening_plugins.data import Table, count_rows, read_like, record_features
+from screening_plugins.data._dask import is_dask, map_rows
 from screening_plugins.data._dataset import host_table
 from screening_plugins.data._reading import is_on_device
 from screening_plugins.data._table import to_numpy
@@ -169,6 +170,8 @@ class BoostedModel(ExportMixin, BaseEstimator):
 
     def _margins(self, X: Any, offset: Any = None) -> np.ndarray:
         """Shaped (n_outputs, n_rows)."""
+        if is_dask(X):
+            return map_rows(lambda X, offset=None: self._margins(X, offset).T, X, offset).compute().T
         margins = self._margins_in_place(X, offset)
         return margins if isinstance(margins, np.ndarray) else to_numpy(margins.margins)
 

@@ -24,6 +24,7 @@ from screening_plugins.data._units import Units
 from screening_plugins.estimators._base import Rows, ScreeningEstimator, Task, counted
 from screening_plugins.estimators._checks import share
 from screening_plugins.estimators._continuing import share_seen
+from screening_plugins.estimators._dask import lazily
 from screening_plugins.estimators._describing import importances
 from screening_plugins.estimators._docstrings import documented
 from screening_plugins.estimators._fitted import Fitted
@@ -90,7 +91,7 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
 
         Parameters
         ----------
-        X : frame, array or sparse matrix of shape (n_rows, n_columns)
+        X : frame, array, sparse matrix, or Dask frame or array
         y : array-like of shape (n_rows,), or (n_rows, n_targets) in any units
         {rows}
         """
@@ -98,6 +99,7 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
         self._fit(Rows(X, y, sample_weight, offset, groups, time), validation, eval_set)
         return self
 
+    @lazily
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Predict y, in its own units. Several targets, or several quantiles, get a column each."""
         margins = self._margins_in_place(X, offset)
@@ -123,6 +125,7 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
         """What `predict` gives after each round."""
         return map(self._predictions, self._staged_margins(X, offset))
 
+    @lazily
     def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> np.ndarray:
         """A lower and an upper bound, between which y falls in about `coverage` of new rows.
 

@@ -1,0 +1,96 @@
+"""Dask collections as the arguments of the regressor and the classifier."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import closing
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import partial, wraps
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+
+from screening_plugins.boosting._boosting import Fit
+from screening_plugins.boosting._training import Training
+from screening_plugins.boosting.engines._dask import DaskEngine
+from screening_plugins.data import Table
+from screening_plugins.data._dask import is_dask, map_rows
+from screening_plugins.data._dataset import Dataset
+from screening_plugins.data._remote_table import FEW_ROWS, Partition, Partitions, RemoteTable
+
+KNOWN_ROWS = 2**23  # of about so many at most, the client holds y and the other values of one a row
+_NAMES = "y", "sample_weight", "offset", "groups", "time"  # of the fields of `Rows` after X
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def training_rows(model: Any, rows: Any) -> Any:
+    """The same `Rows` with a remote table, and with the other values in this process."""
+    refusals = {
+        "A ranker": model._needs_groups,
+        "warm_start": model.warm_start,
+        f"device={model.device!r}": model.device != "cpu",
+    }
+    for name in filter(refusals.get, refusals):
+        raise ValueError(f"{name} does not work on a Dask cluster. Leave it out, or compute X and y first.")
+    # Derived columns and rules are selected on the client, from whole rows.
+    most_rows = KNOWN_ROWS if model.features is None and model.conjunctions is None else FEW_ROWS * 0.99
+    source = _partitions(model, rows, most_rows)
+    return type(rows)(source.table(), *source.per_row.values())
+
+
+def scored_rows(model: Any, rows: Any, train: Table) -> Any:
+    """Held-out `Rows` in this process: all of them, or a sample of about `FEW_ROWS`."""
+    if not is_dask(rows.X) or not isinstance(train, RemoteTable):
+        return rows
+    source = _partitions(model, rows, FEW_ROWS)
+    source.schema = train.schema
+    table = source.table()
+    return type(rows)(Table(train.schema, table.n_rows, stored=list(table.stored)), *source.per_row.values())
+
+
+def run(model: Any, training: Training, rows: Any, task: Any) -> Fit:
+    train = training.train
+    nothing = train.take(np.arange(0))._replace(table=Table(train.table.schema, 0), rows=None)
+    task = task._replace(y=nothing.y, weights=None, units=nothing.units)
+    with closing(DaskEngine(train, _Reader(clone(model), type(rows), nothing, task), model.n_jobs)) as engine:
+        return replace(training, engine=engine).run()
+
+
+def lazily(method: Method) -> Method:
+    """Makes a method that predicts answer a Dask collection with a lazy array."""
+
+    @wraps(method)
+    def lazy_method(model: Any, X: Any, *arguments: Any, offset: Any = None, **options: Any) -> Any:
+        if not is_dask(X):
+            return method(model, X, *arguments, offset=offset, **options)
+        return map_rows(partial(_predict, method.__name__, copy(model), arguments, options), X, offset)
+
+    return lazy_method  # type: ignore[return-value]
+
+
+def _predict(name: str, model: Any, arguments: Any, options: Any, X: Any, offset: Any = None) -> Any:
+    return getattr(model, name)(X, *arguments, offset=offset, **options)
+
+
+def _partitions(model: Any, rows: Any, most_rows: float) -> Partitions:
+    per_row = dict(zip(_NAMES, rows[1:], strict=True))
+    return Partitions(
+        rows.X, per_row, model.categorical_features, most_rows, has_classes=is_classifier(model)
+    )
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Reads a partition as the client read its rows. `train` and `task` hold none."""
+
+    model: Any
+    rows_type: type
+    train: Dataset
+    task: Any
+
+    def __call__(self, part: Partition) -> Dataset:
+        rows = self.rows_type(part.X, *part.per_row.values())
+        return self.model._read_validation(rows, self.train, self.task, "a partition")
