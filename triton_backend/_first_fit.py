@@ -10,7 +10,7 @@ from screening_plugins.data._bins import Bins
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._table import Table
 from screening_plugins.losses import Loss
-from screening_plugins.screening._rules import Rule
+from screening_plugins.screening._rules import ScreeningRule
 from triton_backend._session import plan_rounds
 from triton_backend.binning import _binning, _cuts, _extremes
 from triton_backend.predict import _nodes, _predict
@@ -50,7 +50,7 @@ def usual_launches(table: Table, loss: Loss, device: torch.device) -> list[Launc
         _predict.add_trees(words, nodes, range(1), edges),
     ]
     for settings in TreeSettings(max_depth=1, oblivious=True), TreeSettings(max_depth=2):
-        job = Job(rows, [rows], bins, np.zeros(loss.n_outputs), loss, Rule.welch(1, 2), settings)
+        job = Job(rows, [rows], bins, np.zeros(loss.n_outputs), loss, ScreeningRule.welch(1, 2), settings)
         space = Workspace(job, words, cells)
         launches += plan_rounds(space)[1]
     space.growth = replace(

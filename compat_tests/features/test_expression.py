@@ -71,8 +71,15 @@ def test_saved_expressions_come_back():
 
 @pytest.mark.parametrize(
     "damaged",
-    [Expression.column(5), Expression.column(4), Expression.column(-1), A.apply("+"), A.apply("eval")],
+    [
+        Expression.column(5),
+        Expression.column(4),
+        Expression.column(-1),
+        A.apply("+"),
+        A.apply("eval"),
+        Expression.constant(1).apply("hour"),
+    ],
 )
 def test_a_damaged_expression_is_refused(damaged):
-    with pytest.raises(ValueError, match=r"reads column|no operation"):
+    with pytest.raises(ValueError, match=r"reads column|no operation|not a column"):
         Expression.from_json(damaged.to_json(), TABLE.schema)

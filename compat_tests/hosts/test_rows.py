@@ -61,9 +61,9 @@ def test_the_row_passes_equal_numpy_at_any_thread_count(n_rows, loss, weighted):
 @pytest.mark.parametrize(
     "rule",
     [
-        _rules.Rule.fixed(RULES["literal"]),
-        _rules.Rule.fixed(ScreeningParams(s_r=-3.0)),
-        _rules.Rule.welch(0.4, 50, l2=1.0),
+        _rules.ScreeningRule.fixed(RULES["literal"]),
+        _rules.ScreeningRule.fixed(ScreeningParams(s_r=-3.0)),
+        _rules.ScreeningRule.welch(0.4, 50, l2=1.0),
     ],
 )
 def test_a_rounds_verdicts_equal_the_specification(rule):

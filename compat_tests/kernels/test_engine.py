@@ -7,6 +7,7 @@ import pytest
 from tqdm import tqdm
 
 from compat_tests.boosting.engines._problems import (
+    boost,
     mixed_table,
     random_constraints,
     random_rule,
@@ -16,7 +17,7 @@ from compat_tests.boosting.engines.test_c import CustomCauchy, assert_same_fit
 from compat_tests.kernels._device import either, needs_gpu, on_device
 from compat_tests.kernels._jobs import LOSSES, plan
 from screening_plugins import ScreeningParams
-from screening_plugins.boosting._boosting import boost, collect, run_job
+from screening_plugins.boosting._boosting import collect, run_job
 from screening_plugins.boosting.engines._c import CEngine
 from screening_plugins.boosting.engines._numpy import NumpyEngine
 from screening_plugins.boosting.engines._protocol import TreeSettings

@@ -7,13 +7,13 @@ import pytest
 
 from compat_tests.boosting.engines._problems import (
     assert_same_forest,
+    boost,
     mixed_table,
     random_rule,
     random_settings,
 )
 from compat_tests.trees._forests import blend
 from screening_plugins import RuleClassifier, ScreeningClassifier, load
-from screening_plugins.boosting._boosting import boost
 from screening_plugins.boosting.engines._c import CEngine
 from screening_plugins.boosting.engines._numpy import NumpyEngine
 from screening_plugins.data import read_table

@@ -9,14 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from tqdm.auto import tqdm
 
-from screening_plugins._progress import progress_bar
 from screening_plugins.boosting.engines._protocol import MAX_COUNT, Batch, Engine, Job, TreeSettings
 from screening_plugins.data._bins import Bins
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.features._protocol import Column
 from screening_plugins.losses import Loss
 from screening_plugins.screening._params import ScreeningParams
-from screening_plugins.screening._rules import Rule
+from screening_plugins.screening._rules import ScreeningRule
 from screening_plugins.selection._report import PilotReport, RoundRecord, round_record
 from screening_plugins.trees._blending import blend_forests, interleaved
 from screening_plugins.trees._forest import Forest, Trees
@@ -51,36 +50,6 @@ class Fit(NamedTuple):
         return self._replace(forest=self.forest.head(min(n_rounds, self.forest.n_rounds)), **records)
 
 
-def boost(
-    engine: Engine,
-    train: Dataset,
-    loss: Loss,
-    settings: TreeSettings,
-    n_rounds: int,
-    screening: Screening = None,
-    *,
-    evaluations: Sequence[Dataset] = (),
-    early_stopping_rounds: int | None = None,
-    safe_steps: bool = True,
-    first_round: int = 0,
-    deadline: float = math.inf,
-    progress: bool | None = None,
-) -> Fit:
-    """Fit a forest with no pilot. Every training row has positive weight.
-
-    After `first_round` earlier rounds, the offsets hold their margins, and this fit continues them.
-    """
-    bins = engine.find_bins(train.table, settings.max_bins)
-    job = make_job(engine, train, bins, loss, settings, screening, evaluations, safe_steps=safe_steps)
-    if first_round:
-        job = job._replace(base_margin=np.zeros(loss.n_outputs), first_round=first_round)
-    with progress_bar(progress, n_rounds) as bar:
-        fit = run_job(
-            engine, job, n_rounds, bar, early_stopping_rounds=early_stopping_rounds, deadline=deadline
-        )
-    return fit._replace(forest=fit.forest.without_unused_edges())
-
-
 def make_job(
     engine: Engine,
     train: Dataset,
@@ -94,9 +63,9 @@ def make_job(
 ) -> Job:
     max_step, oblivious = loss.max_step if safe_steps else math.inf, settings.oblivious
     if screening is None or isinstance(screening, ScreeningParams):
-        rule = Rule.fixed(screening or _KEEP_EVERY_SPLIT, oblivious=oblivious, max_step=max_step)
+        rule = ScreeningRule.fixed(screening or _KEEP_EVERY_SPLIT, oblivious=oblivious, max_step=max_step)
     else:
-        rule = Rule.welch(
+        rule = ScreeningRule.welch(
             screening, bins.n_candidates, l2=settings.l2, max_step=max_step, oblivious=oblivious
         )
     return Job(train, evaluations, bins, engine.find_base_margin(train, loss), loss, rule, settings)

@@ -130,8 +130,12 @@ def calibrate(
     targets: np.ndarray,
     importances: np.ndarray,
     n_jobs: int | None,
+    deadline: float = math.inf,
 ) -> tuple[Intervals, ...]:
-    """One for each target. `targets` are the training rows', and `importances` their columns'."""
+    """One for each target. `targets` are the training rows', and `importances` their columns'.
+
+    Past the deadline, the remaining targets' intervals do not follow the size of a row's error.
+    """
     samples = [_sample(part, MOST_ROWS / sum(len(one.data.y) for one in held_out)) for part in held_out]
     columns = np.sort(np.argsort(-importances, kind="stable")[:MOST_COLUMNS])
     table = _stacked([_narrowed(host_table(part.data.own_table()), columns) for part in samples])
@@ -153,7 +157,7 @@ def calibrate(
         residuals = (target - centre.value) / centre.error
         features = _features(table, np.arange(len(columns)), centre)
         forest, rows, log_sizes = fit_noise(
-            CEngine(n_jobs), features, np.abs(residuals), weights, codes, windows
+            CEngine(n_jobs), features, np.abs(residuals), weights, codes, windows, deadline
         )
         scaled, own_weights = residuals[rows] / np.exp(log_sizes), weights[rows]
         n_independent = _count_independent(np.abs(scaled), own_weights, units.take(rows).codes)

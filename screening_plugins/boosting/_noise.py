@@ -1,5 +1,6 @@
 """A small forest for the size of a model's errors, fitted to its held-out residuals."""
 
+import time
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,16 +8,14 @@ import numpy as np
 
 from screening_plugins._progress import progress_bar
 from screening_plugins.boosting._boosting import make_job, run_job
-from screening_plugins.boosting._pilots import open_pilot
+from screening_plugins.boosting._pilots import run_pilots
 from screening_plugins.boosting.engines._protocol import Engine, Job, TreeSettings
 from screening_plugins.data import Table
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._splits import FEWEST_UNITS, draw_folds
 from screening_plugins.data._units import Units
 from screening_plugins.losses import Gamma
-from screening_plugins.selection._defaults import Candidate
 from screening_plugins.selection._paired import paired_gain
-from screening_plugins.selection._racing import Race
 from screening_plugins.trees._forest import Forest
 
 LOSS = Gamma(bounded=True)
@@ -45,6 +44,7 @@ def fit_noise(
     weights: np.ndarray,
     codes: np.ndarray | None,
     windows: np.ndarray | None,
+    deadline: float,
 ) -> Noise:
     """`errors` are absolute, and `weights` have a mean of 1.
 
@@ -53,7 +53,7 @@ def fit_noise(
     constant = Noise(None, np.arange(len(errors)), np.zeros(len(errors)))
     errors = np.minimum(errors, np.quantile(errors, LARGEST_ERROR))
     has_few_groups = windows is None and codes is not None and len(np.unique(codes)) < FEWEST_UNITS
-    if len(errors) < FEWEST_ROWS or not errors.any() or has_few_groups:
+    if len(errors) < FEWEST_ROWS or not errors.any() or has_few_groups or time.monotonic() >= deadline:
         return constant
     units, enough = (Units(groups=codes), ENOUGH) if windows is None else (Units(groups=windows), np.inf)
     data = Dataset(table, errors / np.average(errors, weights=weights) + SMALLEST_ERROR, weights)
@@ -63,23 +63,13 @@ def fit_noise(
     def job_for(train: Dataset, *held_out: Dataset) -> Job:
         return make_job(engine, train, bins, LOSS, SETTINGS, THRESHOLD, held_out)
 
-    with progress_bar(False) as bar:
-        race = Race(
-            start_pilot=lambda _, fold: open_pilot(
-                engine, job_for(data.take(fold.train), data.take(fold.held_out))
-            ),
-            folds=folds,
-            learning_rate=SETTINGS.learning_rate,
-            max_rounds=MOST_ROUNDS,
-            bar=bar,
-        )
-        (trial,) = race.run([Candidate(THRESHOLD)])
-        if not trial.best_rounds:
-            return constant
-        # No longer than the pilots, whose held-out rows must stand for this forest's.
-        forest = run_job(engine, job_for(data), trial.best_rounds, bar).forest.without_unused_edges()
-    by_fold = [pilot.predict(pilot.forest(trial.best_rounds))[0] for pilot in trial.pilots]
-    rows, log_sizes = np.concatenate([fold.held_out for fold in folds]), np.concatenate(by_fold)
+    jobs = [job_for(data.take(fold.train), data.take(fold.held_out)) for fold in folds]
+    n_rounds, (log_sizes,) = run_pilots(engine, jobs, folds, MOST_ROUNDS, deadline)
+    if not n_rounds:
+        return constant
+    # No longer than the pilots, whose held-out rows must stand for this forest's.
+    forest = run_job(engine, job_for(data), n_rounds, progress_bar(False)).forest.without_unused_edges()
+    rows = np.concatenate([fold.held_out for fold in folds])
     is_real = _beats_chance(log_sizes, data.y[rows], weights[rows], units.take(rows).codes)
     trust = 1.0 if windows is None else TRUST_UNDER_TIME
     forest = replace(forest, base_margin=trust * forest.base_margin, trees=forest.trees.scaled(trust))

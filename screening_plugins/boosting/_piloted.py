@@ -14,7 +14,7 @@ from tqdm.auto import tqdm
 from screening_plugins.boosting._boosting import Fit, HeldOut, blend, make_job, prune, run_job
 from screening_plugins.boosting._defaults import Menu
 from screening_plugins.boosting._features import Features, Split
-from screening_plugins.boosting._pilots import EnginePilot, open_pilot
+from screening_plugins.boosting._pilots import EnginePilot, best_margins, open_pilot
 from screening_plugins.boosting.engines._protocol import Engine, Job
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._splits import Fold, draw_folds
@@ -59,7 +59,7 @@ class PilotedFit:
             fit = self._refit(trials[0], rounds[0])
             return fit._replace(pilot=PilotReport.of(trials, [fit.forest.n_rounds], [1.0]))
 
-        weights = held_out.choose_blend(self._margins(trials), rounds.tolist(), self.max_rounds)
+        weights = held_out.choose_blend(self._map(best_margins, trials), rounds.tolist(), self.max_rounds)
         members = np.flatnonzero(weights)
         is_capped = max(rounds[0], trials[0].best_rounds * stride + 1) > self.max_rounds
         self.bar.set_description("refit", refresh=False)
@@ -157,7 +157,9 @@ class PilotedFit:
         trials = self._race(
             folds[:1], [sample], held_out, self.menu.stride, share_of_time=1 / 4, drops_losers=n_finalists > 1
         ).run(candidates)
-        return shortlist(candidates[0], trials, n_finalists, held_out, lambda: self._margins(trials))
+        return shortlist(
+            candidates[0], trials, n_finalists, held_out, lambda: self._map(best_margins, trials)
+        )
 
     def _refit(self, trial: Trial[EnginePilot], n_rounds: int) -> Fit:
         """The first fold's pilot serves if it saw nearly all rows, or if time runs out."""
@@ -171,14 +173,6 @@ class PilotedFit:
             return fit._replace(forest=replace(fit.forest, trees=fit.forest.trees.scaled(0.0)))
         is_short = fit.forest.n_rounds < min(trial.best_rounds * trial.stride, self.max_rounds)
         return trial.pilots[0].fit(trial.best_rounds) if can_serve and is_short else fit
-
-    def _margins(self, trials: Sequence[Trial[EnginePilot]]) -> list[np.ndarray]:
-        """Each trial's held-out margins at its best round."""
-
-        def margins(trial: Trial[EnginePilot]) -> np.ndarray:
-            return np.hstack([pilot.predict(pilot.forest(trial.best_rounds)) for pilot in trial.pilots])
-
-        return self._map(margins, trials)
 
 
 def _choose_pruning(

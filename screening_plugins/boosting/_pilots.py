@@ -1,14 +1,19 @@
 """The race's pilots, on an engine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
 
+from screening_plugins._progress import progress_bar
 from screening_plugins.boosting._boosting import Fit, collect
 from screening_plugins.boosting.engines._protocol import Batch, Engine, Job, Session
 from screening_plugins.data import Table
+from screening_plugins.data._splits import Fold
+from screening_plugins.selection._defaults import Candidate
+from screening_plugins.selection._racing import Race
+from screening_plugins.selection._trial import Trial
 from screening_plugins.trees._forest import Forest, Trees
 
 
@@ -66,3 +71,24 @@ def open_pilot(engine: Engine, job: Job) -> Iterator[EnginePilot]:
         pilot = EnginePilot(engine, job, session)
         yield pilot
     pilot._session = None
+
+
+def run_pilots(
+    engine: Engine, jobs: Sequence[Job], folds: Sequence[Fold], max_rounds: int, deadline: float
+) -> tuple[int, np.ndarray]:
+    """With a job for each fold: the best number of rounds, and the held-out margins after those."""
+    job_of = dict(zip(map(id, folds), jobs, strict=True))
+    (trial,) = Race(
+        start_pilot=lambda _, fold: open_pilot(engine, job_of[id(fold)]),
+        folds=folds,
+        learning_rate=jobs[0].settings.learning_rate,
+        max_rounds=max_rounds,
+        bar=progress_bar(False),
+        deadline=deadline,
+    ).run([Candidate(0.0)])
+    return trial.best_rounds, best_margins(trial)
+
+
+def best_margins(trial: Trial[EnginePilot]) -> np.ndarray:
+    """Of all folds' held-out rows, at the best round."""
+    return np.hstack([pilot.predict(pilot.forest(trial.best_rounds)) for pilot in trial.pilots])

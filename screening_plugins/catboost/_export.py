@@ -15,7 +15,7 @@ from screening_plugins.catboost import _levels
 from screening_plugins.catboost._levels import Grid, Test
 from screening_plugins.data import Schema
 from screening_plugins.trees import _host_inputs
-from screening_plugins.trees._ensemble import Condition, Ensemble, Nodes
+from screening_plugins.trees._ensemble import Ensemble, HostCondition, Nodes
 
 MAX_LEAF_VALUES = 20_000_000
 _LEAST_COVER = 1e-10  # CatBoost's SHAP skips a branch of next to no weight, and then does not add up
@@ -63,7 +63,7 @@ def _with_booleans_as_numbers(model: Ensemble) -> Ensemble:
         if set(map(type, values)) == {bool}
     }
 
-    def both(condition: Condition) -> Condition:
+    def both(condition: HostCondition) -> HostCondition:
         if condition.codes is None or condition.column not in spelt:
             return condition
         twins = (code + len(categories[condition.column]) for code in condition.codes)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from screening_plugins.data._edges import FLOAT32_MAX, narrowed
-from screening_plugins.trees._ensemble import Condition, Nodes
+from screening_plugins.trees._ensemble import HostCondition, Nodes
 
 MAX_DEPTH = 16
 
@@ -32,7 +32,7 @@ class Grid(NamedTuple):
     covers: np.ndarray
 
 
-def _tests(condition: Condition) -> list[Test]:
+def _tests(condition: HostCondition) -> list[Test]:
     """A positive condition's own test, and then one for missing values if the first misplaces them."""
     if condition.codes is not None:
         return [Test(condition.column, codes=tuple(sorted(condition.codes)))]
@@ -40,7 +40,7 @@ def _tests(condition: Condition) -> list[Test]:
     return [own, Test(own.column, -FLOAT32_MAX)] if condition.if_missing else [own]
 
 
-def _positive(condition: Condition) -> Condition:
+def _positive(condition: HostCondition) -> HostCondition:
     return condition if condition.is_positive else condition.negated()
 
 

@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins.conjunctions import _rule
-from screening_plugins.conjunctions._rule import Rule
+from screening_plugins.conjunctions._rule import Condition, Rule
 from screening_plugins.data import Schema
 from screening_plugins.data._edges import float32_boundary
-from screening_plugins.trees._ensemble import Condition, Nodes
+from screening_plugins.trees._ensemble import HostCondition, Nodes
 from screening_plugins.trees._tree import LEAF
 
 
-def conditions_of(term: Sequence[_rule.Condition], schema: Schema) -> tuple[Condition, ...]:
+def conditions_of(term: Sequence[Condition], schema: Schema) -> tuple[HostCondition, ...]:
     return tuple(test for condition in term for test in _translate(condition, schema))
 
 
@@ -48,7 +47,7 @@ def _around(value: float) -> list[float]:
     return [float(float32_boundary(np.nextafter(np.float32(value), -np.inf))), float(value)]
 
 
-def _translate(condition: _rule.Condition, schema: Schema) -> list[Condition]:
+def _translate(condition: Condition, schema: Schema) -> list[HostCondition]:
     column, operator, value = condition.column, condition.operator, condition.value
     if_missing = condition.holds_if_missing
     if schema.is_categorical(column):
@@ -56,10 +55,10 @@ def _translate(condition: _rule.Condition, schema: Schema) -> list[Condition]:
         named = {codes[level] for level in (codes if value is None else condition._levels)}
         if value is not None and if_missing != condition._excludes:
             named = set(codes.values()) - named
-        return [Condition(column, if_missing, codes=tuple(sorted(named)))]
+        return [HostCondition(column, if_missing, codes=tuple(sorted(named)))]
     if value is None:
-        return [Condition(column, if_missing, above=if_missing)]
+        return [HostCondition(column, if_missing, above=if_missing)]
     if operator == "==":
         below, top = _around(value)
-        return [Condition(column, if_missing, below), Condition(column, if_missing, top, False)]
-    return [Condition(column, if_missing, value, above=operator == ">")]
+        return [HostCondition(column, if_missing, below), HostCondition(column, if_missing, top, False)]
+    return [HostCondition(column, if_missing, value, above=operator == ">")]

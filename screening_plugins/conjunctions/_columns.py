@@ -17,8 +17,9 @@ from screening_plugins.conjunctions._rule import Condition, Term, rule_column
 from screening_plugins.data import Schema, Table
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.features._protocol import Learned
+from screening_plugins.losses import Loss
 from screening_plugins.selection._racing import part_of_time
-from screening_plugins.trees import _ensemble
+from screening_plugins.trees._ensemble import HostCondition
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class RuleColumn:
     def values(self, table: Table) -> np.ndarray:
         return rule_column(self.term, table).view(np.uint8)
 
-    def conditions(self, schema: Schema, goes_right: Callable[..., Any]) -> tuple[_ensemble.Condition, ...]:
+    def conditions(self, schema: Schema, goes_right: Callable[..., Any]) -> tuple[HostCondition, ...]:
         return conditions_of(self.term, schema)
 
     def recoded(self, old: Schema, new: Schema) -> RuleColumn:
@@ -78,6 +79,13 @@ class RuleLearner:
             fit_rules(selector, data.own_table(), data, part_of_time(self.deadline, 1 / 10))
         columns = [RuleColumn(tuple(rule.conditions)) for rule in selector.rules_]
         return [Learned(column, column.values(data.table)) for column in columns]
+
+
+def rule_objective(loss: Loss) -> Any:
+    """The search's nearest to it. A loss with no curvature, such as a quantile's, gives no Newton score."""
+    if loss.built_in.is_log_loss:
+        return "log_loss"
+    return getattr(loss, "function", loss.name if loss.name in AMOUNT_LOSSES else "squared_error")
 
 
 def fit_rules(features: ConjunctionFeatures, X: Any, data: Dataset, deadline: float = math.inf) -> None:

@@ -173,7 +173,7 @@ class ConjunctionFeatures(ColumnAdder, ConjunctionModel):
         return self._adopt(fitted)
 
     def _validate(self, data: ReadArguments, prepared: Prepared, deadline: float) -> RuleChoice:
-        """Luck alone can give a narrow gain, so that counts only if some rule stands out from the noise."""
+        """Chance alone can give a narrow gain, so that counts only if some rule stands out from the noise."""
 
         def select(part: ReadArguments, max_rules: int) -> ConjunctionFeatures:
             plain = {"validate_with": False, "passthrough": True, "objective": self._settled_objective()}
@@ -183,7 +183,7 @@ class ConjunctionFeatures(ColumnAdder, ConjunctionModel):
 
         validator = Validator(data, select, self.validate_with, self.cv, self.n_jobs, deadline)
         verdict = validator.run(self.max_rules, self.min_gain)
-        if verdict.validation._may_be_luck and not stands_out(prepared.risk, prepared.oracle, ALPHA):
+        if verdict.validation._is_marginal and not stands_out(prepared.risk, prepared.oracle, ALPHA):
             return RuleChoice(replace(verdict.validation, kept=False), 0)
         return verdict
 

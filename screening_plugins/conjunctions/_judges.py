@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils import _safe_indexing, indexable
 
-from screening_plugins._progress import progress_bar
 from screening_plugins.boosting._boosting import make_job
 from screening_plugins.boosting._defaults import MOST_RATE, Size, default_settings
 from screening_plugins.boosting._devices import choose_engine
-from screening_plugins.boosting._pilots import open_pilot
+from screening_plugins.boosting._pilots import run_pilots
 from screening_plugins.conjunctions._fitting._rows import Given
 from screening_plugins.conjunctions._rule import Rule, rule_column
 from screening_plugins.data import Schema, Table
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._splits import Fold
 from screening_plugins.losses import Loss
-from screening_plugins.losses._custom import CustomLoss
 from screening_plugins.losses._loss import MIN_SHARE
-from screening_plugins.selection._defaults import TRAINER, Candidate
-from screening_plugins.selection._racing import Race, part_of_time
+from screening_plugins.selection._defaults import TRAINER
+from screening_plugins.selection._racing import part_of_time
 
 COUNTS = (1, 4, 16)  # the numbers of rules that trees are tried with, beside none and all
 _MAX_ROUNDS, _L2 = 400, 3.0  # as CatBoost's defaults: about its rounds times its rate, and its ridge
@@ -55,10 +52,7 @@ class TreeJudge:
     def __init__(self, data: Dataset, loss: Loss, n_jobs: int | None, deadline: float) -> None:
         self.metric = "log loss" if loss.is_log_loss else loss.name.replace("_", " ")
         self._data, self._engine, self._deadline = data, choose_engine("cpu", n_jobs), deadline
-        if isinstance(loss, CustomLoss):  # with the values that the search does without
-            link = replace(loss.link, n_outputs=loss.n_outputs)
-            loss = CustomLoss(function=loss.function, link=link, n_outputs=loss.n_outputs)
-        self._loss = replace(loss, bounded=loss.name == "pseudo_huber").scaled_to(data.y, data.weights)
+        self._loss = loss.for_trees().scaled_to(data.y, data.weights)
         size = Size(len(data.y), data.table.n_columns, loss.n_classes, loss.hessian_unit(data.y))
         shape = {
             **TRAINER.shapes["oblivious"].settings,
@@ -83,17 +77,8 @@ class TreeJudge:
         train, held_out = map(self._data._replace(table=table).take, (fold.train, fold.held_out))
         bins = engine.find_bins(table, settings.max_bins)
         job = make_job(engine, train, bins, self._loss, settings, None, [held_out])
-        race = Race(
-            start_pilot=lambda *_: open_pilot(engine, job),
-            folds=[fold],
-            learning_rate=settings.learning_rate,
-            max_rounds=_MAX_ROUNDS,
-            bar=progress_bar(False),
-            deadline=part_of_time(self._deadline, 1 / 3),
-        )
-        (trial,) = race.run([Candidate(0.0)])
-        (pilot,) = trial.pilots
-        return self._loss.deviances(pilot.predict(pilot.forest(trial.best_rounds)), held_out.y)
+        _, margins = run_pilots(engine, [job], [fold], _MAX_ROUNDS, part_of_time(self._deadline, 1 / 3))
+        return self._loss.deviances(margins, held_out.y)
 
 
 class EstimatorJudge:

@@ -24,7 +24,7 @@ from screening_plugins.data._splits import N_PARTS, Fold, draw_folds, sides
 from screening_plugins.selection._defaults import TRAINER
 from screening_plugins.selection._paired import Gain, paired_gain
 
-_STANDARD_ERRORS, _BEYOND_LUCK = 2.0, 4.0  # the gains, in standard errors, that are needed and that suffice
+_STANDARD_ERRORS, _DECISIVE = 2.0, 4.0  # the gains, in standard errors, that are needed and that suffice
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,8 @@ class Validation:
         )
 
     @property
-    def _may_be_luck(self) -> bool:
-        return self.kept and self.loss_without - self.loss_with < _BEYOND_LUCK * (self.standard_error or 0)
+    def _is_marginal(self) -> bool:
+        return self.kept and self.loss_without - self.loss_with < _DECISIVE * (self.standard_error or 0)
 
     @classmethod
     def _from_json(cls, content: dict[str, Any]) -> Validation:

@@ -12,14 +12,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from screening_plugins.boosting._quick_trees import QuickTrees, sampled
 from screening_plugins.conjunctions import ConjunctionFeatures
-from screening_plugins.conjunctions._columns import fit_rules
-from screening_plugins.conjunctions._features import AMOUNT_LOSSES
+from screening_plugins.conjunctions._columns import fit_rules, rule_objective
 from screening_plugins.data import Schema, Table
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._splits import draw_folds
 from screening_plugins.features._candidates import count_values
 from screening_plugins.losses import Loss
-from screening_plugins.losses._custom import CustomLoss
 from screening_plugins.selection._paired import paired_gain
 from screening_plugins.selection._racing import part_of_time
 
@@ -44,12 +42,8 @@ def fit_conjunctions(
             "device='cuda' the trees are still grown on the GPU."
         )
     schema, features = train.table.schema, clone(template)
-    is_classification = loss.built_in.is_log_loss
     if features.objective == "auto":
-        # A loss with no curvature, such as a quantile's, gives a rule no Newton score.
-        for_amounts: Any = loss.name if loss.name in AMOUNT_LOSSES else "squared_error"
-        for_amounts = loss.function if isinstance(loss, CustomLoss) else for_amounts
-        features.objective = "log_loss" if is_classification else for_amounts
+        features.objective = rule_objective(loss)
     if features.categorical_features is None and schema.categories:
         features.categorical_features = sorted(schema.categories)
     if features.n_jobs is None:
@@ -80,9 +74,12 @@ def may_need_conjunctions(data: Dataset, trees: QuickTrees, shares: np.ndarray) 
     if not folds or loss.n_outputs > TRIAL_RULES:
         return False
     train, held_out = folds[0].train, folds[0].held_out
-    objective = "log_loss" if loss.is_log_loss else loss.name
     rules = ConjunctionFeatures(
-        TRIAL_RULES, validate_with=False, objective=objective, budget=TRIAL_BUDGET, n_jobs=trees.n_jobs
+        TRIAL_RULES,
+        validate_with=False,
+        objective=rule_objective(loss),
+        budget=TRIAL_BUDGET,
+        n_jobs=trees.n_jobs,
     )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         fit_rules(rules, data.take(train).own_table(), data.take(train))

@@ -18,7 +18,7 @@ from screening_plugins.boosting._deriving import KINDS, ExpressionLearner, Selec
 from screening_plugins.boosting._guard import HeldOutGain, guarded
 from screening_plugins.boosting._quick_trees import extended
 from screening_plugins.conjunctions import ConjunctionFeatures
-from screening_plugins.conjunctions._columns import fit_rules
+from screening_plugins.conjunctions._columns import fit_rules, rule_objective
 from screening_plugins.conjunctions._features import AMOUNT_LOSSES
 from screening_plugins.conjunctions._fitting._dependence import in_memory
 from screening_plugins.conjunctions._fitting._rows import Given
@@ -140,8 +140,7 @@ class DerivedFeatures(ColumnAdder, BaseEstimator):
         wide, conjunctions = extended(data, selection.expressions), None
         shares = learner.trees.shares(wide)
         if "conjunctions" in self.kinds and may_need_conjunctions(wide, learner.trees, shares):
-            objective = "log_loss" if loss.is_log_loss else loss.name
-            conjunctions = ConjunctionFeatures(objective=objective, n_jobs=self.n_jobs)
+            conjunctions = ConjunctionFeatures(objective=rule_objective(loss), n_jobs=self.n_jobs)
             fit_rules(conjunctions, wide.table, data)
         own = data.table.schema
         return self._adopt(own, selection, conjunctions, validation, shares[own.n_columns :].tolist())
@@ -174,7 +173,7 @@ class DerivedFeatures(ColumnAdder, BaseEstimator):
         read = reader._read(given)
         _, rows, units = in_memory(read.given, read.problem)
         data, loss = rows.dataset(units), read.objective.loss
-        return data, replace(loss, bounded=self.objective == "pseudo_huber").scaled_to(data.y, data.weights)
+        return data, loss.for_trees().scaled_to(data.y, data.weights)
 
     def _adopt(
         self,

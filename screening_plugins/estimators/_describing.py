@@ -13,7 +13,7 @@ from screening_plugins.data._bins import bin_column
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.features._category_encoding import CategoryEncoding, levels_apart
 from screening_plugins.features._export_input import ExportInput
-from screening_plugins.trees._ensemble import Condition, Ensemble, Nodes
+from screening_plugins.trees._ensemble import Ensemble, HostCondition, Nodes
 from screening_plugins.trees._forest import SET_BYTES
 from screening_plugins.trees._tree import LEAF
 
@@ -85,11 +85,11 @@ def to_ensemble(fitted: Fitted, encoded: bool) -> Ensemble:
         codes = np.arange(len(schema.categories[originals[binned]]))
         return bin_column(forest.bins, binned, np.append(codes, -1))
 
-    def test_of(node: int) -> Sequence[Condition]:
+    def test_of(node: int) -> Sequence[HostCondition]:
         binned, threshold = int(trees.feature[node]), float(thresholds[node])
         feature = originals[binned]
         if not math.isnan(threshold) and (feature < n_columns or feature in input_of):
-            return [Condition(input_of.get(feature, feature), not trees.missing_left[node], threshold)]
+            return [HostCondition(input_of.get(feature, feature), not trees.missing_left[node], threshold)]
         goes_right = ~trees.bins_going_left(node)
         if feature < n_columns:
             return [levels_apart(feature, goes_right[bins_of_levels(binned)])]

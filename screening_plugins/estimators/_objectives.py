@@ -45,8 +45,7 @@ def regression_loss(loss: Any, parameter: Any = None, quantile: Any = None) -> L
         if np.ndim(quantile) == 0:
             return Quantile(parameter=share(quantile, "quantile"))
         return Quantiles.of([share(level, "quantile") for level in quantile])
-    # Far from its target, pseudo-Huber's own hessian is near 0, and Newton's step would be huge.
-    default = LOSSES[loss](bounded=loss == "pseudo_huber")
+    default = LOSSES[loss]().for_trees()
     return default if parameter is None else replace(default, parameter=float(parameter))
 
 

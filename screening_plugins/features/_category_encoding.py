@@ -11,7 +11,7 @@ import numpy as np
 
 from screening_plugins._files import checked_array, checked_value
 from screening_plugins.data import Schema, Table
-from screening_plugins.trees._ensemble import Condition, SharedCodes
+from screening_plugins.trees._ensemble import HostCondition, SharedCodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,9 @@ class CategoryEncoding:
         values[codes < 0] = self.default
         return values
 
-    def conditions(self, schema: Schema, goes_right: Callable[[np.ndarray], np.ndarray]) -> tuple[Condition]:
+    def conditions(
+        self, schema: Schema, goes_right: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[HostCondition]:
         return (levels_apart(self.column, goes_right(np.append(self.by_code, self.default))),)
 
     def recoded(self, old: Schema, new: Schema) -> CategoryEncoding:
@@ -60,10 +62,10 @@ class CategoryEncoding:
         return cls(column, values, checked_value(content["default"], "an encoding's default", float))
 
 
-def levels_apart(column: int, holds: np.ndarray) -> Condition:
+def levels_apart(column: int, holds: np.ndarray) -> HostCondition:
     """`holds` has an answer for each level, and then one for missing values."""
     codes = np.flatnonzero(holds != holds[-1]).astype(np.intc)
-    return Condition(column, bool(holds[-1]), math.inf, True, SharedCodes("i", codes.tobytes()))
+    return HostCondition(column, bool(holds[-1]), math.inf, True, SharedCodes("i", codes.tobytes()))
 
 
 def new_codes(column: int, old: Schema, new: Schema) -> np.ndarray:

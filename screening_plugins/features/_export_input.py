@@ -10,7 +10,7 @@ import numpy as np
 
 from screening_plugins.data import Schema, Table
 from screening_plugins.features._protocol import Column, with_columns
-from screening_plugins.trees._ensemble import Condition, Ensemble
+from screening_plugins.trees._ensemble import Ensemble, HostCondition
 from screening_plugins.trees._traits import Traits
 
 
@@ -36,7 +36,7 @@ class ExportInput(NamedTuple):
     def trees(self, model: Ensemble) -> Ensemble:
         """The same model over `matrix`. It must test the learned columns as such already."""
 
-        def by_rank(condition: Condition) -> Condition:
+        def by_rank(condition: HostCondition) -> HostCondition:
             if condition.column not in self.ranked:
                 return condition
             rank = np.searchsorted(self.ranked[condition.column], condition.threshold)

@@ -186,4 +186,7 @@ class Expression:
             return cls.column(index)
         if operator not in OPERATIONS or len(content["operands"]) != len(OPERATIONS[operator].trends):
             raise ValueError(f"there is no operation {operator!r} of {len(content['operands'])} operands")
-        return cls(operator, tuple(cls.from_json(operand, schema) for operand in content["operands"]))
+        operands = tuple(cls.from_json(operand, schema) for operand in content["operands"])
+        if operator in CALENDAR and operands[0].operator != "column":
+            raise ValueError(f"an expression takes the {operator} of what is not a column")
+        return cls(operator, operands)

@@ -9,7 +9,7 @@ import numpy as np
 
 from screening_plugins.data import Schema, Table
 from screening_plugins.data._dataset import Dataset
-from screening_plugins.trees._ensemble import Condition
+from screening_plugins.trees._ensemble import HostCondition
 
 
 class Column(Protocol):
@@ -37,7 +37,7 @@ class Column(Protocol):
 
     def conditions(
         self, schema: Schema, goes_right: Callable[[np.ndarray], np.ndarray]
-    ) -> Sequence[Condition]:
+    ) -> Sequence[HostCondition]:
         """Tests of the user's columns that all hold just where a split sends this column's values right.
 
         Raises ValueError if there are none.

@@ -47,16 +47,18 @@ class Screener:
             raise refuse(f"a change to {setting} during training", reason, "Set it from the start")
         self._learning_rate = settings.learning_rate
         if isinstance(self.params, ScreeningParams):
-            self.rule = _rules.Rule.fixed(self.params)
+            self.rule = _rules.ScreeningRule.fixed(self.params)
         elif self.access == Access.ROWS:
             max_step = min(safe_step / self.stride, settings.max_delta_step * (settings.learning_rate or 1))
-            self.rule = _rules.Rule.welch(
+            self.rule = _rules.ScreeningRule.welch(
                 self._threshold, self._n_candidates, l2=settings.plain_l2, max_step=max_step
             )
         else:
             # Shrinking towards a parent can carry a leaf past the host's limit.
             hard = settings.max_delta_step < math.inf
-            self.rule = replace(_rules.Rule.welch(self._threshold, 1, hard=hard), kind=_rules.LITERAL)
+            self.rule = replace(
+                _rules.ScreeningRule.welch(self._threshold, 1, hard=hard), kind=_rules.LITERAL
+            )
 
     def screen_trees(self, forest: RoundTrees, hessian: np.ndarray) -> Decision:
         """A round under `Access.TREES`, which has only what the host recorded."""
@@ -79,7 +81,7 @@ class Screener:
         return decision
 
     def _decide(
-        self, rule: _rules.Rule, forest: RoundTrees, sums: np.ndarray, learning_rate: float
+        self, rule: _rules.ScreeningRule, forest: RoundTrees, sums: np.ndarray, learning_rate: float
     ) -> Decision:
         directions = forest.directions if self.learns else None
         return Decision(

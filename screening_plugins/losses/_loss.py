@@ -138,6 +138,10 @@ class Loss(ABC):
         """Raise ValueError also for targets that can be scored, but not fitted."""
         self.check_targets(y)
 
+    def for_trees(self) -> "Loss":
+        """With hessians that are safe for a leaf's Newton step, and values to stop on."""
+        return self
+
     def scaled_to(self, y: np.ndarray, weights: np.ndarray | None) -> Self:
         """This loss with the `parameter` that suits these targets, for when the user gives none."""
         return self

@@ -46,6 +46,9 @@ class PseudoHuber(Loss):
     def meaning(self) -> tuple[object, ...]:
         return (self.name,)  # the parameter follows the spread of each fit's y
 
+    def for_trees(self) -> Loss:
+        return replace(self, bounded=True)  # far from its target, its own hessian is near 0
+
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
         return self.parameter**2 * (np.hypot(1, (margins[0] - y) / self.parameter) - 1)
 

@@ -38,7 +38,7 @@ class Verdict(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rule:
+class ScreeningRule:
     """How the splits of a grown tree are scored, and the score that they must pass."""
 
     kind: int
@@ -52,7 +52,9 @@ class Rule:
     refit: bool = False  # values are worked out again over all rows, in the bag or not, with the penalty lam
 
     @classmethod
-    def fixed(cls, params: ScreeningParams, *, oblivious: bool = False, max_step: float = math.inf) -> "Rule":
+    def fixed(
+        cls, params: ScreeningParams, *, oblivious: bool = False, max_step: float = math.inf
+    ) -> "ScreeningRule":
         return cls(
             kind=STANDARDIZED if params.standardize else LITERAL,
             threshold=params.threshold,
@@ -73,7 +75,7 @@ class Rule:
         max_step: float = math.inf,
         hard: bool = False,
         oblivious: bool = False,
-    ) -> "Rule":
+    ) -> "ScreeningRule":
         """The rule of `LearnedScreening`, at a threshold that the policy is trying or has chosen.
 
         `n_candidates` is 1 + the sum over features of (bins - 1). `l2` is the grower's L2 penalty, if nothing
@@ -105,7 +107,7 @@ def relevance(score: np.ndarray, threshold: float, width: float) -> np.ndarray:
 
 
 def root_scores(
-    rule: Rule, gain: np.ndarray, root: np.ndarray, left: np.ndarray, right: np.ndarray
+    rule: ScreeningRule, gain: np.ndarray, root: np.ndarray, left: np.ndarray, right: np.ndarray
 ) -> np.ndarray:
     """Score candidate splits of a root, whose children's sums are the rows of `left` and `right`.
 
@@ -117,7 +119,7 @@ def root_scores(
     return _normalize(rule, gain / noise if noise > 0 else np.zeros_like(gain), np.ones_like(gain))
 
 
-def screen(rule: Rule, proposal: Proposal, learning_rate: float) -> Verdict:
+def screen(rule: ScreeningRule, proposal: Proposal, learning_rate: float) -> Verdict:
     tree, score = proposal.tree, _scores(rule, proposal)
     passes, rho = score > rule.threshold, relevance(score, rule.threshold, rule.width)
     keep = _with_ancestors(tree, passes) if rule.kind == WELCH else _top_down(tree, passes)
@@ -144,7 +146,7 @@ def _scatter(sums: np.ndarray) -> np.ndarray:
     return sums[..., SQUARES] - sums[..., GRADIENT] ** 2 / np.maximum(sums[..., COUNT], 1)
 
 
-def _scores(rule: Rule, proposal: Proposal) -> np.ndarray:
+def _scores(rule: ScreeningRule, proposal: Proposal) -> np.ndarray:
     tree, sums, splits = proposal.tree, proposal.sums, proposal.tree.splits
     children = sums[tree.left[splits]], sums[tree.right[splits]]
     gain, size = _score_terms(rule, proposal.gain[splits], sums[splits], *children)
@@ -157,7 +159,7 @@ def _scores(rule: Rule, proposal: Proposal) -> np.ndarray:
 
 
 def _score_terms(
-    rule: Rule, gain: np.ndarray, node: np.ndarray, left: np.ndarray, right: np.ndarray
+    rule: ScreeningRule, gain: np.ndarray, node: np.ndarray, left: np.ndarray, right: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """A gain and a size for each split. Both add up over the nodes of an oblivious level."""
     if rule.kind == LITERAL:
@@ -192,7 +194,7 @@ def _welch_terms(node: np.ndarray, left: np.ndarray, right: np.ndarray) -> tuple
     return np.where(usable, difference**2 / variance, 0), usable.astype(float)
 
 
-def _normalize(rule: Rule, gain: np.ndarray, size: np.ndarray) -> np.ndarray:
+def _normalize(rule: ScreeningRule, gain: np.ndarray, size: np.ndarray) -> np.ndarray:
     if rule.kind != WELCH:
         return gain / np.maximum(size, 1)
     if not rule.log_candidates > 0:
@@ -217,7 +219,7 @@ def _with_ancestors(tree: Tree, passes: np.ndarray) -> np.ndarray:
     return keep
 
 
-def _refitted(rule: Rule, proposal: Proposal) -> np.ndarray:
+def _refitted(rule: ScreeningRule, proposal: Proposal) -> np.ndarray:
     sums = proposal.sums
     weight = sums[:, HESSIAN] + sums[:, OOB_HESSIAN] + rule.lam
     gradient = sums[:, GRADIENT] + sums[:, OOB_GRADIENT]

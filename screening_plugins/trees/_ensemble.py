@@ -31,7 +31,7 @@ class SharedCodes(array):
 Codes = tuple[int, ...] | SharedCodes
 
 
-class Condition(NamedTuple):
+class HostCondition(NamedTuple):
     """A test of one column.
 
     A numeric one holds if `(x > threshold) == above`. A categorical one has `codes`: the categories that
@@ -49,14 +49,14 @@ class Condition(NamedTuple):
         """Whether it reads "x > threshold" or "x is in codes", the two tests that every host has."""
         return self.above if self.codes is None else not self.if_missing
 
-    def negated(self) -> Condition:
+    def negated(self) -> HostCondition:
         return self._replace(if_missing=not self.if_missing, above=not self.above or self.codes is not None)
 
 
 class Nodes(NamedTuple):
     """Trees laid end to end, each breadth first. A split sends a row right if all of its test holds."""
 
-    tests: Sequence[tuple[Condition, ...]]  # few, since splits share them
+    tests: Sequence[tuple[HostCondition, ...]]  # few, since splits share them
     offsets: np.ndarray  # tree t has the nodes offsets[t] to offsets[t + 1]
     test: np.ndarray  # a position in `tests`, or LEAF
     value: np.ndarray
@@ -78,7 +78,7 @@ class Nodes(NamedTuple):
         """Each split's left child, counted over all trees. The right one follows it."""
         return breadth_first_links(self.test != LEAF, self.offsets) + self.by_node(self.offsets[:-1])
 
-    def conditions(self) -> list[Condition]:
+    def conditions(self) -> list[HostCondition]:
         return [condition for test in self.tests for condition in test]
 
     def total(self, by_test: Sequence[int]) -> int:
@@ -115,7 +115,7 @@ class Ensemble:
     def for_float32(self) -> Ensemble:
         """A host takes the float32 nearest to a threshold. For a float32 column, the one below is exact."""
 
-        def lowered(condition: Condition) -> Condition:
+        def lowered(condition: HostCondition) -> HostCondition:
             nearest = narrowed(condition.threshold)
             if condition.column not in self.traits.single or float(nearest) <= condition.threshold:
                 return condition
@@ -123,7 +123,7 @@ class Ensemble:
 
         return self.rewritten(lowered) if self.traits.single else self
 
-    def rewritten(self, change: Callable[[Condition], Condition]) -> Ensemble:
+    def rewritten(self, change: Callable[[HostCondition], HostCondition]) -> Ensemble:
         tests = [tuple(map(change, test)) for test in self.trees.tests]
         return replace(self, trees=self.trees._replace(tests=tests))
 

@@ -1,4 +1,4 @@
-"""A forest in a saved file. `Forest` checks every index as it is made."""
+"""A forest in a saved file. Every index is checked as it is read."""
 
 from __future__ import annotations
 

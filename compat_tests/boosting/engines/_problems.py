@@ -4,7 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from screening_plugins.boosting._boosting import boost
+from screening_plugins._progress import progress_bar
+from screening_plugins.boosting._boosting import make_job, run_job
 from screening_plugins.boosting.engines._c import CEngine
 from screening_plugins.boosting.engines._protocol import TreeSettings
 from screening_plugins.data import read_table
@@ -14,6 +15,30 @@ from screening_plugins.screening._params import ScreeningParams
 
 WELCH = 0.4  # a threshold
 RULES = [None, ScreeningParams(s_r=-3), ScreeningParams(s_r=-2, standardize=False), WELCH]
+
+
+def boost(
+    engine,
+    train,
+    loss,
+    settings,
+    n_rounds,
+    screening=None,
+    *,
+    evaluations=(),
+    safe_steps=True,
+    first_round=0,
+    progress=None,
+    **options,
+):
+    """A fit with no pilot. After `first_round` earlier rounds, the offsets hold their margins."""
+    bins = engine.find_bins(train.table, settings.max_bins)
+    job = make_job(engine, train, bins, loss, settings, screening, evaluations, safe_steps=safe_steps)
+    if first_round:
+        job = job._replace(base_margin=np.zeros(loss.n_outputs), first_round=first_round)
+    with progress_bar(progress, n_rounds) as bar:
+        fit = run_job(engine, job, n_rounds, bar, **options)
+    return fit._replace(forest=fit.forest.without_unused_edges())
 
 
 def mixed_table(rng, n_rows, n_features):

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from compat_tests.boosting.engines._problems import (
     WELCH,
     assert_same_forest,
+    boost,
     fit,
     mixed_table,
     random_constraints,
@@ -19,7 +20,7 @@ from compat_tests.boosting.engines._problems import (
     random_settings,
 )
 from screening_plugins import losses
-from screening_plugins.boosting._boosting import boost, make_job, run_job
+from screening_plugins.boosting._boosting import make_job, run_job
 from screening_plugins.boosting.engines._c import CEngine
 from screening_plugins.boosting.engines._numpy import NumpyEngine
 from screening_plugins.boosting.engines._protocol import TreeSettings

@@ -6,8 +6,7 @@ import itertools
 import numpy as np
 import pytest
 
-from compat_tests.boosting.engines._problems import assert_same_forest, fit, mixed_table, predict
-from screening_plugins.boosting._boosting import boost
+from compat_tests.boosting.engines._problems import assert_same_forest, boost, fit, mixed_table, predict
 from screening_plugins.boosting.engines._c import CEngine
 from screening_plugins.boosting.engines._numpy import NumpyEngine
 from screening_plugins.boosting.engines._protocol import TreeSettings
@@ -152,7 +151,9 @@ def test_a_forest_with_an_edited_index_is_refused_or_safe(name):
         array = getattr(forest.trees, name).copy()
         array[rng.integers(len(array))] = rng.choice([-2, -1, 0, 1, 3, 255, 2**31 - 1]).astype(array.dtype)
         try:
-            edited = dataclasses.replace(forest, trees=dataclasses.replace(forest.trees, **{name: array}))
+            edited = dataclasses.replace(
+                forest, trees=dataclasses.replace(forest.trees, **{name: array})
+            ).check()
         except ValueError:
             refused += 1
         else:

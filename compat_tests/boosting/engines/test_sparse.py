@@ -8,12 +8,12 @@ from scipy import sparse
 
 from compat_tests.boosting.engines._problems import (
     assert_same_forest,
+    boost,
     random_constraints,
     random_rule,
     random_settings,
 )
 from screening_plugins import ScreeningClassifier, load
-from screening_plugins.boosting._boosting import boost
 from screening_plugins.boosting.engines._c import CEngine
 from screening_plugins.boosting.engines._protocol import TreeSettings
 from screening_plugins.data import read_table

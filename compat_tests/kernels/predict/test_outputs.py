@@ -7,9 +7,9 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
+from compat_tests.boosting.engines._problems import boost
 from compat_tests.kernels._device import on_device, on_host
 from screening_plugins import ScreeningBooster, ScreeningClassifier, ScreeningRegressor
-from screening_plugins.boosting._boosting import boost
 from screening_plugins.boosting.engines._numpy import NumpyEngine
 from screening_plugins.boosting.engines._protocol import TreeSettings
 from screening_plugins.data import read_like, read_table

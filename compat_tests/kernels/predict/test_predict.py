@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from compat_tests.boosting.engines._problems import mixed_table
+from compat_tests.boosting.engines._problems import boost, mixed_table
 from compat_tests.kernels._device import either
 from compat_tests.kernels._jobs import LOSSES
 from screening_plugins import ScreeningParams
-from screening_plugins.boosting._boosting import boost
 from screening_plugins.boosting.engines._c import CEngine
 from screening_plugins.boosting.engines._numpy import NumpyEngine
 from screening_plugins.boosting.engines._protocol import TreeSettings

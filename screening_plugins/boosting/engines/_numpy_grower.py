@@ -7,7 +7,7 @@ import numpy as np
 
 from screening_plugins._sampling import draw
 from screening_plugins.boosting.engines._numpy_constraints import allowed_features, clamp_outputs
-from screening_plugins.boosting.engines._numpy_splitting import Candidates, Scorer, Split, list_candidates
+from screening_plugins.boosting.engines._numpy_splitting import Candidates, Gains, NodeSplit, list_candidates
 from screening_plugins.boosting.engines._protocol import (
     GRADIENT_BITS,
     MAX_GRADIENT,
@@ -58,11 +58,11 @@ class Grower:
         directions = job.settings.directions(job.bins)
         self.directions = np.zeros(len(binned), np.int8) if directions is None else directions
         self.groups = job.settings.groups(len(binned))
-        self.splits: dict[int, Split] = {}
+        self.splits: dict[int, NodeSplit] = {}
         self.gains: dict[int, float] = {}
         self.root = root = self._sums(self.nodes[0])
         dispersion = root[SQUARES] / root[HESSIAN] if root[HESSIAN] else 0.0
-        self.scorer = Scorer(job.settings, max(job.settings.min_hessian, hessian_unit), dispersion)
+        self.scorer = Gains(job.settings, max(job.settings.min_hessian, hessian_unit), dispersion)
 
     def grow(self) -> Grown:
         level = range(1)

@@ -17,14 +17,14 @@ from screening_plugins.screening._rules import COUNT, GRADIENT, HESSIAN
 MISSING_RIGHT, MISSING_LEFT = range(2)
 
 
-class Split(NamedTuple):
+class NodeSplit(NamedTuple):
     feature: int
     split_bin: int  # 0 for a categorical split
     goes_left: np.ndarray  # a Boolean for each of the 256 bins
 
 
 @dataclass(frozen=True)
-class Scorer:
+class Gains:
     settings: TreeSettings
     min_hessian: float  # at least one unit, so that no denominator is zero
     dispersion: float  # sum(g^2) / sum(h) over the bag: the gain that noise gives one split
@@ -66,7 +66,7 @@ class Candidates:
         running = np.cumsum(histogram, axis=0)
         return np.stack([running - histogram[0], running])
 
-    def split(self, direction: int, position: int) -> Split:
+    def split(self, direction: int, position: int) -> NodeSplit:
         raise NotImplementedError
 
     def _missing_goes_left(self, direction: int, position: int) -> bool:
@@ -85,11 +85,11 @@ class Thresholds(Candidates):
         filled = np.flatnonzero(histogram[1:, COUNT]) + 1
         self.highest = int(filled.max(initial=0))
 
-    def split(self, direction: int, position: int) -> Split:
+    def split(self, direction: int, position: int) -> NodeSplit:
         split_bin = len(self.histogram) - 1 if position >= self.highest else position
         goes_left = np.arange(256) <= split_bin
         goes_left[0] = self._missing_goes_left(direction, position)
-        return Split(self.feature, split_bin, goes_left)
+        return NodeSplit(self.feature, split_bin, goes_left)
 
 
 class OneAgainstRest(Candidates):
@@ -102,8 +102,8 @@ class OneAgainstRest(Candidates):
     def left_sums(self, histogram: np.ndarray) -> np.ndarray:
         return np.stack([histogram, histogram])
 
-    def split(self, direction: int, position: int) -> Split:
-        return Split(self.feature, 0, np.arange(256) == position)
+    def split(self, direction: int, position: int) -> NodeSplit:
+        return NodeSplit(self.feature, 0, np.arange(256) == position)
 
 
 class SortedLevels(Candidates):
@@ -119,10 +119,10 @@ class SortedLevels(Candidates):
         pool = node - histogram[levels].sum(axis=0)
         super().__init__(feature, np.vstack([pool, histogram[self.levels]]))
 
-    def split(self, direction: int, position: int) -> Split:
+    def split(self, direction: int, position: int) -> NodeSplit:
         goes_left = np.full(256, self._missing_goes_left(direction, position))
         goes_left[self.levels] = np.arange(self.n_levels) < position
-        return Split(self.feature, 0, goes_left)
+        return NodeSplit(self.feature, 0, goes_left)
 
 
 def list_candidates(

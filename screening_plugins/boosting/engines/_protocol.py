@@ -15,7 +15,7 @@ from screening_plugins.data._table import Table
 from screening_plugins.features._protocol import Column
 from screening_plugins.losses import Loss
 from screening_plugins.native._trainer import Peers
-from screening_plugins.screening._rules import Rule
+from screening_plugins.screening._rules import ScreeningRule
 from screening_plugins.trees._forest import NO_SET, NODE_DTYPES, Forest, Trees
 
 MAX_DEPTH, MAX_OBLIVIOUS_DEPTH = 24, 12  # an oblivious tree has every one of its 2^depth leaves
@@ -115,7 +115,7 @@ class Job(NamedTuple):
     bins: Bins
     base_margin: np.ndarray
     loss: Loss
-    rule: Rule
+    rule: ScreeningRule
     settings: TreeSettings
     first_round: int = 0  # a warm start goes on drawing bags and columns from where the last fit ended
     columns: Sequence[Column] = ()  # the last of the features, for an engine that has more rows than `train`

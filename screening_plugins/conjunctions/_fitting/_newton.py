@@ -31,7 +31,7 @@ _RUNNER_UP_SHARE = 0.1
 _OUTDONE_SHARE, _MAX_PRUNINGS = 0.25, 2
 _NEGLIGIBLE = 1e-10
 # By chance alone, the best of m candidates scores a multiple of log(m) times the noise.
-_LUCK = 0.8
+_SELECTION_BIAS = 0.8
 
 
 def fit_newton(
@@ -52,7 +52,9 @@ def fit_newton(
     point = fit_constant(risk, ridge)
     pool_size = _POOL_SIZE if risk.objective.loss.n_outputs == 1 else _MULTICLASS_POOL_SIZE
     pool_size = 1 if rules_per_pass == 1 else pool_size
-    luck = _LUCK * math.log(sum(math.comb(len(oracle.gates.conditions), n) for n in range(oracle.degree + 1)))
+    bias = _SELECTION_BIAS * math.log(
+        sum(math.comb(len(oracle.gates.conditions), n) for n in range(oracle.degree + 1))
+    )
     passes: list[Pass] = []
     tried: set[Term] = set()
     score, peak, prunings = 0.0, 0.0, 0
@@ -79,7 +81,7 @@ def fit_newton(
                 return Solution(refit(risk, point, ridge, FINE).model, passes)
             point = refit(risk, risk.at(model), ridge, ROUGH)
             if l2 is None:
-                ridge = ridge.estimated(risk, point, measure_noise(risk, point).score, luck)
+                ridge = ridge.estimated(risk, point, measure_noise(risk, point).score, bias)
                 point = refit(risk, point, ridge, ROUGH)
             progress.update(max_rules - room(model) - progress.n)
 

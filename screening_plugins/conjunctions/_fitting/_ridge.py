@@ -30,11 +30,11 @@ class Ridge:
         hessians = risk.curvature(point, point.model.terms) + np.diag(self.penalties(point))
         return np.linalg.pinv(hessians, hermitian=True)
 
-    def estimated(self, risk: Risk, point: Point, noise: float, luck: float) -> Ridge:
+    def estimated(self, risk: Risk, point: Point, noise: float, bias: float) -> Ridge:
         """MacKay's update: the noise, times a coefficient's degrees of freedom, over its square.
 
         Rules that stand out from the noise are then hardly shrunk, and the others nearly to nothing: a rule
-        whose Newton score is s times `noise` keeps about 1 - luck / s of its effect.
+        whose Newton score is s times `noise` keeps about 1 - bias / s of its effect.
         """
         squares = (point.model.coefficients[:, 1:] ** 2).sum(axis=0)
         if not squares.any():
@@ -43,6 +43,6 @@ class Ridge:
         freedoms = (1 - self.penalties(point) * variances)[:, 1:].sum(axis=0)
         # The first entry, of the average rule alone, is what a new rule gets.
         freedoms, squares = (np.append(0, each) + _POOLING * each.mean() for each in (freedoms, squares))
-        penalties = luck * noise * freedoms / squares
+        penalties = bias * noise * freedoms / squares
         usual, *own = penalties.clip(_LEAST * risk.row_weight, risk.weight / _LEAST).tolist()
         return Ridge(usual, dict(zip(point.model.terms[1:], own, strict=True)))

@@ -154,6 +154,10 @@ class _Derivatives(CustomLoss):
         gradients, hessians = super().derivatives(margins, y)
         return gradients, np.maximum(hessians, 0)
 
+    def for_trees(self) -> Loss:
+        link = replace(self.link, n_outputs=self.n_outputs)
+        return CustomLoss(function=self.function, link=link, n_outputs=self.n_outputs)
+
 
 def in_sample(index: np.ndarray, rate: float) -> np.ndarray:
     """Whether rows are in a sample, by their positions among those of positive weight."""

@@ -28,7 +28,7 @@ from screening_plugins.conjunctions._stop import Stop, chance_bar, degree_bars
 _POOL_SIZE = 30
 _STAYING_SHARE = 0.7  # of the bar for one condition: what a rule or a condition needs to stay
 _CHANGE_PRICE = 4.0  # the gain, in units of the noise's score, for which a rule is changed
-_LUCK = 4.0  # the part of a rule's score that is put down to having been selected
+_SELECTION_BIAS = 4.0  # the part of a rule's score that is put down to having been selected
 _NEAR_COPY = 0.9  # the correlation between two rules' columns
 _MAX_CHANGES = 6
 _PASSES_WHEN_FULL = 2
@@ -185,7 +185,7 @@ class _Selection:
             self._settle(self.point.model)
         pruned = self._pruned()
         if self.l2 is None:
-            self.ridge = self.ridge.estimated(self.risk, self.point, self.noise.score, _LUCK)
+            self.ridge = self.ridge.estimated(self.risk, self.point, self.noise.score, _SELECTION_BIAS)
         self._settle(pruned)
 
     def _polish(self, position: int, unit: float) -> None:
