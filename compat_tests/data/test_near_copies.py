@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from sklearn.metrics import adjusted_rand_score
 
 from screening_plugins import ConjunctionFeatures, RuleClassifier, ScreeningRegressor
 from screening_plugins.data import read_table
@@ -108,6 +109,7 @@ def close_rows(n_rows):
             np.c_[keys, keys[:, 0] * keys[:, 1], other],
             rng.normal(size=512)[keys @ [1, 8, 64]],
         ),
+        "clusters": (traits[who % 20] + 0.03 * rng.normal(size=(n_rows, 4)), who % 20 % 2),
         "noisy visits": (np.c_[traits, other], effect + 0.1 * rng.normal(size=n_rows)),
         "a slight effect": (np.c_[traits, other], effect + 0.005 * other),
         "a slight effect on classes": (np.c_[traits, other], effect + 0.1 * other > 0),
@@ -117,6 +119,24 @@ def close_rows(n_rows):
 @pytest.mark.parametrize("n_rows", [2500, 20_000])
 def test_rows_that_are_merely_close_stay_apart(n_rows):
     assert [name for name, (X, y) in close_rows(n_rows).items() if find(X, 1.0 * y) is not None] == []
+
+
+@pytest.mark.parametrize("n_rows", [150, 400, 1000])
+def test_and_in_small_tables(n_rows):
+    tables = close_rows(n_rows)
+    del tables["a slight effect on classes"]  # which so few rows cannot show
+    assert [name for name, (X, y) in tables.items() if find(X, 1.0 * y) is not None] == []
+
+
+def test_copies_that_noise_scatters_over_bins():
+    """A callback sees each value's bin, and noise spreads a common value over many."""
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(800, 6)), rng.geometric(0.05, (800, 6))]
+    origin = rng.permutation(np.repeat(np.arange(800), 3))
+    ranks = (X[origin] + 1e-6 * rng.normal(size=(2400, 12))).argsort(0).argsort(0)
+    bins = np.c_[ranks * 255 // 2400, rng.integers(0, 255, 2400)]
+    codes = find(bins, rng.integers(0, 2, 800)[origin])
+    assert adjusted_rand_score(codes, origin) > 0.95
 
 
 def test_rows_of_other_groups_or_periods_are_no_near_copies():

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from screening_plugins._sampling import draw
-from screening_plugins.data._near_copies import NEGLIGIBLE, SLIGHT, find_likeness
+from screening_plugins.data._near_copies import NEGLIGIBLE, ROUNDING, SLIGHT, find_likeness
 from screening_plugins.data._reading import is_on_device
 from screening_plugins.data._sketch import fingerprint, refine
 from screening_plugins.data._targets import on_host
@@ -16,6 +16,7 @@ from screening_plugins.data._targets import on_host
 SAMPLE_PER_ROOT = 32
 OVER_CHANCE = 1.5  # copies make at least so many times the equal pairs that independent columns would
 MIN_AGREEMENT = 0.5  # Cohen's kappa between the labels of equal rows
+LARGE_SET = 8  # so many rows, that differ by more than rounding, are a cluster
 BLOCK_ROWS = 2**17
 
 Summary = Callable[[np.ndarray], np.ndarray]  # from a sketch to fewer numbers for each row
@@ -73,11 +74,15 @@ class CopySearch:
         if likeness is None:
             return None
         points = likeness.points(sketch) if len(y) == len(rows) else self._summarize(rows, likeness.points)
-        codes = refine(likeness.link(points), self._keys)
+        codes, y = refine(likeness.link(points), self._keys), self._labels()[0]
         # Large sets, in columns of few values, are rather the entries of a lookup table.
         size = len(codes) / (codes.max() + 1)
         chance = _chance_of_equal(sketch[likeness.lines]) * size * max(size / 3, 1)
-        return codes if _beat_chance(codes, chance) and likeness.agree(codes, self._labels()[0]) else None
+        chance = max(chance, _chance_in_last_column(sketch[likeness.lines]))
+        are_clusters = size > LARGE_SET and likeness.radius > ROUNDING
+        if are_clusters or not (_beat_chance(codes, chance) and likeness.agree(codes, y)):
+            return None
+        return refine(likeness.widen(points, codes, y), self._keys)
 
     def _labels(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """With a row for each target. Only these leave a GPU."""
@@ -133,6 +138,21 @@ def agreed_labels(codes: np.ndarray, labels: np.ndarray) -> np.ndarray:
             is_near = np.abs(line - line[first][codes]) <= SLIGHT * steps.mean()
             line[is_near] = line[first][codes][is_near]
     return agreed
+
+
+def _chance_in_last_column(columns: np.ndarray) -> float:
+    """That of two rows being equal, judged by the rows that differ in just one column.
+
+    Unlike `_chance_of_equal`, it is right where some columns follow from others, if any one is free.
+    """
+    chance, rows = 0.0, np.zeros(columns.shape[1], int)
+    terms = [draw(at, refine(rows, [line])).astype(np.int64) for at, line in enumerate(columns)]
+    total = np.sum(terms, axis=0)
+    equal = _chance_of_equal([total])
+    for term in terms:
+        if (alike := _chance_of_equal([term])) <= 0.5:
+            chance = max(chance, (_chance_of_equal([total - term]) - equal) * alike / (1 - alike))
+    return chance
 
 
 def _chance_of_equal(columns: Sequence[np.ndarray] | np.ndarray) -> float:

@@ -18,6 +18,7 @@ from screening_plugins.data._sketch import refine
 
 MOST_OWN_COLUMNS = 3
 TOLERANCES = (*(0.2 / 4.0 ** np.arange(8)), 0.0)  # in a column's units, about its standard deviations
+ROUNDING = 0.03  # in those units
 SLIGHT = 0.03  # targets agree if they differ by this share of the usual difference between neighbours
 MOST_DISAGREEMENT = 0.1  # how often twins' targets disagree, for each time that other neighbours' do
 GAP = 3.0  # the next row is so many times as far as a twin
@@ -55,6 +56,30 @@ class Likeness(NamedTuple):
         nearest = np.vstack([indices for _, indices in found])
         rows, ranks = np.nonzero(nearest < len(distinct))
         return _components(rows, nearest[rows, ranks], len(distinct))[codes]
+
+    def widen(self, points: np.ndarray, codes: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Join the sets that lie nearest, as far out as their targets agree, if a gap then surrounds many.
+
+        A host gives bins for values, and noise can carry a copy several bins away in any column.
+        """
+        first = np.unique(codes, return_index=True)[1]
+        points, y, (one, other) = points[:, first], y[first], _neighbours(points[:, first])
+        distances = sum(np.abs(line[one] - line[other]) for line in points)
+        order = np.argsort(distances, kind="stable")
+        one, other, distances = one[order], other[order], distances[order]
+        misses = np.abs(y[one] - y[other]) > self.slight
+        n_links = np.cumsum(np.append(0, 2 * MOST_DISAGREEMENT * self.disagreement - misses)).argmax()
+        links = one[:n_links], other[:n_links]
+        joined = _components(*links, len(y))
+        is_region = np.bincount(joined)[joined[links[0]]] ** 2 > len(y)  # where all rows have one class
+        joined = _components(*(rows[~is_region] for rows in links), len(y))
+        if joined.max() >= (1 - EXCEPTIONS) * len(y):
+            return codes
+        nearest = np.full((2, len(y)), np.inf)  # outside a row's set, and inside
+        for rows in one, other:
+            np.minimum.at(nearest, (1 * (joined[one] == joined[other]), rows), distances)
+        outside, inside = nearest[:, nearest[1] < np.inf]
+        return joined[codes] if np.mean(outside <= GAP * inside) < EXCEPTIONS else codes
 
     def agree(self, codes: np.ndarray, y: np.ndarray) -> bool:
         """Whether the targets agree within these sets, each of which counts once."""
@@ -117,10 +142,9 @@ def _measure(
     if not len(usual) or in_gap.sum() + chained.sum() > EXCEPTIONS * np.count_nonzero(sizes > 1):
         return None
     slight = SLIGHT * usual.mean()
-    disagreement = np.mean(usual > slight)
-    if np.count_nonzero(misses[in_gap] > slight) < MOST_DISAGREEMENT * disagreement * in_gap.sum():
-        radius = distances[in_gap].max()  # those are twins too
-    return float(radius), float(slight), float(disagreement)
+    if GAP * radius < ROUNDING:  # So near, those in the gap are twins too.
+        radius = distances[in_gap].max(initial=radius)
+    return float(radius), float(slight), float(np.mean(usual > slight))
 
 
 def _components(one: np.ndarray, other: np.ndarray, n_rows: int) -> np.ndarray:
