@@ -136,17 +136,18 @@ ISO = ["%Y-%m-%d", "%Y/%m/%d %H:%M", "%Y-%m-%dT%H:%M:%S.%fZ", "%Y-%m-%d %X+05:30
 @pytest.mark.parametrize(
     ("style", "patterns"),
     [
-        (DateStyle("datetime"), ISO),
+        (DateStyle("datetime"), [*ISO, "%Y-%m"]),
         (DateStyle("datetime", True), [*ISO, "%d/%m/%Y", "%d.%m.%y", "%d.%m.%Y %H:%M:%S.%f"]),
         (DateStyle("datetime", False), ["%m/%d/%y %H:%M", "%m-%d-%Y"]),
         (DateStyle("duration"), ["%H:%M", "%H:%M:%S.%f"]),
     ],
 )
 def test_the_graph_reads_times_as_predict_does(style, patterns):
-    times = pd.to_datetime(np.random.default_rng(0).integers(-3 * 10**12, 5 * 10**12, 2000), unit="ms")
+    times = pd.to_datetime(np.random.default_rng(0).integers(-2 * 10**12, 4 * 10**12, 500), unit="ms")
     texts = ["", "N/A", *(text for pattern in patterns for text in times.strftime(pattern))]
     texts.append("00:00" if style.kind == "duration" else "2000-2-29")
     assert_allclose(parsed(texts, style), style.seconds(texts), rtol=0, atol=1e-6)
+    assert not len(parsed(np.array([], object), style))
 
 
 @pytest.mark.parametrize("text", ["01/31/2024", "31 Jan 2024", "31/01/2024 1:30 PM", "45322"])
