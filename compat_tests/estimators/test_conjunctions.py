@@ -9,7 +9,13 @@ from sklearn.linear_model import LogisticRegression
 
 from compat_tests.conjunctions._tables import EveryRule
 from compat_tests.estimators._tables import QUICK, labels, mixed
-from screening_plugins import ConjunctionFeatures, ScreeningClassifier, ScreeningRegressor, load
+from screening_plugins import (
+    ConjunctionFeatures,
+    DerivedFeatures,
+    ScreeningClassifier,
+    ScreeningRegressor,
+    load,
+)
 
 STUMPS = QUICK | {"max_depth": 1, "n_estimators": 20}
 
@@ -117,3 +123,13 @@ def test_a_rule_on_one_value_cannot_break_a_monotone_column():
     )
     assert str(model.conjunctions_.rules_[0]) == "x0 == 2"
     assert (np.diff(model.predict(X[:5])) >= 0).all()
+
+
+def test_a_time_limit_cuts_the_search_for_rules_but_does_not_forbid_it():
+    X = np.random.default_rng(0).random((300, 6)) > 0.5
+    y, quick = X[:, :3].all(axis=1) | X[:, 3:].all(axis=1), {"learning_rate": 0.5, "n_jobs": 1}
+    rules = ConjunctionFeatures(validate_with=False)
+    cut = ScreeningClassifier(conjunctions=rules, time_limit=1e-9, **quick).fit(X, y)
+    assert len(cut.conjunctions_.certificates_) == 1
+    ample = ScreeningClassifier(features=DerivedFeatures(kinds=["conjunctions"]), time_limit=1e6, **quick)
+    assert len(ample.fit(X, y).conjunctions_.certificates_) > 1

@@ -195,3 +195,12 @@ def test_without_pilots_only_unseen_rows_calibrate():
         ScreeningRegressor().fit(X[:8], y[:8]).predict_interval(X)
     model.fit(X, y, eval_set=[(X, y), plain(1000, seed=1)])
     assert_allclose(covered(model.predict_interval(X_new), y_new), 0.9, atol=0.03)
+
+
+def test_past_the_time_limit_all_rows_get_one_width_that_still_covers():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 2))
+    y = X[:, 0] + np.exp(X[:, 1]) * rng.normal(size=4000)
+    low, high = ScreeningRegressor(time_limit=1e-9).fit(X[:2000], y[:2000]).predict_interval(X[2000:]).T
+    assert np.ptp(high - low) < 1e-9
+    assert np.mean((low < y[2000:]) & (y[2000:] < high)) == pytest.approx(0.9, abs=0.03)

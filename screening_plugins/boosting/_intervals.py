@@ -130,7 +130,7 @@ def calibrate(
     targets: np.ndarray,
     importances: np.ndarray,
     n_jobs: int | None,
-    deadline: float = math.inf,
+    deadline: float,
 ) -> tuple[Intervals, ...]:
     """One for each target. `targets` are the training rows', and `importances` their columns'.
 

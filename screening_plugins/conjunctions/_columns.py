@@ -68,7 +68,7 @@ class RuleLearner:
     is_stable: ClassVar[bool] = False
 
     fitted: ConjunctionFeatures
-    deadline: float = math.inf  # of the whole fit
+    deadline: float  # of the whole fit
 
     def learn(self, data: Dataset) -> list[Learned]:
         selector = self.fitted

@@ -34,7 +34,7 @@ from screening_plugins.screening._params import LearnedScreening, ScreeningParam
 from screening_plugins.selection._scoring import Scorer
 
 
-class Rows(NamedTuple):
+class RawRows(NamedTuple):
     """A table and what comes with it, as the user gave them."""
 
     X: Any
@@ -112,13 +112,13 @@ class ScreeningEstimator(BoostedModel):
             self.features_ = template._adopt(fitted.schema, Selection(expressions, []), fitted.conjunctions)
 
     @abstractmethod
-    def _read_task(self, rows: Rows, n_rows: int) -> Task: ...
+    def _read_task(self, rows: RawRows, n_rows: int) -> Task: ...
 
     @abstractmethod
-    def _read_targets(self, rows: Rows, n_rows: int, task: Task) -> tuple[np.ndarray, np.ndarray | None]:
+    def _read_targets(self, rows: RawRows, n_rows: int, task: Task) -> tuple[np.ndarray, np.ndarray | None]:
         """The targets and weights of rows that are only scored."""
 
-    def _fit(self, rows: Rows, validation: Rows, eval_set: Any = None) -> None:
+    def _fit(self, rows: RawRows, validation: RawRows, eval_set: Any = None) -> None:
         deadline = monotonic() + _checks.seconds(self.time_limit, "time_limit")
         screening, given, engine = self._screening(), self._given_settings(), self._engine()
         n_estimators = _checks.count(self.n_estimators, "n_estimators")
@@ -157,9 +157,11 @@ class ScreeningEstimator(BoostedModel):
                 raise ValueError(
                     "conjunctions are selected for one target. Fit a model for each column of y."
                 )
-            conjunctions = fit_conjunctions(self.conjunctions, rows.X, train, task.loss, self.n_jobs)
-        elif features is not None and self.time_limit is None:
-            conjunctions = features._conjunctions_for_trainer(train, task.loss)
+            conjunctions = fit_conjunctions(
+                self.conjunctions, rows.X, train, task.loss, self.n_jobs, deadline
+            )
+        elif features is not None:
+            conjunctions = features._conjunctions_for_trainer(train, task.loss, deadline)
         training = Training(
             engine=engine,
             train=train,
@@ -171,7 +173,7 @@ class ScreeningEstimator(BoostedModel):
             validation=held_out,
             evaluations=evaluations,
             early_stopping_rounds=patience,
-            learners=[RuleLearner(conjunctions)] if conjunctions and conjunctions.rules_ else [],
+            learners=[RuleLearner(conjunctions, deadline)] if conjunctions and conjunctions.rules_ else [],
             deriver=features and features._learner(task.loss),
             scorer=scorer,
             constraints=constraints,
@@ -214,7 +216,7 @@ class ScreeningEstimator(BoostedModel):
             )
         return Scorer(scoring, task.loss.built_in, task.classes, task.class_weight)
 
-    def _check_units_without_pilots(self, rows: Rows) -> None:
+    def _check_units_without_pilots(self, rows: RawRows) -> None:
         if (rows.groups is not None and not self._needs_groups) or rows.time is not None:
             raise ValueError(
                 f"groups and time decide which rows the pilots hold out, but params={self.params!r} runs no "
@@ -230,7 +232,9 @@ class ScreeningEstimator(BoostedModel):
             )
         return constraints
 
-    def _read_validation(self, rows: Rows, train: Dataset, task: Task, name: str = "X_val") -> Dataset | None:
+    def _read_validation(
+        self, rows: RawRows, train: Dataset, task: Task, name: str = "X_val"
+    ) -> Dataset | None:
         if all(part is None for part in rows):
             return None
         if rows.X is None or rows.y is None:
@@ -245,7 +249,7 @@ class ScreeningEstimator(BoostedModel):
             weights=reader.weigh_classes(task.class_weight, task.classes, codes, data.weights)
         )
 
-    def _read_scored(self, rows: Rows, train: Dataset, task: Task, name: str) -> Dataset:
+    def _read_scored(self, rows: RawRows, train: Dataset, task: Task, name: str) -> Dataset:
         if (rows.offset is None) != (train.offsets is None):
             raise ValueError(
                 "Give an offset to fit and to every set of held-out rows, or to none: as offset_val, and in "
@@ -274,7 +278,7 @@ def counted(targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     return targets if weights is None or weights.all() else targets[weights > 0]
 
 
-def _entries(eval_set: Any) -> list[Rows]:
+def _entries(eval_set: Any) -> list[RawRows]:
     entries = [] if eval_set is None else eval_set
     if isinstance(entries, tuple) and entries and not isinstance(entries[0], tuple):
         entries = [entries]
@@ -282,4 +286,4 @@ def _entries(eval_set: Any) -> list[Rows]:
         isinstance(entry, tuple | list) and 2 <= len(entry) <= 4 for entry in entries
     ):
         raise ValueError("eval_set must be a list of (X, y), (X, y, weights) or (X, y, weights, offset).")
-    return [Rows(*entry) for entry in entries]
+    return [RawRows(*entry) for entry in entries]

@@ -14,7 +14,7 @@ from screening_plugins.data._reading import is_on_device
 from screening_plugins.data._table import to_numpy
 from screening_plugins.data._targets import on_host
 from screening_plugins.data._units import Units
-from screening_plugins.estimators._base import Rows, ScreeningEstimator, Task
+from screening_plugins.estimators._base import RawRows, ScreeningEstimator, Task
 from screening_plugins.estimators._dask import lazily
 from screening_plugins.estimators._docstrings import documented
 from screening_plugins.estimators._fitted import Fitted
@@ -75,8 +75,8 @@ class ScreeningClassifier(ClassifierMixin, ScreeningEstimator):
             Labels: text, whole numbers or Booleans.
         {rows}
         """
-        validation = Rows(X_val, y_val, sample_weight_val, offset_val)
-        self._fit(Rows(X, y, sample_weight, offset, groups, time), validation, eval_set)
+        validation = RawRows(X_val, y_val, sample_weight_val, offset_val)
+        self._fit(RawRows(X, y, sample_weight, offset, groups, time), validation, eval_set)
         return self
 
     @lazily
@@ -119,7 +119,7 @@ class ScreeningClassifier(ClassifierMixin, ScreeningEstimator):
     def _likeliest(self, margins: np.ndarray) -> np.ndarray:
         return likeliest(margins, self.classes_)
 
-    def _read_task(self, rows: Rows, n_rows: int) -> Task:
+    def _read_task(self, rows: RawRows, n_rows: int) -> Task:
         reader = self._reader(rows.X)
         given = reader.read_weights(rows.weights, n_rows)
         classes, codes = reader.read_labels(rows.y, n_rows, given)
@@ -137,7 +137,7 @@ class ScreeningClassifier(ClassifierMixin, ScreeningEstimator):
             class_weight = dict(zip(classes.tolist(), totals.mean() / totals, strict=True))
         return Task(loss, y, weights, Units.read(n_rows, rows.groups, rows.time), classes, class_weight)
 
-    def _read_targets(self, rows: Rows, n_rows: int, task: Task) -> tuple[np.ndarray, np.ndarray | None]:
+    def _read_targets(self, rows: RawRows, n_rows: int, task: Task) -> tuple[np.ndarray, np.ndarray | None]:
         reader = self._reader(rows.X)
         codes = reader.encode_labels(rows.y, n_rows, task.classes)
         return reader.read_targets(codes, n_rows), reader.read_weights(rows.weights, n_rows)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from typing import Any
 
@@ -26,7 +25,7 @@ TRIAL_ROWS, TRIAL_RULES, TRIAL_BUDGET = 5000, 5, 3e7
 
 
 def fit_conjunctions(
-    template: Any, X: Any, train: Dataset, loss: Loss, n_jobs: int | None, deadline: float = math.inf
+    template: Any, X: Any, train: Dataset, loss: Loss, n_jobs: int | None, deadline: float
 ) -> ConjunctionFeatures:
     """Fit a copy of `template` to the task of `train`. `validate_with` needs `X`, the table as given."""
     if not isinstance(template, ConjunctionFeatures):

@@ -21,13 +21,13 @@ from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._remote_table import FEW_ROWS, Partition, Partitions, RemoteTable
 
 KNOWN_ROWS = 2**23  # of about so many at most, the client holds y and the other values of one a row
-_NAMES = "y", "sample_weight", "offset", "groups", "time"  # of the fields of `Rows` after X
+_NAMES = "y", "sample_weight", "offset", "groups", "time"  # the fields of `RawRows` after X
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def training_rows(model: Any, rows: Any) -> Any:
-    """The same `Rows` with a remote table, and with the other values in this process."""
+    """The same `RawRows` with a remote table, and with the other values in this process."""
     refusals = {
         "A ranker": model._needs_groups,
         "warm_start": model.warm_start,
@@ -42,7 +42,7 @@ def training_rows(model: Any, rows: Any) -> Any:
 
 
 def scored_rows(model: Any, rows: Any, train: Table) -> Any:
-    """Held-out `Rows` in this process: all of them, or a sample of about `FEW_ROWS`."""
+    """Held-out `RawRows` in this process: all of them, or a sample of about `FEW_ROWS`."""
     if not is_dask(rows.X) or not isinstance(train, RemoteTable):
         return rows
     source = _partitions(model, rows, FEW_ROWS)

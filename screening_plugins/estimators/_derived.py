@@ -156,7 +156,7 @@ class DerivedFeatures(ColumnAdder, BaseEstimator):
         )
 
     def _conjunctions_for_trainer(
-        self, train: Dataset, loss: Loss, deadline: float = math.inf
+        self, train: Dataset, loss: Loss, deadline: float
     ) -> ConjunctionFeatures | None:
         """Of the user's own columns: its trees can combine the derived ones."""
         if "conjunctions" not in self.kinds or train.y.ndim > 1 or train.table.device is not None:

@@ -11,7 +11,7 @@ import numpy as np
 from screening_plugins.data import read_targets, read_weights
 from screening_plugins.data._units import Units
 from screening_plugins.estimators import _checks
-from screening_plugins.estimators._base import Rows, ScreeningEstimator, Task, counted
+from screening_plugins.estimators._base import RawRows, ScreeningEstimator, Task, counted
 from screening_plugins.estimators._docstrings import documented
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._host_arguments import translating
@@ -75,8 +75,8 @@ class ScreeningRanker(ScreeningEstimator):
         """
         if self.device != "cpu" or self.conjunctions is not None:
             raise ValueError("ScreeningRanker needs device='cpu' and conjunctions=None.")
-        validation = Rows(X_val, y_val, sample_weight_val, offset_val, groups_val)
-        self._fit(Rows(X, y, sample_weight, offset, groups, time), validation)
+        validation = RawRows(X_val, y_val, sample_weight_val, offset_val, groups_val)
+        self._fit(RawRows(X, y, sample_weight, offset, groups, time), validation)
         return self
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
@@ -93,10 +93,10 @@ class ScreeningRanker(ScreeningEstimator):
     ) -> float:
         """The mean NDCG@k of the queries in `groups`. A query that has no relevant row scores 1."""
         margins, loss = self._margins(X, offset), self._fitted.link
-        targets, weights = _graded(Rows(X, y, sample_weight, groups=groups), margins.shape[1], loss)
+        targets, weights = _graded(RawRows(X, y, sample_weight, groups=groups), margins.shape[1], loss)
         return 1 - loss.mean(margins, targets, weights)
 
-    def _read_task(self, rows: Rows, n_rows: int) -> Task:
+    def _read_task(self, rows: RawRows, n_rows: int) -> Task:
         loss = LambdaRank(parameter=float(_checks.count(self.k, "k") or ScreeningRanker.k))
         y, weights = _graded(rows, n_rows, loss)
         grades, queries = counted(y, weights)[:, [GRADE, QUERY]].T
@@ -113,7 +113,7 @@ class ScreeningRanker(ScreeningEstimator):
         np.maximum.at(ends, queries, periods)
         return Task(loss, y, weights, Units(periods=ends[queries]))
 
-    def _read_targets(self, rows: Rows, n_rows: int, task: Task) -> tuple[np.ndarray, np.ndarray | None]:
+    def _read_targets(self, rows: RawRows, n_rows: int, task: Task) -> tuple[np.ndarray, np.ndarray | None]:
         return _graded(rows, n_rows, task.loss)
 
     def _adopt(self, fitted: Fitted) -> None:
@@ -122,7 +122,7 @@ class ScreeningRanker(ScreeningEstimator):
         super()._adopt(fitted)
 
 
-def _graded(rows: Rows, n_rows: int, loss: Loss) -> tuple[np.ndarray, np.ndarray | None]:
+def _graded(rows: RawRows, n_rows: int, loss: Loss) -> tuple[np.ndarray, np.ndarray | None]:
     """Each row's grade and query, and its weight."""
     queries = Units.read(n_rows, rows.groups).groups
     if queries is None:

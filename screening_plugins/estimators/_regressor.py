@@ -21,8 +21,8 @@ from screening_plugins.data._splits import FEWEST_UNITS
 from screening_plugins.data._table import to_numpy
 from screening_plugins.data._targets import on_host
 from screening_plugins.data._units import Units
-from screening_plugins.estimators._base import Rows, ScreeningEstimator, Task, counted
-from screening_plugins.estimators._checks import share
+from screening_plugins.estimators._base import RawRows, ScreeningEstimator, Task, counted
+from screening_plugins.estimators._checks import seconds, share
 from screening_plugins.estimators._continuing import share_seen
 from screening_plugins.estimators._dask import lazily
 from screening_plugins.estimators._describing import importances
@@ -34,6 +34,7 @@ from screening_plugins.estimators._objectives import Objective, for_targets, reg
 from screening_plugins.losses._outputs import predictions
 
 MOSTLY_SEEN = 0.5  # an evaluation set with this share of training rows calibrates nothing
+OVERTIME = 0.1  # of a time limit, for the intervals
 
 
 @documented
@@ -95,8 +96,8 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
         y : array-like of shape (n_rows,), or (n_rows, n_targets) in any units
         {rows}
         """
-        validation = Rows(X_val, y_val, sample_weight_val, offset_val)
-        self._fit(Rows(X, y, sample_weight, offset, groups, time), validation, eval_set)
+        validation = RawRows(X_val, y_val, sample_weight_val, offset_val)
+        self._fit(RawRows(X, y, sample_weight, offset, groups, time), validation, eval_set)
         return self
 
     @lazily
@@ -165,13 +166,14 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
             targets=counted(train.y, train.weights),
             importances=importances(fitted),
             n_jobs=self.n_jobs,
+            deadline=training.deadline + OVERTIME * seconds(self.time_limit, "time_limit"),
         )
         return replace(fitted, intervals=intervals)
 
     def _predictions(self, margins: np.ndarray) -> np.ndarray:
         return predictions(margins, self._fitted.link)
 
-    def _read_task(self, rows: Rows, n_rows: int) -> Task:
+    def _read_task(self, rows: RawRows, n_rows: int) -> Task:
         loss = regression_loss(self.loss, self.loss_parameter, self.quantile)
         y, weights = self._read_columns(rows, n_rows)
         if y.ndim == 1:
@@ -179,7 +181,7 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
         loss = for_targets(loss, y, weights, scale=self.loss_parameter is None)
         return Task(loss, y, weights, Units.read(n_rows, rows.groups, rows.time))
 
-    def _read_targets(self, rows: Rows, n_rows: int, task: Task) -> tuple[np.ndarray, np.ndarray | None]:
+    def _read_targets(self, rows: RawRows, n_rows: int, task: Task) -> tuple[np.ndarray, np.ndarray | None]:
         y, weights = self._read_columns(rows, n_rows)
         if y.shape[1:] != task.y.shape[1:]:
             raise ValueError(
@@ -188,7 +190,7 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
         task.loss.check_targets(counted(y, weights))
         return y, weights
 
-    def _read_columns(self, rows: Rows, n_rows: int) -> tuple[np.ndarray, np.ndarray | None]:
+    def _read_columns(self, rows: RawRows, n_rows: int) -> tuple[np.ndarray, np.ndarray | None]:
         reader, shape = self._reader(rows.X), getattr(rows.y, "shape", None) or np.shape(on_host(rows.y, "y"))
         weights = reader.read_weights(rows.weights, n_rows)
         if len(shape) != 2 or shape[1] < 2:

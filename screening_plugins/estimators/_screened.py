@@ -17,7 +17,7 @@ from screening_plugins import data
 from screening_plugins.data import Table
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._units import Units
-from screening_plugins.estimators._base import Rows
+from screening_plugins.estimators._base import RawRows
 from screening_plugins.estimators._derived import DerivedFeatures, features_template
 from screening_plugins.estimators._outer_split import pass_on_structure
 from screening_plugins.estimators._ranker import ScreeningRanker, _graded
@@ -245,7 +245,7 @@ class Screened(MetaEstimatorMixin, BaseEstimator):
             metric = accuracy_score if is_classifier(self) else r2_score
             return float(metric(y, predictions, sample_weight=sample_weight))
         loss = LambdaRank(parameter=ScreeningRanker.k)
-        targets = _graded(Rows(X, y, sample_weight, groups=groups), len(predictions), loss)
+        targets = _graded(RawRows(X, y, sample_weight, groups=groups), len(predictions), loss)
         return 1 - loss.mean(predictions[None].astype(float), *targets)
 
     def explain(self, X: Any) -> Any:

@@ -29,7 +29,7 @@ PARENT_MARGIN = 1 + 2.0**-44  # a split must beat its parent by more than roundi
 
 @dataclass(frozen=True, kw_only=True)
 class TreeSettings:
-    """How trees are grown. docs/trainer-speed.md explains the search that these steer."""
+    """How trees are grown. docs/screening.md explains the search that these steer."""
 
     learning_rate: float = 0.1
     max_depth: int = 6

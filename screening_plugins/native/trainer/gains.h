@@ -1,4 +1,4 @@
-/* A candidate's gain, and the split that it stands for: the copy of `Scorer` in boosting/engines/_numpy_splitting.py.
+/* A candidate's gain, and the split that it stands for: the copy of `Gains` in boosting/engines/_numpy_splitting.py.
  */
 #ifndef SP_GAINS_H
 #define SP_GAINS_H
