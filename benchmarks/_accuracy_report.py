@@ -17,7 +17,10 @@ HEADLINE = [
     ("trainer", "catboost"),
     ("features", "tuned"),
 ]
-OTHERS = [("trainer", peer) for peer in ("lightgbm-early", "chimeraboost", "tuned", "unscreened")]
+OTHERS = [
+    *((f"{host}-callback", f"{host}-refit") for host in ("xgboost", "lightgbm")),
+    *(("trainer", peer) for peer in ("chimeraboost", "tuned", "unscreened")),
+]
 BASELINE = "lightgbm-early"
 
 

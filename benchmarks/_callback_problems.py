@@ -12,7 +12,6 @@ from scipy import stats
 from sklearn import metrics
 
 from benchmarks import _splits
-from benchmarks._speed_problem import generate
 
 TEST_SHARE = _splits.TEST_SHARE
 AFT_SCALE = 2.0
@@ -126,7 +125,3 @@ def structured(folder: Path, name: str, split: int, task: str | None = None) -> 
         units = X.pop(entry["group"]).to_numpy()
     X.columns = [f"x{index}" for index in range(X.shape[1])]
     return Problem(task or entry["task"], *hold_out(Part(X, y, units), TEST_SHARE, split))
-
-
-def generated(n_rows: int, split: int) -> Problem:
-    return Problem("binary", Part(*generate(n_rows, 16, 2 * split)), Part(*generate(100_000, 16, 1)))

@@ -16,7 +16,7 @@ from screening_plugins.selection._defaults import TRAINER
 
 MAX_ROUNDS = 10_000
 PATIENCE = 50
-VALIDATION_SHARE = 0.2
+VALIDATION_SHARE, BAG = 0.2, 0.7
 REFIT_ROUNDS = 1.2  # times the best round, as the refit has more rows
 
 N_SETTINGS, N_FOLDS, N_PICKS = 25, 5, 40
@@ -93,7 +93,7 @@ def _stopped_early(train: Rows, **settings: Any) -> Any:
 
 
 def _bagged_and_refitted(train: Rows) -> Any:
-    bag = {"subsample": 0.7, "subsample_freq": 1}
+    bag = {"subsample": BAG, "subsample_freq": 1}
     rounds = _stopped_early(train, **bag).best_iteration_
     return fit_lightgbm(train, n_estimators=round(REFIT_ROUNDS * rounds), **bag)
 
@@ -145,10 +145,15 @@ def _xgboost(train: Rows, **settings: Any) -> Any:
     )
 
 
-def _xgboost_stopped_early(train: Rows) -> Any:
+def _xgboost_stopped_early(train: Rows, **settings: Any) -> Any:
     kept, held_out = train.split(VALIDATION_SHARE, 0)
-    model = _xgboost(train, early_stopping_rounds=PATIENCE)
+    model = _xgboost(train, early_stopping_rounds=PATIENCE, **settings)
     return model.fit(kept.X, kept.y, eval_set=[(held_out.X, held_out.y)], verbose=False)
+
+
+def _xgboost_refitted(train: Rows) -> Any:
+    rounds = round(REFIT_ROUNDS * (_xgboost_stopped_early(train, subsample=BAG).best_iteration + 1))
+    return _xgboost(train, subsample=BAG).set_params(n_estimators=rounds).fit(train.X, train.y)
 
 
 def _xgboost_callback(train: Rows) -> Any:
@@ -195,6 +200,7 @@ PEERS = {
     "lightgbm-early": Contender("LightGBM, stopped early", "lightgbm", _stopped_early),
     "xgboost-early": Contender("XGBoost, stopped early", "xgboost", _xgboost_stopped_early),
     "lightgbm-refit": Contender("LightGBM, bagged and refitted", "lightgbm", _bagged_and_refitted),
+    "xgboost-refit": Contender("XGBoost, bagged and refitted", "xgboost", _xgboost_refitted),
     "catboost": Contender("CatBoost's defaults", "catboost", _catboost, _missing_as_a_level),
     "chimeraboost": Contender("ChimeraBoost's defaults", "chimeraboost", _chimeraboost, compiles=True),
     "tuned": Contender("LightGBM, tuned and ensembled", "lightgbm", TunedEnsemble),

@@ -1,8 +1,6 @@
 """What ScreeningCallback adds to a host's round: time and memory."""
 
-import argparse
 import ctypes
-import statistics
 import time
 import warnings
 from importlib import import_module
@@ -42,10 +40,10 @@ def settings(host):
     return shared | ({"num_leaves": 64, "verbosity": -1} if host == "lightgbm" else {})
 
 
-def train(host, dataset, rule, n_rounds, after_round=lambda: None, **params):
+def train(host, dataset, rule, n_rounds, after_round=lambda: None):
     """With no callback if `rule` is None."""
     callbacks = [import_module(f"screening_plugins.{host}").ScreeningCallback(rule)] if rule else []
-    params = settings(host) | params
+    params = settings(host)
     if host == "lightgbm":
         return lightgbm.train(params, dataset, n_rounds, callbacks=[*callbacks, lambda _: after_round()])
 
@@ -56,24 +54,16 @@ def train(host, dataset, rule, n_rounds, after_round=lambda: None, **params):
     return xgboost.train(params, dataset, n_rounds, callbacks=[*callbacks, Watcher()])
 
 
-def time_per_round(host, n_rows, n_repeats=7, n_rounds=100):
+def time_per_round(host, n_rows=20_000, n_repeats=7, n_rounds=100):
     """From the end of the first round to the end of the last, so without pilots. Contenders take turns."""
-    X, y = make_table(n_rows + 10_000, 8)
-    dataset = make_dataset(host, X[:n_rows], y[:n_rows])
-    held_out = xgboost.DMatrix(X[n_rows:]) if host == "xgboost" else X[n_rows:]
-    times, errors = {}, {}
-    for _ in range(n_repeats):
-        for name, rule in ({"none": None} | RULES).items():
-            ends = []
-            model = train(host, dataset, rule, n_rounds, lambda ends=ends: ends.append(time.process_time()))
-            times.setdefault(name, []).append(np.diff(ends).mean())
-            errors[name] = float(np.sqrt(np.mean((model.predict(held_out) - y[n_rows:]) ** 2)))
-    row = {"host": host, "rows": f"{n_rows:,}"}
-    row["plain, ms"] = f"{1000 * statistics.median(times['none']):.2f} ({errors['none']:.2f})"
-    return row | {
-        name: f"{statistics.median(np.divide(times[name], times['none'])):.2f} ({errors[name]:.2f})"
-        for name in RULES
-    }
+    dataset = make_dataset(host, *make_table(n_rows, 8))
+
+    def seconds(rule):
+        ends = []
+        train(host, dataset, rule, n_rounds, lambda: ends.append(time.process_time()))
+        return np.diff(ends).mean()
+
+    return float(np.median([seconds(RULES["learned"]) / seconds(None) for _ in range(n_repeats)]))
 
 
 def peak_resident_bytes(work):
@@ -91,37 +81,20 @@ def peak_resident_bytes(work):
     return read("VmHWM") - before
 
 
-def memory(host, n_outputs, n_rows=1_000_000):
-    X, y = make_table(n_rows // n_outputs, 4)
-    params = {}
-    if n_outputs > 1:
-        y = np.digitize(y, np.quantile(y, np.arange(1, n_outputs) / n_outputs))
-        params = {
-            "objective": "multi:softprob" if host == "xgboost" else "multiclass",
-            "num_class": n_outputs,
-        }
-    dataset = make_dataset(host, X, y)
-    dataset.set_weight(np.linspace(1, 2, len(y)))
-    peaks = {
-        name: peak_resident_bytes(lambda rule=rule: train(host, dataset, rule, 4, **params))
-        for name, rule in ({"warm-up": None, "none": None} | RULES).items()
-    }
-    return {"host": host, "outputs": n_outputs} | {
-        name: round((peaks[name] - peaks["none"]) / n_rows) for name in RULES
-    }
+def memory(host, n_rows=1_000_000):
+    dataset = make_dataset(host, *make_table(n_rows, 4))
+    dataset.set_weight(np.linspace(1, 2, n_rows))
+    _, plain, screened = (  # the first warms up
+        peak_resident_bytes(lambda rule=rule: train(host, dataset, rule, 4))
+        for rule in (None, None, RULES["learned"])
+    )
+    return round((screened - plain) / n_rows)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["time", "memory"], help="time, memory")
-    parts = parser.parse_args().parts
     warnings.filterwarnings("ignore", "Training reached its limit")
-    if "time" in parts:
-        rows = [time_per_round(host, n_rows) for host in HOSTS for n_rows in (2000, 20_000)]
-        publish("callback_time", rows, f"{COMMAND} time")
-    if "memory" in parts:
-        rows = [memory(host, n_outputs) for host in HOSTS for n_outputs in (1, 4)]
-        publish("callback_memory", rows, f"{COMMAND} memory")
+    rows = [{"Host": host, "Time": round(time_per_round(host), 1), "Bytes": memory(host)} for host in HOSTS]
+    publish("callback_cost", rows, COMMAND)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,6 @@ def compare(n_rows):
         start = time.perf_counter()
         model = fit(X, y)
         row[f"{name}, seconds"] = time.perf_counter() - start
-        row[f"{name}, rounds"] = model.num_boosted_rounds()
         row[f"{name}, loss"] = log_loss(y_test, model.predict(xgboost.DMatrix(X_test)))
     return row
 
