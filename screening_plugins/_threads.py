@@ -50,9 +50,21 @@ class Threads:
 
         self._n_jobs = len(items)
         try:
-            return results((self._executor.submit(job, item) for item in items), self._futures, cancel_all)
+            return results((submit(self._executor, job, item) for item in items), self._futures, cancel_all)
         finally:
             self._n_jobs, self._futures = 0, []
+
+
+def submit(executor: ThreadPoolExecutor, function: Callable[[T], R], item: T) -> Future[R]:
+    """Executors take no job once the main thread has ended, though a fit in another thread goes on."""
+    try:
+        return executor.submit(function, item)
+    except RuntimeError as error:
+        if "cannot schedule" not in str(error):
+            raise
+    done = Future[R]()
+    done.set_result(function(item))
+    return done
 
 
 def results(jobs: Iterable[Future[R]], started: list[Future[R]], cancel: Callable[[], object]) -> list[R]:

@@ -1,6 +1,8 @@
 """Pilots, folds and refits in threads."""
 
 import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import CancelledError
@@ -114,3 +116,15 @@ def test_the_users_own_loss_is_called_from_the_callers_thread():
 
     ScreeningRegressor(loss=squared, learning_rate=0.5, max_depth=2, n_jobs=4).fit(*table(200))
     assert callers == {threading.get_ident()}
+
+
+def test_a_fit_in_a_thread_goes_on_when_the_main_thread_has_ended():
+    script = """
+import threading, numpy, screening_plugins
+def fit():
+    threading.main_thread().join()
+    X = numpy.arange(100.0)[:, None]
+    print(screening_plugins.ScreeningRegressor(learning_rate=0.5, n_jobs=2).fit(X, X[:, 0]).score(X, X[:, 0]))
+threading.Thread(target=fit).start()
+"""
+    assert float(subprocess.check_output([sys.executable, "-c", script], timeout=120)) > 0.9

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from screening_plugins._threads import Threads, results
+from screening_plugins._threads import Threads, results, submit
 from screening_plugins.boosting.engines import _c_predict
 from screening_plugins.boosting.engines._c_bins import Binned, bin_table, steps
 from screening_plugins.boosting.engines._protocol import (
@@ -118,7 +118,7 @@ class CSession:
             else:  # in a thread of its own, so that this one can take Ctrl-C
                 with ThreadPoolExecutor(1) as runner:
                     ((nodes, offsets, figures),) = results(
-                        [runner.submit(trainer.run, n_rounds)], [], self.cancel
+                        [submit(runner, trainer.run, n_rounds)], [], self.cancel
                     )
         except FloatingPointError:
             raise divergence_error() from None

@@ -29,7 +29,7 @@ _POOL_SIZE, _MULTICLASS_POOL_SIZE = 100, 40
 _RUNNER_UP_SHARE = 0.1
 # Once the rules are all chosen, those worth less than this share of the last winner's score are replaced.
 _OUTDONE_SHARE, _MAX_PRUNINGS = 0.25, 2
-_NEGLIGIBLE = 1e-10
+_NEGLIGIBLE, _HELD_BACK = 1e-10, 1e-3
 # By chance alone, the best of m candidates scores a multiple of log(m) times the noise.
 _SELECTION_BIAS = 0.8
 
@@ -119,6 +119,11 @@ def _admit(risk: Risk, point: Point, pool: list[Term], limit: int, l2: float, pe
     gradient, gram = risk.gradient(point, terms), risk.curvature(point, terms)
     signs = risk.signs(terms)
     winner, least_pivots = terms.index(pool[0]), _NEGLIGIBLE * np.einsum("kii->ki", gram)
+    # Even a winner that the rules can express is wanted, if the ridge keeps them from expressing it. Without
+    # it, parity lacks a corner, which trees would have to build from the other three.
+    is_wanted = not (risk.monotone or _is_copy(gram.sum(axis=0), winner, n_held)) and (
+        (gradient[:, winner] ** 2 / (gram[:, winner, winner] + l2)).max() > _HELD_BACK * peak
+    )
     for held in range(n_held):
         eliminate(gradient, gram, held, least_pivots)
     admitted: list[Term] = []
@@ -127,7 +132,7 @@ def _admit(risk: Risk, point: Point, pool: list[Term], limit: int, l2: float, pe
         remaining = np.einsum("kii->ki", gram)
         is_open = (remaining > least_pivots) & (signs * gradient <= 0)
         gains = np.where(is_open, gradient**2 / (np.abs(remaining) + l2), 0).sum(axis=0)
-        if not admitted and gains[winner] > floor:
+        if not admitted and (is_wanted or gains[winner] > floor):
             chosen = winner
         elif gains.max() > floor:
             # Among equal gains the first wins, which the pool's order makes the shortest.
@@ -138,3 +143,9 @@ def _admit(risk: Risk, point: Point, pool: list[Term], limit: int, l2: float, pe
         admitted.append(terms[chosen])
         eliminate(gradient, gram, chosen, least_pivots)
     return admitted
+
+
+def _is_copy(gram: np.ndarray, term: int, n_held: int) -> bool:
+    """Whether a term holds on the very rows of one of the first `n_held`, or on all the others."""
+    disagreement = gram[term, term] + np.diag(gram)[:n_held] - 2 * gram[term, :n_held]
+    return bool(np.minimum(disagreement, gram[0, 0] - disagreement).min() <= _NEGLIGIBLE * gram[0, 0])
