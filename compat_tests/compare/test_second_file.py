@@ -157,6 +157,8 @@ def test_a_flawed_cell_is_named_and_can_be_declared_missing(second, column, valu
         (saved(WRITTEN.assign(visits=DAYS)), "'visits' held numbers"),
         (saved(WRITTEN.assign(day="soon")), "'day' held dates"),
         (saved(WRITTEN[:0]), "no rows"),
+        (saved(WRITTEN.assign(visits=True)), "'visits' held numbers"),
+        (saved(CLEAN.assign(note=["a"] * 58 + ["@", "b"])).replace("@", '"so'), "Row 60 opens a quote"),
     ],
 )
 def test_what_could_be_misread_is_refused(second, content, cause):

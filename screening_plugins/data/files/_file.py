@@ -5,7 +5,7 @@ import csv
 import gzip
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from itertools import islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile
@@ -23,6 +23,7 @@ from ._names import tidy_name
 
 PARQUET, WORKBOOK = {".parquet", ".pq", ".parq"}, {".xlsx", ".xlsm"}
 SEPARATORS = ",;\t|"
+END = "\uffff"  # No text holds it. It follows the last line, where a quote that is still open swallows it.
 LONGEST_CELL = 2**31 - 1
 # Without these, a gap would turn whole numbers into floats and flags into objects.
 PANDAS_TYPES = {pa.bool_(): pd.BooleanDtype()} | {
@@ -97,13 +98,19 @@ def _read_csv(table: TableFile, notes: list[str]) -> Iterator[FileBatch]:
 
     def split(separator: str) -> Iterator[list[str]]:
         file.seek(0)
-        return csv.reader(file, delimiter=separator, skipinitialspace=True)
+        return csv.reader(chain(file, [END]), delimiter=separator, skipinitialspace=True)
+
+    def closed(rows: Iterator[list[str]]) -> Iterator[list[str]]:
+        for number, row in enumerate(takewhile([END].__ne__, rows), 1):
+            if row and row[-1].endswith(END):
+                raise InputError(f"Row {number} opens a quote that it does not close.")
+            yield row
 
     csv.field_size_limit(LONGEST_CELL)
     with file:
-        tops = {separator: list(islice(split(separator), HEADER_SEARCH_ROWS)) for separator in SEPARATORS}
+        tops = {one: [*islice(split(one), HEADER_SEARCH_ROWS + 1)][:-1] for one in SEPARATORS}
         separator, header = find_header(tops, table.wanted, table.fewest_columns)
-        for frame in read_grid(split(separator), header, notes, separator):
+        for frame in read_grid(closed(split(separator)), header, notes, separator):
             yield FileBatch(frame, separator)
 
 

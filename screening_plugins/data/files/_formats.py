@@ -134,7 +134,8 @@ class ColumnFormat:
     def _numbers(self, values: pd.Series, locale: Locale, usual: Notation) -> tuple[pd.Series, Notation]:
         locale = locale._replace(decimal=locale.decimal or usual.mark or self._whole_mark(values))
         sign = self.notation.sign
-        if not (found := read_flags(values) or read_numbers(values, locale, [], sign)):
+        flags = read_flags(values) if {*self.span} <= {0, 1} else None
+        if not (found := flags or read_numbers(values, locale, [], sign)):
             if dates := read_dates(values, locale.date_format, usual.first):
                 return self._from_typed(dates[0]), dates[1]
             plain = undecorated(values, sign)[0]
