@@ -50,6 +50,8 @@ class Wrapped(WrappedHost):
     ) -> PilotReport:
         for name in self.given(options).keys() & _REFUSED:
             raise ValueError(f"Screened cannot take CatBoost's {name}. Leave it out, or fit CatBoost itself.")
+        if len(y) == 1:
+            raise ValueError("X has 1 sample, and CatBoost needs more.")
         params = self.model.get_params()
         catboost.core._process_synonyms(params)
         classes = self._classes(y, params)

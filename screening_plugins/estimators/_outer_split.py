@@ -23,8 +23,11 @@ from sklearn.utils.validation import _num_samples
 def pass_on_structure(model: Any, is_ranker: bool) -> None:
     """If the caller is about to cross-validate `model`, or a pipeline that ends in it."""
     caller = _cross_validation()
-    estimator, prefix = caller.get("estimator"), ""
     search = caller.get("self")
+    estimator, cv, scoring = (
+        getattr(search, name, caller.get(name)) for name in ("estimator", "cv", "scoring")
+    )
+    prefix = ""
     grids = getattr(search, "param_grid", getattr(search, "param_distributions", {}))
     searched = {name for grid in ([grids] if isinstance(grids, Mapping) else grids) for name in grid}
     while isinstance(estimator, Pipeline) and prefix + estimator.steps[-1][0] not in searched:
@@ -33,9 +36,9 @@ def pass_on_structure(model: Any, is_ranker: bool) -> None:
         return
     routed, is_routed = caller["routed_params"], get_config()["enable_metadata_routing"]
     known = {"groups": None if is_routed else routed.splitter.split.get("groups")}
-    if is_ranker and not prefix and getattr(search, "scoring", caller.get("scoring")) is None:
+    if is_ranker and not prefix and scoring is None:
         _add(routed.get("scorer", {}), "score", known)
-    if isinstance(caller.get("cv_orig", caller.get("cv")), TimeSeriesSplit) and not is_ranker:
+    if isinstance(cv, TimeSeriesSplit) and not is_ranker:
         known["time"] = np.arange(_num_samples(caller["X"]))
     _add(routed.estimator, "fit", {prefix * (not is_routed) + name: one for name, one in known.items()})
 

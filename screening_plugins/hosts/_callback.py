@@ -63,6 +63,7 @@ class BaseScreeningCallback(ABC):
     _NEWEST_TESTED: ClassVar[tuple[int, int]]
     _passed_self_test: ClassVar[bool] = False
     _units = Units()
+    _is_thrifty = True  # as in `HostPolicy`
     scoring: Any = None
     _reports: Sequence[PilotReport] = (PilotReport(),)  # one for each fold
 
@@ -169,7 +170,9 @@ class BaseScreeningCallback(ABC):
         self.history_, self._reports = history, reports
         params = check_screening(self.params)
         return [
-            ScreenedFit(params, units, self.scoring, history, reports, fold, first_round, max_rounds)
+            ScreenedFit(
+                params, units, self.scoring, history, reports, fold, first_round, max_rounds, self._is_thrifty
+            )
             for fold, (first_round, units) in enumerate(folds)
         ]
 

@@ -31,10 +31,12 @@ class ScreenedFit:
         fold: int,
         first_round: int,
         max_rounds: int,
+        is_thrifty: bool,
     ) -> None:
         self.params, self._units, self._history, self._reports = params, units, history, reports
         self._fold, self.first_round, self._max_rounds = fold, first_round, max_rounds
         self._scoring, self.n_rounds, self.finished = scoring, 0, False
+        self._is_thrifty = is_thrifty
         self._plan: Plan | None = None
         self._replayed: Sequence[Round] = ()
 
@@ -52,7 +54,7 @@ class ScreenedFit:
             self._recipes = [Recipe(new_screener(self.params, engine))]
         else:
             self._check_units(engine)
-            self._plan = Plan(engine, self._units, self._scoring, self._max_rounds)
+            self._plan = Plan(engine, self._units, self._scoring, self._max_rounds, self._is_thrifty)
             self._recipes, self._replayed = self._plan.recipes(), self._plan.replayed
             # A schedule's rounds count by their learning rate, since the pilots ran at that of the first.
             self._rounds, self._progress = [0] * len(self._recipes), [0.0] * len(self._recipes)

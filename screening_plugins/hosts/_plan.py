@@ -66,7 +66,9 @@ class RecordedPilot:
 class Plan:
     """The members of the model, and their numbers of rounds at the learning rate of the first."""
 
-    def __init__(self, engine: HostEngine, units: Units, scoring: Any, max_rounds: int) -> None:
+    def __init__(
+        self, engine: HostEngine, units: Units, scoring: Any, max_rounds: int, is_thrifty: bool
+    ) -> None:
         self._engine, self.settings = engine, engine.settings
         with engine.quietly():
             self._folds, self._owners, n_rows = split_rows(engine, units, HOSTS.enough)
@@ -93,6 +95,7 @@ class Plan:
             edits_trees=access >= Access.TREES,
             reads_rows=access == Access.ROWS,
             can_replay=engine.can_replay,
+            is_thrifty=is_thrifty,
             ranks=engine.data.queries is not None,
         )
         # Where the host computes the gradients, the loss before the first round counts as infinite.

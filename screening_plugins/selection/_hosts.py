@@ -43,6 +43,7 @@ class HostPolicy(NamedTuple):
     edits_trees: bool
     reads_rows: bool
     can_replay: bool
+    is_thrifty: bool  # whether a blend's members take longer steps, to save rounds
     ranks: bool
 
     @property
@@ -109,7 +110,7 @@ class HostPolicy(NamedTuple):
             return trials, [Member(best, best.best_rounds)]
         if blend is not None and len(trials) > 1:
             shares = [pair for pair in zip(trials, blend(trials), strict=True) if pair[1]]
-            for power in MEMBER_STRIDE_POWER[self.host], 1.0:
+            for power in MEMBER_STRIDE_POWER[self.host] * self.is_thrifty, 1.0:
                 members = [_member(trial, weight, weight**-power) for trial, weight in shares]
                 if sum(member.n_rounds for member in members) <= self.max_rounds:
                     return trials, members
