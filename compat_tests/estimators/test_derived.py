@@ -88,6 +88,15 @@ def test_a_second_pass_joins_more_than_two_columns():
     assert found.corrwith((table.income + table.n2) / table.debt, method="spearman").abs().max() > 0.99
 
 
+def test_a_sum_of_many_columns_comes_back_as_one():
+    table = np.random.default_rng(0).normal(size=(2000, 12))
+    total = table[:, :9] @ np.linspace(0.4, 1, 9)
+    found = DerivedFeatures(kinds=["arithmetic", "linear"], passthrough=False).fit_transform(
+        table, total + NOISE / 2
+    )
+    assert abs(np.corrcoef(found[:, 0], total)[0, 1]) > 0.99
+
+
 def test_what_holds_only_within_groups_is_dropped():
     groups = np.arange(2000) // 40
     table = loans(50, 4)[0].iloc[groups].reset_index(drop=True) * (1 + 0.01 * NOISE[:, None])

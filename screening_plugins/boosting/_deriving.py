@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations, islice, product
 from typing import NamedTuple
 
@@ -101,11 +102,14 @@ class _ForwardSelection:
         if not found:
             return False
         self._winners.update(found)
-        offered = dict.fromkeys([*self._pool, *found, *(() if self.kept else self._unscored())])
-        pool = list(filter(self.learner.constraints.allow, offered))
+        offered = dict.fromkeys([*self._pool, *found, *self._unscored()])
+        pool = [one for one in offered if one not in self.kept and self.learner.constraints.allow(one)]
         compared = self._shuffled.take(np.arange(min(len(self._order), COMPARED_ROWS)))
-        best = list(islice(distinct(self._ranked(pool, margins), self.kept, compared), PER_PASS))
-        self._pool = [one for one in pool if one not in best]
+        ranked = self._ranked(pool, margins)
+        # A long direction must be the best of all.
+        ranked[1:] = [one for one in ranked[1:] if one.n_columns <= MOST_COLUMNS]
+        best = list(islice(distinct(ranked, self.kept, compared), PER_PASS))
+        self._pool = pool
         self.kept += best
         return bool(best)
 
@@ -170,10 +174,15 @@ class _ForwardSelection:
 
     def _unscored(self) -> list[Expression]:
         """Candidates that trees rank beside the search's winners."""
-        found = [*self._calendar, *self._formulas(N_LEADERS)]
-        if "linear" in self.learner.kinds and len(self._numbers) > 2:
-            found += linear_directions(self._numbers, self.data, self.loss)
-        return found
+        if not self.kept:
+            return [*self._calendar, *self._formulas(N_LEADERS)]
+        # Offered any sooner, a direction would crowd out short formulas that do better.
+        return self._directions
+
+    @cached_property
+    def _directions(self) -> list[Expression]:
+        is_wanted = "linear" in self.learner.kinds and len(self._numbers) > 2
+        return linear_directions(self._numbers, self.data, self.loss) if is_wanted else []
 
     def _ranked(self, pool: list[Expression], margins: np.ndarray) -> list[Expression]:
         """By what they gain on top of `margins`, so that none ranks high for repeating what trees can do."""

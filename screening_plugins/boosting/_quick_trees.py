@@ -16,7 +16,7 @@ from screening_plugins.features._protocol import Column, with_columns
 from screening_plugins.losses import Loss
 from screening_plugins.trees._tree import LEAF
 
-RATE, THRESHOLD, PATIENCE, FEWEST_ROUNDS = 0.15, 0.2, 20, 10
+RATE, THRESHOLD, PATIENCE, FEWEST_ROUNDS = 0.15, 0.2, 30, 10
 SHARE_ROWS, SHARE_ROUNDS = 5000, 30
 EVEN_SHARE = 0.25  # of a sample is divided evenly among the classes
 SETTINGS = {"max_bins": 63, "subsample": 0.7, "min_samples_leaf": 10}
@@ -37,6 +37,7 @@ class QuickTrees(NamedTuple):
         self,
         train: Dataset,
         n_rounds: int,
+        rate: float = RATE,
         stop_on: Dataset | None = None,
         binned_rows: int | None = None,
         **given: Any,
@@ -45,7 +46,7 @@ class QuickTrees(NamedTuple):
         loss, engine, table = self.loss, CEngine(self.n_jobs), train.table
         crowding = max(loss.n_outputs / FEW_CLASSES, 1)
         unit = (1 if train.weights is None else train.weights.mean()) * loss.hessian_unit(train.y)
-        given = SETTINGS | {"learning_rate": RATE * min(crowding, 2), "seed": self.seed} | given
+        given = SETTINGS | given | {"learning_rate": rate * min(crowding, 2), "seed": self.seed}
         size = Size(len(train.y), table.n_columns, loss.n_classes, unit)
         settings = default_settings(given, size, stops_itself=True)
         sample = table if binned_rows is None else sampled(train, binned_rows, self.seed).table
