@@ -26,8 +26,8 @@ JUDGE = {
     "max_bins": 255,
     "n_thresholds": 8,
 }
-# Gains, in standard errors: that the columns need, and beyond which no more folds are fitted.
-NEEDED, DECISIVE = 2.0, 3.0
+# Gains, in standard errors: over no columns, over the short ones, and beyond which no more folds are fitted.
+NEEDED, NEEDED_BY_LONG, DECISIVE = 1.0, 2.0, 3.0
 
 
 class HeldOutGain(NamedTuple):
@@ -58,7 +58,7 @@ def guarded(learner: ExpressionLearner, data: Dataset) -> tuple[Selection, HeldO
         scored = data.take(np.concatenate([one.held_out for one in folds[:number]]))
         losses, rows = np.hstack(by_fold), (scored.weights, scored.units.codes)
         best = 2 if paired_gain(losses[1] - losses[2], *rows).exceeds(0) else 1
-        best = 3 if paired_gain(losses[best] - losses[3], *rows).exceeds(NEEDED) else best
+        best = 3 if paired_gain(losses[best] - losses[3], *rows).exceeds(NEEDED_BY_LONG) else best
         gain = paired_gain(losses[0] - losses[best], *rows)
         if gain.exceeds(DECISIVE) or not gain.exceeds(-DECISIVE):
             break
