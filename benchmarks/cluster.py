@@ -71,7 +71,8 @@ def trainer(n_rounds, **options):
 
 
 def speed(n_rows, n_rounds):
-    X = dask.array.random.default_rng(0).standard_normal((n_rows, 32), np.float32, chunks=(n_rows // 10, 32))
+    X = dask.array.random.default_rng(0).normal(size=(n_rows, 32), chunks=(n_rows // 10, 32))
+    X = X.astype(np.float32)
     y = X.map_blocks(lambda block, block_id: target(block, block_id[0]), drop_axis=1, dtype=float)
     X_test = np.random.default_rng(100).standard_normal((100_000, 32), np.float32)
     shared = {"n_estimators": n_rounds, "max_depth": DEPTH, "learning_rate": RATE}

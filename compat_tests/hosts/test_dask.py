@@ -1,5 +1,7 @@
 """The callbacks on a real cluster of two worker processes."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -168,3 +170,50 @@ def test_lightgbm_refuses_the_standardized_rule_and_runs_the_literal_one(client,
         estimator.to_local().predict(X), lgb.predict(lgb.fit(X, y, RULES["literal"]), X), atol=1e-6
     )
     assert 0 < lgb.callback.from_model(estimator).kept_fraction() < 1
+
+
+@pytest.mark.parametrize("unit", ["groups", "time"])
+@pytest.mark.parametrize("host", ["xgboost", "lightgbm"])
+def test_screened_holds_out_groups_and_time_on_a_cluster(client, host, unit):
+    """Each shop has its own effect, and its own day. Only a leak would let the pilots learn that."""
+    import dask.dataframe
+    import pandas as pd
+
+    from screening_plugins import Screened
+
+    rng, shop = np.random.default_rng(0), np.repeat(np.arange(30), 80)
+    table = pd.DataFrame({"x": rng.normal(size=2400), "shop": shop, "kind": rng.choice(["a", "é"], 2400)})
+    table["y"] = 2 * (table.x > 0) + rng.normal(size=30)[shop] + rng.normal(size=2400) / 10
+    frame, names = dask.dataframe.from_pandas(table, npartitions=4), ["x", "shop", "kind"]
+    settings = {"n_estimators": 30, "learning_rate": 0.5, "max_depth": 4}
+    if host == "xgboost":
+        tracker = pytest.importorskip("xgboost").collective.Config(tracker_host_ip=LOOPBACK, timeout=60)
+        estimator = pytest.importorskip("xgboost.dask").DaskXGBRegressor(coll_cfg=tracker, **settings)
+    else:
+        estimator = pytest.importorskip("lightgbm").DaskLGBMRegressor(verbosity=-1, **settings)
+    with warnings.catch_warnings(action="ignore"):
+        model = Screened(estimator).fit(frame[names], frame.y, **{unit: frame.shop})
+        leaky = Screened(estimator).fit(frame[names], frame.y) if unit == "groups" else None
+    assert leaky is None or 3 * leaky.held_out_loss_ < model.held_out_loss_
+    assert 0.2 < model.held_out_loss_ < 2.5
+    assert "Dask" not in type(model.estimator_).__name__
+    predictions = model.predict(table[names])
+    assert np.corrcoef(predictions, table.y)[0, 1] > 0.6
+    assert_allclose(model.predict(frame[names]).compute(), predictions)
+
+
+def test_screened_classifies_arrays_with_text_labels_on_a_cluster(client):
+    from screening_plugins import Screened
+
+    X, y = make_table("multiclass", n_rows=1200)
+    labels, estimator = np.array(["a", "b", "c"])[y.astype(int)], pytest.importorskip("lightgbm")
+    estimator = estimator.DaskLGBMClassifier(n_estimators=5, verbosity=-1)
+    given = [spread(client, values) for values in (X, labels, np.arange(1200) % 3 / 2, np.arange(1200))]
+    with warnings.catch_warnings(action="ignore"):
+        model = Screened(estimator).fit(*given[:3], time=given[3])
+    assert_allclose(model.predict_proba(given[0]).compute(), model.predict_proba(X))
+    assert model.score(given[0], given[1]) > 0.5
+    with pytest.raises(ValueError, match="class_weight beside groups or time"):
+        Screened(estimator.set_params(class_weight="balanced")).fit(*given[:2], time=given[3])
+    with pytest.raises(TypeError, match="must be a Dask collection"):
+        Screened(estimator).fit(X, labels)

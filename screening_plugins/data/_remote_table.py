@@ -19,6 +19,7 @@ from screening_plugins.data._reading import read_like, read_table
 from screening_plugins.data._schema import MAX_ROWS, Schema
 from screening_plugins.data._table import Table
 from screening_plugins.data._targets import distinct_labels, read_weights
+from screening_plugins.data._units import Units
 
 FEW_ROWS = 2**19  # the client fetches so many with all their columns, and more only a column at a time
 CHECKED_ROWS = 64  # of a partition, by which it is known again
@@ -53,6 +54,15 @@ class Partition:
             one if one is None else _safe_indexing(one, rows) for one in (self.X, *self.per_row.values())
         )
         return Partition(X, dict(zip(self.per_row, others, strict=True)))
+
+    def within(self, limits: Mapping[str, Any]) -> np.ndarray:
+        """Which rows may train, under `Partitions.fold_limits`."""
+        trains = np.ones(len(self), bool)
+        for name, limit in limits.items():
+            units = Units.read(len(self) + len(limit), **{name: _dask.join([self.per_row[name], limit])})
+            own, bounds = np.split(np.asarray(units.codes), [len(self)])
+            trains &= ~np.isin(own, bounds) if name == "groups" else own <= bounds
+        return trains
 
     @property
     def checksum(self) -> int:
@@ -100,6 +110,19 @@ class Partitions:
 
     def table(self) -> RemoteTable:
         return RemoteTable.of(self.schema, RemoteColumns(self, self.numbers))
+
+    def fold_limits(self, train: np.ndarray) -> dict[str, Any]:
+        """Extends a fold to rows that the client does not know: the groups left out, and the latest time."""
+        if not self.is_sampled:
+            return {}
+        rows, given, limits = np.searchsorted(self.numbers, train), self.per_row, {}
+        units = Units.read(len(self.numbers), given["groups"], given["time"])
+        if units.groups is not None:
+            groups, firsts = np.unique(units.groups, return_index=True)
+            limits["groups"] = _safe_indexing(given["groups"], firsts[~np.isin(groups, units.groups[rows])])
+        if units.periods is not None:
+            limits["time"] = _safe_indexing(given["time"], rows[[units.periods[rows].argmax()]])
+        return limits
 
     def divide(self, numbers: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         """For each partition: its stretch of these ascending rows, and their places within it."""

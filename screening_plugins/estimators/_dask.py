@@ -26,6 +26,15 @@ _NAMES = "y", "sample_weight", "offset", "groups", "time"  # the fields of `RawR
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
+def partitions(model: Any, rows: Any, categorical: Any, *, reads_rows: bool) -> Partitions:
+    """The client knows fewer rows if it will read all their columns, as it does to select new ones."""
+    per_row, most_rows = (
+        dict(zip(_NAMES, rows[1:], strict=True)),
+        0.99 * FEW_ROWS if reads_rows else KNOWN_ROWS,
+    )
+    return Partitions(rows.X, per_row, categorical, most_rows, has_classes=is_classifier(model))
+
+
 def training_rows(model: Any, rows: Any) -> Any:
     """The same `RawRows` with a remote table, and with the other values in this process."""
     refusals = {
@@ -35,9 +44,8 @@ def training_rows(model: Any, rows: Any) -> Any:
     }
     for name in filter(refusals.get, refusals):
         raise ValueError(f"{name} does not work on a Dask cluster. Leave it out, or compute X and y first.")
-    # Derived columns and rules are selected on the client, from whole rows.
-    most_rows = KNOWN_ROWS if model.features is None and model.conjunctions is None else FEW_ROWS * 0.99
-    source = _partitions(model, rows, most_rows)
+    learns_columns = model.features is not None or model.conjunctions is not None
+    source = partitions(model, rows, model.categorical_features, reads_rows=learns_columns)
     return type(rows)(source.table(), *source.per_row.values())
 
 
@@ -45,7 +53,7 @@ def scored_rows(model: Any, rows: Any, train: Table) -> Any:
     """Held-out `RawRows` in this process: all of them, or a sample of about `FEW_ROWS`."""
     if not is_dask(rows.X) or not isinstance(train, RemoteTable):
         return rows
-    source = _partitions(model, rows, FEW_ROWS)
+    source = partitions(model, rows, model.categorical_features, reads_rows=True)
     source.schema = train.schema
     table = source.table()
     return type(rows)(Table(train.schema, table.n_rows, stored=list(table.stored)), *source.per_row.values())
@@ -63,23 +71,20 @@ def lazily(method: Method) -> Method:
     """Makes a method that predicts answer a Dask collection with a lazy array."""
 
     @wraps(method)
-    def lazy_method(model: Any, X: Any, *arguments: Any, offset: Any = None, **options: Any) -> Any:
+    def lazy_method(model: Any, X: Any, *arguments: Any, **options: Any) -> Any:
         if not is_dask(X):
-            return method(model, X, *arguments, offset=offset, **options)
+            return method(model, X, *arguments, **options)
+        offset = options.pop("offset", None)
         return map_rows(partial(_predict, method.__name__, copy(model), arguments, options), X, offset)
 
     return lazy_method  # type: ignore[return-value]
 
 
-def _predict(name: str, model: Any, arguments: Any, options: Any, X: Any, offset: Any = None) -> Any:
-    return getattr(model, name)(X, *arguments, offset=offset, **options)
-
-
-def _partitions(model: Any, rows: Any, most_rows: float) -> Partitions:
-    per_row = dict(zip(_NAMES, rows[1:], strict=True))
-    return Partitions(
-        rows.X, per_row, model.categorical_features, most_rows, has_classes=is_classifier(model)
-    )
+def _predict(name: str, model: Any, arguments: Any, options: Any, X: Any, **offset: Any) -> Any:
+    if not len(X) and hasattr(model, "estimator_"):  # a host refuses a table of no rows
+        X = X.reindex([0]) if hasattr(X, "reindex") else np.zeros((1, X.shape[1]), X.dtype)
+        return getattr(model, name)(X, *arguments, **options)[:0]
+    return getattr(model, name)(X, *arguments, **offset, **options)
 
 
 @dataclass(frozen=True)

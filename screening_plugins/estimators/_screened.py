@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
+from functools import partial
 from importlib import import_module
 from typing import Any, ClassVar, Self
 
@@ -15,12 +16,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from screening_plugins import data
 from screening_plugins.data import Table
+from screening_plugins.data._dask import is_dask
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._units import Units
 from screening_plugins.estimators._base import RawRows
+from screening_plugins.estimators._dask import lazily, partitions
 from screening_plugins.estimators._derived import DerivedFeatures, features_template
 from screening_plugins.estimators._outer_split import pass_on_structure
 from screening_plugins.estimators._ranker import ScreeningRanker, _graded
+from screening_plugins.estimators._screened_dask import host_collections
 from screening_plugins.features._explanation import explanation
 from screening_plugins.hosts._wrapped import WrappedHost
 from screening_plugins.losses import LambdaRank, _outputs
@@ -36,7 +40,7 @@ _OBJECTIVES = {name: name for name in ("poisson", "gamma", "tweedie")} | dict.fr
 
 def _wrap(estimator: Any) -> WrappedHost:
     kind, bases = type(estimator).__name__, type(estimator).__mro__
-    if any({"dask", "spark"} & set(base.__module__.split(".")[1:2]) for base in bases):
+    if any(base.__module__.split(".")[1:2] == ["spark"] for base in bases):
         raise TypeError(f"Screened cannot drive {kind} on a cluster. Give that the host's ScreeningCallback.")
     host = next((_HOSTS[base.__name__] for base in bases if base.__name__ in _HOSTS), None)
     if host is None or kind in _HOSTS:
@@ -59,6 +63,7 @@ class Screened(MetaEstimatorMixin, BaseEstimator):
     Parameters
     ----------
     estimator : classifier, regressor or ranker of XGBoost, LightGBM or CatBoost
+        Or one of `xgboost.dask` or `lightgbm.dask`, for Dask collections.
         A copy is fitted, with every setting that was given. A round count is a limit; left at the host's
         default, it is lifted.
     features : "auto" or DerivedFeatures, optional
@@ -135,8 +140,13 @@ class Screened(MetaEstimatorMixin, BaseEstimator):
         host = _wrap(_wrap(self.estimator).unfitted())
         settings = host.given(options)
         features = self._check(host, settings)
+        categorical, source = host.categorical(settings, features is not None), None
+        if host.is_on_dask:
+            _check_cluster(host, settings, X, groups is not None or time is not None)
+            given = RawRows(X, y, sample_weight, options.get(host.OFFSET), groups, time)
+            source = partitions(self, given, categorical, reads_rows=features is not None)
+            X, y, sample_weight, options[host.OFFSET], groups, time = source.table(), *source.per_row.values()
         weights = data.read_weights(sample_weight, n_rows := data.count_rows(X))
-        categorical = host.categorical(settings, features is not None)
         table = data.read_table(X, weights=weights, categorical=categorical)
         classes, y = self._read_target(y, n_rows, weights)
         units = Units.read(n_rows, groups, time)
@@ -169,8 +179,18 @@ class Screened(MetaEstimatorMixin, BaseEstimator):
             return y if classes is None else labels(data.encode_labels(y, len(y), classes))
 
         _convert_evaluation_sets(options, own_X, own_y)
-        columns = _host_input(host, train.table, features)
-        report = host.fit(columns, labels(train.y), train, queries, self.scoring, options)
+        if source is None:
+            columns, y = _host_input(host, train.table, features), labels(train.y)
+        else:
+            seed = value if isinstance(value := settings.get("random_state"), int) else 0
+            columns, y, train, options[host.OFFSET] = host_collections(
+                source,
+                train,
+                partial(_host_pair, host, table.schema, features, classes),
+                has_classes=classes is not None,
+                seed=seed,
+            )
+        report = host.fit(columns, y, train, queries, self.scoring, options)
 
         self.estimator_, self.features_, self._schema = host.model, features, table.schema
         self.n_rounds_, self.pilots_ = host.n_rounds(), list(report.records)
@@ -221,6 +241,7 @@ class Screened(MetaEstimatorMixin, BaseEstimator):
         """
         return _host_input(self._host, self._table(X), self.features_)
 
+    @lazily
     def predict(self, X: Any, **options: Any) -> np.ndarray:
         """Classes, values or a ranker's scores. `options` go to the host, such as XGBoost's `base_margin`."""
         if is_classifier(self):
@@ -228,11 +249,13 @@ class Screened(MetaEstimatorMixin, BaseEstimator):
         return self._host.model.predict(self.host_input(X), **options)
 
     @available_if(is_classifier)
+    @lazily
     def predict_proba(self, X: Any, **options: Any) -> np.ndarray:
         """A column for each of `classes_`."""
         return self._host.model.predict_proba(self.host_input(X), **options)
 
     @available_if(is_classifier)
+    @lazily
     def decision_function(self, X: Any, **options: Any) -> np.ndarray:
         """The host's margins: the log-odds of the second class, or a column for each class."""
         margins = self._host.margins(self.host_input(X), **options)
@@ -297,6 +320,26 @@ def _host_input(host: WrappedHost, table: Table, features: DerivedFeatures | Non
     if features is not None:
         table = table.with_columns(features._added_names(), features._added_columns(table))
     return host.columns(table, is_frame)
+
+
+def _host_pair(
+    host: WrappedHost, schema: data.Schema, features: Any, classes: np.ndarray | None, X: Any, y: Any
+) -> tuple[Any, np.ndarray]:
+    X = _host_input(host, data.read_like(X, schema, "Screened"), features)
+    return X, np.asarray(y) if classes is None else host.labels(
+        data.encode_labels(y, len(y), classes), classes
+    )
+
+
+def _check_cluster(host: WrappedHost, settings: dict[str, Any], X: Any, has_units: bool) -> None:
+    if not is_dask(X):
+        raise TypeError(f"{type(host.model).__name__} trains on a cluster, so X must be a Dask collection.")
+    refused = [name for name in ("eval_set", "eval_X", "client") if name in settings]
+    refused += ["class_weight beside groups or time"] * (has_units and "class_weight" in settings)
+    if refused or _is_ranker(host.model):
+        raise ValueError(
+            f"On Dask, Screened cannot take {refused[0] if refused else 'a ranker'}. Leave it out."
+        )
 
 
 def _take_queries(host: WrappedHost, options: dict[str, Any], units: Units, n_rows: int) -> np.ndarray:

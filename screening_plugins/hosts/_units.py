@@ -1,7 +1,7 @@
 """Units and folds inside a host, which may have freed the raw rows, and may hold them on many workers."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,35 @@ from screening_plugins.hosts._settings import refuse
 # A cluster with more rows than this does not gather their labels, and holds out this many by a hash.
 MOST_GATHERED, HASHED_HELD_OUT = 4_000_000, 400_000
 HASHING_PROBES, MOST_COPIES = 8, 100
+TRAINS, HELD_OUT = 1, 2
+
+
+class MarkedUnits(Units):
+    """Stands for groups and time on a cluster, where the client has drawn the fold.
+
+    A host deals the partitions out in no known order, and a callback sees only labels and weights. So each
+    row's part in the fold is `marked` in the last two bits of its float32 weight.
+    """
+
+    size: float = 1.0  # type: ignore[assignment]
+    fold: Fold
+
+    @classmethod
+    def of(cls, fold: Fold, size: float) -> "MarkedUnits":
+        units = cls()
+        units.size, units.fold = size, fold._replace(train=fold.train[:0], held_out=fold.held_out[:0])
+        return units
+
+    def own_fold(self, weights: Any) -> Fold:
+        roles = np.asarray(weights, np.float32).view(np.uint32) & (TRAINS | HELD_OUT)
+        return self.fold._replace(
+            train=np.flatnonzero(roles == TRAINS), held_out=np.flatnonzero(roles == HELD_OUT)
+        )
+
+
+def marked(weights: np.ndarray, roles: np.ndarray) -> np.ndarray:
+    bits = weights.astype(np.float32).view(np.uint32) & ~np.uint32(TRAINS | HELD_OUT)
+    return (bits | roles.astype(np.uint32)).view(np.float32)
 
 
 class HostFolds(NamedTuple):
@@ -34,6 +63,8 @@ def split_rows(engine: HostEngine, units: Units, enough: float) -> HostFolds:
     own, n_rows = cluster.place(data.labels.shape[1])
     if not (data.bin_counts > 1).any():
         return HostFolds([], None, n_rows)
+    if isinstance(units, MarkedUnits):
+        return HostFolds([units.own_fold(data.weights)], None, n_rows)
     if not cluster.can_gather or (cluster.n_workers > 1 and n_rows > MOST_GATHERED):
         return HostFolds([_hashed_fold(engine, own, n_rows)], None, n_rows)
 

@@ -13,6 +13,8 @@ from sklearn.base import clone
 from screening_plugins._extras import require
 from screening_plugins.data import Table
 from screening_plugins.data._dataset import Dataset
+from screening_plugins.data._units import Units
+from screening_plugins.hosts._units import MarkedUnits
 from screening_plugins.selection._report import PilotReport
 
 LIFTED_ROUNDS = 10_000  # in place of a round count that was left at the host's default
@@ -27,6 +29,10 @@ class WrappedHost(ABC):
 
     def __init__(self, model: Any) -> None:
         self.model, self.is_ranker = model, isinstance(model, self.RANKER)
+
+    @property
+    def is_on_dask(self) -> bool:
+        return any(base.__module__.split(".")[1:2] == ["dask"] for base in type(self.model).__mro__)
 
     def unfitted(self) -> Any:
         return clone(self.model)
@@ -81,7 +87,10 @@ class WrappedHost(ABC):
     def fit(
         self, X: Any, y: np.ndarray, data: Dataset, queries: Any, scoring: Any, options: dict[str, Any]
     ) -> PilotReport:
-        """Fit `model`. X and y are `data` in the host's form. A ranker's `queries` ascend from 0."""
+        """Fit `model`. X and y are `data` in the host's form. A ranker's `queries` ascend from 0.
+
+        A Dask estimator is then replaced by its local twin.
+        """
 
     @abstractmethod
     def n_rounds(self) -> int: ...
@@ -92,6 +101,13 @@ class WrappedHost(ABC):
     @abstractmethod
     def contributions(self, X: Any) -> np.ndarray:
         """The host's own SHAP values, in any shape that reads as (n_rows, n_outputs, n_columns + 1)."""
+
+
+def new_callback(kind: Any, units: Units, scoring: Any) -> Any:
+    callback = kind(groups=units.groups, time=units.periods, scoring=scoring)
+    if isinstance(units, MarkedUnits):
+        callback._units = units
+    return callback
 
 
 def unset_learning_rate(n_rows: int, max_rounds: int) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from screening_plugins.data._dataset import Dataset
-from screening_plugins.hosts._wrapped import LIFTED_ROUNDS, WrappedHost
+from screening_plugins.hosts._wrapped import LIFTED_ROUNDS, WrappedHost, new_callback
 from screening_plugins.lightgbm._callback import ScreeningCallback
 from screening_plugins.lightgbm._host import names_of
 from screening_plugins.selection._report import PilotReport
@@ -58,10 +58,12 @@ class Wrapped(WrappedHost):
         if queries is not None:
             options = options | {"group": np.bincount(queries)}
         model.set_params(n_estimators=settings.get("n_estimators", LIFTED_ROUNDS))
-        callback = ScreeningCallback(groups=data.units.groups, time=data.units.periods, scoring=scoring)
+        callback = new_callback(ScreeningCallback, data.units, scoring)
         options = options | {"callbacks": [callback, *(options.get("callbacks") or ())]}
         model.fit(X, y, sample_weight=data.weights, **options)
-        model.set_params(n_estimators=len(callback.history_))
+        if self.is_on_dask:
+            callback, self.model = ScreeningCallback.from_model(model), model.to_local()
+        self.model.set_params(n_estimators=len(callback.history_))
         return callback._reports[0]
 
     def n_rounds(self) -> int:

@@ -9,6 +9,7 @@ import xgboost
 
 from screening_plugins.hosts._callback import PARAMETERS_AND_ATTRIBUTES, BaseScreeningCallback
 from screening_plugins.hosts._fit import HISTORY_KEY
+from screening_plugins.hosts._units import MarkedUnits
 from screening_plugins.screening._params import LearnedScreening, ScreeningParams
 from screening_plugins.selection._report import PilotReport
 from screening_plugins.xgboost._booster import ScreenedXGBooster
@@ -31,7 +32,7 @@ class ScreeningCallback(BaseScreeningCallback, xgboost.callback.TrainingCallback
 
     def __reduce__(self) -> tuple[Any, ...]:
         """An estimator keeps its callbacks. Where this package is absent, this one loads as a plain dict."""
-        if type(self) is not ScreeningCallback:
+        if type(self) is not ScreeningCallback or isinstance(self._units, MarkedUnits):
             return object.__new__, (type(self),), vars(self)
         rule = None if self.params is None else vars(self.params)
         reports = [tuple(report) for report in self._reports]

@@ -8,9 +8,16 @@ from typing import Any
 
 import numpy as np
 import xgboost
+from sklearn.base import is_classifier
 
 from screening_plugins.data._dataset import Dataset
-from screening_plugins.hosts._wrapped import LIFTED_ROUNDS, WrappedHost, query_weights, unset_learning_rate
+from screening_plugins.hosts._wrapped import (
+    LIFTED_ROUNDS,
+    WrappedHost,
+    new_callback,
+    query_weights,
+    unset_learning_rate,
+)
 from screening_plugins.selection._report import PilotReport
 from screening_plugins.xgboost._callback import ScreeningCallback
 
@@ -47,7 +54,7 @@ class Wrapped(WrappedHost):
         self, X: Any, y: np.ndarray, data: Dataset, queries: Any, scoring: Any, options: dict[str, Any]
     ) -> PilotReport:
         model, settings, weights = self.model, self.given({}), data.weights
-        if isinstance(model, xgboost.XGBRFRegressor | xgboost.XGBRFClassifier):
+        if any("XGBRF" in base.__name__ for base in type(model).__mro__):
             raise TypeError(f"{type(model).__name__} is a random forest, which has no rounds to stop.")
         if queries is not None:
             options, weights = options | {"qid": queries}, query_weights(weights, queries)
@@ -55,9 +62,13 @@ class Wrapped(WrappedHost):
         if not {"learning_rate", "eta"} & settings.keys():
             model.learning_rate = unset_learning_rate(len(y), model.n_estimators)
         model.enable_categorical = model.enable_categorical or bool(data.table.schema.categories)
-        callback = ScreeningCallback(groups=data.units.groups, time=data.units.periods, scoring=scoring)
+        callback = new_callback(ScreeningCallback, data.units, scoring)
         own, model.callbacks = model.callbacks, [callback, *(model.callbacks or ())]
         model.fit(X, y, sample_weight=weights, **options)
+        if self.is_on_dask:
+            callback, fitted = ScreeningCallback.from_model(model), vars(model)
+            model = self.model = xgboost.XGBClassifier() if is_classifier(model) else xgboost.XGBRegressor()
+            vars(model).update((key, fitted[key]) for key in fitted.keys() - {"_client", "coll_cfg"})
         model.callbacks, model.n_estimators = own, len(callback.history_)
         return callback._reports[0]
 

@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
 from screening_plugins.boosting.engines import _c_predict
 from screening_plugins.boosting.engines._c import CEngine, Evaluation
@@ -21,7 +20,6 @@ from screening_plugins.data import Table, _dask
 from screening_plugins.data._bins import SAMPLE_ROWS, Bins
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._remote_table import FEW_ROWS, Partition, Partitions, RemoteTable
-from screening_plugins.data._units import Units
 from screening_plugins.features._protocol import Column
 from screening_plugins.native._common import thread_pool
 from screening_plugins.trees._forest import Forest
@@ -115,7 +113,10 @@ class Team:
         source = job.train.table.stored.source
         self._job, client = job, source.client  # kept alive, since its parts' identities are this one's key
         self._keys, self.sessions = itertools.count(), set[int]()
-        recipe = _Recipe(read, job.bins, job.columns, _limits(source, job.train))
+        rows, numbers = job.train.rows, job.train.table.stored.numbers
+        recipe = _Recipe(
+            read, job.bins, job.columns, {} if rows is None else source.fold_limits(numbers[rows])
+        )
         blocks = source.submit(partial(_bin_partition, recipe), list(_selections(source, job.train)))
         sizes = _dask.gather(client, client.map(len, blocks, pure=False))
         firsts, threads = np.cumsum([0, *sizes]).tolist(), client.nthreads()
@@ -219,35 +220,10 @@ def _selections(source: Partitions, train: Dataset) -> Iterator[_Selection]:
         yield _Selection(rows, weights, [values[some] for values in learned], next(known))
 
 
-def _limits(source: Partitions, train: Dataset) -> dict[str, Any]:
-    """A fold, for rows that the client does not know: a row of each group left out, and the latest time."""
-    if not source.is_sampled or train.rows is None:
-        return {}
-    assert isinstance(train.table, RemoteTable)
-    rows = np.searchsorted(source.numbers, train.table.stored.numbers[train.rows])
-    given = source.per_row
-    units, limits = Units.read(len(source.numbers), given["groups"], given["time"]), {}
-    if units.groups is not None:
-        groups, firsts = np.unique(units.groups, return_index=True)
-        limits["groups"] = _safe_indexing(given["groups"], firsts[~np.isin(groups, units.groups[rows])])
-    if units.periods is not None:
-        limits["time"] = _safe_indexing(given["time"], rows[[units.periods[rows].argmax()]])
-    return limits
-
-
-def _within_limits(part: Partition, limits: dict[str, Any]) -> np.ndarray:
-    trains = np.ones(len(part), bool)
-    for name, limit in limits.items():
-        units = Units.read(len(part) + len(limit), **{name: _dask.join([part.per_row[name], limit])})
-        own, bounds = np.split(units.codes, [len(part)])  # type: ignore[arg-type]
-        trains &= ~np.isin(own, bounds) if name == "groups" else own <= bounds
-    return trains
-
-
 def _bin_partition(recipe: _Recipe, part: Partition, chosen: _Selection) -> BinnedRows:
     data, trains = recipe.read(part), np.zeros(len(part), bool)
     if chosen.known is not None:
-        trains = _within_limits(part, recipe.limits) & (data.weights is None or data.weights > 0)
+        trains = part.within(recipe.limits) & (data.weights is None or data.weights > 0)
         trains[chosen.known] = False
     trains[chosen.rows] = True
     if chosen.weights is not None:
