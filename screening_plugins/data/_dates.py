@@ -84,7 +84,7 @@ def _fits(text: str) -> tuple[bool, bool, bool]:
 def seconds(values: Sequence[Any], style: DateStyle, name: str) -> np.ndarray:
     """A column of X. Only a text that holds no value may be missing."""
     found = style.seconds(values)
-    for text in (str(values[index]) for index in np.flatnonzero(np.isnan(found))):
+    for text in (str(values[index]) for index in np.flatnonzero(np.isnan(found)).tolist()):
         if _HAS_VALUE.search(text):
             raise ValueError(
                 f"Column {name!r} is read as a {style.kind}, but holds the text {text!r}. Correct that "

@@ -64,7 +64,7 @@ class Likeness(NamedTuple):
         """
         first = np.unique(codes, return_index=True)[1]
         points, y, (one, other) = points[:, first], y[first], _neighbours(points[:, first])
-        distances = sum(np.abs(line[one] - line[other]) for line in points)
+        distances = sum((np.abs(line[one] - line[other]) for line in points), np.zeros(len(one)))
         order = np.argsort(distances, kind="stable")
         one, other, distances = one[order], other[order], distances[order]
         misses = np.abs(y[one] - y[other]) > self.slight
@@ -72,7 +72,7 @@ class Likeness(NamedTuple):
         links = one[:n_links], other[:n_links]
         joined = _components(*links, len(y))
         is_region = np.bincount(joined)[joined[links[0]]] ** 2 > len(y)  # where all rows have one class
-        joined = _components(*(rows[~is_region] for rows in links), len(y))
+        joined = _components(links[0][~is_region], links[1][~is_region], len(y))
         if joined.max() >= (1 - EXCEPTIONS) * len(y):
             return codes
         nearest = np.full((2, len(y)), np.inf)  # outside a row's set, and inside

@@ -71,7 +71,7 @@ class TableModel:
         self.name, self.estimator_, self._reader, self._features = name, estimator, reader, features
         self.features_ = features or getattr(estimator, "features_", None)
         self._labels = labels  # in the order of the reader's words for them
-        self.classes_ = getattr(estimator, "classes_", labels)
+        self.classes_: Any = getattr(estimator, "classes_", labels)
         self.feature_names_in_ = np.array([column.name for column in reader.columns], dtype=object)
 
     def __repr__(self) -> str:
@@ -167,7 +167,7 @@ class TableModel:
         if self._labels is None:
             return self._amounts(X)
         by_label = dict(zip(self._labels.tolist(), self._reader.target.categories, strict=True))
-        words = np.array([by_label[label] for label in self.classes_.tolist()], dtype=object)
+        words = np.array([by_label[label] for label in self.classes_.tolist()], "O")
         probabilities = self.estimator_.predict_proba(self._inputs(X))
         columns = {f"probability_{word}": column for word, column in zip(words, probabilities.T, strict=True)}
         return {"prediction": (words if in_words else self.classes_)[probabilities.argmax(axis=1)], **columns}

@@ -39,7 +39,7 @@ def export(
         # A missing value is listed too, as there must be some key.
         keys, values = np.append(keys, "" if keys.dtype == object else np.nan), np.append(values, 0)
         tables = {"keys_tensor": keys, "values_tensor": values, "default_tensor": values[-1:]}
-        return graph.node("ai.onnx.ml.LabelEncoder", inputs[column], **tables)
+        return graph.node("ai.onnx.ml.LabelEncoder", inputs[column], n_outputs=1, **tables)
 
     def feature(index: int) -> Tensor:
         if index < schema.n_columns:
