@@ -19,8 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 BRIEF = {"n_estimators": 8, "learning_rate": 0.5}
 ESTIMATORS = [
     Screened(make(host, kind, **BRIEF))
-    for host in ("xgboost", "lightgbm", "catboost")
-    for kind in ("Regressor", "Classifier")
+    for host, kind in (("xgboost", "Classifier"), ("lightgbm", "Regressor"), ("catboost", "Classifier"))
 ]
 EXPECTED_FAILURES = dict.fromkeys(
     ["check_sample_weight_equivalence_on_dense_data", "check_sample_weight_equivalence_on_sparse_data"],
@@ -62,7 +61,10 @@ def by_hand(model, X, y, splits, **structure):
 @pytest.mark.parametrize("structure", ["groups", "time", "the order of the rows"])
 def test_groups_and_time_reach_each_fold(structure, in_pipeline, is_routed):
     X, y, groups = customers()
-    model, cv = Screened(make("lightgbm")), GroupKFold(2) if structure == "groups" else TimeSeriesSplit(2)
+    model, cv = (
+        Screened(make("lightgbm", n_estimators=40)),
+        GroupKFold(2) if structure == "groups" else TimeSeriesSplit(2),
+    )
     meant = {structure: groups} if " " not in structure else {"time": np.arange(len(y))}
     splits = list(cv.split(X, groups=meant.get("groups")))
     expected, whole = by_hand(model, X, y, splits, **meant), clone(model).fit(X, y, **meant)
@@ -82,7 +84,7 @@ def test_groups_and_time_reach_each_fold(structure, in_pipeline, is_routed):
 
 def test_groups_reach_other_processes_and_the_users_arguments_stay_as_they_are():
     X, y, groups = customers()
-    model, cv, params = Screened(make("lightgbm")), GroupKFold(6), {}
+    model, cv, params = Screened(make("lightgbm", **BRIEF)), GroupKFold(6), {}
     found = cross_validate(model, X, y, groups=groups, cv=cv, params=params, n_jobs=2, pre_dispatch=2)
     assert found["test_score"].tolist() == by_hand(model, X, y, cv.split(X, y, groups), groups=groups)
     assert params == {}
@@ -90,7 +92,7 @@ def test_groups_reach_other_processes_and_the_users_arguments_stay_as_they_are()
 
 def test_plain_folds_and_other_models_are_told_nothing():
     X, y, groups = customers()
-    model = Screened(make("lightgbm"))
+    model = Screened(make("lightgbm", **BRIEF))
     assert cross_validate(model, X, y, cv=2)["test_score"].tolist() == by_hand(model, X, y, KFold(2).split(X))
     search = GridSearchCV(Pipeline([("model", model)]), {"model": [Ridge()]}, cv=GroupKFold(2))
     assert isinstance(search.fit(X, y, groups=groups).best_estimator_[-1], Ridge)

@@ -17,6 +17,7 @@ import numpy as np
 from sklearn import get_config
 from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import Pipeline
+from sklearn.utils import Bunch
 from sklearn.utils.validation import _num_samples
 
 
@@ -37,10 +38,10 @@ def pass_on_structure(model: Any, is_ranker: bool) -> None:
     routed, is_routed = caller["routed_params"], get_config()["enable_metadata_routing"]
     known = {"groups": None if is_routed else routed.splitter.split.get("groups")}
     if is_ranker and not prefix and scoring is None:
-        _add(routed.get("scorer", {}), "score", known)
+        _add(routed, "scorer", "score", known)
     if isinstance(cv, TimeSeriesSplit) and not is_ranker:
         known["time"] = np.arange(_num_samples(caller["X"]))
-    _add(routed.estimator, "fit", {prefix * (not is_routed) + name: one for name, one in known.items()})
+    _add(routed, "estimator", "fit", {prefix * (not is_routed) + name: one for name, one in known.items()})
 
 
 def _cross_validation() -> Mapping[str, Any]:
@@ -54,6 +55,9 @@ def _cross_validation() -> Mapping[str, Any]:
     return {}
 
 
-def _add(routes: dict[str, Any], method: str, known: Mapping[str, Any]) -> None:
+def _add(routed: Any, target: str, method: str, known: Mapping[str, Any]) -> None:
     """The user's own arguments win, and their dict is left as it is."""
-    routes[method] = {name: one for name, one in known.items() if one is not None} | routes.get(method, {})
+    if known := {name: one for name, one in known.items() if one is not None}:
+        routes = getattr(routed, target, Bunch())
+        routes[method] = known | routes.get(method, {})
+        setattr(routed, target, routes)  # where nothing is routed, each look-up makes a new one
