@@ -30,7 +30,7 @@ def _month_and_day(seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Operation(NamedTuple):
-    compute: Callable[..., np.ndarray]  # of arrays, or of the tensors of an ONNX `Graph`
+    compute: Callable[..., Any]  # of arrays, or of the tensors of an ONNX `Graph`
     trends: tuple[int, ...]  # for each operand, 1 if it only rises with it, -1 if it only falls, or else 0
     sql: str = ""  # of the operands; a calendar's differs by dialect
 

@@ -49,7 +49,7 @@ def parsed_input(graph: Graph, name: str, kind: str, day_first: bool | None) -> 
     day, month = numbers[:2][:: 1 if day_first else -1]
     year = numbers[2] + np.where(numbers[2] < 69, 2000, 1900) * (numbers[2] < 100)
     days = np.where(numbers[0] > 31, _days(numbers[0], numbers[1], first_days), _days(year, month, day))
-    zone = _seconds(*numbers[6:], 0) * (2 * graph.cast(matches(".*:.*-.*"), float) - 1)
+    zone = _seconds(numbers[6], numbers[7], 0) * (2 * graph.cast(matches(".*:.*-.*"), float) - 1)
     return 86_400 * days + zone + _seconds(*numbers[3:6])
 
 

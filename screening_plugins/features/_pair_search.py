@@ -98,7 +98,7 @@ def search_pairs(
     """
     alone = np.array([(index, index, SUM, 0.0) for index in range(len(operands))], FORMULA)
     formulas = np.concatenate([alone[:n_singles], formulas_of(values, pairs)])
-    critical, winners = residuals.critical_value(max(len(formulas), 1)), []
+    critical, winners = residuals.critical_value(max(len(formulas), 1)), list[Expression]()
 
     def gains(rows: FormulaRows) -> tuple[np.ndarray, np.ndarray]:
         own, scores = np.split(rows.scores(np.append(alone, formulas), n_threads), [len(alone)])
@@ -127,7 +127,7 @@ def search_pairs(
 def formulas_of(values: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """Each pair's product and ratio, and its sum and difference: as they are, and at equal spreads."""
     left, right = pairs.T
-    spreads, is_positive = np.array([spread(one) for one in values]), ~(values <= 0).any(axis=1)
+    spreads, is_positive = np.array([spread(one) for one in values]), np.sum(values <= 0, axis=1) == 0
     with np.errstate(all="ignore"):
         ratio = spreads[left] / spreads[right]
         factor, apart = rounded(ratio), np.abs(np.log(ratio))

@@ -55,8 +55,8 @@ class NumpySession:
             job.loss.mean(margins, data.y, data.weights)
             for margins, data in zip(self.margins[1:], job.evaluations, strict=True)
         ]
-        figures = proposed, kept, n_passing / max(n_candidates, 1), losses
-        return Batch(trees, *(np.array([figure]) for figure in figures))
+        accept_rate = np.array([n_passing / max(n_candidates, 1)])
+        return Batch(trees, np.array([proposed]), np.array([kept]), accept_rate, np.array([losses]))
 
 
 class NumpyEngine:
