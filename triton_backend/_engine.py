@@ -20,7 +20,7 @@ from screening_plugins.trees._forest import Forest
 from triton_backend._first_fit import compile_ahead
 from triton_backend._session import TritonSession
 from triton_backend.binning import _edges
-from triton_backend.binning._binning import Binner
+from triton_backend.binning._binning import DeviceBinner
 from triton_backend.predict import _predict, _stages
 from triton_backend.predict._outputs import DeviceMargins, with_features
 from triton_backend.runtime import _reading
@@ -43,7 +43,7 @@ class TritonEngine:
         self.device = find_device(device)
         if not INTERPRETED:
             start_compilers()
-        self.reader, self._binner = _reading.DeviceReader(self.device), Binner(self.device)
+        self.reader, self._binner = _reading.DeviceReader(self.device), DeviceBinner(self.device)
 
     @cached_property
     def n_threads(self) -> int:

@@ -42,7 +42,7 @@ def usual_launches(table: Table, loss: Loss, device: torch.device) -> list[Launc
         torch.empty((len(bins), 1), dtype=torch.uint8, device=device).T,
     )
     edges, rows = cells.double(), Dataset(table, np.zeros(1))
-    nodes = _nodes.Nodes(*(cells.to(dtype) for dtype in _nodes.DTYPES))
+    nodes = _nodes.DeviceNodes(*(cells.to(dtype) for dtype in _nodes.DTYPES))
     launches = [
         _cuts.cut_sample(as_floats(matrix), 2, edges),
         _extremes.scan_extremes(matrix)[0],

@@ -18,7 +18,7 @@ from triton_backend.losses._evaluate import evaluate_loss
 from triton_backend.losses._gradients import round_gradients
 from triton_backend.losses._units import choose_units
 from triton_backend.runtime._gpu import Queue, working_on
-from triton_backend.runtime._graph import Graph
+from triton_backend.runtime._graph import CudaGraph
 from triton_backend.runtime._launch import INTERPRETED, Launch, run_each
 from triton_backend.runtime._reading import on_host
 from triton_backend.runtime._transfer import start_download, to_device
@@ -76,7 +76,7 @@ class TritonSession:
         # Whoever watches an evaluation set asks for few rounds at a time, and nearly always for more.
         self.n_ahead = len(space.results) if _RUNS_AHEAD and job.evaluations and space.given is None else 0
         first, each = plan_rounds(space)
-        self.round = Graph(each)
+        self.round = CudaGraph(each)
         run_each(first)
         self.queue.follow_caller()
 

@@ -205,3 +205,12 @@ def test_intervals_outlive_a_small_batch_of_new_categories():
     model.fit(X[:20].assign(shop="a"), y[:20])
     assert np.median(np.abs(np.diff(model.predict_interval(X)) / before - 1)) < 0.01
     assert np.diff(model.predict_interval(X[X.shop == "c"])).mean() > 5
+
+
+def test_a_derived_column_that_two_fits_select_is_listed_once():
+    X = np.random.default_rng(0).lognormal(size=(1200, 2))
+    y = np.tanh(3 * np.log(X[:, 0] / X[:, 1]))
+    model = ScreeningRegressor(features="auto", warm_start=True, learning_rate=0.5, n_jobs=1)
+    model.fit(X[:400], y[:400]).fit(X[400:], 3 * y[400:])
+    assert model.features_.expressions_.count("x0 / x1") == 1
+    assert model.score(X[:400], 3 * y[:400]) > 0.99

@@ -9,7 +9,7 @@ from screening_plugins.boosting.engines._numpy import NumpyEngine
 from screening_plugins.boosting.engines._protocol import TreeSettings
 from screening_plugins.data import read_table
 from screening_plugins.data._dataset import Dataset
-from triton_backend.binning._binning import Binner, empty_words
+from triton_backend.binning._binning import DeviceBinner, empty_words
 from triton_backend.runtime import _layout as layout
 from triton_backend.runtime._workspace import Workspace
 
@@ -40,7 +40,7 @@ def plan(train, loss=LOSSES["squared_error"][0], evaluations=(), screening=None,
 
 
 def workspace(job, device):
-    return Workspace(job, *Binner(device).stack(job.bins, [job.train, *job.evaluations]))
+    return Workspace(job, *DeviceBinner(device).stack(job.bins, [job.train, *job.evaluations]))
 
 
 def read_histograms(stored, is_packed):

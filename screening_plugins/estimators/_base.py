@@ -104,7 +104,8 @@ class ScreeningEstimator(BoostedModel):
     def _adopt(self, fitted: Fitted) -> None:
         super()._adopt(fitted)
         self.conjunctions_, self.features_ = fitted.conjunctions, None
-        expressions = [column for column in fitted.columns if isinstance(column, Expression)]
+        # A warm start may select one again.
+        expressions = list(dict.fromkeys(one for one in fitted.columns if isinstance(one, Expression)))
         if expressions or self.features is not None:
             template = (
                 clone(self.features) if isinstance(self.features, DerivedFeatures) else DerivedFeatures()

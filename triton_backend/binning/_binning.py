@@ -102,7 +102,7 @@ def bin_rows(bins: Bins, table: Table, words: torch.Tensor, columns: torch.Tenso
         bin_matrix(matrix, uploaded, words[rows], None if columns is None else columns[rows]).run()
 
 
-class Binner:
+class DeviceBinner:
     """Bins the rows of a fit's sessions. A host table that folds are drawn from is uploaded only once."""
 
     def __init__(self, device: torch.device) -> None:

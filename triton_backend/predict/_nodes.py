@@ -15,7 +15,7 @@ from triton_backend.runtime._layout import MAX_FEATURES
 MISSING_RIGHT, HAS_SET, FEATURE_SHIFT = tl.constexpr(256), tl.constexpr(512), tl.constexpr(10)
 
 
-class Nodes(NamedTuple):
+class DeviceNodes(NamedTuple):
     """A leaf sends every bin to itself, so that a tree's rows all take the same number of steps."""
 
     roots: torch.Tensor
@@ -29,17 +29,17 @@ class Nodes(NamedTuple):
 DTYPES = torch.int32, torch.int32, torch.int64, torch.float64, torch.int32, torch.int32
 
 
-_UPLOADED: WeakKeyDictionary[Forest, Nodes] = WeakKeyDictionary()
+_UPLOADED: WeakKeyDictionary[Forest, DeviceNodes] = WeakKeyDictionary()
 
 
-def upload_nodes(forest: Forest, device: torch.device) -> Nodes:
+def upload_nodes(forest: Forest, device: torch.device) -> DeviceNodes:
     if len(forest.bins) > MAX_FEATURES:
         raise ValueError(f"A GPU predicts from at most {MAX_FEATURES:,} columns. Copy X to the host.")
     nodes = _UPLOADED.get(forest)
     if nodes is None or nodes.links.device != device:
         # These copies end before they return, so any stream may read them.
         pairs = zip(_pack(forest.trees), DTYPES, strict=True)
-        nodes = _UPLOADED[forest] = Nodes(
+        nodes = _UPLOADED[forest] = DeviceNodes(
             *(torch.tensor(array, dtype=dtype, device=device) for array, dtype in pairs)
         )
     return nodes

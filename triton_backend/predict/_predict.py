@@ -9,7 +9,7 @@ import triton.language as tl
 from screening_plugins.data._table import Table
 from screening_plugins.trees._forest import Forest
 from triton_backend.binning._binning import bin_matrix, empty_words, upload_bins
-from triton_backend.predict._nodes import FEATURE_SHIFT, HAS_SET, MISSING_RIGHT, Nodes, upload_nodes
+from triton_backend.predict._nodes import FEATURE_SHIFT, HAS_SET, MISSING_RIGHT, DeviceNodes, upload_nodes
 from triton_backend.runtime import _cells
 from triton_backend.runtime._launch import Launch, is_given, kernel
 from triton_backend.runtime._layout import SET_WORDS
@@ -69,7 +69,7 @@ def predict_kernel(
     tl.store(margins, margin, rows < n_rows)
 
 
-def add_trees(words: torch.Tensor, nodes: Nodes, trees: range, margins: torch.Tensor) -> Launch:
+def add_trees(words: torch.Tensor, nodes: DeviceNodes, trees: range, margins: torch.Tensor) -> Launch:
     """`trees` are those of whole rounds."""
     quads = words.view(torch.int32)
     staged = next((n_cells for n_cells in _STAGED_CELLS if quads.shape[1] <= n_cells), 0)

@@ -18,7 +18,7 @@ _THREAD_LOCAL = 1  # as in cuda.h
 _CAPTURING = threading.Lock()
 
 
-class Graph:
+class CudaGraph:
     """On the current GPU. The interpreter just runs the launches."""
 
     def __init__(self, launches: Sequence[Launch]) -> None:

@@ -39,7 +39,7 @@ def _digest(*packages: Path) -> bytes:
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()
 
 
-class _Source(ASTSource):
+class _KernelSource(ASTSource):
     def hash(self) -> str:
         """The key to the disk cache.
 
@@ -135,7 +135,7 @@ class Launch(NamedTuple):
                 signature[parameter.name], constants[parameter.name] = "constexpr", value
             else:
                 signature[parameter.name] = parameter.annotation_type or mangle_type(value)
-        source = _Source(self.kernel, signature, constants)
+        source = _KernelSource(self.kernel, signature, constants)
         _hash_sources()
         # A fused multiply-add rounds once where the CPU rounds twice, and would change near-tied splits.
         options = {

@@ -35,7 +35,7 @@ def test_every_kernel_compiles(capability):
 
 
 def key_of(function, **constants):
-    return _launch._Source(triton.JITFunction(function.fn), {"values": "*fp64"}, constants).hash()
+    return _launch._KernelSource(triton.JITFunction(function.fn), {"values": "*fp64"}, constants).hash()
 
 
 def test_changed_source_is_not_served_from_the_disk_cache(monkeypatch, tmp_path):

@@ -37,7 +37,7 @@ _PASSES_WHEN_FULL = 2
 def fit_stepwise(
     risk: Risk, oracle: Oracle, max_rules: int, rules_per_pass: int, l2: float | None, alpha: float
 ) -> Solution:
-    selection = _Selection(risk, oracle, max_rules, rules_per_pass, l2, alpha)
+    selection = _Stepwise(risk, oracle, max_rules, rules_per_pass, l2, alpha)
     with tqdm(total=max_rules, unit="rule", disable=None, leave=False, delay=1) as progress:
         pilot = risk.changed(part="pilot")
         if 0 < pilot.weight < risk.weight:
@@ -78,7 +78,7 @@ def confirms_stop(risk: Risk, model: Model, stop: Stop, n_gates: int, degree: in
     )
 
 
-class _Selection:
+class _Stepwise:
     def __init__(
         self, risk: Risk, oracle: Oracle, max_rules: int, rules_per_pass: int, l2: float | None, alpha: float
     ) -> None:
