@@ -59,7 +59,8 @@ class WrappedHost(ABC):
     def columns(self, table: Table, is_frame: bool) -> Any:
         """The table as the host takes it: a pandas frame if it has names or categories, or else a matrix."""
         if table.sparse is not None:
-            return scipy.sparse.csr_matrix(table.csr)
+            rows = table.csr  # from its parts, the indices get the 32 bits that CatBoost needs
+            return scipy.sparse.csr_matrix((rows.data, rows.indices, rows.indptr), rows.shape)
         schema, indices = table.schema, range(table.n_columns)
         if not (is_frame or schema.categories):
             if table.stored is None:
@@ -105,6 +106,7 @@ class WrappedHost(ABC):
 
 def new_callback(kind: Any, units: Units, scoring: Any) -> Any:
     callback = kind(groups=units.groups, time=units.periods, scoring=scoring)
+    callback._is_thrifty = False
     if isinstance(units, MarkedUnits):
         callback._units = units
     return callback
@@ -112,7 +114,7 @@ def new_callback(kind: Any, units: Units, scoring: Any) -> Any:
 
 def unset_learning_rate(n_rows: int, max_rounds: int) -> float:
     """Short steps pay on a small table. A large one, or a low limit on the rounds, needs longer ones."""
-    return float(np.clip(max(n_rows**0.25 / 200, 30 / max(max_rounds, 1)), 0.03, 0.3).round(3))
+    return float(np.clip(max(n_rows**0.25 / 150, 30 / max(max_rounds, 1)), 0.03, 0.3).round(3))
 
 
 def query_weights(weights: np.ndarray | None, queries: np.ndarray) -> np.ndarray | None:
