@@ -237,7 +237,7 @@ def test_a_catboost_pilot_in_stages_is_one_run(tmp_path):
     [
         (Screened(Ridge()), "not Ridge"),
         (Screened(xgboost.XGBRFRegressor()), "XGBRFRegressor is a random forest"),
-        (Screened(lightgbm.DaskLGBMRegressor()), "DaskLGBMRegressor on a cluster"),
+        (Screened(lightgbm.DaskLGBMRegressor()), "DaskLGBMRegressor trains on a cluster"),
         (Screened(make("xgboost", "Ranker"), scoring="r2"), "knows no queries"),
         (Screened(make("catboost", text_features=[0])), "text_features"),
         (Screened(make("xgboost"), features="all"), "features must be"),
