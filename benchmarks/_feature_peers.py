@@ -21,7 +21,7 @@ def openfe(train: pd.DataFrame, y: pd.Series, test: pd.DataFrame, classes: bool)
 
 
 def autofeat(train: pd.DataFrame, y: pd.Series, test: pd.DataFrame, classes: bool) -> tuple:
-    """It takes only numbers, and gets classes as 0 and 1: its classifier takes far longer."""
+    """It takes only numbers."""
     from autofeat import AutoFeatRegressor
 
     numbers = list(train.select_dtypes("number"))

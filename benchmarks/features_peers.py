@@ -1,4 +1,7 @@
-"""Default CatBoost after `DerivedFeatures`, OpenFE and autofeat, each on one thread."""
+"""Default CatBoost after `DerivedFeatures`, OpenFE and autofeat, each on one thread.
+
+autofeat runs only on the regression tables.
+"""
 
 import argparse
 import os
@@ -14,7 +17,7 @@ from benchmarks._publish import publish
 from benchmarks._splits import Rows
 from benchmarks.features import derive, loss_and_seconds, split
 
-TABLES = "abalone", "california_housing", "magic_gamma", "phoneme"
+TABLES = "abalone", "california_housing", "magic_gamma"
 
 
 def derive_with(tool: str, python: Path, train: Rows, test: Rows) -> tuple[Rows, Rows, float]:
@@ -46,7 +49,7 @@ def main() -> None:
     for name in TABLES:
         rows = split(arguments.data, name)
         plain, _ = cached(loss_and_seconds)("CatBoost", *rows)
-        for tool in ("DerivedFeatures", "OpenFE", "autofeat"):
+        for tool in ("DerivedFeatures", "OpenFE", "autofeat")[: 2 if rows[0].n_classes else 3]:
             is_ours = tool == "DerivedFeatures"
             *wide, seconds = derive(*rows) if is_ours else cached(derive_with)(tool, arguments.python, *rows)
             loss = cached(loss_and_seconds)("CatBoost", *wide)[0] / plain
