@@ -72,9 +72,10 @@ class Wrapped(WrappedHost):
             return catboost.Pool(getattr(X, "iloc", X)[rows], cat_features=categorical, **parts)
 
         limit = params.setdefault("iterations", LIFTED_ROUNDS)
-        params.setdefault(
-            "max_ctr_complexity", 4
-        )  # its default, which it would lower in a pilot's first stages
+        # Two of CatBoost's defaults, which it would lower in a pilot's short first stages.
+        params.setdefault("max_ctr_complexity", 4)
+        if self.objective() == "poisson":  # it starts from 0, where a single Newton step overshoots
+            params.setdefault("leaf_estimation_iterations", 10)
         is_rate_open = "learning_rate" not in params
         params.setdefault("learning_rate", unset_learning_rate(len(y), limit))
         units = data.units if queries is not None else data.units.with_repeats(data.table, data.y)
@@ -108,6 +109,8 @@ class Wrapped(WrappedHost):
         if not isinstance(self.model, catboost.CatBoostClassifier):
             return None
         classes = np.unique(y)
+        if self.objective() == "crossentropy":  # its labels are probabilities to CatBoost
+            return classes
         names = list(params.get("class_names", classes))
         if sorted(names) != classes.tolist():
             raise ValueError(f"class_names or class_weights lists {names}, but y holds {classes.tolist()}.")
