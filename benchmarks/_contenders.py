@@ -11,7 +11,7 @@ from scipy.stats import loguniform, randint, uniform
 from sklearn.model_selection import KFold, ParameterSampler, StratifiedKFold
 
 from benchmarks._splits import Rows
-from screening_plugins import ScreeningClassifier, ScreeningRegressor
+from screening_plugins import Screened, ScreeningClassifier, ScreeningRegressor
 from screening_plugins.selection._defaults import TRAINER
 
 MAX_ROUNDS = 10_000
@@ -86,6 +86,10 @@ def fit_lightgbm(train: Rows, validation: Rows | None = None, **settings: Any) -
     stop = early_stopping(max(PATIENCE, round(1 / model.learning_rate)), verbose=False)
     model.set_params(n_estimators=MAX_ROUNDS)
     return model.fit(train.X, train.y, eval_X=validation.X, eval_y=validation.y, callbacks=[stop])
+
+
+def _screened_with_features(train: Rows) -> Any:
+    return Screened(_lightgbm(train), features="auto").fit(train.X, train.y)
 
 
 def _stopped_early(train: Rows, **settings: Any) -> Any:
@@ -190,6 +194,7 @@ def _chimeraboost(train: Rows) -> Any:
 OURS = {
     "lightgbm-callback": Contender("LightGBM with the callback", "lightgbm", _lightgbm_callback),
     "xgboost-callback": Contender("XGBoost with the callback", "xgboost", _xgboost_callback),
+    "screened": Contender("Screened LightGBM with features", "lightgbm", _screened_with_features),
     "trainer": Contender("The trainer", "screening_plugins", _trainer),
     "features": Contender(
         "The trainer with features", "screening_plugins", partial(_trainer, features="auto")
