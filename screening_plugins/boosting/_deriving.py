@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, islice, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,8 +47,8 @@ LEAST_SHARE = 0.03  # of the most that a kept column gains, for one that won no 
 # can mimic a ratio so closely that what they leave looks like noise, although the ratio does better.
 SHRUNK = 0.7
 COMPARED_ROWS = 1000
-RESIDUAL_TREES = {"n_rounds": 60, "max_depth": 3}
-RANKING_TREES = {"n_rounds": 40, "max_depth": 4, "colsample_bynode": 0.3, "binned_rows": 1000}
+RESIDUAL_TREES: dict[str, Any] = {"n_rounds": 60, "max_depth": 3}
+RANKING_TREES: dict[str, Any] = {"n_rounds": 40, "max_depth": 4, "colsample_bynode": 0.3, "binned_rows": 1000}
 
 
 class Selection(NamedTuple):
@@ -145,9 +145,9 @@ class _ForwardSelection:
         if not (operands := list(dict.fromkeys([*main, *inner]))):
             return []
         outer = list(map(operands.index, self._amounts[:N_LEADERS]))
-        pairs = [*combinations(range(len(main)), 2), *product(range(len(main), len(operands)), outer)]
+        listed = [*combinations(range(len(main)), 2), *product(range(len(main), len(operands)), outer)]
         sizes = np.array([one.n_columns for one in operands])
-        pairs = np.array(pairs if "arithmetic" in self.learner.kinds else [], np.intp).reshape(-1, 2)
+        pairs = np.array(listed if "arithmetic" in self.learner.kinds else [], np.intp).reshape(-1, 2)
         gradients, hessians = self.loss.gradients(margins, self.data.y, self.data.weights)
         found, search = search_pairs(
             operands,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from screening_plugins.selection._paired import paired_gain
 MOST_ROWS, ENOUGH = 20_000, 2000
 FEW = 4
 # Like CatBoost's trees, which gain least from derived columns.
-JUDGE = {
+JUDGE: dict[str, Any] = {
     "n_rounds": 500,
     "rate": 0.1,
     "oblivious": True,
