@@ -313,3 +313,14 @@ def features_template(features: Any, n_jobs: int | None) -> DerivedFeatures | No
             "passthrough, categorical_features and objective of the DerivedFeatures at their defaults."
         )
     return template if template.n_jobs else template.set_params(n_jobs=n_jobs)
+
+
+def added_sources(features: DerivedFeatures | ConjunctionFeatures | None, n_columns: int) -> list[list[int]]:
+    """The user's columns behind each column that a fitted transformer adds."""
+    sources = [[column] for column in range(n_columns)]
+    if isinstance(features, DerivedFeatures):
+        sources += [one.sources for one in features._selection.expressions]
+        features = features.conjunctions_
+    for rule in getattr(features, "rules_", ()):
+        sources.append(sorted({column for one in rule.conditions for column in sources[one.column]}))
+    return sources[n_columns:]

@@ -21,7 +21,7 @@ from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._units import Units
 from screening_plugins.estimators._base import RawRows
 from screening_plugins.estimators._dask import lazily, partitions
-from screening_plugins.estimators._derived import DerivedFeatures, features_template
+from screening_plugins.estimators._derived import DerivedFeatures, added_sources, features_template
 from screening_plugins.estimators._outer_split import pass_on_structure
 from screening_plugins.estimators._ranker import ScreeningRanker, _graded
 from screening_plugins.estimators._screened_dask import host_collections
@@ -283,7 +283,7 @@ class Screened(MetaEstimatorMixin, BaseEstimator):
         shap.Explanation
             A derived column's value is shared equally among the columns that it is made of.
         """
-        host, table, added = self._host, self._table(X), self._sources()
+        host, table, added = self._host, self._table(X), added_sources(self.features_, self.n_features_in_)
         values = host.contributions(_host_input(host, table, self.features_))
         values = values.reshape(table.n_rows, -1, table.n_columns + len(added) + 1)
         return explanation(values, table, added, getattr(self, "classes_", np.zeros(0)).tolist())
@@ -292,7 +292,7 @@ class Screened(MetaEstimatorMixin, BaseEstimator):
     def feature_importances_(self) -> np.ndarray:
         """See the class's attributes."""
         own, added = np.split(self._host.model.feature_importances_.astype(float), [self.n_features_in_])
-        for importance, sources in zip(added, self._sources(), strict=True):
+        for importance, sources in zip(added, added_sources(self.features_, len(own)), strict=True):
             own[sources] += importance / len(sources)
         return own
 
@@ -303,16 +303,6 @@ class Screened(MetaEstimatorMixin, BaseEstimator):
 
     def _table(self, X: Any) -> Table:
         return data.read_like(X, self._schema, "Screened")
-
-    def _sources(self) -> list[list[int]]:
-        """The user's columns behind each derived one."""
-        if self.features_ is None:
-            return []
-        sources = [[column] for column in range(self.n_features_in_)]
-        sources += [one.sources for one in self.features_._selection.expressions]
-        for rule in getattr(self.features_.conjunctions_, "rules_", ()):
-            sources.append(sorted({column for one in rule.conditions for column in sources[one.column]}))
-        return sources[self.n_features_in_ :]
 
 
 def _host_input(host: WrappedHost, table: Table, features: DerivedFeatures | None) -> Any:

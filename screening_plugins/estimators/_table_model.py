@@ -13,7 +13,7 @@ from screening_plugins.data import classes_from_json, classes_to_json, read_tabl
 from screening_plugins.data.files._cells import missing_numbers
 from screening_plugins.data.files._reader import TableReader
 from screening_plugins.estimators._classifier import ScreeningClassifier
-from screening_plugins.estimators._derived import DerivedFeatures
+from screening_plugins.estimators._derived import DerivedFeatures, added_sources
 from screening_plugins.estimators._regressor import ScreeningRegressor
 from screening_plugins.estimators._saved_host import SavedHost, count_days, name_missing_categories
 from screening_plugins.features import _onnx
@@ -34,16 +34,6 @@ _PARTS: dict[str, Any] = {
         SavedHost,
     )
 }
-
-
-def _sources(features: Any, n_columns: int) -> list[list[int]]:
-    """The user's columns behind each column that a transformer adds."""
-    sources = [[column] for column in range(n_columns)]
-    if isinstance(features, DerivedFeatures):
-        sources += [one.sources for one in features._selection.expressions]
-        features = features.conjunctions_
-    rules = [rule.conditions for rule in getattr(features, "rules_", ())]
-    return sources[n_columns:] + [[at for one in rule for at in sources[one.column]] for rule in rules]
 
 
 class TableModel:
@@ -95,7 +85,8 @@ class TableModel:
         X = self._reader.read(table, **options)
         if not isinstance(self.estimator_, SavedHost):
             return self.estimator_.explain(self._clean(X))
-        shares, added = self.estimator_.contributions(self._inputs(X)), _sources(self._features, X.shape[1])
+        shares = self.estimator_.contributions(self._inputs(X))
+        added = added_sources(self._features, X.shape[1])
         return explanation(shares, read_table(self._clean(X)), added, self._reader.target.categories)
 
     def to_onnx(self) -> Any:
