@@ -196,7 +196,7 @@ class Screened(MetaEstimatorMixin, BaseEstimator):
         self.n_rounds_, self.pilots_ = host.n_rounds(), list(report.records)
         self.held_out_loss_, self.held_out_score_ = report.held_out_loss, report.held_out_score
         data.record_features(self, table.schema)
-        vars(self).pop("classes_", None)
+        self.__dict__.pop("classes_", None)
         if classes is not None:
             self.classes_ = classes
         return self
@@ -324,7 +324,7 @@ def _host_pair(
 def _check_cluster(host: WrappedHost, settings: dict[str, Any], X: Any, has_units: bool) -> None:
     if not is_dask(X):
         raise TypeError(f"{type(host.model).__name__} trains on a cluster, so X must be a Dask collection.")
-    refused = [name for name in ("eval_set", "eval_X", "client") if name in settings]
+    refused: list[str] = [name for name in ("eval_set", "eval_X", "client") if name in settings]
     refused += ["class_weight beside groups or time"] * (has_units and "class_weight" in settings)
     if refused or _is_ranker(host.model):
         raise ValueError(
@@ -346,6 +346,8 @@ def _take_queries(host: WrappedHost, options: dict[str, Any], units: Units, n_ro
 def _fit_features(
     features: DerivedFeatures, train: Dataset, classes: np.ndarray | None, host: WrappedHost, offsets: Any
 ) -> None:
+    if train.y.ndim > 1:
+        raise ValueError("Columns are derived for one target, and y has several. Leave features out.")
     y, objective = train.y.astype(np.intp), "log_loss"
     if classes is None:
         named = (own for part, own in _OBJECTIVES.items() if part in host.objective())

@@ -16,7 +16,7 @@ from screening_plugins.lightgbm._callback import ScreeningCallback
 from screening_plugins.lightgbm._host import names_of
 from screening_plugins.selection._report import PilotReport
 
-_DEFAULTS = lightgbm.LGBMModel().get_params()
+_DEFAULTS: dict[str, Any] = lightgbm.LGBMModel().get_params()
 _PER_COLUMN = (
     "monotone_constraints",
     "interaction_constraints",
@@ -39,7 +39,11 @@ class Wrapped(WrappedHost):
         defaults = {name: value for name, value in _DEFAULTS.items() if name not in self.model._other_params}
         defaults |= {"feature_name": "auto", "categorical_feature": "auto"}
         settings = super().given(options).items()
-        return {name: value for name, value in settings if not np.array_equal(value, defaults.get(name))}
+        return {
+            name: one
+            for name, one in settings
+            if name not in defaults or not np.array_equal(one, defaults[name])
+        }
 
     def unfitted(self) -> Any:
         return super().unfitted().set_params(**self.given({}))

@@ -68,7 +68,7 @@ class Wrapped(WrappedHost):
         if self.is_on_dask:
             callback, fitted = ScreeningCallback.from_model(model), vars(model)
             model = self.model = xgboost.XGBClassifier() if is_classifier(model) else xgboost.XGBRegressor()
-            vars(model).update((key, fitted[key]) for key in fitted.keys() - {"_client", "coll_cfg"})
+            model.__dict__.update((key, fitted[key]) for key in fitted.keys() - {"_client", "coll_cfg"})
         model.callbacks, model.n_estimators = own, len(callback.history_)
         return callback._reports[0]
 
