@@ -79,9 +79,11 @@ def race(
     pool_of: Callable[[np.ndarray], Any],
     folds: list[Fold],
     score: Callable[[np.ndarray], float] | None,
+    stride: int | None = None,
 ) -> tuple[Trial[CatBoostPilot], int]:
     """The one candidate's trial, and the refit's rounds. `params` has no aliases, and names the metric."""
-    rate, stride = params["learning_rate"], HOSTS.stride(params["learning_rate"])
+    rate = params["learning_rate"]
+    stride = stride or HOSTS.stride(rate)
     own = {name: value for name, value in params.items() if not name.startswith(_OF_THE_REFIT)}
     own |= _OF_A_PILOT | {"learning_rate": rate * stride, "final_ctr_computation_mode": "Skip"}
 
@@ -102,4 +104,6 @@ def race(
             floor=0.0 if str(params["eval_metric"]).partition(":")[0] in _LEAST_AT_ZERO else math.nan,
         )
         [trial] = pilots.run([Candidate(0.0, shape="plain")])
+    if folds and stride > 1 and trial.best_rounds < stride:  # so few long steps are too coarse a count
+        return race(params, pool_of, folds, score, stride=1)
     return trial, pilots.refit_rounds(trial)
