@@ -8,11 +8,9 @@ from pathlib import Path
 
 import dask.array
 import dask.dataframe
-import lightgbm
 import numpy as np
 import pandas as pd
 import psutil
-import xgboost.dask
 from distributed import Client, wait
 
 from benchmarks._publish import publish
@@ -71,6 +69,9 @@ def trainer(n_rounds, **options):
 
 
 def speed(n_rows, n_rounds):
+    import lightgbm  # here, since every worker imports this file, and its memory is measured
+    import xgboost.dask
+
     X = dask.array.random.default_rng(0).normal(size=(n_rows, 32), chunks=(n_rows // 10, 32))
     X = X.astype(np.float32)
     y = X.map_blocks(lambda block, block_id: target(block, block_id[0]), drop_axis=1, dtype=float)
@@ -121,7 +122,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["speed", "memory"])
     parser.add_argument("--rows", type=int, default=5_000_000)
-    parser.add_argument("--rounds", type=int, default=40)
+    parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--gigabytes", type=float, default=1.5)
     given = parser.parse_args()
     is_speed = given.part == "speed"

@@ -39,6 +39,7 @@ def teams(client, monkeypatch):
     """Even small tables train on the workers. Lists the rows that they hold for each job."""
     sizes, assign = [], engine._assign
     monkeypatch.setattr(engine, "SAMPLE_ROWS", 0)
+    monkeypatch.setattr(engine, "FEW_ROWS", 1000)
     monkeypatch.setattr(engine, "_assign", lambda *given: sizes.append(sum(given[0])) or assign(*given))
     return sizes
 

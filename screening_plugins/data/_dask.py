@@ -5,7 +5,6 @@ import concurrent.futures
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -117,7 +116,11 @@ def merge_schemas(schemas: Sequence[Schema]) -> Schema:
     times = {column: kind for schema in schemas for column, kind in schema.times.items()}
     rendered = {column for schema in schemas for column in schema.rendered}
     day_first = {column: first for schema in schemas for column, first in schema.day_first.items()}
-    return replace(schemas[0], categories=categories, times=times, rendered=rendered, day_first=day_first)
+    declared = {
+        column: tuple(dict.fromkeys(value for schema in schemas for value in schema.declared.get(column, ())))
+        for column in schemas[0].declared
+    }
+    return Schema(schemas[0].n_columns, schemas[0].labels, categories, times, rendered, declared, day_first)
 
 
 def map_rows(function: Callable[..., Any], X: Any, offset: Any = None) -> Any:

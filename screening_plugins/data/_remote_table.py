@@ -270,11 +270,16 @@ def _columns(table: Table, indices: Sequence[int]) -> list[np.ndarray]:
 
 def _summaries(table: Table, rows: np.ndarray) -> list[np.ndarray]:
     """The counts of each category; or some rows' numbers, and then the least and the largest."""
-    summaries = []
-    for index in range(table.n_columns):
-        values = table.column(index)
-        if table.schema.is_categorical(index):
-            summaries.append(np.bincount(values + 1, minlength=len(table.schema.categories[index]) + 1)[1:])
-        else:
-            summaries.append(np.append(values[rows], [np.fmin.reduce(values), np.fmax.reduce(values)]))
-    return summaries
+
+    def with_extremes(values: np.ndarray) -> np.ndarray:
+        return np.concatenate([values[rows], [np.fmin.reduce(values), np.fmax.reduce(values)]])
+
+    if table.matrix is not None and not table.schema.categories:  # its columns may be strided
+        return list(with_extremes(table.matrix).T.copy())
+    levels = table.schema.categories
+    return [
+        np.bincount(values + 1, minlength=len(levels[index]) + 1)[1:]
+        if index in levels
+        else with_extremes(values)
+        for index, values in enumerate(map(table.column, range(table.n_columns)))
+    ]

@@ -175,7 +175,7 @@ class Team:
             return [call.result() for call in calls]
         except (OSError, RuntimeError) as error:
             _dask.check_workers(self._client, self._workers)
-            raise RuntimeError(f"A Dask worker was lost, or could not be reached: {error}") from error
+            raise RuntimeError(f"A Dask worker was lost, or failed: {error}") from error
 
 
 def _assign(sizes: Sequence[int], holders: Sequence[Any], threads: dict[str, int]) -> dict[str, list[int]]:

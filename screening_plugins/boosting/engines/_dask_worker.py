@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -104,6 +105,8 @@ class Peer:
 
     def __init__(self, blocks: Sequence[BinnedRows], firsts: Sequence[int], n_rows: int) -> None:
         """`firsts` has the place of each block's first row among the `n_rows` of all peers."""
+        if arrow := sys.modules.get("pyarrow"):  # it keeps the memory of the partitions that it has read
+            arrow.default_memory_pool().release_unused()
         bins, y, weights, offsets = (
             None if parts[0] is None else np.concatenate(parts, axis=axis)
             for *parts, axis in zip(*(vars(block).values() for block in blocks), (1, 0, 0, 1), strict=True)
