@@ -21,7 +21,9 @@ LOOPBACK, DEPTH, RATE = "127.0.0.1", 6, 0.3
 
 
 def two_workers(**options):
-    client = Client(n_workers=2, threads_per_worker=1, host=LOOPBACK, dashboard_address=None, **options)
+    client = Client(
+        n_workers=2, threads_per_worker=1, host=LOOPBACK, dashboard_address=f"{LOOPBACK}:0", **options
+    )
     client.run(count_bytes)
     return client
 

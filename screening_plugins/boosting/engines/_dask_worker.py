@@ -86,7 +86,7 @@ class AllReduce:
                     raise RuntimeError("The fit was stopped.") from self._closed.result()
                 if not done:  # if the client is gone too, nothing else would tell that the peer has died
                     self._post(rank)
-        return [self._inbox.pop((step, rank)).result() for rank in ranks]
+        return [np.frombuffer(self._inbox.pop((step, rank)).result(), parts[0].dtype) for rank in ranks]
 
     def _post(self, rank: int, *message: Any) -> None:
         """The reply is not waited for. If it is an error, the session ends."""
@@ -147,10 +147,17 @@ class Peer:
 
 async def _send(worker: Any, peer: str, *message: Any) -> None:
     """What an actor's handle would do, without the client that one opens on every worker."""
-    arguments = list(map(require("distributed.protocol", "dask").to_serialize, message))
+    arguments = [_packed(one) if isinstance(one, np.ndarray) else one for one in message]
     reply = await worker.actor_execute(actor=peer, function="receive", args=arguments)
     if reply["status"] != "OK":
         raise RuntimeError("The fit was stopped.") from reply["exception"]
+
+
+def _packed(values: np.ndarray) -> Any:
+    """Dask's serialiser copies nothing, but takes longer to set up than a short array takes to copy."""
+    if len(values) <= SMALL_MESSAGE:
+        return values.tobytes()
+    return require("distributed.protocol", "dask").to_serialize(values)
 
 
 def _holding(lock: threading.Lock, function: Callable[..., Any], *arguments: Any) -> Any:
