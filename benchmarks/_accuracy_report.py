@@ -44,7 +44,7 @@ def draw(results: pd.DataFrame, path: Path) -> None:
     figures = results.pivot(index="table", columns="contender", values=["loss", "fit_seconds"])
     changes = 100 * np.expm1(np.log(figures["loss"].div(figures["loss", BASELINE], axis=0)).mean())
     seconds = np.exp(np.log(figures["fit_seconds"]).mean())
-    figure = Figure(figsize=(8, 4.2), layout="constrained")
+    figure = Figure(figsize=(8, 5), layout="constrained")
     axes = figure.subplots()
     for name in changes.index.drop("unscreened", errors="ignore"):
         colour, point = "#0b62c4" if name in OURS else "#666666", (seconds[name], changes[name])
@@ -52,7 +52,7 @@ def draw(results: pd.DataFrame, path: Path) -> None:
         axes.annotate(
             CONTENDERS[name].title, point, (6, -3), textcoords="offset points", color=colour, size=9
         )
-    axes.set(xscale="log", xlim=(seconds.min() / 1.5, seconds.max() * 12))
+    axes.set(xscale="log", xlim=(seconds.min() / 1.5, seconds.max() * 20))
     axes.set(xlabel="CPU seconds to fit", ylabel="Test loss beside LightGBM, stopped early")
     axes.set_title("Lower and further left is better. This package is blue.", loc="left", size=10)
     axes.xaxis.set_major_formatter("{x:g}")

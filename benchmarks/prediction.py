@@ -1,4 +1,4 @@
-"""How fast the default model predicts one row and a million, beside LightGBM stopped early."""
+"""How fast the default model predicts one row and many, beside LightGBM stopped early."""
 
 import argparse
 import tempfile
@@ -14,11 +14,8 @@ from benchmarks._contenders import CONTENDERS, predict
 from benchmarks._publish import publish
 from benchmarks._splits import load_split
 
-TABLES = (
-    *("amazon_employee_access", "food_delivery_time", "heloc"),
-    *("in_vehicle_coupon", "miami_housing", "polish_bankruptcy", "students_dropout"),
-)
-MANY_ROWS, SINGLE_ROWS, REPEATS = 1_000_000, 50, 5
+TABLES = ("amazon_employee_access", "heloc", "in_vehicle_coupon", "miami_housing", "students_dropout")
+MANY_ROWS, SINGLE_ROWS, REPEATS = 200_000, 50, 5
 
 
 def seconds(call):
@@ -59,23 +56,19 @@ def measure(folder, name):
         [(calls[0], rows), (calls[1], rows), (booster, arrays), (calls[0], records), (of_array, arrays)]
     )
     X = test.X.iloc[np.arange(MANY_ROWS) % len(test.X)]
-    many = [round(seconds(partial(call, X)), 2) for call in calls]
+    many = [1e6 * seconds(partial(call, X)) / MANY_ROWS for call in calls]
     with tempfile.TemporaryDirectory() as temporary:
         ours.save(path := Path(temporary, "model.json"))
         megabytes = round(path.stat().st_size / 1e6, 1)
+    n_trees = ours.n_rounds_ * (test.n_classes if test.n_classes > 2 else 1)
     return {
         "Table": name,
-        "Loss, over LightGBM's": round(test.loss(calls[0](test.X)) / test.loss(calls[1](test.X)), 2),
-        "Trees": ours.n_rounds_ * (test.n_classes if test.n_classes > 2 else 1),
-        "LightGBM's trees": peer.booster_.num_trees(),
+        "Trees": f"{n_trees} ({peer.booster_.num_trees()})",
         "File, MB": megabytes,
-        "A million rows, s": many[0],
-        "LightGBM, s": many[1],
-        "One row of a frame, µs": one[0],
-        "LightGBM, µs": one[1],
-        "Of a dict, µs": one[3],
-        "Of an array, µs": one[4],
-        "LightGBM's booster, µs": one[2],
+        "In a batch": "{:.1f} ({:.1f})".format(*many),
+        "One row of a frame": f"{one[0]:.0f} ({one[1]:,.0f})",
+        "Of an array": f"{one[4]:.0f} ({one[2]:.0f})",
+        "A dict": one[3],
     }
 
 
@@ -85,7 +78,7 @@ def main():
     parser.add_argument("--tables", nargs="+", default=TABLES)
     arguments = parser.parse_args()
     table = [measure(arguments.data, name) for name in arguments.tables]
-    publish("prediction", table, "python -m benchmarks.prediction FOLDER")
+    publish("prediction", table, "python -m benchmarks.prediction DIR")
 
 
 if __name__ == "__main__":
