@@ -33,7 +33,7 @@ def entries(section: str) -> str:
     for head, body in re.findall(r"^(\S.*)((?:\n(?: .*)?$)*)", section, re.MULTILINE):
         names, _, kind = head.partition(" : ")
         # A return value may have a type in place of a name.
-        term = re.sub(r"(\w+)", r"`\1`", names) if re.fullmatch(r"\w+(, \w+)*", names) else names
+        term = re.sub(r"([*\w]+)", r"`\1`", names) if re.fullmatch(r"[*\w]+(, \w+)*", names) else names
         term += f" ({kind})" if kind else ""
         items.append(f"- {term}: {' '.join(body.split())}" if body.strip() else f"- {term}")
     return "\n".join(items)
