@@ -19,3 +19,12 @@ def test_a_column_that_explains_nearly_all_is_not_sampled_away():
     y = np.where(X[:, 7], 300, X[:, 1] + 0.3 * rng.normal(size=4000))
     model = ScreeningRegressor().fit(X[:1000], y[:1000])
     assert np.mean((model.predict(X[1000:]) - y[1000:]) ** 2) < 0.09 * 1.25
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pruning_does_not_bias_a_step_that_dwarfs_the_noise(seed):
+    rng = np.random.default_rng(seed)
+    X, is_missing = rng.normal(size=(3600, 20)), rng.random(3600) < 0.2
+    X[is_missing, 0], y = np.nan, 2.5 * is_missing + 0.02 * rng.normal(size=3600)
+    model = ScreeningRegressor().fit(X[:600], y[:600])
+    assert np.mean((model.predict(X[600:]) - y[600:]) ** 2) < 1.3 * 0.02**2

@@ -16,6 +16,8 @@ N_PICKS = 10
 # Pruning may cost at most the first share of the loss that is left, and the second of what the trees gained.
 LOSS_COST, GAIN_COST = 0.002, 0.02
 MOST_SCALE = 1.5
+# The refit needs another scale than its pilots do, so only this share of the loss may hang on the scale.
+UNSCALED_COST = 0.1
 
 
 class Pruning(NamedTuple):
@@ -82,6 +84,8 @@ class HeldOutRows:
             least_score = score - LOSS_COST * min(abs(score), max(score - self.score(start), 0))
         for share, margins in pruned:
             steps = margins - start
+            if not self.loss(start + learns[:, None] * steps) <= loss + UNSCALED_COST * left_to_gain:
+                break
             # Least squares against the whole forest's margins. It reads no label, so it cannot overfit.
             squares = np.maximum(np.sum(steps**2, axis=1), np.finfo(float).tiny)
             scales = np.clip(np.sum(steps * (whole - start), axis=1) / squares, 1, MOST_SCALE) * learns
