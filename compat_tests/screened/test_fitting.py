@@ -98,10 +98,11 @@ def test_catboost_weighs_classes_in_any_order():
 
 @every_host
 @pytest.mark.parametrize("structure", ["groups", "time"])
+@pytest.mark.filterwarnings("ignore:Training reached its limit")
 def test_the_held_out_loss_is_that_of_new_groups_or_later_rows(host, structure):
     X, y, groups = customers()
     told = Screened(make(host)).fit(X, y, **{structure: groups})
-    blind = Screened(make(host)).fit(X, y, groups=np.arange(len(y)))
+    blind = Screened(make(host, n_estimators=100)).fit(X, y, groups=np.arange(len(y)))
     assert told.held_out_loss_ > 1 > 3 * blind.held_out_loss_
     assert told.n_rounds_ < blind.n_rounds_ / 3
 
