@@ -40,7 +40,8 @@ class Partition:
         _dask.check_pairing(whole.X, whole.per_row)
         if (weights := whole.per_row["sample_weight"]) is None or not len(whole):
             return whole
-        counted = np.flatnonzero(read_weights(weights, len(whole)) if np.any(weights != 0) else [])
+        checked: Any = read_weights(weights, len(whole)) if np.any(weights != 0) else []
+        counted = np.flatnonzero(checked)
         return whole if len(counted) == len(whole) else whole.take(counted)
 
     def __len__(self) -> int:
@@ -211,17 +212,14 @@ class RemoteTable(Table):
         own, rows = self.stored, sample_rows(self.n_rows)
         stretches = [some for some, _ in own.source.divide(own.numbers)]
         each = [rows[(rows >= some.start) & (rows < some.stop)] - some.start for some in stretches]
-        samples = []
+        samples, n_ends = [], 2 * (len(rows) < self.n_rows)
         for index, parts in enumerate(zip(*own.gather(_summaries, each=each), strict=True)):
             if self.schema.is_categorical(index):
-                samples.append(frequent_codes(sum(parts), max_bins))
+                samples.append(frequent_codes(np.sum(parts, axis=0), max_bins))
             else:
-                ends = np.concatenate([part[-2:] for part in parts])
-                ends = [np.fmin.reduce(ends), np.fmax.reduce(ends)][: 2 * (len(rows) < self.n_rows)]
+                ends = _extremes(np.concatenate([part[-2:] for part in parts]))[:n_ends]
                 samples.append(np.concatenate([*(part[:-2] for part in parts), ends]))
-        for values in own.added:
-            ends = [np.fmin.reduce(values), np.fmax.reduce(values)][: 2 * (len(rows) < self.n_rows)]
-            samples.append(np.append(values[rows], ends))
+        samples += [np.append(values[rows], _extremes(values)[:n_ends]) for values in own.added]
         return bins_of_samples(samples, self.schema, max_bins)
 
 
@@ -268,11 +266,15 @@ def _columns(table: Table, indices: Sequence[int]) -> list[np.ndarray]:
     return [table.column(index).copy() for index in indices]
 
 
+def _extremes(values: np.ndarray) -> np.ndarray:
+    return np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+
+
 def _summaries(table: Table, rows: np.ndarray) -> list[np.ndarray]:
     """The counts of each category; or some rows' numbers, and then the least and the largest."""
 
     def with_extremes(values: np.ndarray) -> np.ndarray:
-        return np.concatenate([values[rows], [np.fmin.reduce(values), np.fmax.reduce(values)]])
+        return np.concatenate([values[rows], _extremes(values)])
 
     if table.matrix is not None and not table.schema.categories:  # its columns may be strided
         return list(with_extremes(table.matrix).T.copy())

@@ -28,7 +28,7 @@ class MarkedUnits(Units):
     row's part in the fold is `marked` in the last two bits of its float32 weight.
     """
 
-    size: float = 1.0  # type: ignore[assignment]
+    size: float = 1.0
     fold: Fold
 
     @classmethod

@@ -46,7 +46,7 @@ class DaskEngine(CEngine):
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return [function(item) for item in items]  # each has the whole cluster
 
-    def find_bins(self, table: Table, max_bins: int) -> Bins:  # type: ignore[override]
+    def find_bins(self, table: Table, max_bins: int) -> Bins:
         is_large = isinstance(table, RemoteTable) and table.n_rows > SAMPLE_ROWS
         return table.find_bins(max_bins) if is_large else super().find_bins(table, max_bins)  # type: ignore[attr-defined]
 
