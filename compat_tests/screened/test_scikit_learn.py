@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 BRIEF = {"n_estimators": 8, "learning_rate": 0.5}
 ESTIMATORS = [
     Screened(make(host, kind, **BRIEF))
-    for host, kind in (("xgboost", "Classifier"), ("lightgbm", "Regressor"), ("catboost", "Classifier"))
+    for host, kind in (("xgboost", "Classifier"), ("lightgbm", "Regressor"), ("catboost", "Regressor"))
 ]
 EXPECTED_FAILURES = dict.fromkeys(
     ["check_sample_weight_equivalence_on_dense_data", "check_sample_weight_equivalence_on_sparse_data"],
