@@ -41,6 +41,7 @@ class CatBoostPilot:
     def __init__(self, params: dict[str, Any], train: Any, held_out: Any, folder: str) -> None:
         self._params, self._pools = params | {"train_dir": folder}, (train, held_out)
         self._n_rounds = 0
+        self._losses: np.ndarray = np.zeros(0)
         self.margins_after: dict[int, np.ndarray] = {}  # the rounds at which a score was taken
         first = self._train(iterations=1, learning_rate=NO_STEP, save_snapshot=False)
         # CatBoost chooses this by the round count, and a snapshot needs the same settings at each stage.
