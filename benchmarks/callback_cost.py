@@ -10,15 +10,10 @@ import numpy as np
 import xgboost
 
 from benchmarks._publish import publish
-from screening_plugins import LearnedScreening, ScreeningParams
+from screening_plugins import LearnedScreening
 
 COMMAND = "python -m benchmarks.callback_cost"
 HOSTS = "xgboost", "lightgbm"
-RULES = {
-    "learned": LearnedScreening(),
-    "standardized": ScreeningParams(),
-    "literal": ScreeningParams(standardize=False),
-}
 
 
 def make_table(n_rows, n_columns):
@@ -63,7 +58,7 @@ def time_per_round(host, n_rows=20_000, n_repeats=7, n_rounds=100):
         train(host, dataset, rule, n_rounds, lambda: ends.append(time.process_time()))
         return np.diff(ends).mean()
 
-    return float(np.median([seconds(RULES["learned"]) / seconds(None) for _ in range(n_repeats)]))
+    return float(np.median([seconds(LearnedScreening()) / seconds(None) for _ in range(n_repeats)]))
 
 
 def peak_resident_bytes(work):
@@ -86,7 +81,7 @@ def memory(host, n_rows=1_000_000):
     dataset.set_weight(np.linspace(1, 2, n_rows))
     _, plain, screened = (  # the first warms up
         peak_resident_bytes(lambda rule=rule: train(host, dataset, rule, 4))
-        for rule in (None, None, RULES["learned"])
+        for rule in (None, None, LearnedScreening())
     )
     return round((screened - plain) / n_rows)
 
