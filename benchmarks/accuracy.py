@@ -59,13 +59,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     options = parser.parse_args(arguments)
     tables = [name for name in default_tables(options.data) if name != LEFT_OUT]
-    raw = json.loads((_publish.RESULTS / "accuracy.json").read_bytes())["raw"]
+    stored = json.loads((_publish.RESULTS / "accuracy.json").read_bytes())["raw"]
+    raw = stored if {row["table"] for row in stored} == set(tables) else []
     for name in dict.fromkeys([BASELINE, *options.only]):
         fresh = [
             {"contender": name, "table": table} | measure(CONTENDERS[name], *load_split(options.data, table))
             for table in tables
         ]
-        if name == BASELINE:
+        if name == BASELINE and raw:
             scale = _seconds(fresh) / _seconds([row for row in raw if row["contender"] == name])
             raw = [row | {"fit_seconds": row["fit_seconds"] * scale, "is_scaled": True} for row in raw]
         raw = [row for row in raw if row["contender"] != name] + fresh
