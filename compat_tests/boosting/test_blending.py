@@ -86,11 +86,11 @@ def test_the_report_adds_up_to_the_model():
     assert model.held_out_loss_ < 1.003 * model.pilots_[0]["held_out_loss"]
 
 
-def test_pilots_of_longer_steps_find_about_the_same_length_in_fewer_rounds():
+def test_pilots_of_longer_steps_cover_the_same_ground_in_half_the_rounds():
     X, y = make_friedman1(1500, 6, noise=3, random_state=0)
     settings = {"max_depth": 2, "tree_type": "oblivious", "colsample_bynode": 1.0}
     quick, slow = (ScreeningRegressor(learning_rate=rate, **settings).fit(X, y) for rate in ("auto", 0.05))
-    assert len(quick.pilot_curve_) < 0.6 * len(slow.pilot_curve_)
+    np.testing.assert_allclose(quick.pilot_curve_[:50], slow.pilot_curve_[1:100:2], rtol=0.03)
     assert quick.held_out_loss_ == pytest.approx(slow.held_out_loss_, rel=0.03)
 
 

@@ -115,7 +115,12 @@ def test_numbers_are_their_own_codes_in_xgboost_whatever_their_type():
     assert_allclose(margins(export(model, "xgboost"), "xgboost", later), model.predict(later), atol=1e-5)
 
 
-@pytest.mark.parametrize("host", HOSTS)
+def test_catboost_refuses_times_which_it_would_read_as_nanoseconds():
+    with pytest.raises(ValueError, match="misread the times"):
+        export(fitted(frame(DAYS)), "catboost")
+
+
+@pytest.mark.parametrize("host", ["xgboost", "lightgbm"])
 def test_times_converted_as_the_warning_says(host):
     model, seconds = fitted(frame(DAYS)), frame((DAYS - pd.Timestamp(0)).total_seconds())
     assert_allclose(margins(export(model, host), host, seconds), model.predict(frame(DAYS)), atol=1e-5)

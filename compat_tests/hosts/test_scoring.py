@@ -89,5 +89,5 @@ def test_what_cannot_be_scored_is_refused_by_name(host):
         fit(host, "roc_auc", X, y)
     with pytest.raises(ValueError, match="scoring='r2' in ranking"):
         fit(host, "r2", X, y > 0, "ranking", {"group": [10] * 50})
-    with pytest.raises(ValueError, match=r"scoring=.*not finite"):
+    with pytest.raises(ValueError, match="scoring is NaN"):
         fit(host, lambda *_: np.nan, X, y)

@@ -15,9 +15,9 @@ from screening_plugins.trees._tree import LEAF, Tree
 pytestmark = pytest.mark.native
 
 RULES = [
-    rules.Rule.fixed(ScreeningParams(s_r=-3)),
-    rules.Rule.fixed(ScreeningParams(s_r=-3, standardize=False)),
-    rules.Rule.welch(0.4, 500),
+    rules.ScreeningRule.fixed(ScreeningParams(s_r=-3)),
+    rules.ScreeningRule.fixed(ScreeningParams(s_r=-3, standardize=False)),
+    rules.ScreeningRule.welch(0.4, 500),
 ]
 
 
@@ -78,7 +78,9 @@ def test_standardized_rule_equals_standardizing_the_rows():
     leaf = rng.integers(1, 3, 300)
     g, h = 5 + 40 * rng.normal(size=300) + 9 * leaf, rng.uniform(0.1, 0.3, 300)
     params = ScreeningParams(lam=2.0)
-    verdict = rules.screen(rules.Rule.fixed(params), propose(random_tree(rng, 1), leaf, g, h, leaf > 0), 0.1)
+    verdict = rules.screen(
+        rules.ScreeningRule.fixed(params), propose(random_tree(rng, 1), leaf, g, h, leaf > 0), 0.1
+    )
     g, h = (g - g.mean()) / g.std(), h / h.mean()
     gain = sum(g[leaf == side].sum() ** 2 / (h[leaf == side].sum() + 2) for side in (1, 2))
     assert verdict.rho[0] == pytest.approx(rules.relevance(gain / 300, params.threshold, params.tau))
@@ -94,7 +96,7 @@ def test_only_the_learned_rule_looks_below_a_weak_split(rule, n_kept):
 
 
 @pytest.mark.parametrize(
-    "rule", [*RULES, rules.Rule.welch(0.0, 500, l2=0.0), rules.Rule.welch(1.0, 9, l2=3.0)]
+    "rule", [*RULES, rules.ScreeningRule.welch(0.0, 500, l2=0.0), rules.ScreeningRule.welch(1.0, 9, l2=3.0)]
 )
 @pytest.mark.parametrize("change", [{}, {"hard": True}, {"oblivious": True}, {"max_step": 0.02}])
 def test_c_rule_matches_numpy(rule, change):
@@ -111,7 +113,7 @@ def test_welch_score_is_scipys_statistic_on_many_rows():
     rng = np.random.default_rng(0)
     leaf = rng.choice([1, 2], 20_000, p=[0.2, 0.8])
     g = rng.normal(size=len(leaf)) * leaf + 0.05 * leaf
-    rule = rules.Rule.welch(0.1, 500)
+    rule = rules.ScreeningRule.welch(0.1, 500)
     verdict = rules.screen(rule, propose(random_tree(rng, 1), leaf, g, np.ones_like(g), leaf > 0), 0.1)
     score = stats.ttest_ind(g[leaf == 1], g[leaf == 2], equal_var=False).statistic ** 2 / math.log(500)
     assert 0.1 < verdict.rho[0] < 0.9999
@@ -121,7 +123,7 @@ def test_welch_score_is_scipys_statistic_on_many_rows():
 def test_no_output_exceeds_the_longest_step():
     proposal = random_proposal(np.random.default_rng(0))
     free, limited = (
-        rules.screen(rules.Rule.welch(0.1, 50, max_step=step), proposal, 2.0) for step in (9, 0.1)
+        rules.screen(rules.ScreeningRule.welch(0.1, 50, max_step=step), proposal, 2.0) for step in (9, 0.1)
     )
     assert np.abs(free.output).max() > 0.2
     assert np.abs(limited.output).max() == pytest.approx(0.1)

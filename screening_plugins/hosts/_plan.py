@@ -17,7 +17,7 @@ from screening_plugins.hosts._forest import Round
 from screening_plugins.hosts._rows import HeldOutLoss
 from screening_plugins.hosts._scoring import HeldOutScore
 from screening_plugins.hosts._screener import divergence
-from screening_plugins.hosts._settings import Access, choose_access, refuse
+from screening_plugins.hosts._settings import Access, choose_access
 from screening_plugins.hosts._units import split_rows
 from screening_plugins.screening._params import LearnedScreening
 from screening_plugins.selection._defaults import HOSTS, Candidate
@@ -137,8 +137,6 @@ class Plan:
         best, margins = self._trials[0], self._mean_margins(self.members)
         if not np.isfinite(best.losses.values).any():
             raise divergence()
-        if not np.isfinite(best.criterion.values).any():
-            raise refuse(f"scoring={scoring!r}", "it is not finite on the held-out rows", "Choose another")
         loss = self.members[0].trial.loss if len(self.members) == 1 else self._loss(best, margins)
         self._figures = loss, -loss if self._score is None else self._score(margins)
         if access == Access.ROWS and not self.is_constant and self.settings.max_delta_step == math.inf:
