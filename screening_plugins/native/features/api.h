@@ -22,8 +22,8 @@ typedef struct {
 } sp_formula_rows;
 
 /* Over its cells and the outputs, the sum of G^2 / V less 1, wherever V is positive. */
-void sp_score_formulas(sp_pool *pool, const sp_formula_rows *rows, const sp_formula *formulas,
-                         int64_t n_formulas, double *scores);
+void sp_score_formulas(sp_pool *pool, const sp_formula_rows *rows, const sp_formula *formulas, int64_t n_formulas,
+                       double *scores);
 
 void sp_formula_cells(const sp_formula_rows *rows, const sp_formula *formula, uint8_t *cells);
 

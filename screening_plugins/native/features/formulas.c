@@ -10,8 +10,8 @@ enum { BLOCK = 256, FORMULAS_A_TASK = 8 };
 /* In 128ths of the sample. The tails are cut finer, as rare events gather there. */
 static const int QUANTILES[SP_CUTS] = {2, 6, 12, 20, 30, 41, 52, 64, 76, 87, 98, 108, 116, 122, 126};
 
-static SP_ALWAYS_INLINE void compute(const sp_formula_rows *rows, const sp_formula *formula, int64_t first,
-                                     int count, double *restrict values) {
+static SP_ALWAYS_INLINE void compute(const sp_formula_rows *rows, const sp_formula *formula, int64_t first, int count,
+                                     double *restrict values) {
     const double *left = rows->operands + formula->left * rows->n_rows + first;
     const double *right = rows->operands + formula->right * rows->n_rows + first;
     double factor = formula->factor;
@@ -46,8 +46,8 @@ static SP_ALWAYS_INLINE void find_cuts(const sp_formula_rows *rows, const sp_for
         if (cuts[cut] == cuts[cut + 1]) cuts[cut] = nextafter(cuts[cut], -INFINITY);
 }
 
-static SP_ALWAYS_INLINE void find_cells(const sp_formula_rows *rows, const sp_formula *formula,
-                                        const double *cuts, int64_t first, int count, int64_t *restrict cells) {
+static SP_ALWAYS_INLINE void find_cells(const sp_formula_rows *rows, const sp_formula *formula, const double *cuts,
+                                        int64_t first, int count, int64_t *restrict cells) {
     double values[BLOCK];
     compute(rows, formula, first, count, values);
     for (int i = 0; i < count; i++) {
@@ -106,8 +106,8 @@ static void score_some(void *context, int64_t task, int thread) {
         job->scores[i] = score(job->rows, job->formulas + i);
 }
 
-void sp_score_formulas(sp_pool *pool, const sp_formula_rows *rows, const sp_formula *formulas,
-                         int64_t n_formulas, double *scores) {
+void sp_score_formulas(sp_pool *pool, const sp_formula_rows *rows, const sp_formula *formulas, int64_t n_formulas,
+                       double *scores) {
     scoring job = {rows, formulas, n_formulas, scores};
     sp_pool_run(pool, score_some, &job, (n_formulas + FORMULAS_A_TASK - 1) / FORMULAS_A_TASK);
 }

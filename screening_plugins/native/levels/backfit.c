@@ -15,7 +15,8 @@ typedef struct {
  * different rows' gradients within a level. */
 static double find_prior(sp_effect *effect, const level_sums *levels, double n_rows) {
     level_sums all = {0};
-    for (int64_t i = 1; i <= effect->n_levels; i++) all.h += levels[i].h, all.g2 += levels[i].g2, all.h2 += levels[i].h2;
+    for (int64_t i = 1; i <= effect->n_levels; i++)
+        all.h += levels[i].h, all.g2 += levels[i].g2, all.h2 += levels[i].h2;
     effect->z = 0;
     if (!(all.h > 0)) return 1;
     const double row_hessian = (all.h + levels[0].h) / n_rows;
@@ -56,7 +57,8 @@ void sp_backfit(int64_t n_rows, const float *gradients, const float *hessians, c
             n_counted += counted[row];
         }
         const double prior = find_prior(effect, levels, (double)n_counted);
-        for (int64_t i = 1; i <= effect->n_levels; i++) effect->steps[i] = (float)(-levels[i].g / (levels[i].h + prior));
+        for (int64_t i = 1; i <= effect->n_levels; i++)
+            effect->steps[i] = (float)(-levels[i].g / (levels[i].h + prior));
         add_steps(n_rows, hessians, effect, 1, residuals);
     }
 }
