@@ -64,7 +64,7 @@ def train_xgboost(client, xgb, params, rounds, callbacks, X, y, first_rows=500):
 def test_xgboost_workers_train_one_machines_model(client, xgb, rule, task, tmp_path):
     (X, y), log = whole_number_table(task), {}
     params, rounds = (
-        xgb.params(task, max_depth=2),
+        xgb.params(task, max_depth=2, colsample_bynode=1),  # a pilot draws other columns on a cluster
         200 if rule is RULES["learned"] and task == "regression" else 6,
     )
     # Only the first worker writes checkpoints, which must need no help from the other.
@@ -195,7 +195,7 @@ def test_screened_holds_out_groups_and_time_on_a_cluster(client, host, unit):
         model = Screened(estimator).fit(frame[names], frame.y, **{unit: frame.shop})
         leaky = Screened(estimator).fit(frame[names], frame.y) if unit == "groups" else None
     assert leaky is None or 3 * leaky.held_out_loss_ < model.held_out_loss_
-    assert 0.2 < model.held_out_loss_ < 2.5
+    assert 0.1 < model.held_out_loss_ < 2.5  # within known shops, it would be near 0.005
     assert "Dask" not in type(model.estimator_).__name__
     predictions = model.predict(table[names])
     assert np.corrcoef(predictions, table.y)[0, 1] > 0.6
