@@ -171,5 +171,8 @@ def test_every_operation_gives_the_same_bits(operator):
     if operator in CALENDAR:
         assert_array_equal(
             found[-5000:],
-            getattr(pd.to_datetime(times // 1, unit="s"), {"weekday": "day_of_week"}.get(operator, operator)),
+            getattr(
+                pd.DatetimeIndex((times // 1).astype(int).astype("datetime64[s]")),
+                {"weekday": "day_of_week"}.get(operator, operator),
+            ),
         )
