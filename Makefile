@@ -33,9 +33,9 @@ demo: $(VENV)/.package
 	$(BIN)/screening-plugins compare $(ARGS)
 
 # All that .ci/run needs, which `make -j` sets up side by side.
-environments: $(VENV)/.recipes $(VENV)/.triton $(NEWEST)/.tests build/oldest/.built build/sanitized/.built
+environments: $(VENV)/.tests $(VENV)/.triton $(NEWEST)/.tests build/oldest/.built build/sanitized/.built
 
-test: $(VENV)/.recipes $(VENV)/.triton
+test: $(VENV)/.tests $(VENV)/.triton
 	$(ONE_THREAD) $(BIN)/python $(PYTEST) $(ARGS)
 
 test-hosts: $(VENV)/.tests
@@ -104,11 +104,7 @@ $(VENV)/.package: $(VENV)/.uv pyproject.toml $(PINS) $(NATIVE)
 	@touch $@
 
 $(VENV)/.tests: $(VENV)/.package
-	$(INSTALL) --requirements pyproject.toml --extra dask --group test --group lint
-	@touch $@
-
-$(VENV)/.recipes: $(VENV)/.tests
-	$(INSTALL) --group recipes
+	$(INSTALL) --requirements pyproject.toml --extra all --group test --group recipes --group lint
 	@touch $@
 
 $(VENV)/.spark: $(VENV)/.package

@@ -103,6 +103,7 @@ def test_an_interrupt_ends_a_race_that_would_take_hours():
         with pytest.raises(KeyboardInterrupt):
             model.fit(*table(20_000))
     finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
     assert not hasattr(model, "n_rounds_")
 

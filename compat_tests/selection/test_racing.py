@@ -138,3 +138,8 @@ def test_the_order_of_the_jobs_changes_nothing():
         len({tuple((trial.candidate, trial.n_rounds, trial.loss) for trial in trials) for trials in found})
         == 1
     )
+
+
+def test_short_steps_are_not_taken_for_a_loss_that_has_levelled():
+    (trial,) = race(lambda *_: valley(1500, 0.04), learning_rate=0.001, floor=0.0)
+    assert trial.best_rounds == pytest.approx(1500, abs=10)

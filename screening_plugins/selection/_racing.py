@@ -180,7 +180,9 @@ class Race(Generic[P]):
         n_rows = len(self.folds[0].train) or math.inf  # unknown beside X_val
         share = NEGLIGIBLE * min(math.sqrt(NEGLIGIBLE_ROWS / n_rows), 1)
         least_gain = np.fmax(self.least_gain, share * (trial.losses.least() - self.floor))
-        has_levelled = trial.n_rounds >= 2 * self.patience and trial.losses.late_gain < least_gain
+        # Short steps gain little long before the loss has levelled.
+        is_late = trial.n_rounds >= 2 * max(self.patience, int(PATIENCE / self._rate))
+        has_levelled = is_late and trial.losses.late_gain < least_gain
         return has_levelled or self._waited(trial) > self.patience - self.patience // STAGES
 
     def _waited(self, trial: Trial[P]) -> int:
