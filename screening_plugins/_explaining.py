@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from screening_plugins._extras import require
+from screening_plugins._extras import release, require
 from screening_plugins._progress import progress_bar
 from screening_plugins.data import Table
 from screening_plugins.features._explanation import explanation
@@ -51,8 +51,7 @@ class Explainer:
         model, matrix = self._model, self._inputs.matrix(table)
         found = np.empty((len(matrix), len(model.base_margin), matrix.shape[1] + 1))
         step = n_threads * (_NODES_A_BATCH // (len(model.trees.test) + 1) + 1)
-        with progress_bar(None, len(matrix)) as bar:
-            bar.unit = " rows"
+        with progress_bar(None, len(matrix), " rows") as bar:
             for rows in (slice(first, first + step) for first in range(0, len(matrix), step)):
                 found[rows] = self._contributions(matrix[rows], n_threads).reshape(found[rows].shape)
                 bar.update(len(found[rows]))
@@ -75,5 +74,5 @@ class Explainer:
 def _has_fast_xgboost() -> bool:
     """From 3.3 it has Quadrature-TreeSHAP. Before that, LightGBM's TreeSHAP is the faster."""
     with suppress(ImportError):
-        return [int(part) for part in require("xgboost").__version__.split(".")[:2]] >= [3, 3]
+        return release(require("xgboost").__version__) >= (3, 3)
     return False

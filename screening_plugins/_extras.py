@@ -1,5 +1,6 @@
-"""Imports of optional dependencies."""
+"""Imports of optional dependencies, and their versions."""
 
+import re
 from importlib import import_module
 from types import ModuleType
 
@@ -15,3 +16,8 @@ def require(module: str, extra: str | None = None) -> ModuleType:
             f'In a clone of the project, run: pip install ".[{extra}]"',
             name=error.name,
         ) from error
+
+
+def release(version: str) -> tuple[int, ...]:
+    """The major and minor numbers."""
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))

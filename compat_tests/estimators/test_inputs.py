@@ -184,3 +184,15 @@ def test_a_fit_does_not_copy_its_input(convert):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 40_000 * (2 * 100 + 64)
+
+
+def test_a_few_rows_with_many_levels_predict_as_in_a_batch():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(400, size=2000), rng.normal(size=2000), rng.integers(3, size=2000)])
+    model = ScreeningRegressor(categorical_features=[0, 2], **QUICK).fit(X, np.sin(X).sum(axis=1))
+    assert model._fitted.columns
+    X[0, 0], X[1, 0], X[2, 0], X[3, 2], X[4] = np.nan, 777, 0.5, -1, 0
+    expected = model.predict(X)
+    assert_array_equal([model.predict(row[None])[0] for row in X[:40]], expected[:40])
+    for n_rows in 0, 6, 20:
+        assert_array_equal(model.predict(X[:n_rows]), expected[:n_rows])

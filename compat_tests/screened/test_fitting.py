@@ -1,6 +1,7 @@
 """What `Screened` does with each host's settings and tables."""
 
 import pickle
+import warnings
 
 import catboost
 import lightgbm
@@ -251,3 +252,14 @@ def test_a_catboost_pilot_in_stages_is_one_run(tmp_path):
 def test_refusals(model, message):
     with pytest.raises((TypeError, ValueError), match=message):
         model.fit(*numbers())
+
+
+@every_host
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_no_rows_and_no_evaluation_sets(host, n_classes):
+    X, y = untidy()
+    model = Screened(make(host, "Classifier", n_estimators=3, learning_rate=0.9))
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(X, np.digitize(y, np.quantile(y, [0.4, 0.7][: n_classes - 1])), eval_set=[])
+    for method in model.predict, model.predict_proba, model.decision_function, model.explain:
+        assert method(X[:0]).shape == (0, *method(X[:2]).shape[1:])

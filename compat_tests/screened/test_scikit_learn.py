@@ -6,6 +6,7 @@ import pytest
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.inspection import partial_dependence
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit, cross_validate
@@ -14,6 +15,7 @@ from sklearn.utils import estimator_checks
 
 from compat_tests.screened._hosts import customers, every_host, make, numbers, untidy
 from screening_plugins import DerivedFeatures, Screened
+from screening_plugins.estimators import _outer_split
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 BRIEF = {"n_estimators": 8, "learning_rate": 0.5}
@@ -134,3 +136,34 @@ def test_calibration_partial_dependence_and_optuna(host):
     )
     study.optimize(objective)
     assert study.best_params == {"rate": 0.5}
+
+
+@pytest.mark.parametrize(("cv", "lost"), [(GroupKFold(2), "groups"), (TimeSeriesSplit(2), "time")])
+def test_a_wrapper_that_would_hide_the_split_is_refused_until_it_routes(cv, lost):
+    X, y, groups = customers()
+    model, given = Screened(make("lightgbm", **BRIEF)), {"groups": groups} if lost == "groups" else {}
+    wrapped = TransformedTargetRegressor(model)
+    with pytest.raises(ValueError, match=f"not told the splitter's {lost}"):
+        cross_validate(wrapped, X, y, cv=cv, **given)
+    with pytest.raises(ValueError, match=f"not told the splitter's {lost}"):
+        GridSearchCV(Pipeline([("model", Ridge())]), {"model": [model]}, cv=cv).fit(X, y, **given)
+    expected = by_hand(model, X, y, cv.split(X, y, **given), **{lost: groups})
+    with config_context(enable_metadata_routing=True):
+        assert cross_validate(wrapped, X, y, cv=cv, params={lost: groups})["test_score"].tolist() == expected
+
+
+def test_calibration_over_time_stops_on_the_latest_rows():
+    X, y, _ = customers()
+    model, cv, labels = Screened(make("lightgbm", "Classifier", **BRIEF)), TimeSeriesSplit(2), y > y.mean()
+    fitted = CalibratedClassifierCV(model, cv=cv).fit(X, labels).calibrated_classifiers_[0].estimator
+    rows = next(cv.split(X))[0]
+    assert fitted.held_out_loss_ == model.fit(X[rows], labels[rows], time=rows).held_out_loss_
+
+
+def test_a_newer_scikit_learn_must_show_that_the_split_is_seen(monkeypatch):
+    assert _outer_split.passes_self_test.__wrapped__()
+    monkeypatch.setattr(_outer_split, "NEWEST_TESTED", (1, 0))
+    monkeypatch.setattr(_outer_split, "passes_self_test", _outer_split.passes_self_test.__wrapped__)
+    monkeypatch.setattr(_outer_split, "_callers", lambda: [{"renamed": None}])
+    with pytest.warns(UserWarning, match="cannot see the splitter"):
+        cross_validate(Screened(make("lightgbm", **BRIEF)), *numbers(), cv=2)

@@ -110,6 +110,11 @@ def read_like(X: Any, schema: Schema, owner: str = "the model") -> Table:
         n_rows, n_columns = _checked_shape(X.shape, 0)
         schema.check_columns(None, n_columns, owner)
         return Table(schema, n_rows, X.T, X if X.flags.aligned else None)
+    is_few = type(X) is np.ndarray and X.dtype in _FLOATS and X.ndim == 2 and len(X) <= _FEW_ROWS
+    if is_few and any(map(any, cells := X.tolist())):  # a row of zeros is read below
+        schema.check_columns(None, X.shape[1], owner)
+        matrix = _conform_rows(cells, _Source(X.shape, numbers=X), schema)
+        return Table(schema, len(matrix), matrix.T, matrix)
     source = _open_records(X, schema) or _open(X, to_fit=False)
     schema.check_columns(source.labels, source.shape[1], owner)
     # The GPU backend matches categories itself, as long as they are numbers.

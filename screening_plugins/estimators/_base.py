@@ -6,7 +6,7 @@ import warnings
 from abc import abstractmethod
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -93,6 +93,45 @@ class ScreeningEstimator(BoostedModel):
     n_jobs: int | None = None
     random_state: Any = 0
     progress: bool | None = None
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        offset: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        offset_val: Any = None,
+        eval_set: Any = None,
+    ) -> Self:
+        """Find on held-out rows how long to train, and then train on all rows.
+
+        Parameters
+        ----------
+        X : frame, array, sparse matrix, or Dask frame or array
+        y : array-like of shape (n_rows,)
+            A classifier's labels are text, whole numbers or Booleans. A regressor also takes
+            (n_rows, n_targets), in any units.
+        sample_weight : array-like of shape (n_rows,), optional
+        groups : array-like of shape (n_rows,), optional
+            Such as the customer of each row, if the model is for new customers. Whole groups are held out.
+        time : array-like of shape (n_rows,), optional
+            Dates or numbers, if the model is for later rows. The latest are held out.
+        offset : array-like shaped like the margins, optional
+            Added to the margins, such as the log of an exposure. Give it to the prediction methods too.
+        X_val, y_val, sample_weight_val, offset_val : optional
+            Held-out rows of your own. They decide when to stop, and every row of X trains.
+        eval_set : list of (X, y), (X, y, weights) or (X, y, weights, offset), optional
+            Scored after each round, into `eval_losses_`.
+        """
+        validation = RawRows(X_val, y_val, sample_weight_val, offset_val)
+        self._fit(RawRows(X, y, sample_weight, offset, groups, time), validation, eval_set)
+        return self
 
     def get_metadata_routing(self) -> Any:
         """scikit-learn's requests. Without pilots, `groups` are left to the splitter."""
@@ -279,12 +318,15 @@ def counted(targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     return targets if weights is None or weights.all() else targets[weights > 0]
 
 
+def listed_sets(eval_set: Any) -> list[Any]:
+    """`eval_set` may be one set, which a tuple is unless it holds tuples."""
+    if isinstance(eval_set, tuple) and all(isinstance(one, tuple) for one in eval_set):
+        return list(eval_set)
+    return eval_set if isinstance(eval_set, list) else [eval_set]
+
+
 def _entries(eval_set: Any) -> list[RawRows]:
-    entries = [] if eval_set is None else eval_set
-    if isinstance(entries, tuple) and entries and not isinstance(entries[0], tuple):
-        entries = [entries]
-    if not isinstance(entries, list | tuple) or not all(
-        isinstance(entry, tuple | list) and 2 <= len(entry) <= 4 for entry in entries
-    ):
+    entries = [] if eval_set is None else listed_sets(eval_set)
+    if not all(isinstance(entry, tuple | list) and 2 <= len(entry) <= 4 for entry in entries):
         raise ValueError("eval_set must be a list of (X, y), (X, y, weights) or (X, y, weights, offset).")
     return [RawRows(*entry) for entry in entries]

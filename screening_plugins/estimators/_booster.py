@@ -6,13 +6,13 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import special
 
 from screening_plugins.boosting._training import Training
 from screening_plugins.boosting.engines._protocol import TreeSettings
 from screening_plugins.data import read_table
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.estimators._checks import count
+from screening_plugins.estimators._dask import lazily
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._model import BoostedModel
 from screening_plugins.losses import Logistic, Loss, SquaredError
@@ -115,17 +115,17 @@ class ScreeningBooster(BoostedModel):
         self._finish(fitted, fit.cut_short, training.max_rounds)
         return self
 
+    @lazily
     def predict(self, X: Any) -> np.ndarray:
         """Predict y, or under the binary objective its log-odds."""
-        margins = self._margins_in_place(X)
-        return margins[0] if isinstance(margins, np.ndarray) else margins.decisions()
+        return self._outputs(X).decisions()
 
+    @lazily
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability that y is 1, shaped (n_rows,)."""
         if self._checked_fit().classes is None:
             raise ValueError("predict_proba needs a model fitted with objective='binary'.")
-        margins = self._margins_in_place(X)
-        return special.expit(margins[0]) if isinstance(margins, np.ndarray) else margins.probabilities()[:, 1]
+        return self._outputs(X).probabilities()[:, 1]
 
     def _adopt(self, fitted: Fitted) -> None:
         if fitted.link.name not in ("squared_error", "logistic"):

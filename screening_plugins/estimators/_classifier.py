@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -20,7 +20,7 @@ from screening_plugins.estimators._docstrings import documented
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._host_arguments import translating
 from screening_plugins.estimators._objectives import Objective, classification_loss, for_targets
-from screening_plugins.losses._outputs import decisions, likeliest, probabilities
+from screening_plugins.losses._outputs import HostMargins
 
 
 @documented
@@ -50,74 +50,38 @@ class ScreeningClassifier(ClassifierMixin, ScreeningEstimator):
     class_weight: dict[Any, float] | str | None = None
     scoring: Any = None
 
-    @documented
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        groups: Any = None,
-        time: Any = None,
-        offset: Any = None,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
-        offset_val: Any = None,
-        eval_set: Any = None,
-    ) -> Self:
-        """Find on held-out rows how long to train, and then train on all rows.
-
-        Parameters
-        ----------
-        X : frame, array, sparse matrix, or Dask frame or array
-        y : array-like of shape (n_rows,)
-            Labels: text, whole numbers or Booleans.
-        {rows}
-        """
-        validation = RawRows(X_val, y_val, sample_weight_val, offset_val)
-        self._fit(RawRows(X, y, sample_weight, offset, groups, time), validation, eval_set)
-        return self
-
     @lazily
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Margins: the log-odds of the second of two classes, or one column a class."""
-        margins = self._margins_in_place(X, offset)
-        return decisions(margins) if isinstance(margins, np.ndarray) else margins.decisions()
+        return self._outputs(X, offset).decisions()
 
     @lazily
     def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The probability of each of `classes_`, shaped (n_rows, n_classes)."""
-        margins = self._margins_in_place(X, offset)
-        return probabilities(margins) if isinstance(margins, np.ndarray) else margins.probabilities()
+        return self._outputs(X, offset).probabilities()
 
     @lazily
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The most probable class."""
-        margins = self._margins_in_place(X, offset)
-        return (
-            self._likeliest(margins) if isinstance(margins, np.ndarray) else margins.likeliest(self.classes_)
-        )
+        return self._outputs(X, offset).likeliest(self.classes_)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The share of rows whose class is predicted."""
         y, weights = (to_numpy(one) if is_on_device(one) else one for one in (y, sample_weight))
-        return float(accuracy_score(y, self._likeliest(self._margins(X, offset)), sample_weight=weights))
+        predicted = HostMargins(self._margins(X, offset)).likeliest(self.classes_)
+        return float(accuracy_score(y, predicted, sample_weight=weights))
 
     def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """What `decision_function` gives after each round."""
-        return map(decisions, self._staged_margins(X, offset))
+        return (stage.decisions() for stage in self._staged_outputs(X, offset))
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """What `predict_proba` gives after each round."""
-        return map(probabilities, self._staged_margins(X, offset))
+        return (stage.probabilities() for stage in self._staged_outputs(X, offset))
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """What `predict` gives after each round."""
-        return map(self._likeliest, self._staged_margins(X, offset))
-
-    def _likeliest(self, margins: np.ndarray) -> np.ndarray:
-        return likeliest(margins, self.classes_)
+        return (stage.likeliest(self.classes_) for stage in self._staged_outputs(X, offset))
 
     def _read_task(self, rows: RawRows, n_rows: int) -> Task:
         reader = self._reader(rows.X)

@@ -81,9 +81,6 @@ def lazily(method: Method) -> Method:
 
 
 def _predict(name: str, model: Any, arguments: Any, options: Any, X: Any, **offset: Any) -> Any:
-    if not len(X) and hasattr(model, "estimator_"):  # a host refuses a table of no rows
-        X = X.reindex([0]) if hasattr(X, "reindex") else np.zeros((1, X.shape[1]), X.dtype)
-        return getattr(model, name)(X, *arguments, **options)[:0]
     return getattr(model, name)(X, *arguments, **offset, **options)
 
 

@@ -1,4 +1,4 @@
-"""The parts of the docstrings that the estimators share."""
+"""The part of the docstrings that the estimators share."""
 
 from typing import TypeVar
 
@@ -65,20 +65,7 @@ _ARGUMENTS = """params : LearnedScreening, ScreeningParams or "off", optional
         As in scikit-learn."""
 
 
-_ROWS = """sample_weight : array-like of shape (n_rows,), optional
-        groups : array-like of shape (n_rows,), optional
-            Such as the customer of each row, if the model is for new customers. Whole groups are held out.
-        time : array-like of shape (n_rows,), optional
-            Dates or numbers, if the model is for later rows. The latest are held out.
-        offset : array-like shaped like the margins, optional
-            Added to the margins, such as the log of an exposure. Give it to the prediction methods too.
-        X_val, y_val, sample_weight_val, offset_val : optional
-            Held-out rows of your own. They decide when to stop, and every row of X trains.
-        eval_set : list of (X, y), (X, y, weights) or (X, y, weights, offset), optional
-            Scored after each round, into `eval_losses_`."""
-
-
 def documented(item: T) -> T:
-    """Fill in {arguments} in a class's docstring, or {rows} in that of its `fit`."""
-    item.__doc__ = (item.__doc__ or "").replace("{arguments}", _ARGUMENTS).replace("{rows}", _ROWS)
+    """Fill in {arguments} in a class's docstring."""
+    item.__doc__ = (item.__doc__ or "").replace("{arguments}", _ARGUMENTS)
     return item

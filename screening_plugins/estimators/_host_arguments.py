@@ -14,7 +14,7 @@ _ADVICE = {
     "cat_features categorical_feature categorical_column enable_categorical feature_types": (
         "Text and category columns need nothing; name others in categorical_features"
     ),
-    "eval_metric metric custom_metric feval": "Set scoring, to a scikit-learn scorer or its name",
+    "eval_metric metric custom_metric feval": "Set scoring, to a scorer or its name; a ranker has k",
     "objective loss_function": "Set loss",
     "quantile_alpha": "Set loss='quantile' and quantile",
     "alpha": "For a quantile, set loss='quantile' and quantile; the only penalty is l2_regularization",

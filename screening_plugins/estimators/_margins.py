@@ -11,15 +11,20 @@ from screening_plugins.boosting.engines import _c_predict
 from screening_plugins.data import Table, _targets
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.estimators._fitted import Fitted
+from screening_plugins.features._category_encoding import with_encodings
 from screening_plugins.losses import Loss
+
+_FEW_ROWS = 8
 
 
 def margins_of(fitted: Fitted, table: Table, n_jobs: int | None, n_rounds: int | None = None) -> np.ndarray:
     """Rows are predicted where they lie, whatever device the fit used."""
-    forest = fitted.forest if n_rounds in (None, fitted.forest.n_rounds) else fitted.forest.head(n_rounds)
-    if table.device is None:
-        return _c_predict.predict(forest, fitted.features(table), n_jobs)
-    return engine_beside(table).predict(forest, fitted.features(table))
+    forest = fitted.forest if n_rounds is None else fitted.forest.head(n_rounds)
+    if table.device is not None:
+        return engine_beside(table).predict(forest, fitted.features(table))
+    is_few = table.n_rows <= _FEW_ROWS and not fitted.copies
+    features = with_encodings(table, fitted.columns) if is_few and fitted.columns else None
+    return _c_predict.predict(forest, features or fitted.features(table), n_jobs)
 
 
 def margins_with_offsets(fitted: Fitted, data: Dataset, n_jobs: int | None) -> np.ndarray:

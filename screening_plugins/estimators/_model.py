@@ -26,8 +26,9 @@ from screening_plugins.estimators import _describing
 from screening_plugins.estimators._arguments import arguments_from_json, arguments_to_json
 from screening_plugins.estimators._checks import is_auto, plain, seed
 from screening_plugins.estimators._fitted import Fitted
-from screening_plugins.estimators._margins import read_offsets
+from screening_plugins.estimators._margins import margins_of, read_offsets
 from screening_plugins.features._export_input import ExportInput
+from screening_plugins.losses._outputs import HostMargins
 from screening_plugins.selection import _report
 from screening_plugins.trees._ensemble import Ensemble
 from screening_plugins.trees._forest import Forest
@@ -172,19 +173,18 @@ class BoostedModel(ExportMixin, BaseEstimator):
         """Shaped (n_outputs, n_rows)."""
         if is_dask(X):
             return map_rows(lambda X, offset=None: self._margins(X, offset).T, X, offset).compute().T
-        margins = self._margins_in_place(X, offset)
-        return margins if isinstance(margins, np.ndarray) else to_numpy(margins.margins)
+        return to_numpy(self._outputs(X, offset).margins)
 
-    def _margins_in_place(self, X: Any, offset: Any = None) -> np.ndarray | DeviceMargins:
+    def _outputs(self, X: Any, offset: Any = None) -> HostMargins | DeviceMargins:
         """Rows are predicted where they lie, whatever device the fit used."""
         (table, offsets), fitted = self._read(X, offset), self._fitted
         if table.device is not None:
             engine = engine_beside(table)
             return engine.predict_in_place(fitted.forest, table, fitted.columns, fitted.copies, offsets)
-        margins = _c_predict.predict(fitted.forest, fitted.features(table), self.n_jobs)
-        return margins if offsets is None else margins + offsets
+        margins = margins_of(fitted, table, self.n_jobs)
+        return HostMargins(margins if offsets is None else margins + offsets)
 
-    def _staged_margins(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
+    def _staged_outputs(self, X: Any, offset: Any = None) -> Iterator[HostMargins]:
         (table, offsets), fitted = self._read(X, offset), self._fitted
         stages = _c_predict.staged_margins(fitted.forest, fitted.features(host_table(table)))
-        return stages if offsets is None else (margins + offsets for margins in stages)
+        return (HostMargins(margins if offsets is None else margins + offsets) for margins in stages)

@@ -4,60 +4,124 @@ Without metadata routing, `groups` goes to the splitter alone, and `TimeSeriesSp
 are in order of time. A model that then stops on random rows overfits, with no sign of it. The only call that
 reaches the estimator in the caller's process is `clone`. So that adds both to the arguments of `fit`, which
 scikit-learn then cuts to each fold and sends to its workers.
+
+This reads scikit-learn's local variables, so a newer release must first prove that it still works.
 """
 
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Mapping
+from functools import cache
 from types import FrameType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn import get_config
-from sklearn.model_selection import TimeSeriesSplit
+import sklearn
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, cross_validate
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
-from sklearn.utils.validation import _num_samples
+
+from screening_plugins._extras import release
+
+NEWEST_TESTED = 1, 9
+_WAY_OUT = "Set sklearn.set_config(enable_metadata_routing=True), and pass groups or time as metadata."
 
 
 def pass_on_structure(model: Any, is_ranker: bool) -> None:
-    """If the caller is about to cross-validate `model`, or a pipeline that ends in it."""
-    caller = _cross_validation()
-    search = caller.get("self")
+    """If a caller is about to cross-validate `model`."""
+    if not (callers := _callers()):
+        return
+    if release(sklearn.__version__) <= NEWEST_TESTED or passes_self_test():
+        _pass_on(callers, model, is_ranker)
+    else:
+        message = f"Screened cannot see the splitter's groups or order in scikit-learn {sklearn.__version__}."
+        warnings.warn(f"{message} {_WAY_OUT}", UserWarning, stacklevel=2)
+
+
+def _callers() -> list[Mapping[str, Any]]:
+    """The variables of scikit-learn's cross-validating functions among the callers, the nearest first."""
+    found: list[Mapping[str, Any]] = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        is_own = frame.f_globals.get("__name__", "").startswith(("sklearn.model_selection", "sklearn.calibr"))
+        if is_own and not frame.f_code.co_name.startswith("<"):
+            found.append(frame.f_locals)
+        frame = frame.f_back
+    return found
+
+
+def _pass_on(callers: list[Mapping[str, Any]], model: Any, is_ranker: bool) -> None:
+    if (caller := next((one for one in callers if "routed_params" in one), None)) is None:
+        return
+    search, routed = caller.get("self"), caller["routed_params"]
     estimator, cv, scoring = (
         getattr(search, name, caller.get(name)) for name in ("estimator", "cv", "scoring")
     )
-    prefix = ""
-    grids = getattr(search, "param_grid", getattr(search, "param_distributions", {}))
-    searched = {name for grid in ([grids] if isinstance(grids, Mapping) else grids) for name in grid}
-    while isinstance(estimator, Pipeline) and prefix + estimator.steps[-1][0] not in searched:
-        prefix, estimator = f"{prefix}{estimator.steps[-1][0]}__", estimator.steps[-1][1]
-    if estimator is not model:
-        return
-    routed, is_routed = caller["routed_params"], get_config()["enable_metadata_routing"]
-    known = {"groups": None if is_routed else routed.splitter.split.get("groups")}
-    if is_ranker and not prefix and scoring is None:
-        _add(routed, "scorer", "score", known)
+    is_routed = sklearn.get_config()["enable_metadata_routing"]
+    groups = None if is_routed else routed.splitter.split.get("groups")
+    known = {} if groups is None else {"groups": groups}
     if isinstance(cv, TimeSeriesSplit) and not is_ranker:
-        known["time"] = np.arange(_num_samples(caller["X"]))
-    _add(routed, "estimator", "fit", {prefix * (not is_routed) + name: one for name, one in known.items()})
+        known["time"] = np.arange(len(caller["y"]))
+    grids = getattr(search, "param_grid", getattr(search, "param_distributions", {}))
+    searched = [pair for grid in ([grids] if isinstance(grids, Mapping) else grids) for pair in grid.items()]
+
+    prefix, last = "", estimator
+    while isinstance(last, Pipeline) and prefix + last.steps[-1][0] not in dict(searched):
+        prefix, last = f"{prefix}{last.steps[-1][0]}__", last.steps[-1][1]
+    if last is model:
+        if is_ranker and not prefix and scoring is None:
+            _add(routed, "scorer", "score", known)
+        _add(routed, "estimator", "fit", {prefix * (not is_routed) + name: known[name] for name in known})
+    elif missing := known.keys() - {name.rpartition("__")[2] for name in routed.estimator.fit}:
+        replaced = tuple(f"{name}__" for name, _ in searched)
+        parts = [one for name, one in estimator.get_params().items() if not f"{name}__".startswith(replaced)]
+        parts += [one for _, values in searched if isinstance(values, list | tuple) for one in values]
+        if any(isinstance(one, type(model)) for one in parts):
+            raise ValueError(
+                f"Inside {type(estimator).__name__}, Screened is not told the splitter's {min(missing)}, and "
+                f"would stop on random rows. {_WAY_OUT}"
+            )
 
 
-def _cross_validation() -> Mapping[str, Any]:
-    """The variables of the nearest such function among the callers."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame:
-        is_own = frame.f_globals.get("__name__", "").startswith("sklearn.model_selection.")
-        if is_own and not frame.f_code.co_name.startswith("<") and "routed_params" in frame.f_locals:
-            return frame.f_locals
-        frame = frame.f_back
-    return {}
-
-
-def _add(routed: Any, target: str, method: str, known: Mapping[str, Any]) -> None:
+def _add(routed: Any, target: str, method: str, known: dict[str, Any]) -> None:
     """The user's own arguments win, and their dict is left as it is."""
-    if known := {name: one for name, one in known.items() if one is not None}:
+    if known:
         routes = getattr(routed, target, Bunch())
         routes[method] = known | routes.get(method, {})
         setattr(routed, target, routes)  # where nothing is routed, each look-up makes a new one
+
+
+class _Probe(BaseEstimator):
+    """Its fit fails unless it gets each row's number as its time, and as its group."""
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True, "time": True}
+
+    def __sklearn_clone__(self) -> _Probe:
+        _pass_on(_callers(), self, False)
+        return _Probe()
+
+    def fit(self, X: np.ndarray, y: np.ndarray, groups: Any = None, time: Any = None) -> _Probe:
+        if not (np.array_equal(time, y) and np.array_equal(groups, y)):
+            raise ValueError
+        return self
+
+    def score(self, X: np.ndarray, y: np.ndarray) -> float:
+        return 0.0
+
+
+@cache
+def passes_self_test() -> bool:
+    rows, options = np.arange(6), {"cv": TimeSeriesSplit(2), "n_jobs": 1, "error_score": "raise"}
+    try:
+        for is_routed in False, True:
+            given = {"params": {"groups": rows}} if is_routed else {"groups": rows}
+            with sklearn.config_context(enable_metadata_routing=is_routed), warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # that this splitter has no use for groups
+                GridSearchCV(_Probe(), {}, **options).fit(rows[:, None], rows, groups=rows)
+                cross_validate(_Probe(), rows[:, None], rows, **given, **options)
+    except Exception:
+        return False
+    return True

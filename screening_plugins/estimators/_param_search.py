@@ -10,10 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, check_cv
+from sklearn.model_selection import KFold, StratifiedKFold, check_cv, cross_val_score
 from sklearn.utils.validation import check_is_fitted
-from tqdm.auto import tqdm
 
+from screening_plugins._progress import progress_bar
 from screening_plugins.data import count_rows, read_targets
 from screening_plugins.estimators._booster import ScreeningBooster, objective_loss
 from screening_plugins.estimators._checks import seed
@@ -34,8 +34,6 @@ def _loss(booster: ScreeningBooster, X: Any, y: np.ndarray) -> float:
 @dataclass(eq=False, repr=False)
 class ScreeningParamSearch(BaseEstimator):
     """Choose `ScreeningBooster`'s `(s_w, s_r)` by cross-validation, as ibu-boost's class does.
-
-    This is scikit-learn's `GridSearchCV` under ibu-boost's names.
 
     Parameters
     ----------
@@ -90,41 +88,23 @@ class ScreeningParamSearch(BaseEstimator):
             raise ValueError("s_w_grid and s_r_grid must each hold at least one value.")
         # Only a pair's threshold shapes the trees.
         distinct = {params.threshold: params for params in grid}
-        splitter, targets = self._splitter(), read_targets(y, count_rows(X))
-        booster = ScreeningBooster(
-            progress=False, **{name: getattr(self, name) for name in _BOOSTER_ARGUMENTS}
-        )
-        hidden, n_fits = (
-            None if self.verbose is None else not self.verbose,
-            splitter.get_n_splits(X, targets) * len(distinct),
-        )
-        with tqdm(
-            total=n_fits, unit=" fits", disable=hidden, delay=0 if self.verbose else 1, leave=False
-        ) as bar:
-
-            def scoring(fitted: ScreeningBooster, X_test: Any, y_test: np.ndarray) -> float:
+        targets = read_targets(y, count_rows(X))
+        folds = list(self._splitter().split(X, targets))
+        settings, losses = {name: getattr(self, name) for name in _BOOSTER_ARGUMENTS}, {}
+        with progress_bar(self.verbose, len(distinct), " settings") as bar:
+            for threshold, params in distinct.items():
+                booster = ScreeningBooster(params=params, progress=False, **settings)
+                losses[threshold] = cross_val_score(
+                    booster, X, targets, scoring=_loss, cv=folds, error_score="raise"
+                )
                 bar.update()
-                return -_loss(fitted, X_test, y_test)
-
-            search = GridSearchCV(
-                booster,
-                {"params": list(distinct.values())},
-                scoring=scoring,
-                cv=splitter,
-                refit=False,
-                error_score="raise",
-            ).fit(X, targets)
-        means, spreads = (
-            dict(zip(distinct, search.cv_results_[key].tolist(), strict=True))
-            for key in ("mean_test_score", "std_test_score")
-        )
         self.cv_results_ = [
             {
                 "s_w": params.s_w,
                 "s_r": params.s_r,
                 "threshold": params.threshold,
-                "mean_score": -means[params.threshold],
-                "std_score": spreads[params.threshold],
+                "mean_score": float(losses[params.threshold].mean()),
+                "std_score": float(losses[params.threshold].std()),
             }
             for params in grid
         ]

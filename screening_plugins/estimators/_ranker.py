@@ -12,6 +12,7 @@ from screening_plugins.data import read_targets, read_weights
 from screening_plugins.data._units import Units
 from screening_plugins.estimators import _checks
 from screening_plugins.estimators._base import RawRows, ScreeningEstimator, Task, counted
+from screening_plugins.estimators._dask import lazily
 from screening_plugins.estimators._docstrings import documented
 from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._host_arguments import translating
@@ -40,7 +41,7 @@ class ScreeningRanker(ScreeningEstimator):
 
     k: int = 10
 
-    def fit(
+    def fit(  # type: ignore[override]
         self,
         X: Any,
         y: Any,
@@ -79,14 +80,14 @@ class ScreeningRanker(ScreeningEstimator):
         self._fit(RawRows(X, y, sample_weight, offset, groups, time), validation)
         return self
 
+    @lazily
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Scores. Within a query, the row of the highest comes first; across queries they mean nothing."""
-        margins = self._margins_in_place(X, offset)
-        return margins[0] if isinstance(margins, np.ndarray) else margins.decisions()
+        return self._outputs(X, offset).decisions()
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """What `predict` gives after each round."""
-        return (margins[0] for margins in self._staged_margins(X, offset))
+        return (stage.decisions() for stage in self._staged_outputs(X, offset))
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, offset: Any = None

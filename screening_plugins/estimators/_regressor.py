@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -31,7 +31,7 @@ from screening_plugins.estimators._fitted import Fitted
 from screening_plugins.estimators._host_arguments import translating
 from screening_plugins.estimators._margins import margins_of, margins_with_offsets
 from screening_plugins.estimators._objectives import Objective, for_targets, regression_loss
-from screening_plugins.losses._outputs import predictions
+from screening_plugins.losses._outputs import HostMargins
 
 MOSTLY_SEEN = 0.5  # an evaluation set with this share of training rows calibrates nothing
 OVERTIME = 0.1  # of a time limit, for the intervals
@@ -72,48 +72,16 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
         tags.target_tags.multi_output = True
         return tags
 
-    @documented
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        groups: Any = None,
-        time: Any = None,
-        offset: Any = None,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
-        offset_val: Any = None,
-        eval_set: Any = None,
-    ) -> Self:
-        """Find on held-out rows how long to train, and then train on all rows.
-
-        Parameters
-        ----------
-        X : frame, array, sparse matrix, or Dask frame or array
-        y : array-like of shape (n_rows,), or (n_rows, n_targets) in any units
-        {rows}
-        """
-        validation = RawRows(X_val, y_val, sample_weight_val, offset_val)
-        self._fit(RawRows(X, y, sample_weight, offset, groups, time), validation, eval_set)
-        return self
-
     @lazily
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Predict y, in its own units. Several targets, or several quantiles, get a column each."""
-        margins = self._margins_in_place(X, offset)
-        return (
-            self._predictions(margins)
-            if isinstance(margins, np.ndarray)
-            else margins.predictions(self._fitted.link)
-        )
+        return self._outputs(X, offset).predictions(self._fitted.link)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """R². For a list of quantiles, the mean share of a constant's pinball loss that they remove."""
         y, weights = (to_numpy(one) if is_on_device(one) else one for one in (y, sample_weight))
-        predicted, link = self._predictions(self._margins(X, offset)), self._fitted.link
+        link = self._checked_fit().link
+        predicted = HostMargins(self._margins(X, offset)).predictions(link)
         if not link.levels:
             return float(r2_score(y, predicted, sample_weight=weights))
         scores = [
@@ -124,7 +92,7 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """What `predict` gives after each round."""
-        return map(self._predictions, self._staged_margins(X, offset))
+        return (stage.predictions(self._fitted.link) for stage in self._staged_outputs(X, offset))
 
     @lazily
     def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> np.ndarray:
@@ -169,9 +137,6 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
             deadline=training.deadline + OVERTIME * seconds(self.time_limit, "time_limit"),
         )
         return replace(fitted, intervals=intervals)
-
-    def _predictions(self, margins: np.ndarray) -> np.ndarray:
-        return predictions(margins, self._fitted.link)
 
     def _read_task(self, rows: RawRows, n_rows: int) -> Task:
         loss = regression_loss(self.loss, self.loss_parameter, self.quantile)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from copy import copy
-from functools import partial
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, ClassVar, Self
 
@@ -19,7 +21,7 @@ from screening_plugins.data import Table
 from screening_plugins.data._dask import is_dask
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.data._units import Units
-from screening_plugins.estimators._base import RawRows
+from screening_plugins.estimators._base import RawRows, listed_sets
 from screening_plugins.estimators._dask import lazily, partitions
 from screening_plugins.estimators._derived import DerivedFeatures, added_sources, features_template
 from screening_plugins.estimators._outer_split import pass_on_structure
@@ -27,7 +29,8 @@ from screening_plugins.estimators._ranker import ScreeningRanker, _graded
 from screening_plugins.estimators._screened_dask import host_collections
 from screening_plugins.features._explanation import explanation
 from screening_plugins.hosts._wrapped import WrappedHost
-from screening_plugins.losses import LambdaRank, _outputs
+from screening_plugins.losses import LambdaRank
+from screening_plugins.losses._outputs import HostMargins
 from screening_plugins.selection._scoring import check_scoring
 
 _HOSTS = {"XGBModel": "xgboost", "LGBMModel": "lightgbm", "CatBoost": "catboost"}  # by base class
@@ -160,7 +163,7 @@ class Screened(MetaEstimatorMixin, BaseEstimator):
             queries = np.unique(queries[rows], return_inverse=True)[1]
         if not np.array_equal(rows, np.arange(n_rows)):
             train = train.take(rows).compact()
-        for name in settings.keys() & _BY_ROW:
+        for name in settings.keys() & options.keys() & set(_BY_ROW):
             if len(values := np.asarray(options[name])) != n_rows:
                 raise ValueError(
                     f"{name} must have a value for each of the {n_rows} rows, not {len(values)}."
@@ -169,26 +172,15 @@ class Screened(MetaEstimatorMixin, BaseEstimator):
         if features is not None:
             _fit_features(features, train, classes, host, options.get(host.OFFSET))
 
-        def labels(codes: np.ndarray) -> np.ndarray:
-            return codes if classes is None else host.labels(codes.astype(np.intp), classes)
-
-        def own_X(X: Any) -> Any:
-            return _host_input(host, data.read_like(X, table.schema, "Screened"), features)
-
-        def own_y(y: Any) -> Any:
-            return y if classes is None else labels(data.encode_labels(y, len(y), classes))
-
-        _convert_evaluation_sets(options, own_X, own_y)
+        reader = _HostReader(host, table.schema, features, classes)
+        _convert_evaluation_sets(options, reader)
         if source is None:
-            columns, y = _host_input(host, train.table, features), labels(train.y)
+            columns = reader.columns(train.table)
+            y = train.y if classes is None else host.labels(train.y.astype(np.intp), classes)
         else:
             seed = value if isinstance(value := settings.get("random_state"), int) else 0
             columns, y, train, options[host.OFFSET] = host_collections(
-                source,
-                train,
-                partial(_host_pair, host, table.schema, features, classes),
-                has_classes=classes is not None,
-                seed=seed,
+                source, train, reader.pair, has_classes=classes is not None, seed=seed
             )
         report = host.fit(columns, y, train, queries, self.scoring, options)
 
@@ -239,31 +231,32 @@ class Screened(MetaEstimatorMixin, BaseEstimator):
             Text is categorical, times are seconds, and the derived columns come last. It is a frame if the
             training table had names or categories.
         """
-        return _host_input(self._host, self._table(X), self.features_)
+        return self._reader.columns(X)
 
     @lazily
     def predict(self, X: Any, **options: Any) -> np.ndarray:
         """Classes, values or a ranker's scores. `options` go to the host, such as XGBoost's `base_margin`."""
         if is_classifier(self):
-            return _outputs.likeliest(np.atleast_2d(self.decision_function(X, **options).T), self.classes_)
-        return self._host.model.predict(self.host_input(X), **options)
+            margins = np.atleast_2d(self.decision_function(X, **options).T)
+            return HostMargins(margins).likeliest(self.classes_)
+        return self._ask(self._host.model.predict, X, **options)
 
     @available_if(is_classifier)
     @lazily
     def predict_proba(self, X: Any, **options: Any) -> np.ndarray:
         """A column for each of `classes_`."""
-        return self._host.model.predict_proba(self.host_input(X), **options)
+        return self._ask(self._host.model.predict_proba, X, **options)
 
     @available_if(is_classifier)
     @lazily
     def decision_function(self, X: Any, **options: Any) -> np.ndarray:
         """The host's margins: the log-odds of the second class, or a column for each class."""
-        margins = self._host.margins(self.host_input(X), **options)
+        margins = self._ask(self._host.margins, X, **options)
         return margins[:, 1] - margins[:, 0] if margins.shape[1:] == (2,) else margins
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> float:
         """Accuracy, R², or for a ranker the mean NDCG@10 of the queries in `groups`."""
-        predictions = self.predict(X)
+        predictions = np.asarray(self.predict(X))
         if not self._host.is_ranker:
             metric = accuracy_score if is_classifier(self) else r2_score
             return float(metric(y, predictions, sample_weight=sample_weight))
@@ -283,9 +276,9 @@ class Screened(MetaEstimatorMixin, BaseEstimator):
         shap.Explanation
             A derived column's value is shared equally among the columns that it is made of.
         """
-        host, table, added = self._host, self._table(X), added_sources(self.features_, self.n_features_in_)
-        values = host.contributions(_host_input(host, table, self.features_))
-        values = values.reshape(table.n_rows, -1, table.n_columns + len(added) + 1)
+        table, added = self._reader.table(X), added_sources(self.features_, self.n_features_in_)
+        values, n_inputs = self._ask(self._host.contributions, table), table.n_columns + len(added) + 1
+        values = values.reshape(table.n_rows, math.prod(values.shape[1:]) // n_inputs, n_inputs)
         return explanation(values, table, added, getattr(self, "classes_", np.zeros(0)).tolist())
 
     @property
@@ -301,24 +294,44 @@ class Screened(MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         return _wrap(self.estimator_)
 
-    def _table(self, X: Any) -> Table:
-        return data.read_like(X, self._schema, "Screened")
+    @property
+    def _reader(self) -> _HostReader:
+        return _HostReader(self._host, self._schema, self.features_, getattr(self, "classes_", None))
+
+    def _ask(self, method: Callable[..., np.ndarray], X: Any, **options: Any) -> np.ndarray:
+        """The hosts refuse a table of no rows, so one row of gaps shows the shape of their answer."""
+        reader = self._reader
+        if (table := reader.table(X)).n_rows:
+            return method(reader.columns(table), **options)
+        gaps = [np.array([-1 if table.schema.is_categorical(j) else np.nan]) for j in range(table.n_columns)]
+        return method(reader.columns(Table(table.schema, 1, stored=gaps)))[:0]
 
 
-def _host_input(host: WrappedHost, table: Table, features: DerivedFeatures | None) -> Any:
-    is_frame = table.schema.named
-    if features is not None:
-        table = table.with_columns(features._added_names(), features._added_columns(table))
-    return host.columns(table, is_frame)
+@dataclass(frozen=True)
+class _HostReader:
+    """Turns the user's tables and labels into the host's, as those of the fit were."""
 
+    host: WrappedHost
+    schema: data.Schema
+    features: DerivedFeatures | None
+    classes: np.ndarray | None
 
-def _host_pair(
-    host: WrappedHost, schema: data.Schema, features: Any, classes: np.ndarray | None, X: Any, y: Any
-) -> tuple[Any, np.ndarray]:
-    X = _host_input(host, data.read_like(X, schema, "Screened"), features)
-    return X, np.asarray(y) if classes is None else host.labels(
-        data.encode_labels(y, len(y), classes), classes
-    )
+    def table(self, X: Any) -> Table:
+        return data.read_like(X, self.schema, "Screened")
+
+    def columns(self, X: Any) -> Any:
+        table, features = self.table(X), self.features
+        if features is not None:
+            table = table.with_columns(features._added_names(), features._added_columns(table))
+        return self.host.columns(table, self.schema.named)
+
+    def labels(self, y: Any) -> np.ndarray:
+        if self.classes is None:
+            return np.asarray(y)
+        return self.host.labels(data.encode_labels(y, len(y), self.classes).astype(np.intp), self.classes)
+
+    def pair(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
+        return self.columns(X), self.labels(y)
 
 
 def _check_cluster(host: WrappedHost, settings: dict[str, Any], X: Any, has_units: bool) -> None:
@@ -356,16 +369,12 @@ def _fit_features(
     features.set_params(objective=objective).fit(train.table, y, train.weights, base_margin=offsets, **units)
 
 
-def _convert_evaluation_sets(options: dict[str, Any], own_X: Any, own_y: Any) -> None:
+def _convert_evaluation_sets(options: dict[str, Any], reader: _HostReader) -> None:
     """In place. A CatBoost Pool is passed on as it is."""
     if (sets := options.get("eval_set")) is not None:
-        is_single = not isinstance(sets, list | tuple) or (
-            not isinstance(sets[0], list | tuple) and isinstance(sets, tuple)
-        )
         options["eval_set"] = [
-            (own_X(one[0]), own_y(one[1])) if isinstance(one, list | tuple) else one
-            for one in ([sets] if is_single else sets)
-        ]
-    for name, convert in ("eval_X", own_X), ("eval_y", own_y):  # LightGBM's spelling from 4.7
+            reader.pair(*one[:2]) if isinstance(one, list | tuple) else one for one in listed_sets(sets)
+        ] or None
+    for name, convert in ("eval_X", reader.columns), ("eval_y", reader.labels):  # LightGBM's, from 4.7
         if (given := options.get(name)) is not None:
             options[name] = tuple(map(convert, given)) if isinstance(given, tuple) else convert(given)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -60,6 +60,20 @@ class CategoryEncoding:
         shape = (len(schema.categories[column]),)
         values = checked_array(content["values"], "an encoding", np.float64, shape, finite=False)
         return cls(column, values, checked_value(content["default"], "an encoding's default", float))
+
+
+def with_encodings(table: Table, columns: Sequence[Any]) -> Table | None:
+    """`with_columns` for a matrix of a few rows, where NumPy's calls would take longer than the trees.
+
+    It is only fit to predict from, and None unless all the columns are encodings.
+    """
+    if table.matrix is None or {*map(type, columns)} != {CategoryEncoding}:
+        return None
+    rows = table.matrix.tolist()
+    for row in rows:
+        row += [one.default if (code := row[one.column]) < 0 else one.by_code[int(code)] for one in columns]
+    matrix = np.array(rows).reshape(len(rows), table.n_columns + len(columns))
+    return Table(Schema(matrix.shape[1]), len(rows), matrix.T, matrix)
 
 
 def levels_apart(column: int, holds: np.ndarray) -> HostCondition:

@@ -1,13 +1,13 @@
 """The part of `ScreeningCallback` that users see, the same for both hosts."""
 
 import math
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence, Sized
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from screening_plugins._extras import release
 from screening_plugins.data._units import Units
 from screening_plugins.hosts._fit import ScreenedFit, decode
 from screening_plugins.hosts._settings import refuse
@@ -49,11 +49,6 @@ PARAMETERS_AND_ATTRIBUTES = """
         Each candidate's ``shape``, ``threshold``, ``subsample`` and ``held_out_loss``, and its ``rounds`` and
         ``weight`` in the model.
     """
-
-
-def release(version: str) -> tuple[int, ...]:
-    """The major and minor numbers."""
-    return tuple(map(int, re.findall(r"\d+", version)[:2]))
 
 
 class BaseScreeningCallback(ABC):

@@ -14,7 +14,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import get_scorer
 
-from screening_plugins.losses import Loss, _outputs
+from screening_plugins.losses import Loss
+from screening_plugins.losses._outputs import HostMargins
 
 
 def check_scoring(scoring: Any) -> Any:
@@ -101,11 +102,8 @@ def _auc(margins: np.ndarray, codes: np.ndarray, weights: np.ndarray | None) -> 
     return float(positives @ (negatives.cumsum() - negatives / 2) / pairs) if pairs else np.nan
 
 
-class _Margins:
+class _Margins(HostMargins):
     """What a scorer gets as X."""
-
-    def __init__(self, margins: np.ndarray) -> None:
-        self.margins = margins
 
     def __len__(self) -> int:
         return self.margins.shape[1]
@@ -119,7 +117,7 @@ class _Regressor(RegressorMixin, BaseEstimator):
         self.link = link
 
     def predict(self, X: _Margins) -> np.ndarray:
-        return _outputs.predictions(X.margins, self.link)
+        return X.predictions(self.link)
 
 
 class _Classifier(ClassifierMixin, BaseEstimator):
@@ -127,10 +125,10 @@ class _Classifier(ClassifierMixin, BaseEstimator):
         self.classes = self.classes_ = classes
 
     def predict(self, X: _Margins) -> np.ndarray:
-        return _outputs.likeliest(X.margins, self.classes_)
+        return X.likeliest(self.classes_)
 
     def predict_proba(self, X: _Margins) -> np.ndarray:
-        return _outputs.probabilities(X.margins)
+        return X.probabilities()
 
     def decision_function(self, X: _Margins) -> np.ndarray:
-        return _outputs.decisions(X.margins)
+        return X.decisions()

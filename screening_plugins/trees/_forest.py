@@ -164,7 +164,8 @@ class Forest:
         return len(self.trees) // self.n_outputs
 
     def head(self, n_rounds: int) -> "Forest":
-        return replace(self, trees=self.trees.head(n_rounds * self.n_outputs))
+        n_trees = n_rounds * self.n_outputs
+        return self if n_trees == len(self.trees) else replace(self, trees=self.trees.head(n_trees))
 
     def thresholds(self) -> np.ndarray:
         """For each node, the largest value that goes left; NaN at leaves and categorical splits.

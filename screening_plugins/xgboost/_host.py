@@ -19,7 +19,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import xgboost
 
-from screening_plugins.hosts._callback import release
+from screening_plugins._extras import release
 from screening_plugins.hosts._loop import variables_of
 
 RELEASE = release(xgboost.__version__)
