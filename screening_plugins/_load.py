@@ -8,17 +8,11 @@ from typing import Any
 from screening_plugins._files import PathLike, read_document
 
 # A file can only choose among these classes, so loading runs no code of the file's choosing.
-KINDS: dict[str, tuple[str, str]] = {
-    "Certificate": ("screening_plugins.conjunctions._certificate", "Certificate"),
-    "ConjunctionFeatures": ("screening_plugins", "ConjunctionFeatures"),
-    "DerivedFeatures": ("screening_plugins", "DerivedFeatures"),
-    "RuleClassifier": ("screening_plugins", "RuleClassifier"),
-    "RuleRegressor": ("screening_plugins", "RuleRegressor"),
-    "ScreeningBooster": ("screening_plugins", "ScreeningBooster"),
-    "ScreeningClassifier": ("screening_plugins", "ScreeningClassifier"),
-    "ScreeningRanker": ("screening_plugins", "ScreeningRanker"),
-    "ScreeningRegressor": ("screening_plugins", "ScreeningRegressor"),
-    "TableModel": ("screening_plugins.estimators._table_model", "TableModel"),
+KINDS = {  # the module of each
+    **dict.fromkeys(("ConjunctionFeatures", "DerivedFeatures", "RuleClassifier", "RuleRegressor"), ""),
+    **dict.fromkeys(("ScreeningBooster", "ScreeningClassifier", "ScreeningRanker", "ScreeningRegressor"), ""),
+    "Certificate": ".conjunctions._certificate",
+    "TableModel": ".estimators._table_model",
 }
 
 
@@ -42,8 +36,7 @@ def load(path: PathLike) -> Any:
     kind, content = read_document(path)
     if kind not in KINDS:
         raise ValueError(f"{path} holds a {kind!r}, which this release cannot open.")
-    module, name = KINDS[kind]
-    saved_class = getattr(importlib.import_module(module), name)
+    saved_class = getattr(importlib.import_module("screening_plugins" + KINDS[kind]), kind)
     try:
         return saved_class._from_json(content)
     except KeyError as error:

@@ -8,7 +8,7 @@ from sklearn.metrics import ndcg_score
 from sklearn.model_selection import GroupKFold, cross_val_score
 
 from compat_tests.estimators._tables import BRIEF, QUICK
-from screening_plugins import ScreeningRanker, load
+from screening_plugins import ScreeningBooster, ScreeningRanker, load
 
 
 def queries(n_queries, seed):
@@ -81,3 +81,11 @@ def test_one_query_is_ranked_too(time):
     y = np.digitize(X[:, 0], [0, 1])
     model = ScreeningRanker(**BRIEF).fit(X[:400], y[:400], groups=np.zeros(400), time=time)
     assert model.score(X[400:], y[400:], groups=np.zeros(400)) > 0.95
+
+
+def test_the_ranker_and_the_booster_answer_dask_lazily():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    y, rows = X[:, 0] > 0, pytest.importorskip("dask.array").from_array(X, chunks=(70, 2))
+    ranker = ScreeningRanker(params="off", n_estimators=3).fit(X, y, groups=np.arange(200) // 10)
+    for method in ranker.predict, ScreeningBooster(3, objective="binary").fit(X, y).predict_proba:
+        np.testing.assert_array_equal(method(rows).compute(scheduler="sync"), method(X))

@@ -152,7 +152,7 @@ def test_the_graph_reads_times_as_predict_does(style, patterns):
 
 @pytest.mark.parametrize("text", ["01/31/2024", "31 Jan 2024", "31/01/2024 1:30 PM", "45322"])
 def test_a_time_in_another_form_stops_the_run(text):
-    with pytest.raises(Exception, match="Cast"):
+    with pytest.raises(Exception, match="must be text such as 2024-01-31 or 31/01/2024"):
         parsed([text], DateStyle("datetime", True))
 
 

@@ -63,10 +63,8 @@ def train_xgboost(client, xgb, params, rounds, callbacks, X, y, first_rows=500):
 @pytest.mark.parametrize("task", ["regression", "multiclass"])
 def test_xgboost_workers_train_one_machines_model(client, xgb, rule, task, tmp_path):
     (X, y), log = whole_number_table(task), {}
-    params, rounds = (
-        xgb.params(task, max_depth=2, colsample_bynode=1),  # a pilot draws other columns on a cluster
-        200 if rule is RULES["learned"] and task == "regression" else 6,
-    )
+    params = xgb.params(task, max_depth=2)
+    rounds = 200 if rule is RULES["learned"] and task == "regression" else 6
     # Only the first worker writes checkpoints, which must need no help from the other.
     checkpoints = xgb.library.callback.TrainingCheckPoint(tmp_path, interval=2)
     result = train_xgboost(client, xgb, params, rounds, [xgb.callback(rule), checkpoints], X, y)
@@ -200,6 +198,7 @@ def test_screened_holds_out_groups_and_time_on_a_cluster(client, host, unit):
     predictions = model.predict(table[names])
     assert np.corrcoef(predictions, table.y)[0, 1] > 0.6
     assert_allclose(model.predict(frame[names]).compute(), predictions)
+    assert model.score(frame[names], frame.y) == pytest.approx(model.score(table[names], table.y))
 
 
 def test_screened_classifies_arrays_with_text_labels_on_a_cluster(client):

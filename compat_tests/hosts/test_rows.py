@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from compat_tests.hosts._hosts import RULES
+from compat_tests.trees._forests import sum_up
 from screening_plugins import ScreeningParams, losses
 from screening_plugins._sampling import in_bag
 from screening_plugins.hosts._cluster import Cluster
@@ -75,7 +76,7 @@ def test_a_rounds_verdicts_equal_the_specification(rule):
     verdicts = []
     for part in map(slice, *zip(*pairwise(forest.starts), strict=True)):
         tree = Tree(*forest.children[:, part])
-        totals = sums[part] if rule.kind == _rules.LITERAL else tree.sum_up(sums[part])
+        totals = sums[part] if rule.kind == _rules.LITERAL else sum_up(tree, sums[part])
         proposal = _rules.Proposal(tree, forest.gain[part], forest.step[part] / 0.15, totals)
         verdicts.append(_rules.screen(rule, proposal, 0.3))
 

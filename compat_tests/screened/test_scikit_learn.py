@@ -152,6 +152,13 @@ def test_a_wrapper_that_would_hide_the_split_is_refused_until_it_routes(cv, lost
         assert cross_validate(wrapped, X, y, cv=cv, params={lost: groups})["test_score"].tolist() == expected
 
 
+def test_a_search_over_time_may_be_cross_validated_over_time():
+    X, y, _ = customers()
+    search = GridSearchCV(Screened(make("lightgbm", **BRIEF)), {}, cv=(cv := TimeSeriesSplit(2)))
+    expected = by_hand(search.estimator, X, y, cv.split(X), time=np.arange(len(y)))
+    assert cross_validate(search, X, y, cv=cv)["test_score"].tolist() == expected
+
+
 def test_calibration_over_time_stops_on_the_latest_rows():
     X, y, _ = customers()
     model, cv, labels = Screened(make("lightgbm", "Classifier", **BRIEF)), TimeSeriesSplit(2), y > y.mean()

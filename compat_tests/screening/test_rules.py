@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 from screening_plugins.native._binding import ffi, lib
 
+from compat_tests.trees._forests import sum_up
 from screening_plugins import ScreeningParams
 from screening_plugins._sampling import in_bag
 from screening_plugins.native._common import pointer, struct
@@ -41,7 +42,7 @@ def random_tree(rng, n_splits):
 
 def propose(tree, leaf, g, h, bag):
     columns = bag, g * bag, h * bag, g * g * bag, g * ~bag, h * ~bag
-    sums = tree.sum_up(np.stack([np.bincount(leaf, column, len(tree)) for column in columns], axis=1))
+    sums = sum_up(tree, np.stack([np.bincount(leaf, column, len(tree)) for column in columns], axis=1))
     value = -sums[:, rules.GRADIENT] / (sums[:, rules.HESSIAN] + 1)
     quality = -value * sums[:, rules.GRADIENT]
     return rules.Proposal(tree, quality[tree.left] + quality[tree.right] - quality, value, sums)
@@ -155,7 +156,7 @@ def descend(tree, turns):
 def test_c_sums_match_numpy():
     rng = np.random.default_rng(3)
     tree, sums = random_tree(rng, 9), rng.normal(size=(19, rules.N_SUMS))
-    expected = tree.sum_up(sums)
+    expected = sum_up(tree, sums)
     lib.sp_sum_up(len(tree), pointer(tree.left), pointer(tree.right), pointer(sums))
     np.testing.assert_array_equal(sums, expected)
 

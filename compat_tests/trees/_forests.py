@@ -56,3 +56,11 @@ def blend(rng, bins, n_outputs=1):
 def numeric_bins(n_features, n_edges=255):
     edges = np.append(np.linspace(-2, 2, n_edges - 1), np.inf)
     return Bins.from_edges([edges] * n_features, [False] * n_features)
+
+
+def sum_up(tree, values):
+    """Give every node the total of the leaves below it. Only the leaves' entries are read."""
+    totals = values.copy()
+    for node in tree.splits[::-1]:
+        totals[node] = totals[tree.left[node]] + totals[tree.right[node]]
+    return totals

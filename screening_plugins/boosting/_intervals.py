@@ -138,7 +138,7 @@ def calibrate(
     """
     samples = [_sample(part, MOST_ROWS / sum(len(one.data.y) for one in held_out)) for part in held_out]
     columns = np.sort(np.argsort(-importances, kind="stable")[:MOST_COLUMNS])
-    table = _stacked([_narrowed(host_table(part.data.own_table()), columns) for part in samples])
+    table = _narrowed([host_table(part.data.own_table()) for part in samples], columns)
     y = np.concatenate([part.data.y for part in samples]).reshape(table.n_rows, -1)
     weights = np.concatenate(
         [np.ones(len(p.data.y)) if p.data.weights is None else p.data.weights for p in samples]
@@ -234,18 +234,13 @@ def _sample(part: HeldOut, share: float) -> HeldOut:
     return HeldOut(data.take(rows).on_host(), part.margins[:, rows])
 
 
-def _narrowed(table: Table, columns: np.ndarray) -> Table:
-    known = table.schema.categories
+def _narrowed(tables: Sequence[Table], columns: np.ndarray) -> Table:
+    """These columns of all the tables' rows."""
+    known = tables[0].schema.categories
     categories = {place: known[column] for place, column in enumerate(columns.tolist()) if column in known}
-    stored = [table.column(column) for column in columns.tolist()]
-    return Table(Schema(len(columns), categories=categories), table.n_rows, stored=stored)
-
-
-def _stacked(tables: Sequence[Table]) -> Table:
-    schema = tables[0].schema
-    stored = [np.concatenate([table.column(index) for table in tables]) for index in range(schema.n_columns)]
-    return Table(schema, sum(table.n_rows for table in tables), stored=stored)
+    stored = [np.concatenate([table.column(column) for table in tables]) for column in columns.tolist()]
+    return Table(Schema(len(columns), categories=categories), len(stored[0]), stored=stored)
 
 
 def _features(table: Table, columns: np.ndarray, centre: Centre) -> Table:
-    return _narrowed(table, columns).with_columns(["margin"], [centre.margin])
+    return _narrowed([table], columns).with_columns(["margin"], [centre.margin])

@@ -159,10 +159,8 @@ def _moved(forest: Forest, places: np.ndarray, new_bins: np.ndarray) -> Trees:
     bits = np.unpackbits(trees.category_sets, axis=1, bitorder="little")
     moved = bits[:, :1].repeat(bits.shape[1], axis=1)
     for feature in np.unique(trees.feature[has_set]).tolist():
-        sets, levels = (
-            trees.category_set[has_set & (trees.feature == feature)],
-            new_bins[offsets[feature] : offsets[feature + 1]],
-        )
+        sets = trees.category_set[has_set & (trees.feature == feature)]
+        levels = new_bins[offsets[feature] : offsets[feature + 1]]
         moved[sets[:, None], levels] = bits[sets, 1 : len(levels) + 1]
     return replace(
         trees,

@@ -87,10 +87,8 @@ class ScreeningClassifier(ClassifierMixin, ScreeningEstimator):
         reader = self._reader(rows.X)
         given = reader.read_weights(rows.weights, n_rows)
         classes, codes = reader.read_labels(rows.y, n_rows, given)
-        y, weights = (
-            reader.read_targets(codes, n_rows),
-            reader.weigh_classes(self.class_weight, classes, codes, given),
-        )
+        y = reader.read_targets(codes, n_rows)
+        weights = reader.weigh_classes(self.class_weight, classes, codes, given)
         loss = for_targets(classification_loss(self.loss, len(classes)), y, weights)
         class_weight = self.class_weight
         if isinstance(class_weight, str):  # balanced over these rows, and not over those of X_val

@@ -28,10 +28,8 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 def partitions(model: Any, rows: Any, categorical: Any, *, reads_rows: bool) -> Partitions:
     """The client knows fewer rows if it will read all their columns, as it does to select new ones."""
-    per_row, most_rows = (
-        dict(zip(_NAMES, rows[1:], strict=True)),
-        0.99 * FEW_ROWS if reads_rows else KNOWN_ROWS,
-    )
+    per_row = dict(zip(_NAMES, rows[1:], strict=True))
+    most_rows = 0.99 * FEW_ROWS if reads_rows else KNOWN_ROWS
     return Partitions(rows.X, per_row, categorical, most_rows, has_classes=is_classifier(model))
 
 

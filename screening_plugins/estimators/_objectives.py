@@ -69,6 +69,4 @@ def for_targets(loss: Loss, y: np.ndarray, weights: np.ndarray | None, *, scale:
         raise ValueError("Several targets take one quantile, not a list. Fit a model for each target.")
     if weights is not None:
         y, weights = y[weights > 0], weights[weights > 0]
-    for column in y.T:
-        loss.check_training_targets(column)
     return SeveralTargets.of([for_targets(loss, column, weights, scale=scale) for column in y.T], y, weights)

@@ -57,15 +57,14 @@ def _pass_on(callers: list[Mapping[str, Any]], model: Any, is_ranker: bool) -> N
     if (caller := next((one for one in callers if "routed_params" in one), None)) is None:
         return
     search, routed = caller.get("self"), caller["routed_params"]
-    estimator, cv, scoring = (
-        getattr(search, name, caller.get(name)) for name in ("estimator", "cv", "scoring")
-    )
+    given = {**caller, **getattr(search, "__dict__", {})}  # the arguments of a function, or of a search
+    estimator, cv, scoring = given["estimator"], given.get("cv"), given.get("scoring")
     is_routed = sklearn.get_config()["enable_metadata_routing"]
     groups = None if is_routed else routed.splitter.split.get("groups")
     known = {} if groups is None else {"groups": groups}
     if isinstance(cv, TimeSeriesSplit) and not is_ranker:
         known["time"] = np.arange(len(caller["y"]))
-    grids = getattr(search, "param_grid", getattr(search, "param_distributions", {}))
+    grids = given.get("param_grid", given.get("param_distributions", {}))
     searched = [pair for grid in ([grids] if isinstance(grids, Mapping) else grids) for pair in grid.items()]
 
     prefix, last = "", estimator
@@ -75,11 +74,13 @@ def _pass_on(callers: list[Mapping[str, Any]], model: Any, is_ranker: bool) -> N
         if is_ranker and not prefix and scoring is None:
             _add(routed, "scorer", "score", known)
         _add(routed, "estimator", "fit", {prefix * (not is_routed) + name: known[name] for name in known})
-    elif missing := known.keys() - {name.rpartition("__")[2] for name in routed.estimator.fit}:
+    elif missing := known.keys() - {name.rpartition("__")[2] for name in routed.estimator.fit or ()}:
         replaced = tuple(f"{name}__" for name, _ in searched)
         parts = [one for name, one in estimator.get_params().items() if not f"{name}__".startswith(replaced)]
         parts += [one for _, values in searched if isinstance(values, list | tuple) for one in values]
-        if any(isinstance(one, type(model)) for one in parts):
+        if any(isinstance(one, TimeSeriesSplit) for one in parts):  # an inner split tells the order itself
+            missing.discard("time")
+        if missing and any(isinstance(one, type(model)) for one in parts):
             raise ValueError(
                 f"Inside {type(estimator).__name__}, Screened is not told the splitter's {min(missing)}, and "
                 f"would stop on random rows. {_WAY_OUT}"
@@ -90,7 +91,7 @@ def _add(routed: Any, target: str, method: str, known: dict[str, Any]) -> None:
     """The user's own arguments win, and their dict is left as it is."""
     if known:
         routes = getattr(routed, target, Bunch())
-        routes[method] = known | routes.get(method, {})
+        routes[method] = known | (routes.get(method) or {})
         setattr(routed, target, routes)  # where nothing is routed, each look-up makes a new one
 
 

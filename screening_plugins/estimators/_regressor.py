@@ -141,8 +141,8 @@ class ScreeningRegressor(RegressorMixin, ScreeningEstimator):
     def _read_task(self, rows: RawRows, n_rows: int) -> Task:
         loss = regression_loss(self.loss, self.loss_parameter, self.quantile)
         y, weights = self._read_columns(rows, n_rows)
-        if y.ndim == 1:
-            loss.check_training_targets(counted(y, weights))
+        for column in [counted(y, weights)] if y.ndim == 1 else counted(y, weights).T:
+            loss.check_training_targets(column)
         loss = for_targets(loss, y, weights, scale=self.loss_parameter is None)
         return Task(loss, y, weights, Units.read(n_rows, rows.groups, rows.time))
 

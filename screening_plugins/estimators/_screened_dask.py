@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
-from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -41,53 +39,45 @@ def host_collections(
         client.submit(_joined, own, workers=[worker], allow_other_workers=True, pure=False)
         for own, worker in zip(pieces, workers, strict=True)
     ]
-    found = _dask.gather(client, client.map(_HostRows.outline, blocks, pure=False))
+    found = _dask.gather(client, client.map(_outline, blocks, pure=False))
     blocks = [(block, size) for block, (size, _) in zip(blocks, found, strict=True) if size]
     X, y, weights, offsets = (_collection(blocks, index, one) for index, one in enumerate(found[0][1]))
     return X, y, train._replace(weights=weights, units=units), offsets
 
 
-@dataclass(frozen=True)
-class _HostRows:
-    parts: list[Any]  # X, y, weights and offsets
-
-    def __getitem__(self, index: int) -> Any:
-        return self.parts[index]
-
-    def __sizeof__(self) -> int:
-        return 8 * self.parts[0].size
-
-    def take(self, rows: Any) -> _HostRows:
-        return _HostRows([one if one is None else getattr(one, "iloc", one)[rows] for one in self.parts])
-
-    def outline(self) -> tuple[int, list[Any]]:
-        return len(self.parts[1]), self.take(np.arange(0)).parts
-
-
-def _host_rows(convert: Callable[[Any, Any], Any], limits: Any, part: Partition, known: Any) -> _HostRows:
+def _host_rows(convert: Callable[[Any, Any], Any], limits: Any, part: Partition, known: Any) -> Partition:
     weights, offsets = read_weights(part.per_row["sample_weight"], len(part)), part.per_row["offset"]
     if limits is not None:
         roles = TRAINS * part.within(limits)
         roles[known[0]] = known[1]
         weights = marked(np.ones(len(part)) if weights is None else weights, roles)
-    return _HostRows(
-        [*convert(part.X, part.per_row["y"]), weights, offsets if offsets is None else np.asarray(offsets)]
-    )
+    X, y = convert(part.X, part.per_row["y"])
+    offsets = None if offsets is None else np.asarray(offsets)
+    return Partition(X, {"y": y, "weights": weights, "offsets": offsets})
 
 
-def _every(block: _HostRows, first: int, step: int) -> _HostRows:
-    return block.take(slice(first, None, step))
+def _parts(block: Partition) -> list[Any]:
+    return [block.X, *block.per_row.values()]
 
 
-def _joined(blocks: Sequence[_HostRows]) -> _HostRows:
-    return _HostRows([_dask.join(parts) for parts in zip(*(block.parts for block in blocks), strict=True)])
+def _outline(block: Partition) -> tuple[int, list[Any]]:
+    return len(block), _parts(block.take(np.arange(0)))
+
+
+def _every(block: Partition, first: int, step: int) -> Partition:
+    return block.take(np.arange(first, len(block), step))
+
+
+def _joined(blocks: Sequence[Partition]) -> Partition:
+    X, *others = map(_dask.join, zip(*map(_parts, blocks), strict=True))
+    return Partition(X, dict(zip(blocks[0].per_row, others, strict=True)))
 
 
 def _collection(blocks: Sequence[tuple[Any, int]], index: int, empty: Any) -> Any:
     if empty is None:
         return None
     dask, array = require("dask"), require("dask.array", "dask")
-    parts = [dask.delayed(getitem)(block, index) for block, _ in blocks]
+    parts = [dask.delayed(_parts)(block)[index] for block, _ in blocks]
     if isinstance(empty, np.ndarray):
         shapes = ((size, *empty.shape[1:]) for _, size in blocks)
         return array.concatenate([*map(partial(array.from_delayed, meta=empty), parts, shapes)])

@@ -91,6 +91,10 @@ class Graph:
     def cast(self, tensor: Any, dtype: type) -> Tensor:
         return self.node("Cast", tensor, to=self._type(dtype))
 
+    def on_failure(self, message: str) -> None:
+        """The runtime quotes the name of a node that fails. This names the latest."""
+        self._model.graph.node[-1].name = message
+
     def finished(self, metadata: dict[str, str]) -> Any:
         self._onnx.helper.set_model_props(self._model, metadata)
         return self._model

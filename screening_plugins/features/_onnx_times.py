@@ -17,7 +17,7 @@ _EPOCH = 719_468  # days from 1 March of the year 0 to 1970
 
 
 def parsed_input(graph: Graph, name: str, kind: str, day_first: bool | None) -> Tensor:
-    """A new input of text, as seconds. Text in any other form than its description's stops the run."""
+    """A new input of text, as seconds. Text in any other form stops the run, which names the input."""
     example = {None: "", True: " or 31/01/2024", False: " or 01/31/2024"}[day_first]
     described = (
         "13:45 or 13:45:00" if kind == "duration" else f"2024-01-31{example}, and a time such as 13:45"
@@ -42,7 +42,10 @@ def parsed_input(graph: Graph, name: str, kind: str, day_first: bool | None) -> 
         head, tail = _split(fields, 2, delimiter=mark)
         cut = graph.node("StringConcat", graph.node("StringConcat", head, _text(" ")), tail)
         fields = graph.node("Where", matches(r"[0-9]+\..*"), cut, fields) if mark == "." else cut
-    numbers: Any = [graph.cast(part, float) for part in _split(fields, _N_FIELDS + 1)[:-1]]
+    first, *later, _ = _split(fields, _N_FIELDS + 1)
+    numbers: Any = [graph.cast(first, float)]
+    graph.on_failure(f"Input {name} must be text such as {described}")
+    numbers += [graph.cast(part, float) for part in later]
     if kind == "duration":
         return _seconds(*numbers[:3])
     first_days = np.where(numbers[2] == 0, 1, numbers[2])  # of 2024-01

@@ -126,10 +126,8 @@ class LightGBMEngine:
     @property
     def _margins(self) -> np.ndarray:
         """Before the first round. The host keeps an earlier model's predictions in `init_score`."""
-        shape, given = (
-            (self.data.n_outputs, self._train_set.num_data()),
-            self._train_set.get_field("init_score"),
-        )
+        shape = (self.data.n_outputs, self._train_set.num_data())
+        given = self._train_set.get_field("init_score")
         return np.zeros(shape) if given is None else np.reshape(np.transpose(given), shape)
 
     def _bias(self, screener: Screener) -> np.ndarray | None:

@@ -8,9 +8,9 @@ from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
+import lightgbm
 import numpy as np
 
-from screening_plugins._extras import require
 from screening_plugins.data import Schema
 from screening_plugins.data._edges import FLOAT32_MAX
 from screening_plugins.losses import Loss
@@ -28,7 +28,7 @@ _SCALED_ROWS = 10**9  # fits LightGBM's 32-bit counts
 
 
 def export(model: Ensemble) -> Any:
-    lightgbm, (model, own_codes) = require("lightgbm"), _host_inputs.with_host_codes(model, "LightGBM")
+    model, own_codes = _host_inputs.with_host_codes(model, "LightGBM")
     schema, loss, n_outputs = model.schema, model.loss.parts[0], model.loss.n_outputs
     codes = _host_inputs.host_codes(schema)
     _check(model)

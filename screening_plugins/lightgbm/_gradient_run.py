@@ -37,7 +37,8 @@ class LightGBMGrower:
         recipe: Recipe,
     ) -> None:
         self.rows, self._screener, self._bin_counts = rows, recipe.screener, bin_counts
-        self.recipe, self.held_out_margins = recipe, rows.held_out_margins
+        self.recipe = recipe
+        self.held_out_loss, self.held_out_margins = rows.held_out_loss, rows.held_out_margins
         self._own_subsample = recipe.subsample if settings.subsample == 1 else 1.0
         self._owner_share = 1.0
         if recipe.owners is not None:
@@ -67,10 +68,8 @@ class LightGBMGrower:
         self._describes = self._penalties.any() or settings.directions.any()
         # The host takes the rows of zero hessian to be spread evenly, and counts them towards a leaf.
         share = self._rate * self._owner_share if learns else 1
-        least_rows, least_hessian = (
-            int(settings["min_data_in_leaf"]),
-            float(settings["min_sum_hessian_in_leaf"]),
-        )
+        least_rows = int(settings["min_data_in_leaf"])
+        least_hessian = float(settings["min_sum_hessian_in_leaf"])
         # The same count decides which levels of a category are common enough to split on.
         categories = {
             "cat_smooth": float(settings["cat_smooth"]) / share,
@@ -95,9 +94,6 @@ class LightGBMGrower:
             forest.describe_splits(self._settings.directions, self._penalties)
         leaves, *self.other_leaves = self._read_leaves(forest) or self._label_leaves(forest)
         return Round.of(forest, self._screener.screen_rows(forest, leaves, rows))
-
-    def held_out_loss(self) -> float:
-        return self.rows.held_out_loss()
 
     def _read_leaves(self, forest: RoundTrees) -> list[np.ndarray] | None:
         """The leaves of each dataset's rows, if the changes in their scores tell."""

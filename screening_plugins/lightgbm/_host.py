@@ -56,9 +56,8 @@ def read_bins(dataset: lightgbm.Dataset) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder:
         dataset._dump_text(path := Path(folder) / "bins")
         lines = path.read_bytes().splitlines()[-dataset.num_data() :]
-    return np.fromstring(b"".join(lines).replace(b"NA", b"0").rstrip(b", "), int, sep=",").reshape(
-        len(lines), -1
-    )
+    cells = b"".join(lines).replace(b"NA", b"0").rstrip(b", ")
+    return np.fromstring(cells, int, sep=",").reshape(len(lines), -1)
 
 
 def _address(array: np.ndarray) -> ctypes.c_void_p:

@@ -24,7 +24,14 @@ Objective = Callable[..., tuple[Any, Any]]
 class LightGBMRun(ABC):
     """The user's model, in the making."""
 
-    def __init__(self, booster: lightgbm.Booster, settings: LightGBMSettings, screener: Screener) -> None:
+    def __init__(
+        self,
+        booster: lightgbm.Booster,
+        settings: LightGBMSettings,
+        screener: Screener,
+        objective: Objective | None = None,
+    ) -> None:
+        self._booster, self._objective = booster, objective
         self._host, self._settings, self._screener = Host(booster), settings, screener
         self._template = self._host.text()
         self._trees = _format.tree_texts(self._template)
@@ -33,17 +40,21 @@ class LightGBMRun(ABC):
     @abstractmethod
     def grow(self) -> Round: ...
 
-    @abstractmethod
     def evaluate(self, index: int, name: str, feval: Any) -> list[Any]:
         """The metrics of the model so far, on the training set (index 0) or a validation set."""
+        return evaluate_scores(self._booster, index, name, feval)
 
-    @abstractmethod
     def margins(self) -> list[np.ndarray]:
         """The model's margins on each dataset. No round may follow."""
+        self._host.set_parameters(objective="none")
+        shapes = [(self._n_outputs, data.num_data()) for data in datasets(self._booster)]
+        return self._host.read_scores(shapes)
 
-    @abstractmethod
     def follow(self, params: dict[str, Any]) -> LightGBMSettings:
         """Take up the `reset_parameter` that the user's booster has just had."""
+        self._settings = LightGBMSettings(self._host.text(n_rounds=1))
+        self._screener.follow(self._settings)
+        return self._settings
 
     def count_trees(self) -> int:
         return len(self._trees)
@@ -70,35 +81,11 @@ def new_forest(host: Host, n_rounds_before: int, n_outputs: int, all_digits: boo
 class LightGBMPlainRun(LightGBMRun):
     """The host's own rounds, as it would grow them without a callback."""
 
-    def __init__(
-        self,
-        booster: lightgbm.Booster,
-        settings: LightGBMSettings,
-        screener: Screener,
-        objective: Objective | None,
-    ) -> None:
-        super().__init__(booster, settings, screener)
-        self._booster, self._objective = booster, objective
-
     def grow(self) -> Round:
         n_rounds = self._host.count_rounds()
         lightgbm.Booster.update(self._booster, fobj=self._objective)
         n_splits = _format.count_splits(self._host.text(n_rounds, 1))
         return Round(n_splits, n_splits)
-
-    def evaluate(self, index: int, name: str, feval: Any) -> list[Any]:
-        return evaluate_scores(self._booster, index, name, feval)
-
-    def margins(self) -> list[np.ndarray]:
-        self._host.set_parameters(objective="none")
-        return self._host.read_scores(
-            [(self._n_outputs, data.num_data()) for data in datasets(self._booster)]
-        )
-
-    def follow(self, params: dict[str, Any]) -> LightGBMSettings:
-        self._settings = LightGBMSettings(self._host.text(n_rounds=1))
-        self._screener.follow(self._settings)
-        return self._settings
 
     def count_trees(self) -> int:
         return self._host.count_rounds() * self._n_outputs
@@ -107,13 +94,11 @@ class LightGBMPlainRun(LightGBMRun):
         return _format.write_model(self._template, _format.tree_texts(self._host.text()), history)
 
 
-class LightGBMTreeRun(LightGBMPlainRun):
+class LightGBMTreeRun(LightGBMRun):
     """The host keeps its objective and samplers, so at a threshold of zero this is the plain host."""
 
     _UNREACHABLE_FREQUENCY = 10**9
     _has_retracted = False
-
-    count_trees, model_text = LightGBMRun.count_trees, LightGBMRun.model_text
 
     def grow(self) -> Round:
         host, settings = self._host, self._settings

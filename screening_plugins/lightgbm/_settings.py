@@ -34,12 +34,9 @@ REQUIRED_TO_READ_ROWS = {
 }
 BASIC_MONOTONE = {"monotone_constraints_method": ("basic", "a split's own value could break the constraint")}
 UNIFORM_BAG = {
-    name: (value, "the rule draws its own uniform bag")
-    for name, value in (
-        ("pos_bagging_fraction", "1"),
-        ("neg_bagging_fraction", "1"),
-        ("bagging_by_query", "0"),
-    )
+    "pos_bagging_fraction": ("1", "the rule draws its own uniform bag"),
+    "neg_bagging_fraction": ("1", "the rule draws its own uniform bag"),
+    "bagging_by_query": ("0", "the rule draws its own uniform bag"),
 }
 
 # What objectives and metrics read.

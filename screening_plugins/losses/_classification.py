@@ -22,11 +22,7 @@ class Logistic(Loss):
         lightgbm=("binary sigmoid:1", None),
         catboost=("Logloss", None),
     )
-    max_step, starts_from_mean = 1.0, True
-
-    @property
-    def n_classes(self) -> int:
-        return 2
+    max_step, starts_from_mean, n_classes = 1.0, True, 2
 
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
         logits = self.parameter * margins[0]

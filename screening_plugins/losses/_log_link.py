@@ -39,16 +39,12 @@ class LogLink(Loss):
 
 
 class Poisson(LogLink):
-    name, code = "poisson", 3
+    name, code, variance_power = "poisson", 3, 1.0
     hosts = HostNames(
         xgboost=("count:poisson", "poisson_regression_param", "max_delta_step"),
         lightgbm=("poisson", None),
         catboost=("Poisson", None),
     )
-
-    @property
-    def variance_power(self) -> float:
-        return 1.0
 
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
         return _exp(margins[0]) - y * margins[0]
@@ -65,14 +61,10 @@ class Poisson(LogLink):
 
 
 class Gamma(LogLink):
-    name, code = "gamma", 4
+    name, code, variance_power = "gamma", 4, 2.0
     hosts = HostNames(
         xgboost=("reg:gamma", *NO_XGBOOST_PARAMETER), lightgbm=("gamma", None), catboost=("Poisson", None)
     )
-
-    @property
-    def variance_power(self) -> float:
-        return 2.0
 
     def values(self, margins: np.ndarray, y: np.ndarray) -> np.ndarray:
         return y * _exp(-margins[0]) + margins[0]

@@ -43,7 +43,6 @@ class Loss(ABC):
     is_log_loss: ClassVar[bool] = False  # its values are in nats, and a certain class has none
     is_sum_over_rows: ClassVar[bool] = True  # so a row's copies are the same as one heavier row
     has_log_link: ClassVar[bool] = False
-    has_curvature: ClassVar[bool] = True  # or else its hessians are stand-ins
     has_unit_hessians: ClassVar[bool] = False
     starts_from_mean: ClassVar[bool] = False  # its best constant depends on y's mean alone
     couples_outputs: ClassVar[bool] = False  # only the differences between its margins matter

@@ -36,7 +36,7 @@ class Quantile(Loss):
     A quantile that falls on many equal targets settles just outside them, by `LEAN`, and so covers them.
     """
 
-    name, code, has_curvature = "quantile", 7, False
+    name, code = "quantile", 7
     hosts = HostNames(
         xgboost=("reg:quantileerror", "quantile_loss_param", "quantile_alpha"),
         lightgbm=("quantile", "alpha"),

@@ -64,11 +64,9 @@ class PseudoHuber(Loss):
         """Half the median distance from the median, among the rows that differ from it."""
         distance = np.abs(y - self._constant(y, weights))
         weights = (distance > 0) * (1.0 if weights is None else weights)
-        return (
-            replace(self, parameter=float(self._constant(distance, weights)[0]) / 2)
-            if weights.any()
-            else self
-        )
+        if not weights.any():
+            return self
+        return replace(self, parameter=float(self._constant(distance, weights)[0]) / 2)
 
     def _constant(self, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         # The median, since the outliers that this loss is chosen for would drag the mean.

@@ -23,7 +23,7 @@ class Stacked(Loss):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "n_outputs", len(self.parts))
-        for name in ("code", "max_step", "has_log_link", "has_curvature"):
+        for name in ("code", "max_step", "has_log_link"):
             object.__setattr__(self, name, getattr(self.parts[0], name))
 
     @property
@@ -63,10 +63,6 @@ class Stacked(Loss):
     def check_targets(self, y: np.ndarray) -> None:
         for _, part, own in self._with_targets(y):
             part.check_targets(own)
-
-    def check_training_targets(self, y: np.ndarray) -> None:
-        for _, part, own in self._with_targets(y):
-            part.check_training_targets(own)
 
     def hessian_unit(self, y: np.ndarray) -> float:
         return min(part.hessian_unit(own) for _, part, own in self._with_targets(y))

@@ -18,9 +18,7 @@ Thresholds = Iterable[tuple[int, Sequence[float] | np.ndarray]]
 
 
 class Traits(NamedTuple):
-    blurred: tuple[
-        int, ...
-    ] = ()  # columns in which a host's rounding moves a training value across a threshold
+    blurred: tuple[int, ...] = ()  # columns where a host's rounding moves a training value over a threshold
     sparse: bool = False
     stored_missing: bool = False  # a sparse table that held NaN
     single: tuple[int, ...] = ()  # float32 columns with a threshold that is not a rounding boundary

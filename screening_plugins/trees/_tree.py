@@ -28,13 +28,6 @@ class Tree:
             depths[self.left[node]] = depths[self.right[node]] = depths[node] + 1
         return depths
 
-    def sum_up(self, values: np.ndarray) -> np.ndarray:
-        """Give every node the total of the leaves below it. Only the leaves' entries are read."""
-        totals = values.copy()
-        for node in self.splits[::-1]:
-            totals[node] = totals[self.left[node]] + totals[self.right[node]]
-        return totals
-
     def pruned(self, keep: np.ndarray) -> tuple["Tree", np.ndarray]:
         """Return the tree of the kept splits, and each of its nodes' index in this one.
 

@@ -87,16 +87,11 @@ def _predict_bins(start: Start, model: SavedModel, values: np.ndarray) -> Iterat
     with lend(matrix, base_margin=zeros):
         for first in range(0, len(groups), n_outputs):
             some = groups[first : first + n_outputs]
-            trees = [
-                (
-                    output,
-                    saved_tree(
-                        _search_tree(values, feature, base**digit, EXACT_INTEGERS * (feature == group[-1]))
-                    ),
-                )
-                for output, group in enumerate(some)
-                for digit, feature in enumerate(group)
-            ]
+            trees = []
+            for output, group in enumerate(some):
+                for digit, feature in enumerate(group):
+                    shift = EXACT_INTEGERS * (feature == group[-1])
+                    trees.append((output, saved_tree(_search_tree(values, feature, base**digit, shift))))
             load(booster, model.write([trees]), config, None)
             yield from zip(predict_margins(booster, matrix, np.asarray).T, map(len, some), strict=False)
 
@@ -108,9 +103,7 @@ def _search_tree(values: np.ndarray, feature: int, scale: int, shift: int) -> Fi
     lowest, is_split = np.full(n_leaves, np.inf), nodes < n_leaves - 1
     lowest[: values.shape[1]] = np.where(np.isnan(values[feature]), np.inf, values[feature])
     levels = [lowest[n_leaves >> level + 1 :: n_leaves >> level] for level in range(depth)]
-    left, cuts = (
-        np.where(is_split, 2 * nodes + 1, LEAF),
-        np.concatenate([*levels, np.arange(n_leaves) * scale - shift]),
-    )
+    left = np.where(is_split, 2 * nodes + 1, LEAF)
+    cuts = np.concatenate([*levels, np.arange(n_leaves) * scale - shift])
     zeros = np.zeros(len(nodes))
     return new_tree(left, is_split * feature, cuts, is_split, len(values), {}, (zeros, zeros, zeros))

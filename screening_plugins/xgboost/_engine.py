@@ -90,7 +90,7 @@ class XGBoostEngine:
     def start_run(self, recipes: Sequence[Recipe]) -> _run.XGBoostRun:
         screener = recipes[0].screener
         if screener.access < Access.ROWS:
-            run = _run.XGBoostTreeRun if screener.access == Access.TREES else _run.XGBoostPlainRun
+            run = _run.XGBoostTreeRun if screener.access == Access.TREES else _run.XGBoostRun
             return run(self._start, screener)
         growers, bias = list(map(self._grower, recipes)), self._intercept if screener.learns else None
         return XGBoostGradientRun(self._start, screener, self._model, growers, bias, self._objective_under)

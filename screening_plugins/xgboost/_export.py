@@ -6,8 +6,8 @@ import json
 from typing import Any
 
 import numpy as np
+import xgboost
 
-from screening_plugins._extras import require
 from screening_plugins.data import Schema
 from screening_plugins.data._edges import FLOAT32_MAX, narrowed
 from screening_plugins.trees import _host_inputs
@@ -17,6 +17,7 @@ from screening_plugins.trees._guards import check_numbers, guarded
 from screening_plugins.trees._host_inputs import ENCODE
 from screening_plugins.trees._tree import LEAF
 from screening_plugins.xgboost._export_categories import category_table, check_categories
+from screening_plugins.xgboost._host import RELEASE
 from screening_plugins.xgboost._trees import new_tree
 from screening_plugins.xgboost._ubjson import encode
 
@@ -24,15 +25,14 @@ _RESOLUTION = 1e-3  # of an output's range, which a float32 step at its constant
 
 
 def export(model: Ensemble) -> Any:
-    xgboost, (model, own_codes) = require("xgboost"), _host_inputs.with_host_codes(_checked(model), "XGBoost")
+    model, own_codes = _host_inputs.with_host_codes(_checked(model), "XGBoost")
     schema = model.schema
     _host_inputs.ask_for_seconds(schema, "XGBoost")
     trees, codes, n_outputs = model.flat_trees(), _host_inputs.host_codes(schema), model.loss.n_outputs
     _check_values(trees, model.base_margin)
-    version = [int(part) for part in xgboost.__version__.split(".")[:2]]
     n_trees = len(trees.offsets) - 1
     forest = {
-        "cats": category_table(schema, version, padded=not model.is_init_model),
+        "cats": category_table(schema, padded=not model.is_init_model),
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(n_trees)},
         "iteration_indptr": list(range(0, n_trees + 1, n_outputs)),
         "tree_info": [index % n_outputs for index in range(n_trees)],
@@ -46,7 +46,7 @@ def export(model: Ensemble) -> Any:
     }
     booster = xgboost.Booster(model_file=bytearray(encode({"learner": learner, "version": [3, 2, 0]})))
     has_numbers_alone = bool(schema.categories) and not _host_inputs.text_columns(schema)
-    may_confuse = bool(schema.categories) and version < [3, 4] and not _host_inputs.values_are_codes(schema)
+    may_confuse = bool(schema.categories) and RELEASE < (3, 4) and not _host_inputs.values_are_codes(schema)
 
     def check(rows: Any) -> None:
         if may_confuse:
@@ -70,11 +70,7 @@ def _checked(model: Ensemble) -> Ensemble:
         )
     # XGBoost compares the columns' types only if both the model and the input have categories.
     if not any(schema.categories.values()):
-        refuse(
-            schema,
-            schema.rendered,
-            f"XGBoost would misread the times in {{columns}}, which are text. {ENCODE}",
-        )
+        refuse(schema, schema.rendered, f"XGBoost would misread the times as text in {{columns}}. {ENCODE}")
     untyped = _host_inputs.untyped_columns(schema) - schema.rendered
     refuse(
         schema, untyped, f"XGBoost needs the categories of {{columns}} to be all text or all whole. {ENCODE}"
@@ -108,7 +104,7 @@ def _objective(model: Ensemble) -> dict[str, Any]:
         "num_class": n_outputs,
         "max_delta_step": 0.7,
         "lambdarank_pair_method": "topk",
-        "quantile_alpha": [part.parameter for part in getattr(model.loss, "parts", [loss])],
+        "quantile_alpha": [part.parameter for part in model.loss.parts],
     }.get(parameter, loss.parameter)
     return {
         "objective": {"name": name, group: {parameter: str(value)}},

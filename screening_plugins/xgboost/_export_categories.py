@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from itertools import accumulate
 from typing import Any
@@ -15,34 +15,31 @@ from narwhals.dependencies import is_pandas_dataframe
 from screening_plugins.data import Schema
 from screening_plugins.trees import _host_inputs
 from screening_plugins.trees._guards import refuse_rows
+from screening_plugins.xgboost._host import RELEASE
 
 _INT64_CATEGORIES = 15
 _INT64 = np.iinfo(np.int64)
 _LAST_TEXT = "\x7f" * 4
 
 
-def category_table(schema: Schema, version: list[int], *, padded: bool) -> dict[str, list[Any]]:
+def category_table(schema: Schema, *, padded: bool) -> dict[str, list[Any]]:
     """Decoys lengthen the table, and XGBoost trains on only from one as long as the frame's."""
     if _host_inputs.values_are_codes(schema) or not schema.categories:
         return {"enc": [], "feature_segments": [], "sorted_idx": []}
-    categories, is_old = _host_inputs.host_categories(schema), version < [3, 4]
+    categories = _host_inputs.host_categories(schema)
     _host_inputs.refuse_columns(
         schema,
-        [
-            column
-            for column, values in categories.items()
-            if is_old and not "".join(map(str, values)).isascii()
-        ],
+        [column for column, values in categories.items() if RELEASE < (3, 4) and not _are_ascii(values)],
         "XGBoost before 3.4 garbles categories that are not ASCII, as some of {columns} are. Upgrade it. Or: "
         + _host_inputs.ENCODE,
     )
     encodings, segments, order = [], [0], []
     # Before 3.5, XGBoost stores and orders the bytes of text as signed.
-    field, byte = ("values", np.int8) if version < [3, 5] else ("utf8_bytes", np.uint8)
+    field, byte = ("values", np.int8) if RELEASE < (3, 5) else ("utf8_bytes", np.uint8)
     for column in range(schema.n_columns):
         keys: Sequence[Any] = categories.get(column, ())
         are_numbers = bool(keys) and all(type(key) is int for key in keys)
-        keys = _with_decoys(keys) if padded and version < [3, 3] and keys else keys
+        keys = _with_decoys(keys) if padded and RELEASE < (3, 3) and keys else keys
         if are_numbers:
             encodings.append({"type": _INT64_CATEGORIES, "values": keys})
         else:
@@ -60,17 +57,17 @@ def check_categories(schema: Schema, is_strict: bool, rows: Any) -> None:
     `is_strict` refuses every unseen category, for a table without decoys.
     """
     known, listed = _host_inputs.host_categories(schema), _listed(rows)
+    unseen = {j: set(listed[j]).difference(known[j], [None]) for j in known.keys() & listed.keys()}
     refuse_rows(
         schema,
-        [
-            column
-            for column in known.keys() & listed.keys()
-            for unseen in [set(listed[column]).difference(known[column], [None])]
-            if unseen and (is_strict or not "".join(map(str, unseen)).isascii())
-        ],
+        [column for column, values in unseen.items() if values and (is_strict or not _are_ascii(values))],
         "this XGBoost would take unseen categories of {columns} for others. Remove them from the column's "
         "type, or use XGBoost 3.4 or later.",
     )
+
+
+def _are_ascii(values: Iterable[Any]) -> bool:
+    return "".join(map(str, values)).isascii()
 
 
 def _listed(rows: Any) -> dict[int, list[Any]]:

@@ -13,7 +13,15 @@ from screening_plugins.hosts._rows import BuiltInObjective, Objective, TrainingR
 from screening_plugins.hosts._screener import Screener
 from screening_plugins.xgboost._bins import GPUBins
 from screening_plugins.xgboost._format import SavedModel, saved_round
-from screening_plugins.xgboost._host import boost, configure, is_binned, lend, load, predict_margins
+from screening_plugins.xgboost._host import (
+    boost,
+    configure,
+    is_binned,
+    lend,
+    load,
+    on_all_workers,
+    predict_margins,
+)
 from screening_plugins.xgboost._run import ScreenedRun, Start
 from screening_plugins.xgboost._settings import XGBoostSettings
 from screening_plugins.xgboost._trees import XGBoostForest
@@ -30,31 +38,24 @@ class XGBoostGrower:
     """Grows and screens rounds for a pilot or for the user's model, and keeps none of them."""
 
     def __init__(
-        self,
-        start: Start,
-        model: SavedModel,
-        rows: TrainingRows,
-        bins: GPUBins | None,
-        recipe: Recipe,
+        self, start: Start, model: SavedModel, rows: TrainingRows, bins: GPUBins | None, recipe: Recipe
     ) -> None:
         self._bins, self._has_base_margin = bins, len(start.matrix.get_base_margin()) > 0
         self.rows, self._model, self._screener, self._matrix = rows, model, recipe.screener, start.matrix
-        self.recipe, self.held_out_margins = recipe, rows.held_out_margins
+        self.recipe = recipe
+        self.held_out_loss, self.held_out_margins = rows.held_out_loss, rows.held_out_margins
         self.round_index = start.booster.num_boosted_rounds()
         self._own_subsample = recipe.subsample if start.settings.subsample == 1 else 1.0
         self._booster, self._walker = start.booster.copy(), start.booster.copy()
         size, (smallest, largest) = rows.gradient_size(), SAFE_GRADIENT_SIZES
-        self._scale = (
-            2.0 ** -round(math.log2(size)) if 0 < size < smallest or largest < size < math.inf else 1.0
-        )
+        is_unsafe = 0 < size < smallest or largest < size < math.inf
+        self._scale = 2.0 ** -round(math.log2(size)) if is_unsafe else 1.0
         self._empty_model = model.for_growing(start.settings.grower_objective).write([])
         self.follow(start.settings)
 
     def follow(self, settings: XGBoostSettings) -> None:
-        self._settings, self._config = (
-            settings,
-            settings.for_given_gradients(self._scale, **self.recipe.changes),
-        )
+        self._settings = settings
+        self._config = settings.for_given_gradients(self._scale, **self.recipe.changes)
         self._screener.follow(settings, self.rows.safe_step)
         self._scores: Any = None  # the booster's own, unscreened
         self._n_held = 0  # rounds in the booster; 0 if it is to be emptied
@@ -71,16 +72,14 @@ class XGBoostGrower:
             forest = self._model.last_round(self._booster, settings, self._scale)
             leaves = self._bins.find_leaves(forest) if self._bins else self._leaves_by_scores(forest)
         self.round_index += 1
-        self._n_held = self._n_held + 1 if leaves is not None and self._may_keep_trees(forest) else 0
+        are_found = on_all_workers(leaves is not None)
+        self._n_held = self._n_held + 1 if are_found and self._may_keep_trees(forest) else 0
         if not self._n_held:
             self._scores = None
-        if leaves is None:
+        if not are_found:
             self._bins = None  # the host no longer has those
             leaves = rows.copy_in(self._walked_leaves(forest))
         return Round.of(forest, self._screener.screen_rows(forest, leaves, rows))
-
-    def held_out_loss(self) -> float:
-        return self.rows.held_out_loss()
 
     def _empty_booster(self) -> None:
         load(self._booster, self._empty_model, self._config, None)
@@ -99,8 +98,7 @@ class XGBoostGrower:
         """Emptying the booster costs as much as a small round, but old trees blur new leaves' scores."""
         n_pairs = (forest.n_splits + forest.n_trees) ** 2 / forest.n_trees
         limit = min(MAX_HELD_TREES / forest.n_trees, math.inf if self._bins else PAIRS_TOLD_APART / n_pairs)
-        # An emptied booster shares a seed with the other workers, so all must be emptied together.
-        return self._n_held + 1 < limit and self.rows.cluster.n_workers == 1
+        return self._n_held + 1 < limit
 
     def _walked_leaves(self, forest: XGBoostForest) -> np.ndarray:
         # Not a slice of the booster: on 3.2 a slice forgets how to recode categories.

@@ -96,6 +96,14 @@ def build_alone(build: Callable[[], xgboost.Booster]) -> xgboost.Booster:
         return thread.submit(build).result()
 
 
+def on_all_workers(holds: bool) -> bool:
+    """Loading a model shares a seed among the workers, so each must load one whenever another does."""
+    collective = xgboost.collective
+    if not collective.is_distributed():
+        return holds
+    return bool(collective.allreduce(np.array([holds], np.int32), collective.Op.MIN)[0])
+
+
 def copy_of(booster: xgboost.Booster, updater: str | None) -> xgboost.Booster:
     """Never a new Booster: on 3.2 that would reseed the sampler that all boosters share."""
     return configure(booster.copy(), updater)

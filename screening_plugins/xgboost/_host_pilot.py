@@ -14,7 +14,7 @@ from screening_plugins.hosts._screener import Screener
 from screening_plugins.hosts._settings import Access
 from screening_plugins.xgboost._format import SavedModel
 from screening_plugins.xgboost._host import configure, lend
-from screening_plugins.xgboost._run import Start, XGBoostPlainRun, XGBoostRun, XGBoostTreeRun
+from screening_plugins.xgboost._run import Start, XGBoostRun, XGBoostTreeRun
 from screening_plugins.xgboost._settings import XGBoostSettings
 
 
@@ -47,11 +47,8 @@ class XGBoostPilot:
             start = start._replace(objective=masked)
         else:
             self._weights = _by_query(trains * (1.0 if data.weights is None else data.weights), data.queries)
-        self._run: XGBoostRun = (
-            XGBoostTreeRun(start, screener)
-            if screener.access == Access.TREES
-            else XGBoostPlainRun(start, screener, False)
-        )
+        self._run = (XGBoostTreeRun if screener.access == Access.TREES else XGBoostRun)(start, screener)
+        self._run.counts_splits = False
         self._judge = (
             DefaultMetric(start, data, held_out)
             if objective is None

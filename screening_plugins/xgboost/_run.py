@@ -5,9 +5,8 @@ ones and their margins are kept here.
 """
 
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from screening_plugins.hosts._forest import Round
 from screening_plugins.hosts._rows import host_shaped
 from screening_plugins.hosts._screener import Screener
 from screening_plugins.xgboost._format import Rounds, SavedModel
-from screening_plugins.xgboost._host import configure, copy_of, lend, load, predict_margins
+from screening_plugins.xgboost._host import configure, copy_of, lend, load, on_all_workers, predict_margins
 from screening_plugins.xgboost._settings import XGBoostSettings
 
 Objective = Callable[..., tuple[Any, Any]]
@@ -32,60 +31,43 @@ class Start(NamedTuple):
     objective: Objective | None
 
 
-class XGBoostRun(ABC):
+class XGBoostRun:
+    """The host's own rounds, as it would grow them without a callback. Subclasses screen them."""
+
+    counts_splits = True
+
     def __init__(self, start: Start, screener: Screener) -> None:
         _, self._settings, self._matrix, self._objective = start
         self._screener, self._host = screener, copy_of(start.booster, start.settings.named_updater)
         self._n_grown = 0
 
-    @abstractmethod
-    def grow(self) -> Round: ...
+    def grow(self) -> Round:
+        host = self._host
+        host.update(self._matrix, self._n_grown, self._objective)
+        self._n_grown += 1
+        saved = host[host.num_boosted_rounds() - 1].save_raw("json") if self.counts_splits else b""
+        sizes = re.findall(rb'"num_deleted":"(\d+)","num_feature":"\d+","num_nodes":"(\d+)"', saved)
+        n_splits = sum((int(n_nodes) - int(n_deleted)) // 2 for n_deleted, n_nodes in sizes)
+        return Round(n_splits, n_splits)
 
-    @abstractmethod
     def booster(self) -> xgboost.Booster:
         """A plain booster of the rounds so far."""
+        return self._host
 
-    @abstractmethod
     def margins(self, matrix: xgboost.DMatrix) -> np.ndarray:
         """The margins of the rounds so far, (n_rows, n_outputs)."""
+        return predict_margins(self._host, matrix)
 
-    @abstractmethod
-    def evaluator(self, matrix: xgboost.DMatrix) -> AbstractContextManager[xgboost.Booster]:
+    @contextmanager
+    def evaluator(self, matrix: xgboost.DMatrix) -> Iterator[xgboost.Booster]:
         """A booster that predicts as the model so far on this matrix."""
+        yield self._host
 
     def follow(self, settings: XGBoostSettings, *arguments: Any) -> None:
         """Take up the settings that `set_param(*arguments)` has led to."""
         self._screener.follow(settings)
         self._settings = settings
         self._host.set_param(*arguments)
-
-
-class XGBoostPlainRun(XGBoostRun):
-    """The host's own rounds, as it would grow them without a callback."""
-
-    def __init__(self, start: Start, screener: Screener, counts_splits: bool = True) -> None:
-        super().__init__(start, screener)
-        self._counts_splits = counts_splits
-
-    def grow(self) -> Round:
-        self._host.update(self._matrix, self._n_grown, self._objective)
-        self._n_grown += 1
-        saved = (
-            self._host[self._host.num_boosted_rounds() - 1].save_raw("json") if self._counts_splits else b""
-        )
-        sizes = re.findall(rb'"num_deleted":"(\d+)","num_feature":"\d+","num_nodes":"(\d+)"', saved)
-        n_splits = sum((int(n_nodes) - int(n_deleted)) // 2 for n_deleted, n_nodes in sizes)
-        return Round(n_splits, n_splits)
-
-    def booster(self) -> xgboost.Booster:
-        return self._host
-
-    def margins(self, matrix: xgboost.DMatrix) -> np.ndarray:
-        return predict_margins(self._host, matrix)
-
-    @contextmanager
-    def evaluator(self, matrix: xgboost.DMatrix) -> Iterator[xgboost.Booster]:
-        yield self._host
 
 
 class ScreenedRun(XGBoostRun):
@@ -150,7 +132,8 @@ class XGBoostTreeRun(ScreenedRun):
             load(host, self._model.write([]), host.save_config(), settings.named_updater)
         if objective is not None and before is not None:
             # Called now, the objective finds the user's own base margin in the matrix.
-            objective = _returning(call_objective(objective, matrix, host_shaped(before.T)))
+            derivatives = call_objective(objective, matrix, host_shaped(before.T))
+            objective = lambda margins, matrix: derivatives  # noqa: E731
         with lend(matrix, base_margin=before):
             host.update(matrix, self._n_grown, objective)
             after = predict_margins(host, matrix)
@@ -174,12 +157,10 @@ class XGBoostTreeRun(ScreenedRun):
             configure(host, settings.named_updater, seed_per_iteration=False)
         # Failing this, `margins` walks the screened trees.
         n_threads = settings.n_threads
-        if before is not None and (leaves := forest.find_leaves(before.T, after.T, n_threads)) is not None:
+        leaves = None if before is None else forest.find_leaves(before.T, after.T, n_threads)
+        if on_all_workers(leaves is not None):
+            assert before is not None and leaves is not None
             margins = np.array(before.T, float, order="C")
             forest.add_to(margins, leaves, decision.step, n_threads)
             self._margins[matrix] = np.array(margins.T, np.float32, order="C"), len(self._rounds)
         return Round.of(forest, decision)
-
-
-def _returning(derivatives: tuple[Any, Any]) -> Objective:
-    return lambda margins, matrix: derivatives

@@ -23,6 +23,8 @@ LOGISTIC = ("binary:logistic", "binary:logitraw", "reg:logistic")
 # hessians to be constant and sketches the columns once; under the second it does so in each round.
 SQUARED_ERROR: dict[str, Any] = {"name": "reg:squarederror", "reg_loss_param": {"scale_pos_weight": "1"}}
 PSEUDO_HUBER: dict[str, Any] = {"name": "reg:pseudohubererror", "pseudo_huber_param": {"huber_slope": "1"}}
+# The penalties and limits, each with the power of the gradients' unit that it is in.
+_GRADIENT_POWERS = {"alpha": 1, "reg_alpha": 1, "max_delta_step": 1, "gamma": 2, "min_split_loss": 2}
 
 
 class XGBoostSettings:
@@ -51,9 +53,7 @@ class XGBoostSettings:
         self.seed, self.subsample = int(self.general["seed"]), float(self.tree["subsample"])
         self.learning_rate = float(np.float32(self.tree["eta"]))
         # Each feature's monotone constraint, and then 0 for any further features.
-        self.directions = np.array([*re.findall(r"-?\d+", self.tree["monotone_constraints"]), 0]).astype(
-            np.int8
-        )
+        self.directions = np.array([*re.findall(r"-?\d+", self.tree["monotone_constraints"]), 0], np.int8)
 
         # The configuration always gives process_type as "default".
         if "grow_" not in self._updaters:
@@ -151,9 +151,8 @@ class XGBoostSettings:
         if BOUNDS_HESSIANS:
             loss = replace(loss, hessian_scale=1, bounded=True)
         if (positive_weight := self._parameter("scale_pos_weight", 1)) != 1:
-            weights = np.where(labels == 1, np.float32(positive_weight), 1) * (
-                1 if weights is None else weights
-            )
+            by_class = np.where(labels == 1, np.float32(positive_weight), 1)
+            weights = by_class if weights is None else by_class * weights
         if loss.is_stacked:
             labels = np.broadcast_to(labels, (loss.n_outputs, labels.shape[1]))
         return BuiltInObjective(loss, labels, weights)
@@ -168,13 +167,7 @@ class XGBoostSettings:
         tree = learner["gradient_booster"]["tree_train_param"]
         tree["subsample"] = "1"
         tree.update({name: str(value) for name, value in changes.items() if float(tree[name]) == 1})
-        for name, power in (
-            ("alpha", 1),
-            ("reg_alpha", 1),
-            ("max_delta_step", 1),
-            ("gamma", 2),
-            ("min_split_loss", 2),
-        ):
+        for name, power in _GRADIENT_POWERS.items():
             tree[name] = f"{min(float(tree[name]) * scale**power, 1e38):.9g}"
         return json.dumps(config)
 
@@ -201,10 +194,8 @@ class XGBoostSettings:
             case "reg:absoluteerror":
                 return losses.AbsoluteError()
             case "reg:quantileerror":
-                levels = list(
-                    map(float, re.findall(r"[^][(), ]+", self.objective_parameters["quantile_alpha"]))
-                )
-                if all(0 < level < 1 for level in levels):
-                    parts = tuple(losses.Quantile(parameter=level) for level in levels)
+                listed = re.findall(r"[^][(), ]+", self.objective_parameters["quantile_alpha"])
+                if all(0 < float(level) < 1 for level in listed):
+                    parts = tuple(losses.Quantile(parameter=float(level)) for level in listed)
                     return losses.Quantiles(stack=parts, shares=(1 / len(parts),) * len(parts))
         return None
