@@ -93,6 +93,19 @@ def test_a_model_without_rules_has_no_reasons():
     assert RuleClassifier(0).fit(X, Y).reasons(X[:2]) == [[], []]
 
 
+@pytest.mark.parametrize(
+    "labels", [("Bad", "Good"), ("yes", "no"), ("default", "paid"), (2, 1), (True, False)]
+)
+def test_the_bad_outcome_is_known_by_its_meaning_and_not_by_the_alphabet(labels):
+    model = RuleClassifier(2, 1).fit(X, np.where(Y == "bad", *labels))
+    assert model.scorecard() == model.scorecard(adverse=labels[0])
+
+
+def test_labels_that_do_not_say_which_is_bad_are_asked_about():
+    with pytest.raises(ValueError, match=r"adverse must name the bad outcome, one of \['left', 'stayed'\]"):
+        RuleClassifier(0).fit(X, np.where(Y == "bad", "left", "stayed")).reasons(X)
+
+
 def test_points_give_the_odds(model):
     base, *card = model.scorecard(points=500, odds=10, pdo=40, adverse="bad")
     scores = base["points"] + sum(row["points"] * X.eval(row["rule"]) for row in card)
@@ -112,6 +125,10 @@ def test_counts_with_exposures_get_a_glms_coefficients(tmp_path):
     assert texts(model) == ["late > 0 and age <= 23"] and model.verify(X, y, offset=offset)
     assert_allclose(model.predict(X, offset=offset), exposure * glm.predict(np.c_[holds]), rtol=0.01)
     assert model.rules_table()[0]["target_mean"] == pytest.approx(y[holds].sum() / exposure[holds].sum())
+    (tested,) = model.rules_table(X, y, offset=offset)
+    assert tested["held_out_target_mean"] == pytest.approx(tested["target_mean"])
+    with pytest.raises(ValueError, match="pass the test rows' offset"):
+        model.summary(X, y)
     with database("duckdb") as db:
         assert_allclose(db.load(X).select(model.to_sql()), model.predict(X))
     table = X.astype({"home": "category"})

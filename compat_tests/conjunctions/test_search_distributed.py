@@ -7,7 +7,7 @@ import pytest
 
 from compat_tests.conjunctions._brute_force import coded_gates
 from screening_plugins.conjunctions._checker._verify import check
-from screening_plugins.conjunctions._matrix import CodedGates, SparseGates
+from screening_plugins.conjunctions._matrix import CodedGates
 from screening_plugins.conjunctions._search import _columns, _distributed
 from screening_plugins.conjunctions._search._distributed import DistributedSearcher
 from screening_plugins.conjunctions._search._searcher import Searcher
@@ -76,17 +76,12 @@ def test_the_bytes_moved_do_not_grow_with_the_rows(client):
     assert 0 < moved[1] < 1.05 * moved[0]
 
 
-def test_bad_blocks_are_refused_with_the_cause(client):
+def test_bad_residuals_are_refused_with_the_cause(client):
     gates, gradients, hessians = make_problem(100)
     gradients[0, 70] = np.nan
     blocks, futures = spread(client, (gates, gradients, hessians), (0, 50, 100))
     with pytest.raises(ValueError, match="finite"):
         DistributedSearcher(client, blocks, 2).search(futures)
-    other = client.scatter([CodedGates(gates.codes[:, :50], [~sets for sets in gates.members])])
-    with pytest.raises(ValueError, match="same gates"):
-        DistributedSearcher(client, blocks[:1] + other, 2).search(futures[:1] * 2)
-    with pytest.raises(ValueError, match="sparse"):
-        DistributedSearcher(client, client.scatter([SparseGates(np.eye(3))]), 2)
 
 
 def test_a_killed_worker_gives_the_same_result_or_a_clear_error(client, monkeypatch):

@@ -22,13 +22,7 @@ from screening_plugins.conjunctions._fitting._blocks import Blocks, LocalBlock
 from screening_plugins.conjunctions._fitting._figures import Figures, measure_figures
 from screening_plugins.conjunctions._fitting._gates import MAX_BINS, GateSet, choose_gates
 from screening_plugins.conjunctions._fitting._risk import Oracle, Risk, Solution
-from screening_plugins.conjunctions._fitting._rows import (
-    Given,
-    Problem,
-    check_targets,
-    choose_loss,
-    read_problem,
-)
+from screening_plugins.conjunctions._fitting._rows import Given, Problem, choose_loss, read_problem
 from screening_plugins.conjunctions._fitting._stepwise import confirms_stop
 from screening_plugins.conjunctions._fitting._sums import Block, RiskObjective
 from screening_plugins.conjunctions._limits import MAX_DEGREE
@@ -96,7 +90,8 @@ class ConjunctionModel(RuleReport, BaseEstimator):
         task, objective, class_weight = self._reading()
         problem = read_problem(blocks, task, class_weight, weight_unit)
         loss = choose_loss(objective, problem.classes, problem.n_outputs)
-        check_targets(problem, loss)
+        if problem.classes is None:  # amounts suit a loss if the least and the largest do
+            loss.check_training_targets(np.ravel(problem.rows.gather(lambda one: (one.y.min(), one.y.max()))))
         return ReadArguments(blocks, problem._replace(has_log_link=loss.has_log_link), RiskObjective(loss))
 
     def _prepare(self, problem: Problem, objective: RiskObjective) -> Prepared:
@@ -126,6 +121,7 @@ class ConjunctionModel(RuleReport, BaseEstimator):
         winners = {
             side for won, seen in proved for side in (won, gates.smaller_side(won)) if side not in seen.terms
         }
+        has_offsets = any(problem.rows.gather(lambda one: one.offsets is not None))
         return FittedRules(
             problem.schema,
             problem.classes,
@@ -141,6 +137,7 @@ class ConjunctionModel(RuleReport, BaseEstimator):
             held_out,
             stop,
             log_link=problem.has_log_link,
+            has_exposures=problem.has_log_link and has_offsets,
         )
 
     def _adopt(self, fitted: FittedRules) -> Self:

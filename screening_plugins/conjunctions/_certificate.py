@@ -1,13 +1,14 @@
 """What a search claims, and its saved form."""
 
 import re
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from screening_plugins._files import PathLike, checked_array, checked_value, write_document
+from screening_plugins._files import PathLike, write_document
 from screening_plugins.conjunctions._limits import MAX_DEGREE, MAX_GATES
+from screening_plugins.data._records import record_from_json, record_to_json
 
 METHODS = ("exhaustive", "scan", "prefix", "histogram")
 # Beyond what any float64 calls for.
@@ -87,51 +88,25 @@ class Certificate:
         )
 
     def _to_json(self) -> dict[str, Any]:
-        values = {entry.name: getattr(self, entry.name) for entry in fields(self)}
-        texts = {name: str(value) for name, value in values.items() if isinstance(value, Fraction)}
-        return values | texts | {"conjunction": list(self.conjunction)}
+        return record_to_json(self)
 
     @classmethod
     def _from_json(cls, content: dict[str, Any]) -> "Certificate":
-        gates = checked_array(content["conjunction"], "conjunction", "int64", low=0, high=MAX_GATES - 1)
-        loaded = cls(
-            conjunction=tuple(gates.tolist()),
-            score=_read_fraction(content, "score"),
-            upper_bound=_read_fraction(content, "upper_bound"),
-            allowance=_read_fraction(content, "allowance"),
-            optimal=checked_value(content["optimal"], "optimal", bool),
-            output=_read_integer(content, "output", range(2**31)),
-            sign=_read_integer(content, "sign", range(-1, 2, 2)),
-            degree=_read_integer(content, "degree", range(MAX_DEGREE + 1)),
-            lam=checked_value(content["lam"], "lam", float, type(None)),
-            gradient_error=_read_fraction(content, "gradient_error"),
-            gradient_shift=_read_integer(content, "gradient_shift", range(-MAX_SHIFT, MAX_SHIFT)),
-            hessian_shift=_read_integer(content, "hessian_shift", range(-MAX_SHIFT, MAX_SHIFT)),
-            data_hash=_read_text(content, "data_hash", "[0-9a-f]{64}"),
-            method=_read_text(content, "method", "|".join(METHODS)),
-            work=_read_integer(content, "work", range(2**63)),
-        )
-        if len(gates) > loaded.degree or (gates[1:] <= gates[:-1]).any():
-            raise ValueError("conjunction must list at most `degree` gates, in ascending order")
-        if loaded.lam is not None and not 0 < loaded.lam < float("inf"):
-            raise ValueError("lam must be positive and finite")
-        return loaded
+        return record_from_json(cls, content, "a certificate")._check_ranges()
 
-
-def _read_integer(content: dict[str, Any], name: str, allowed: range) -> int:
-    value: int = checked_value(content[name], name, int)
-    if value not in allowed:
-        raise ValueError(f"{name} is out of range")
-    return value
-
-
-def _read_text(content: dict[str, Any], name: str, pattern: str) -> str:
-    text: str = checked_value(content[name], name, str)
-    if not re.fullmatch(pattern, text):
-        raise ValueError(f"{name} is malformed")
-    return text
-
-
-def _read_fraction(content: dict[str, Any], name: str) -> Fraction:
-    # Fraction alone would take "1e999999999", and spend minutes on it.
-    return Fraction(_read_text(content, name, "[0-9]{1,4000}(/[1-9][0-9]{0,3999})?"))
+    def _check_ranges(self) -> "Certificate":
+        gates = list(self.conjunction)
+        is_valid = {
+            "conjunction": gates == sorted(set(gates)) and all(0 <= gate < MAX_GATES for gate in gates),
+            "degree": len(gates) <= self.degree <= MAX_DEGREE,
+            "output": 0 <= self.output < 2**31,
+            "sign": self.sign in (-1, 1),
+            "lam": self.lam is None or 0 < self.lam < float("inf"),
+            "a shift": max(abs(self.gradient_shift), abs(self.hessian_shift)) < MAX_SHIFT,
+            "data_hash": re.fullmatch("[0-9a-f]{64}", self.data_hash),
+            "method": self.method in METHODS,
+            "work": 0 <= self.work < 2**63,
+        }
+        if flawed := [name for name, holds in is_valid.items() if not holds]:
+            raise ValueError(f"{flawed[0]} is out of range")
+        return self

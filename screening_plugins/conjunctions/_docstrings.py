@@ -1,4 +1,18 @@
-"""The parameters and attributes that both rule models document."""
+"""What the rule models and the transformer document alike."""
+
+SEARCH_DOC = """\
+    max_bins : int, optional
+        A numeric column gets fewer thresholds than this. None gives 32 down to 4, as the table widens.
+    negations : bool or "auto", default="auto"
+        Whether to use conditions that hold at zero, such as `not a`. "auto" does unless the table is sparse,
+        or wide and mostly zero.
+    categorical_features : sequence of names or indices, optional
+        Numeric columns to treat as categories. Text and categorical columns always are.
+    budget : number, optional
+        The work allowed in one search, in units of about a nanosecond. None scales with the rows, and
+        `math.inf` lifts it.
+    n_jobs : int, optional
+        Threads for the search; None means every core. The rules do not depend on it."""
 
 RULE_MODEL_DOC = """
     Parameters
@@ -33,18 +47,7 @@ RULE_MODEL_DOC = """
         For Frank-Wolfe: the most evaluations of the loss at one radius, line searches included.
     tol : float, default=0.01
         For Frank-Wolfe: stop once the risk is provably this close to its minimum.{own}
-    max_bins : int, optional
-        A numeric column gets fewer thresholds than this. None gives 32 down to 4, as the table widens.
-    negations : bool or "auto", default="auto"
-        Whether to use conditions that hold at zero, such as `not a`. "auto" does unless the table is sparse,
-        or wide and mostly zero.
-    categorical_features : sequence of names or indices, optional
-        Numeric columns to treat as categories. Text and categorical columns always are.
-    budget : number, optional
-        The work allowed in one search, in units of about a nanosecond. None scales with the rows, and
-        `math.inf` lifts it.
-    n_jobs : int, optional
-        Threads for the search; None means every core. The model does not depend on it.
+{search}
 
     Attributes
     ----------

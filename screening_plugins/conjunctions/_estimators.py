@@ -9,9 +9,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
+from sklearn.utils import Tags
 from sklearn.utils._param_validation import StrOptions
 
-from screening_plugins.conjunctions._docstrings import RULE_MODEL_DOC
+from screening_plugins.conjunctions._docstrings import RULE_MODEL_DOC, SEARCH_DOC
 from screening_plugins.conjunctions._fitted import FittedRules
 from screening_plugins.conjunctions._fitting._risk import Risk
 from screening_plugins.conjunctions._fitting._rows import Given, choose_loss
@@ -30,6 +31,7 @@ class RuleRegressor(RegressorMixin, RuleModel):
         own='\n    loss : {"squared_error", "poisson"}, default="squared_error"'
         "\n        Under the second, rules add to the log of the prediction.",
         classes="",
+        search=SEARCH_DOC,
     )
     _kind = "RuleRegressor"
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -64,6 +66,11 @@ class RuleRegressor(RegressorMixin, RuleModel):
         """
         return self._fit(Given(X, y, sample_weight, offset, groups, time))
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
+
     def _reading(self) -> tuple[str, Any, Any]:
         return "regression", self.loss, None
 
@@ -88,9 +95,7 @@ class RuleRegressor(RegressorMixin, RuleModel):
         ndarray of shape (n_rows,), or a lazy Dask array
         """
         if is_dask(X):
-            if offset is not None:
-                raise ValueError("With Dask input, predict without offset, and apply it to the result.")
-            return map_rows(self.predict, X)
+            return map_rows(self.predict, X, offset)
         (margins,) = self._margins(X)
         if (offsets := read_offsets(offset, len(margins), 1)) is not None:
             margins += offsets[0]
@@ -108,6 +113,7 @@ class RuleClassifier(ClassifierMixin, RuleModel):
         unit="",
         own='\n    class_weight : dict or "balanced", optional',
         classes="\n    classes_ : ndarray",
+        search=SEARCH_DOC,
     )
     _kind = "RuleClassifier"
 
@@ -180,14 +186,14 @@ class RuleClassifier(ClassifierMixin, RuleModel):
         pdo : float, default=20
             The points that double the odds. More points are better.
         adverse : label, optional
-            The second class by default.
+            As for `reasons`.
 
         Returns
         -------
         list of dict
             The records of `rules_table`, after one for "(always)", with the key "points".
         """
-        records = self._records(None, None, None)
+        records = self._records()
         if not (math.isfinite(points) and 0 < odds < math.inf and 0 < pdo < math.inf):
             raise ValueError(
                 f"odds and pdo must be positive, and all finite, not {points=}, {odds=}, {pdo=}."

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from copy import copy
-from dataclasses import asdict, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -14,6 +14,7 @@ from sklearn.base import is_classifier
 from sklearn.utils._param_validation import HasMethods, Interval, Options, StrOptions
 
 from screening_plugins.conjunctions._base import ConjunctionModel, Prepared, ReadArguments
+from screening_plugins.conjunctions._docstrings import SEARCH_DOC
 from screening_plugins.conjunctions._fitting._newton import fit_newton
 from screening_plugins.conjunctions._fitting._risk import Solution
 from screening_plugins.conjunctions._fitting._rows import Given
@@ -23,14 +24,16 @@ from screening_plugins.conjunctions._stop import ALPHA
 from screening_plugins.conjunctions._transformer import ColumnAdder
 from screening_plugins.conjunctions._validation import RuleChoice, Validation, Validator
 from screening_plugins.data import Schema, Table
+from screening_plugins.data._records import record_from_json, record_to_json
 from screening_plugins.selection._racing import part_of_time
 
 AMOUNT_LOSSES = {"squared_error", "poisson", "gamma", "tweedie", "pseudo_huber"}
 _UNSAVED = "custom"  # stands in a saved file for an objective that was a function
 
 
+@dataclass(eq=False, repr=False)
 class ConjunctionFeatures(ColumnAdder, ConjunctionModel):
-    """Adds 0/1 columns such as `a and b and c`, found by searches that are certified on the training rows.
+    __doc__ = f"""Adds 0/1 columns such as `a and b and c`, by searches certified on the training rows.
 
     Each pass searches the residuals of a ridge model on the rules so far. By default only the rules that help
     trees on held-out rows are kept, which on most tables is none.
@@ -61,18 +64,7 @@ class ConjunctionFeatures(ColumnAdder, ConjunctionModel):
         whole; "auto" stops sooner once it is plain that the rules do not help.
     min_gain : float, default=0.02
         The share by which the columns must lower the held-out loss.
-    max_bins : int, optional
-        A numeric column gets fewer thresholds than this. None gives 32 down to 4, as the table widens.
-    negations : bool or "auto", default="auto"
-        Whether to use conditions that hold at zero, such as `not a`. "auto" does unless the table is sparse,
-        or wide and mostly zero.
-    categorical_features : sequence of names or indices, optional
-        Numeric columns to treat as categories. Text and categorical columns always are.
-    budget : number, optional
-        The work allowed in one search, in units of about a nanosecond. None scales with the rows, and
-        `math.inf` lifts it.
-    n_jobs : int, optional
-        Threads for the search; None means every core. The rules do not depend on it.
+{SEARCH_DOC}
 
     Attributes
     ----------
@@ -98,29 +90,21 @@ class ConjunctionFeatures(ColumnAdder, ConjunctionModel):
         "min_gain": [Interval(Real, 0, 1, closed="left")],
     }
 
-    def __init__(
-        self,
-        max_rules: int = 50,
-        max_degree: int = 3,
-        validate_with: Any = "auto",
-        passthrough: bool = True,
-        *,
-        objective: Any = "auto",
-        rules_per_pass: int = 5,
-        l2: float | None = 1.0,
-        cv: Any = 5,
-        min_gain: float = 0.02,
-        max_bins: int | None = None,
-        negations: bool | str = "auto",
-        categorical_features: Any = None,
-        budget: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.max_rules, self.max_degree = max_rules, max_degree
-        self.validate_with, self.passthrough, self.objective = validate_with, passthrough, objective
-        self.rules_per_pass, self.l2, self.cv, self.min_gain = rules_per_pass, l2, cv, min_gain
-        self.max_bins, self.negations, self.categorical_features = max_bins, negations, categorical_features
-        self.budget, self.n_jobs = budget, n_jobs
+    max_rules: int = 50
+    max_degree: int = 3
+    validate_with: Any = "auto"
+    passthrough: bool = True
+    _: KW_ONLY
+    objective: Any = "auto"
+    rules_per_pass: int = 5
+    l2: float | None = 1.0
+    cv: Any = 5
+    min_gain: float = 0.02
+    max_bins: int | None = None
+    negations: bool | str = "auto"
+    categorical_features: Any = None
+    budget: float | None = None
+    n_jobs: int | None = None
 
     def fit(
         self,
@@ -177,9 +161,8 @@ class ConjunctionFeatures(ColumnAdder, ConjunctionModel):
 
         def select(part: ReadArguments, max_rules: int) -> ConjunctionFeatures:
             plain = {"validate_with": False, "passthrough": True, "objective": self._settled_objective()}
-            return (
-                copy(self).set_params(max_rules=max_rules, **plain)._fit(part, part_of_time(deadline, 1 / 2))
-            )
+            selector = copy(self).set_params(max_rules=max_rules, **plain)
+            return selector._fit(part, part_of_time(deadline, 1 / 2))
 
         validator = Validator(data, select, self.validate_with, self.cv, self.n_jobs, deadline)
         verdict = validator.run(self.max_rules, self.min_gain)
@@ -237,10 +220,10 @@ class ConjunctionFeatures(ColumnAdder, ConjunctionModel):
             "cv": self.cv if isinstance(self.cv, Integral) else None,
             "objective": _UNSAVED if callable(objective) else objective,
         }
-        return content | {"validation": self.validation_ and asdict(self.validation_)}
+        return content | {"validation": record_to_json(self.validation_)}
 
     @classmethod
     def _from_json(cls, content: dict[str, Any]) -> Self:
-        features, saved = super()._from_json(content), content["validation"]
-        features.validation_ = None if saved is None else Validation._from_json(saved)
+        features = super()._from_json(content)
+        features.validation_ = record_from_json(Validation | None, content["validation"], "validation")
         return features

@@ -17,6 +17,7 @@ from screening_plugins.conjunctions._fitting._sums import Model
 from screening_plugins.conjunctions._rule import Condition, Rule, Term
 from screening_plugins.conjunctions._stop import Stop
 from screening_plugins.data import Schema, classes_from_json, classes_to_json
+from screening_plugins.data._records import record_from_json, record_to_json
 from screening_plugins.features._expression import Expression
 from screening_plugins.losses._tilted import log_odds_factor
 
@@ -44,6 +45,7 @@ class FittedRules:
     # For the conditions on columns that had no gap, what most rows answered. A later gap answers the same.
     majorities: tuple[tuple[Condition, bool], ...] = ()
     log_link: bool = False
+    has_exposures: bool = False
     derived: tuple[Expression, ...] = ()  # conditions number these columns after those of the schema
 
     @property
@@ -90,8 +92,9 @@ class FittedRules:
             "weight_unit": self.weight_unit,
             "figures": self.figures and self.figures._asdict(),
             "held_out": self.held_out and self.held_out._asdict(),
-            "stop": self.stop and self.stop._to_json(),
+            "stop": record_to_json(self.stop),
             "log_link": self.log_link,
+            "has_exposures": self.has_exposures,
             "majorities": list(map(dict(self.majorities).get, listed)),
             "derived": [expression.to_json() for expression in self.derived],
         }
@@ -126,14 +129,15 @@ class FittedRules:
             )
             for entry in checked_value(content["passes"], "passes", list)
         ]
-        n_terms, majorities = (
-            len(model.terms),
-            zip(gates + others, content.get("majorities", ()), strict=False),
-        )
+        n_terms = len(model.terms)
+        majorities = zip(gates + others, content.get("majorities", ()), strict=False)
         figures, held_out = (
             None if content[name] is None else Figures.from_json(content[name], n_terms)
             for name in ("figures", "held_out")
         )
+        stop = record_from_json(Stop | None, content["stop"], "stop")
+        for found in stop.certificates if stop else ():
+            found._check_ranges()
         return cls(
             schema,
             classes,
@@ -147,11 +151,12 @@ class FittedRules:
             weight_unit,
             figures,
             held_out,
-            None if content["stop"] is None else Stop._from_json(content["stop"]),
+            stop,
             tuple(
                 (one, checked_value(most, "majority", bool)) for one, most in majorities if most is not None
             ),
             checked_value(content.get("log_link", False), "log_link", bool),
+            checked_value(content.get("has_exposures", False), "has_exposures", bool),
             derived,
         )
 

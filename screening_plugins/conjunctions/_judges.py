@@ -87,7 +87,7 @@ class EstimatorJudge:
     def __init__(self, estimator: Any, given: Given) -> None:
         self._estimator, self._weights = estimator, given.weights
         self._X, self._y = indexable(given.X, np.asarray(given.y).ravel())
-        self._counted = np.arange(len(self._y))[given.counted]
+        self._counted = given.counted_rows
         self.metric = "squared error"
         if is_classifier(estimator):
             self.metric = "log loss" if hasattr(estimator, "predict_proba") else "error rate"

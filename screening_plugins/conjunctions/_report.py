@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -56,12 +57,14 @@ class RuleReport:
         holds = np.reshape(self._rule_columns(table), (len(self.rules_), table.n_rows)).T
         return [[self.rules_[index] for index in np.flatnonzero(row)] for row in holds]
 
-    def rules_table(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> list[dict[str, Any]]:
+    def rules_table(
+        self, X: Any = None, y: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> list[dict[str, Any]]:
         """One record a rule, ready for `pandas.DataFrame` or `polars.DataFrame`.
 
         Parameters
         ----------
-        X, y, sample_weight : optional
+        X, y, sample_weight, offset : optional
             Test rows for the held-out figures. By default these come from rows that the fit held out, and
             are None for a rule that was found only with those rows.
 
@@ -72,13 +75,13 @@ class RuleReport:
             classifier's event rate) and "lift" (that over the mean of all rows); and those three again with
             the prefix "held_out_". With more than two classes, means and lifts have an entry for each.
         """
-        return self._records(X, y, sample_weight)[1:]
+        return self._records(X, y, sample_weight, offset)[1:]
 
-    def _records(self, X: Any, y: Any, sample_weight: Any) -> list[dict[str, Any]]:
+    def _records(self, X: Any = None, y: Any = None, *others: Any) -> list[dict[str, Any]]:
         """The first is of all the rows."""
         check_is_fitted(self)
         fitted, intercept = self._fitted, getattr(self, "intercept_", None)
-        held_out = fitted.held_out if X is None and y is None else self._measure(X, y, sample_weight)
+        held_out = fitted.held_out if X is None and y is None else self._measure(Given(X, y, *others))
         always = Rule((), intercept if np.ndim(intercept) == 0 else tuple(np.ravel(intercept)), 1.0, False)  # type: ignore[arg-type]
         return [
             {
@@ -93,23 +96,26 @@ class RuleReport:
             for position, rule in enumerate([always, *self.rules_])
         ]
 
-    def _measure(self, X: Any, y: Any, sample_weight: Any) -> Figures:
-        if is_dask(X) or X is None:
+    def _measure(self, given: Given) -> Figures:
+        if is_dask(given.X) or given.X is None:
             raise TypeError("Held-out figures need both X and y, in memory.")
-        table, classes = self._table(X), self._fitted.classes
-        rows = conform(Given(table, y, sample_weight), table.schema, classes, 1, 0)
-        problem = Problem(LocalBlock(rows), len(rows.y), table.schema, classes, 1, 1.0)
+        table, fitted = self._table(given.X), self._fitted
+        rows = conform(replace(given, X=table), table.schema, fitted.classes, 1, 0)
+        if fitted.has_exposures and rows.offsets is None:
+            raise ValueError("The model was fitted on exposures, so pass the test rows' offset too.")
+        problem = Problem(LocalBlock(rows), len(rows.y), table.schema, fitted.classes, 1, 1.0)
+        problem = problem._replace(has_log_link=fitted.log_link)
         return measure_figures(problem, [(), *(rule.conditions for rule in self.rules_)])
 
-    def summary(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> str:
+    def summary(self, X: Any = None, y: Any = None, sample_weight: Any = None, *, offset: Any = None) -> str:
         """`rules_table` as aligned text, and why there are no more rules.
 
         Parameters
         ----------
-        X, y, sample_weight : optional
+        X, y, sample_weight, offset : optional
             Test rows, as for `rules_table`.
         """
-        records, mean = self._records(X, y, sample_weight), self._mean_name()
+        records, mean = self._records(X, y, sample_weight, offset), self._mean_name()
         number = "{:.4g}" if self._fitted.classes is None else "{:.1%}"
         forms = {"rows": ("rows", "{:,.0f}"), "target_mean": (mean, number), "lift": ("lift", "{:.2f}")}
         forms |= {f"held_out_{key}": (f"held-out {name}", form) for key, (name, form) in forms.items()}
@@ -128,13 +134,19 @@ class RuleReport:
         return "\n".join([*map("  ".join, lines), *self._remarks()])
 
     def plot_rules(
-        self, X: Any = None, y: Any = None, sample_weight: Any = None, *, of_class: Any = None
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        of_class: Any = None,
     ) -> Any:
         """Draw each rule's coefficient, and its mean target on the training and on the held-out rows.
 
         Parameters
         ----------
-        X, y, sample_weight : optional
+        X, y, sample_weight, offset : optional
             Test rows, as for `rules_table`.
         of_class : label, optional
             With more than two classes, the one to draw; the last by default.
@@ -143,7 +155,7 @@ class RuleReport:
         -------
         matplotlib.figure.Figure
         """
-        (overall, *records), classes = self._records(X, y, sample_weight), self._named_classes()
+        (overall, *records), classes = self._records(X, y, sample_weight, offset), self._named_classes()
         if of_class is not None and of_class not in classes:
             raise ValueError(f"of_class must be one of {classes}, not {of_class!r}.")
         output = -1 if of_class is None else classes.index(of_class)

@@ -29,7 +29,7 @@ from screening_plugins.conjunctions._fitting._frank_wolfe import (
 )
 from screening_plugins.conjunctions._fitting._newton import fit_newton
 from screening_plugins.conjunctions._fitting._risk import Risk, Solution
-from screening_plugins.conjunctions._fitting._rows import Given, RowBlock, choose_loss
+from screening_plugins.conjunctions._fitting._rows import Given, choose_loss
 from screening_plugins.conjunctions._fitting._stepwise import fit_stepwise
 from screening_plugins.conjunctions._reasons import Reason, list_reasons
 from screening_plugins.conjunctions._rule import Condition, Term, rule_column
@@ -42,6 +42,8 @@ from screening_plugins.features._sql import SqlWriter
 from screening_plugins.losses._tilted import log_odds_factor
 from screening_plugins.trees._ensemble import Ensemble
 from screening_plugins.trees._traits import Traits
+
+_ADVERSE_WORDS = {"1", "y", "yes", "true", "high", "bad", "default"}
 
 
 @dataclass(eq=False, repr=False)
@@ -122,7 +124,8 @@ class RuleModel(ExportMixin, ConjunctionModel):
             held_out = held_out.only([term in solution.pilot_terms for term in terms])
         fitted = self._summarise(prepared, solution, held_out)
         fitted = replace(fitted, schema=schema, derived=derived, majorities=_majorities(prepared, terms))
-        self._traits = Traits.merge(prepared.problem.rows.gather(_observe, rule_thresholds(fitted.rules())))
+        cuts = rule_thresholds(fitted.rules())
+        self._traits = Traits.merge(prepared.problem.rows.gather(lambda one: Traits.observe(one.table, cuts)))
         return self._adopt(fitted)
 
     def _solve(self, prepared: Prepared) -> tuple[Prepared, Solution]:
@@ -251,7 +254,8 @@ class RuleModel(ExportMixin, ConjunctionModel):
         ----------
         X : frame, array or sparse matrix
         adverse : optional
-            The bad outcome: one of two classes, the second by default; or a regressor's "high" or "low".
+            The bad outcome: one of two classes, or a regressor's "high" or "low". By default it is the higher
+            one, or a label such as "yes" or "bad". Other words need it.
 
         Returns
         -------
@@ -265,23 +269,23 @@ class RuleModel(ExportMixin, ConjunctionModel):
         outcomes = ["low", "high"] if self._fitted.classes is None else self._fitted.classes.tolist()
         if len(outcomes) > 2:
             raise ValueError("Reasons and points need two classes. With more, see rules_fired and explain.")
-        if adverse is not None and adverse not in outcomes:
-            raise ValueError(f"adverse must be one of {outcomes}, not {adverse!r}.")
-        return 1 if adverse is None or adverse == outcomes[1] else -1
+        if adverse is None:  # The order of the alphabet does not say which word is the bad one.
+            plain = [one for one in outcomes if not isinstance(one, str) or one.lower() in _ADVERSE_WORDS]
+            adverse = plain[-1] if plain else None
+        if adverse not in outcomes:
+            raise ValueError(f"adverse must name the bad outcome, one of {outcomes}, not {adverse!r}.")
+        return 1 if adverse == outcomes[1] else -1
 
     def _to_json(self) -> dict[str, Any]:
         figures = {"radius": self.radius_, "gap": self.gap_, "n_passes": self.n_passes_}
         content = super()._to_json()
         content["parameters"]["features"] = None if self.features is None else "auto"  # files hold no code
-        if self.monotonic_cst is not None:  # JSON's keys are text, and a column's label need not be
-            content["parameters"]["monotonic_cst"] = self._directions_to_json()
+        # JSON's keys are text, and a column's label need not be.
+        if hasattr(given := self.monotonic_cst, "items") and all(isinstance(key, str) for key in dict(given)):
+            content["parameters"]["monotonic_cst"] = dict(given)
+        else:
+            content["parameters"]["monotonic_cst"] = list(read_directions(given, self._fitted.schema)) or None
         return content | figures | {"traits": self._traits.to_json()}
-
-    def _directions_to_json(self) -> Any:
-        given = self.monotonic_cst
-        if hasattr(given, "items") and all(isinstance(key, str) for key in dict(given)):
-            return dict(given)
-        return list(read_directions(given, self._fitted.schema)) or None
 
     @classmethod
     def _from_json(cls, content: dict[str, Any]) -> Self:
@@ -305,7 +309,3 @@ def _majorities(prepared: Prepared, terms: Sequence[Term]) -> tuple[tuple[Condit
     conditions = [one for term in terms for one in term if one.column in prepared.gates.complete_columns]
     n_rows, *counts = measure_figures(prepared.problem, [(), *zip(conditions)]).rows.tolist()
     return tuple((one, 2 * count > n_rows) for one, count in zip(conditions, counts, strict=True))
-
-
-def _observe(rows: RowBlock, thresholds: list[tuple[int, Any]]) -> Traits:
-    return Traits.observe(rows.table, thresholds)

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from scipy.special import ndtri_exp
 
-from screening_plugins._files import checked_value
 from screening_plugins.conjunctions._certificate import Certificate
 
 ALPHA = 0.05  # by default, the chance that pure noise gives any rule
@@ -75,17 +73,6 @@ class Stop:
     def __str__(self) -> str:
         return f"Stopped: {_REASONS[self.reason].format(degree=len(self.bars), alpha=self.alpha)}."
 
-    def _to_json(self) -> dict[str, Any]:
-        return vars(self) | {"certificates": [found._to_json() for found in self.certificates]}
-
-    @classmethod
-    def _from_json(cls, content: dict[str, Any]) -> Stop:
-        stop = cls(
-            content["reason"],
-            checked_value(content["alpha"], "alpha", float),
-            tuple(checked_value(bar, "a bar", float) for bar in checked_value(content["bars"], "bars", list)),
-            tuple(map(Certificate._from_json, checked_value(content["certificates"], "certificates", list))),
-        )
-        if stop.reason not in _REASONS or not 0 < stop.alpha < 1:
+    def __post_init__(self) -> None:
+        if self.reason not in _REASONS or not 0 < self.alpha < 1:
             raise ValueError("the stop's reason or alpha is not valid")
-        return stop

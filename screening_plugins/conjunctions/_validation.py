@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from screening_plugins._files import checked_value
 from screening_plugins.conjunctions._base import ReadArguments
 from screening_plugins.conjunctions._fitting._blocks import LocalBlock
 from screening_plugins.conjunctions._fitting._dependence import in_memory
@@ -73,13 +72,6 @@ class Validation:
     @property
     def _is_marginal(self) -> bool:
         return self.kept and self.loss_without - self.loss_with < _DECISIVE * (self.standard_error or 0)
-
-    @classmethod
-    def _from_json(cls, content: dict[str, Any]) -> Validation:
-        kinds = {"kept": bool, "metric": str, "loss_without": float, "loss_with": float}
-        if content.get("n_rules") is not None:
-            kinds |= {"n_rules": int, "standard_error": float, "alone": bool}
-        return cls(**{name: checked_value(content[name], name, kind) for name, kind in kinds.items()})
 
 
 class RuleChoice(NamedTuple):
@@ -175,22 +167,20 @@ class Validator:
         clear = [offer for offer, gain in gains.items() if gain.exceeds(n_errors) and gain.mean > needed]
         best = max(clear or gains, key=lambda one: gains[one].mean - n_errors * gains[one].standard_error)
         details = (best.n_rules, gains[best].standard_error, best.alone) if self._is_auto else ()
-        return Validation(
-            bool(clear), self._judge.metric, without, without - gains[best].mean, *details
-        ), best
+        found = Validation(bool(clear), self._judge.metric, without, without - gains[best].mean, *details)
+        return found, best
 
     def _folds(self) -> list[Fold]:
         """Positions among the rows of positive weight."""
         cv, given, data = self._cv, self._given, self._dataset
         if not isinstance(cv, Integral):
-            counted, labels = np.arange(given.table.n_rows)[given.counted], np.asarray(given.y).ravel()
+            counted, labels = given.counted_rows, np.asarray(given.y).ravel()
             splits = check_cv(cv).split(labels, labels, given.groups)
             masks = [(np.isin(counted, train), np.isin(counted, test)) for train, test in splits]
         elif self._is_auto or data.units.codes is not None:
             has_classes = self._data.problem.classes is not None
-            return draw_folds(data.units, data.y, data.weights, classes=has_classes, enough=math.inf)[
-                : int(cv)
-            ]
+            folds = draw_folds(data.units, data.y, data.weights, classes=has_classes, enough=math.inf)
+            return folds[: int(cv)]
         else:
             masks = list(sides(data.units, data.y, min(int(cv), len(data.y)), (), 0))
         return [Fold(np.flatnonzero(one), np.flatnonzero(other), 1.0, one.mean()) for one, other in masks]

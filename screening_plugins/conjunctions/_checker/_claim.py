@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
@@ -11,22 +12,20 @@ from screening_plugins.conjunctions._certificate import Certificate
 Spelling = tuple[int, ...]
 
 
+@dataclass
 class Claim:
     """What a certificate says about one output, in integer units. Only the Newton score has a penalty."""
 
-    def __init__(
-        self,
-        found: Certificate,
-        output: int,
-        gradients: np.ndarray,
-        hessians: np.ndarray,
-        penalty: int | None,
-        bound: Fraction,
-    ) -> None:
-        self.found, self.output, self.penalty, self.bound = found, output, penalty, bound
-        self.order = np.argsort(gradients / hessians)
-        self.gradients, self.hessians = gradients, hessians
-        self.total_gradient, self.total_hessian = int(gradients.sum()), int(hessians.sum())
+    found: Certificate
+    output: int
+    gradients: np.ndarray
+    hessians: np.ndarray
+    penalty: int | None
+    bound: Fraction
+
+    def __post_init__(self) -> None:
+        self.order = np.argsort(self.gradients / self.hessians)
+        self.total_gradient, self.total_hessian = int(self.gradients.sum()), int(self.hessians.sum())
 
     def score(self, gradient: float, hessian: float, degree: int) -> Fraction:
         """Exact, and signed."""
@@ -92,16 +91,12 @@ class Claim:
     ) -> bool:
         """`sums` has an axis for each list of spellings, and an entry is the conjunction of one from each."""
         gradients, hessians = sums[0], sums[-1]
-        return any(
-            self.is_broken_by(
-                [gate for axis, i in zip(axes, place, strict=True) for gate in axis[i]],
-                gradients[place],
-                hessians[place],
-            )
-            for place in zip(
-                *np.unravel_index(self.suspects(gradients, hessians, degree), gradients.shape), strict=True
-            )
-        )
+        suspects = np.unravel_index(self.suspects(gradients, hessians, degree), gradients.shape)
+        for place in zip(*suspects, strict=True):
+            gates = [gate for axis, index in zip(axes, place, strict=True) for gate in axis[index]]
+            if self.is_broken_by(gates, gradients[place], hessians[place]):
+                return True
+        return False
 
     @property
     def weights(self) -> list[np.ndarray]:

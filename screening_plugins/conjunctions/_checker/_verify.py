@@ -66,10 +66,8 @@ def check(
         largest = max(np.abs(gradients).sum(axis=1).max(), weights.sum(axis=1).max())
     unit, penalty = TWO**-found.gradient_shift, None
     if found.lam is not None:
-        unit, penalty = (
-            unit**2 * TWO**found.hessian_shift,
-            math.ceil(Fraction(found.lam) * TWO**found.hessian_shift),
-        )
+        unit = unit**2 * TWO**found.hessian_shift
+        penalty = math.ceil(Fraction(found.lam) * TWO**found.hessian_shift)
     if largest > MAX_SUM or (penalty or 0) > MAX_SUM:
         return False
     claims = [

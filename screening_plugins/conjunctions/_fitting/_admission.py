@@ -59,15 +59,11 @@ def admit(
     """Up to `limit` candidates whose evidence is over their bar. Each adds most to the rules before it."""
     terms = point.model.with_terms(list(bars)).terms
     gradient, gram = risk.gradient(point, terms), risk.curvature(point, terms)
-    covariance, inflation = (
-        covariances(risk, point, noise, terms),
-        _local_inflation(risk, point, noise, terms),
-    )
+    covariance = covariances(risk, point, noise, terms)
+    inflation = _local_inflation(risk, point, noise, terms)
     needed, signs = np.array([bars.get(term, math.inf) for term in terms]), risk.signs(terms)
-    least_pivots, least_variance = (
-        _NEGLIGIBLE * np.einsum("kii->ki", gram),
-        point.scale**2 * noise.least_variance,
-    )
+    least_pivots = _NEGLIGIBLE * np.einsum("kii->ki", gram)
+    least_variance = point.scale**2 * noise.least_variance
 
     def hold(position: int) -> None:
         """Take from every candidate's sums what this term explains."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.utils import _safe_indexing
 
 from screening_plugins._extras import require
 from screening_plugins.conjunctions._fitting._blocks import Blocks
-from screening_plugins.conjunctions._fitting._rows import PER_ROW, Given, in_sample
+from screening_plugins.conjunctions._fitting._rows import Given, in_sample
 from screening_plugins.conjunctions._search._distributed import DistributedSearcher
 from screening_plugins.data import _dask
 
@@ -40,9 +41,9 @@ class ClusterBlocks(Blocks):
 
 def split(given: Given) -> Blocks:
     """Blocks of `Given`, without the partitions that hold no row of positive weight."""
-    client, bundle = _dask.current_client(), _dask.Call(_given, given.categorical)
-    parts = _dask.row_partitions(given.X, _per_row(given))
-    futures = client.compute([require("dask").delayed(bundle, pure=False)(part) for part in parts])
+    client, kinds = _dask.current_client(), given.categorical
+    bundle = require("dask").delayed(lambda parts: replace(Given(*parts), categorical=kinds), pure=False)
+    futures = client.compute(list(map(bundle, _dask.row_partitions(given.X, given.per_row))))
     has_rows = ClusterBlocks(client, futures).gather(_has_rows)
     if not any(has_rows):
         raise ValueError("X has no rows, or sample_weight is zero in every row.")
@@ -51,35 +52,20 @@ def split(given: Given) -> Blocks:
 
 def sample(blocks: Blocks, n_rows: int) -> Given:
     """About `n_rows` of the rows of blocks of `Given`, in this process. One machine draws the same rows."""
-    counts = blocks.gather(_count_rows)
+    counts = blocks.gather(lambda given: len(given.counted_rows))
     firsts, rate = np.cumsum([0, *counts[:-1]]).tolist(), min(n_rows / sum(counts), 1.0)
-    parts = blocks.map(_sample_block, rate, each=firsts).fetch()
-    joined = (_dask.join([getattr(part, name) for part in parts]) for name in ("X", *PER_ROW))
-    return _given(list(joined), parts[0].categorical)
+    parts, categorical = zip(*blocks.map(_sample_block, rate, each=firsts).fetch(), strict=True)
+    return replace(Given(*map(_dask.join, zip(*parts, strict=True))), categorical=categorical[0])
 
 
-def _count_rows(given: Given) -> int:
-    return given.X.shape[0] if given.weights is None else int(np.count_nonzero(given.weights))
-
-
-def _sample_block(given: Given, rate: float, first: int) -> Given:
-    counted = np.arange(given.X.shape[0])[given.counted]
+def _sample_block(given: Given, rate: float, first: int) -> tuple[list[Any], Any]:
+    counted = given.counted_rows
     rows = counted[in_sample(first + np.arange(len(counted)), rate)]
-    values = (getattr(given, name) for name in ("X", *PER_ROW))
-    return _given(
-        [part if part is None else _safe_indexing(part, rows) for part in values], given.categorical
-    )
-
-
-def _per_row(given: Given) -> dict[str, Any]:
-    return {name: getattr(given, name) for name in PER_ROW}
-
-
-def _given(parts: list[Any], categorical: Any) -> Given:
-    return Given(**dict(zip(("X", *PER_ROW), parts, strict=True)), categorical=categorical)
+    parts = given.X, *given.per_row.values()
+    return [part if part is None else _safe_indexing(part, rows) for part in parts], given.categorical
 
 
 def _has_rows(given: Given) -> bool:
     n_rows, weights = given.X.shape[0], given.sample_weight
-    _dask.check_pairing(given.X, _per_row(given))
+    _dask.check_pairing(given.X, given.per_row)
     return n_rows > 0 and (weights is None or bool(np.any(np.asarray(weights) != 0)))

@@ -21,12 +21,6 @@ from screening_plugins.selection._defaults import TRAINER
 _NO_FOLD = np.empty(0, np.intp), np.empty(0, np.intp)
 
 
-def read_units(given: Given, rows: RowBlock) -> Units:
-    """Of the rows of positive weight, which are all in memory."""
-    units = Units.read(given.table.n_rows, given.groups, given.time)
-    return units.take(np.arange(given.table.n_rows)[given.counted]).with_repeats(rows.table, rows.y)
-
-
 def in_memory(blocks: Blocks, problem: Problem) -> tuple[Given, RowBlock, Units]:
     """For blocks of `Given`: all the rows if they are here, or else a sample from the cluster."""
     if isinstance(blocks, LocalBlock):
@@ -35,7 +29,8 @@ def in_memory(blocks: Blocks, problem: Problem) -> tuple[Given, RowBlock, Units]
         given = _dask.sample(blocks, TRAINER.large_table)
         rows = conform(given, problem.schema, problem.classes, problem.n_outputs, 0)
         rows = replace(rows, weights=rows.weights / problem.weight_unit)
-    return given, rows, read_units(given, rows)
+    units = Units.read(given.table.n_rows, given.groups, given.time).take(given.counted_rows)
+    return given, rows, units.with_repeats(rows.table, rows.y)
 
 
 def with_units(problem: Problem, rows: RowBlock, units: Units, objective: RiskObjective) -> Problem:
@@ -45,15 +40,10 @@ def with_units(problem: Problem, rows: RowBlock, units: Units, objective: RiskOb
     if isinstance(problem.rows, LocalBlock):
         folds = draw_folds(units, rows.y, rows.weights, classes=problem.classes is not None, enough=0)
         fold = (folds[0].train, folds[0].held_out) if folds else _NO_FOLD
-        return problem._replace(rows=problem.rows.map(_set_units, codes, fold))
+        return problem._replace(rows=problem.rows.map(lambda one: replace(one, units=codes, fold=fold)))
     # On a cluster a unit can span blocks, so every row counts for less, by as much as the sample shows.
     risk = Risk(LocalBlock(Block(replace(rows, units=codes), [], False)), len(codes), objective)
     correlation = measure_noise(risk, fit_constant(risk, Ridge(1.0))).correlation
     others = (units.size - 1) * problem.n_rows / len(codes)
-    return problem._replace(
-        rows=problem.rows.map(_set_units, None, _NO_FOLD), cluster_size=1 + correlation * others
-    )
-
-
-def _set_units(rows: RowBlock, units: np.ndarray | None, fold: tuple[np.ndarray, np.ndarray]) -> RowBlock:
-    return replace(rows, units=units, fold=fold)
+    unsplit = problem.rows.map(lambda one: replace(one, fold=_NO_FOLD))
+    return problem._replace(rows=unsplit, cluster_size=1 + correlation * others)

@@ -10,7 +10,7 @@ import numpy as np
 
 from screening_plugins.boosting._deriving import ExpressionLearner
 from screening_plugins.conjunctions._fitting._blocks import LocalBlock
-from screening_plugins.conjunctions._fitting._rows import Problem, RowBlock
+from screening_plugins.conjunctions._fitting._rows import Problem
 from screening_plugins.data import Schema, Table
 from screening_plugins.data._dataset import Dataset
 from screening_plugins.features._constraints import Constraints
@@ -46,18 +46,10 @@ def widened_schema(schema: Schema, derived: Sequence[Expression]) -> Schema:
 
 
 def widened(table: Table, derived: Sequence[Expression]) -> Table:
-    return (
-        replace(with_columns(table, derived), schema=widened_schema(table.schema, derived))
-        if derived
-        else table
-    )
+    schema = widened_schema(table.schema, derived)
+    return replace(with_columns(table, derived), schema=schema) if derived else table
 
 
 def with_derived(problem: Problem, derived: Sequence[Expression]) -> Problem:
-    return problem._replace(
-        rows=problem.rows.map(_widen, derived), schema=widened_schema(problem.schema, derived)
-    )
-
-
-def _widen(rows: RowBlock, derived: Sequence[Expression]) -> RowBlock:
-    return replace(rows, table=widened(rows.table, derived))
+    rows = problem.rows.map(lambda one: replace(one, table=widened(one.table, derived)))
+    return problem._replace(rows=rows, schema=widened_schema(problem.schema, derived))

@@ -36,7 +36,8 @@ def measure_figures(problem: Problem, terms: Sequence[Term], part: str = "all") 
     """Under the user's weights, without those of the classes. A count is given per unit of exposure."""
     n_classes = 0 if problem.classes is None else len(problem.classes)
     rows = problem.rows.map(_as_rates) if problem.has_log_link else problem.rows
-    steps = [exact_step(problem.n_rows * largest) for largest in np.max(rows.gather(_largest), axis=0)]
+    peaks = rows.gather(lambda one: [one.given_weights.max(), np.abs(one.given_weights * one.y).max()])
+    steps = [exact_step(problem.n_rows * largest) for largest in np.max(peaks, axis=0)]
     sums = rows.sum(_sum_terms, terms, part, n_classes, steps)
     with np.errstate(invalid="ignore"):
         return Figures(sums[:, 0].astype(np.int64), sums[:, 2:] / sums[:, 1:2])
@@ -47,10 +48,6 @@ def _as_rates(rows: RowBlock) -> RowBlock:
     return replace(rows, y=rows.y / exposures, given_weights=rows.given_weights * exposures)
 
 
-def _largest(rows: RowBlock) -> list[float]:
-    return [rows.given_weights.max(), np.abs(rows.given_weights * rows.y).max()]
-
-
 def _sum_terms(
     rows: RowBlock, terms: Sequence[Term], part: str, n_classes: int, steps: list[float]
 ) -> np.ndarray:
@@ -59,9 +56,8 @@ def _sum_terms(
     for term in terms:
         holds = rule_column(term, rows.table) & rows.parts[part]
         if n_classes:
-            totals = np.bincount(rows.y[holds].astype(np.intp), weights[holds], n_classes)[
-                int(n_classes == 2) :
-            ]
+            totals = np.bincount(rows.y[holds].astype(np.intp), weights[holds], n_classes)
+            totals = totals[1:] if n_classes == 2 else totals
         else:
             totals = amounts[holds].sum(keepdims=True)
         sums.append([np.count_nonzero(holds), weights[holds].sum(), *totals])

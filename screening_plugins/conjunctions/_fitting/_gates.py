@@ -107,11 +107,10 @@ def choose_gates(problem: Problem, max_bins: int | None, negations: bool | str) 
     by_block = problem.rows.gather(_count, columns, proposed)
     censuses = [_merge_censuses(parts) for parts in zip(*by_block, strict=True)]
 
-    zeros = sum(census.zeros for census in censuses)
-    mostly_zero = (
-        schema.n_columns > _WIDE_COLUMNS and zeros >= (1 - _SPARSE_SHARE) * n_rows * schema.n_columns
-    )
-    sparse = (mostly_zero or any(problem.rows.gather(_is_sparse))) if negations == "auto" else not negations
+    share_of_zeros = sum(census.zeros for census in censuses) / (n_rows * schema.n_columns)
+    mostly_zero = schema.n_columns > _WIDE_COLUMNS and share_of_zeros >= 1 - _SPARSE_SHARE
+    is_sparse = mostly_zero or any(problem.rows.gather(lambda one: one.table.sparse is not None))
+    sparse = is_sparse if negations == "auto" else not negations
     n_bins = max_bins or _affordable_bins(schema.n_columns)
 
     conditions, two_valued, numeric = [], set(), {}
@@ -136,10 +135,6 @@ def choose_gates(problem: Problem, max_bins: int | None, negations: bool | str) 
 def _affordable_bins(n_columns: int) -> int:
     """A query's cost is cubic in both columns and bins."""
     return 32 if n_columns <= 12 else 16 if n_columns <= 30 else 8 if n_columns <= 64 else 4
-
-
-def _is_sparse(rows: RowBlock) -> bool:
-    return rows.table.sparse is not None
 
 
 def _stored_columns(rows: RowBlock) -> np.ndarray:
@@ -193,9 +188,8 @@ def _count(rows: RowBlock, columns: list[int], proposed: list[np.ndarray]) -> li
         if unstored:
             following = np.where(values < 0, np.minimum(following, 0), following)
         zeros = 0 if is_categorical else unstored + int((ordered == 0).sum())
-        censuses.append(
-            _Census(at_most + unstored * (values >= 0), following, len(ordered) + unstored, zeros)
-        )
+        at_most += unstored * (values >= 0)
+        censuses.append(_Census(at_most, following, len(ordered) + unstored, zeros))
     return censuses
 
 

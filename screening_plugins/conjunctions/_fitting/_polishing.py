@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from screening_plugins.conjunctions._fitting._gates import GateSet
 from screening_plugins.conjunctions._fitting._risk import Point, Risk
 from screening_plugins.conjunctions._fitting._sums import Block, Probe, exact_step, on_grid
 from screening_plugins.conjunctions._fitting._thresholds import fine_thresholds, round_thresholds
-from screening_plugins.conjunctions._rule import Condition, Term, level_condition, make_condition
+from screening_plugins.conjunctions._rule import Condition, Term, level_condition
 from screening_plugins.losses._tilted import tilt
 
 # Prices, like gains, are in units of the noise's score.
@@ -89,10 +90,7 @@ class Polisher:
         own_digits = round_thresholds(own, np.nextafter(own, np.inf), time)[1][0]
         best = int(merits.argmax())
         gain = merits[best] - benefits[holds].sum() + self._digit_price * own_digits
-        yield (
-            gain,
-            make_condition(self._schema, condition.column, condition.operator, float(thresholds[best])),
-        )
+        yield gain, replace(condition, value=float(thresholds[best]))
 
     def _level_changes(
         self, condition: Condition, benefits: np.ndarray, holds: np.ndarray

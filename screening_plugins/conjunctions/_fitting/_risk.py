@@ -62,19 +62,17 @@ class Risk:
         self, blocks: Blocks, n_rows: int, objective: RiskObjective, cluster_size: float = 1.0
     ) -> None:
         self.blocks, self.n_rows, self.cluster_size = blocks, n_rows, cluster_size
-        self.largest_weight = max(blocks.gather(Block.largest_weight))
-        self._aim(objective)
-        self.row_weight = self.weight / n_rows
-        self._curvature: tuple[Any, np.ndarray] | None = None  # the latest, which is often asked for again
-
-    def _aim(self, objective: RiskObjective) -> None:
+        self.largest_weight = float(max(blocks.gather(lambda block: block.rows.weights.max())))
         self.objective = objective
         self.weight = float(self.weight_sums([()])[0])
+        self.row_weight = self.weight / n_rows
+        self._curvature: tuple[Any, np.ndarray] | None = None  # the latest, which is often asked for again
 
     def changed(self, **changes: Any) -> Risk:
         """The same rows under an objective with other fields."""
         other = copy(self)
-        other._aim(self.objective._replace(**changes))
+        other.objective = self.objective._replace(**changes)
+        other.weight = float(other.weight_sums([()])[0])
         return other
 
     def signs(self, terms: Sequence[Term]) -> np.ndarray:

@@ -60,6 +60,14 @@ class Given:
     def counted(self) -> np.ndarray | slice:
         return slice(None) if self.weights is None or self.weights.all() else self.weights > 0
 
+    @property
+    def counted_rows(self) -> np.ndarray:
+        return np.arange(count_rows(self.X))[self.counted]
+
+    @property
+    def per_row(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in PER_ROW}
+
     def __sizeof__(self) -> int:
         # Dask moves whatever looks small.
         return 8 * self.X.shape[0] * (self.X.shape[1] + 2)
@@ -189,16 +197,16 @@ def read_problem(
     firsts = np.cumsum([0, *(part.n_rows for part in parts)]).tolist()
     rows = given.map(conform, schema, classes, n_outputs, each=firsts[:-1])
     if classes is not None and class_weight is not None:
-        totals = rows.sum(_class_totals, len(classes))
-        weighted = weigh_classes(class_weight, classes, np.arange(len(classes)), totals)
-        rows = rows.map(_weigh_classes, weighted / totals)
-    weight_unit = weight_unit or max(rows.gather(_largest_weight))
-    return Problem(rows.map(_scale_weights, weight_unit), firsts[-1], schema, classes, n_outputs, weight_unit)
+        totals = rows.sum(lambda one: np.bincount(one.y.astype(np.intp), one.weights, len(classes)))
+        factors = weigh_classes(class_weight, classes, np.arange(len(classes)), totals) / totals
+        rows = rows.map(lambda one: replace(one, weights=one.weights * factors[one.y.astype(np.intp)]))
+    unit = weight_unit or float(max(rows.gather(lambda one: one.weights.max())))
+    rows = rows.map(lambda one: replace(one, weights=one.weights / unit))
+    return Problem(rows, firsts[-1], schema, classes, n_outputs, unit)
 
 
 def _describe(given: Given, task: str) -> _Description:
     table = given.table
-    n_rows = table.n_rows if given.weights is None else int(np.count_nonzero(given.weights))
     margins_shape = np.shape(given.base_margin)
     n_margins = margins_shape[1] if len(margins_shape) == 2 else None
     labels = counts = None
@@ -206,7 +214,7 @@ def _describe(given: Given, task: str) -> _Description:
         distinct, codes = distinct_labels(given.y, table.n_rows)
         present, counts = np.unique(codes[given.counted], return_counts=True)
         labels = distinct[present]
-    return _Description(table.schema, n_rows, labels, counts, n_margins)
+    return _Description(table.schema, len(given.counted_rows), labels, counts, n_margins)
 
 
 def _are_amounts(y: Any, task: str) -> bool:
@@ -265,29 +273,3 @@ def conform(given: Given, schema: Schema, classes: np.ndarray | None, n_outputs:
         table, weights = table.take(counted), weights[counted]
         offsets = None if offsets is None else offsets[:, counted]
     return RowBlock(table, y, weights, weights, offsets, first)
-
-
-def _class_totals(rows: RowBlock, n_classes: int) -> np.ndarray:
-    return np.bincount(rows.y.astype(np.intp), rows.weights, n_classes)
-
-
-def _weigh_classes(rows: RowBlock, factors: np.ndarray) -> RowBlock:
-    return replace(rows, weights=rows.weights * factors[rows.y.astype(np.intp)])
-
-
-def _largest_weight(rows: RowBlock) -> float:
-    return float(rows.weights.max())
-
-
-def _scale_weights(rows: RowBlock, unit: float) -> RowBlock:
-    return replace(rows, weights=rows.weights / unit)
-
-
-def check_targets(problem: Problem, loss: Loss) -> None:
-    """Amounts suit a loss if the least and the largest do."""
-    if problem.classes is None:
-        loss.check_training_targets(np.concatenate(problem.rows.gather(_target_range)))
-
-
-def _target_range(rows: RowBlock) -> np.ndarray:
-    return np.array([rows.y.min(), rows.y.max()])

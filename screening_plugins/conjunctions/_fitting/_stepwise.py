@@ -38,14 +38,14 @@ def fit_stepwise(
     risk: Risk, oracle: Oracle, max_rules: int, rules_per_pass: int, l2: float | None, alpha: float
 ) -> Solution:
     selection = _Stepwise(risk, oracle, max_rules, rules_per_pass, l2, alpha)
-    with tqdm(total=max_rules, unit="rule", disable=None, leave=False, delay=1) as progress:
+    with selection.progress:
         pilot = risk.changed(part="pilot")
         if 0 < pilot.weight < risk.weight:
-            selection.grow(pilot, progress)
+            selection.grow(pilot)
             selection.pilot_terms = frozenset(selection.point.model.terms)
-        stop = selection.grow(risk, progress)
+        stop = selection.grow(risk)
         while stop is None:
-            stop = selection.close(progress)
+            stop = selection.close()
     return Solution(selection.point.model, selection.passes, selection.pilot_terms, stop)
 
 
@@ -64,11 +64,8 @@ def stands_out(risk: Risk, oracle: Oracle, alpha: float) -> bool:
 def confirms_stop(risk: Risk, model: Model, stop: Stop, n_gates: int, degree: int) -> bool:
     """Whether the bars are right, and the independent checker accepts the bounds for fresh residuals."""
     bars = degree_bars(stop.alpha, n_gates, len(model.coefficients), min(degree, n_gates))
-    if (
-        len(bars) != len(stop.bars)
-        or not np.allclose(bars, stop.bars)
-        or (point := risk.try_at(model)) is None
-    ):
+    point = risk.try_at(model)
+    if point is None or len(bars) != len(stop.bars) or not np.allclose(bars, stop.bars):
         return False
     (block,), noise = risk.blocks.fetch(), measure_noise(risk, point)
     residuals = standardising_residuals(block, point.probe, noise)
@@ -92,18 +89,25 @@ class _Stepwise:
         self.pilot_terms: frozenset[Term] = frozenset()
         self.tried: set[Term] = set()  # no term is admitted twice, so selection cannot go in circles
         self.n_full_passes = 0
+        self.progress = tqdm(total=max_rules, unit="rule", disable=None, leave=False, delay=1)
 
     @property
     def is_full(self) -> bool:
         return len(self.point.model.terms) > self.max_rules
 
-    def grow(self, risk: Risk, progress: tqdm) -> Stop | None:
+    def grow(self, risk: Risk) -> Stop | None:
         """Select on the rows of `risk` until a pass admits nothing. None if there is room for more."""
         self.risk, self.tried = risk, set()
         self._settle(self.point.model)
-        while self.max_rules and self.bars and self._may_go_on() and self._admit(self._search()):
-            progress.update(len(self.point.model.terms) - 1 - progress.n)
+        self._search_on()
         self._tidy(self.point.model.terms[1:])
+        return self._finish()
+
+    def _search_on(self) -> None:
+        while self.max_rules and self.bars and self._may_go_on() and self._admit(self._search()):
+            self.progress.update(len(self.point.model.terms) - 1 - self.progress.n)
+
+    def _finish(self) -> Stop | None:
         self.point = refit(self.risk, self.point, self.ridge, FINE)
         return Stop("max_rules", self.alpha, self.bars) if self.is_full else None
 
@@ -113,25 +117,17 @@ class _Stepwise:
         has_room = not self.is_full or self.n_full_passes <= _PASSES_WHEN_FULL
         return has_room and len(self.tried) < 4 * self.max_rules + 4 * self.rules_per_pass
 
-    def close(self, progress: tqdm) -> Stop | None:
+    def close(self) -> Stop | None:
         """Bound the standardised score at each degree. None if that turned up another rule."""
         self.noise = measure_noise(self.risk, self.point)
         residuals = self.risk.blocks.map(standardising_residuals, self.point.probe, self.noise)
-        certificates: list[Certificate] = []
+        certificates, lam = list[Certificate](), self.noise.least_variance
         for degree, bar in enumerate(self.bars, 1):
-            found, pool = self.oracle.search(
-                residuals, degree, lam=self.noise.least_variance, pool_size=_POOL_SIZE
-            )
+            found, pool = self.oracle.search(residuals, degree, lam=lam, pool_size=_POOL_SIZE)
             certificates.append(found)
-            if (
-                found.score > bar
-                and self._may_go_on()
-                and self._admit(list(map(self.oracle.gates.spell, pool)))
-            ):
-                while self._may_go_on() and self._admit(self._search()):
-                    progress.update(len(self.point.model.terms) - 1 - progress.n)
-                self.point = refit(self.risk, self.point, self.ridge, FINE)
-                return Stop("max_rules", self.alpha, self.bars) if self.is_full else None
+            if found.score > bar and self._may_go_on() and self._admit([*map(self.oracle.gates.spell, pool)]):
+                self._search_on()
+                return self._finish()
             if found.upper_bound + found.allowance > bar:
                 reason = "rejected" if found.optimal or found.score > bar else "budget"
                 return Stop(reason, self.alpha, self.bars, tuple(certificates))

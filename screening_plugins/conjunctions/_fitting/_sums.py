@@ -86,9 +86,6 @@ class Block:
     def __sizeof__(self) -> int:
         return self.rows.__sizeof__()
 
-    def largest_weight(self) -> float:
-        return float(self.rows.weights.max())
-
     def weight_sums(self, terms: Sequence[Term], part: str, step: float) -> np.ndarray:
         return self.sum_over(terms, on_grid(self.rows.weights_in(part), step)[None])[0]
 
@@ -202,10 +199,8 @@ class Block:
         return self.remembered("bits", tuple(terms), lambda: np.array(list(map(self._term_bits, terms))))
 
     def _term_bits(self, term: Term) -> np.ndarray:
-        bits, known = (
-            self.remembered("all", None, lambda: np.packbits(np.ones(len(self.y), bool))),
-            self._condition_bits,
-        )
+        bits = self.remembered("all", None, lambda: np.packbits(np.ones(len(self.y), bool)))
+        known = self._condition_bits
         for condition in term:
             own = known.get(condition)
             if own is None:

@@ -36,44 +36,17 @@ class _Block(NamedTuple):
     first_row: int
 
 
-def _count_rows(gates: Any) -> int:
-    if not isinstance(gates, CodedGates):
-        raise ValueError("The search on Dask takes ordinary columns, not sparse blocks.")
-    return gates.n_rows
+def _reduce_blocks(function: Callable[[_Block], Any], combine: Callable[..., Any], *lists: list[Any]) -> Any:
+    parts = zip(*lists, strict=True)
+    blocks = (_Block(gates, *read_residuals(gates.n_rows, *pair), first) for gates, pair, first in parts)
+    return functools.reduce(combine, map(function, blocks))
 
 
-def _without_rows(gates: CodedGates) -> CodedGates:
-    return CodedGates(gates.codes[:, :0], gates.members)
-
-
-def _read_blocks(gates: list[CodedGates], residuals: list[Any], first_rows: list[int]) -> Iterator[_Block]:
-    for block, (gradients, hessians), first_row in zip(gates, residuals, first_rows, strict=True):
-        yield _Block(block, *read_residuals(block.n_rows, gradients, hessians), first_row)
-
-
-def _reduce_blocks(function: Callable[[_Block], Any], combine: Callable[..., Any], *blocks: Any) -> Any:
-    return functools.reduce(combine, map(function, _read_blocks(*blocks)))
-
-
-class _Survey(NamedTuple):
-    peaks: np.ndarray
-    hash_sums: np.ndarray
-    has_hessians: bool
-
-    def merge(self, other: "_Survey") -> "_Survey":
-        if (self.hash_sums.shape, self.has_hessians) != (other.hash_sums.shape, other.has_hessians):
-            raise ValueError("The blocks' residuals differ in their outputs, or in having hessians.")
-        return _Survey(
-            np.maximum(self.peaks, other.peaks), self.hash_sums + other.hash_sums, self.has_hessians
-        )
-
-
-def _survey(members: list[np.ndarray], block: _Block) -> _Survey:
+def _survey(block: _Block) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The peaks, the block's share of the hash, and whether there are hessians."""
     gates, gradients, hessians, first_row = block
-    if len(members) != len(gates.members) or not all(map(np.array_equal, members, gates.members)):
-        raise ValueError("Every block must have the same gates.")
     sums = sum_rows(fingerprint_rows(gates, first_row), gradients, hessians)
-    return _Survey(find_peaks(gradients, hessians), sums, hessians is not None)
+    return find_peaks(gradients, hessians), sums, hessians is not None
 
 
 @dataclass(frozen=True)
@@ -93,10 +66,8 @@ class _Summer:
         return buckets.sum_by_code(output, pairs, self.packing.apply(block.gates.codes), self.n_codes)
 
     def histograms(self, tuples: np.ndarray, cell_starts: np.ndarray, block: _Block) -> np.ndarray:
-        pairs, codes = (
-            self.encoding.encode(block.gradients, block.hessians),
-            self.packing.apply(block.gates.codes),
-        )
+        pairs = self.encoding.encode(block.gradients, block.hessians)
+        codes = self.packing.apply(block.gates.codes)
         return native.sum_histograms(pairs, codes, self.n_codes, tuples, cell_starts)
 
 
@@ -133,41 +104,29 @@ class DistributedSearcher:
     @explaining_lost_blocks()
     def __init__(self, client: Any, blocks: Sequence[Any], degree: int, n_jobs: int | None = None) -> None:
         self._client, self._blocks, self._n_threads = client, list(blocks), count_threads(n_jobs)
-        counts = gather(client, client.map(_count_rows, self._blocks))
+        emptied = client.map(
+            lambda one: (one.n_rows, CodedGates(one.codes[:, :0], one.members)), self._blocks
+        )
+        counts, (self._gates, *_) = zip(*gather(client, emptied), strict=True)
         self._first_rows, self.n_rows = np.cumsum([0, *counts]).tolist(), sum(counts)
-        if not self.n_rows:
-            raise ValueError("gates has no rows.")
-        (self._gates,) = gather(client, [client.submit(_without_rows, self._blocks[0])])
         self.degree = read_degree(degree, self._gates.n_gates)
         self._packing = Packing(describe_columns(self._gates), self.n_rows, self.degree)
         self._planner = Planner(self._packing.columns, self.n_rows, self.degree)
 
     @explaining_lost_blocks()
-    def search(
-        self,
-        residuals: Sequence[Any],
-        lam: float = 1.0,
-        budget: float | None = None,
-        pool_size: int = 1,
-        gradient_error: Any = 0,
-    ) -> tuple[Certificate, list[tuple[int, ...]]]:
+    def search(self, residuals: Sequence[Any], **options: Any) -> tuple[Certificate, list[tuple[int, ...]]]:
         """`residuals` holds a future of (gradients, hessians or None) for each block."""
-        request = Request(lam, budget, pool_size, gradient_error)
-        if len(residuals) != len(self._blocks):
-            raise ValueError(
-                f"There are {len(self._blocks)} blocks of gates but {len(residuals)} of residuals."
-            )
-        reduce = functools.partial(self._reduce, residuals)
-        survey = reduce(functools.partial(_survey, self._gates.members), _Survey.merge)
-        encoding = request.encoding(self.n_rows, survey.peaks, survey.has_hessians)
+        request, reduce = Request(**options), functools.partial(self._reduce, residuals)
+        peaks, sums, has_hessians = reduce(_survey, lambda a, b: (np.maximum(a[0], b[0]), a[1] + b[1], a[2]))
+        encoding = request.encoding(self.n_rows, peaks, has_hessians)
         summer = _Summer(encoding, self._packing, self._planner.n_codes)
         totals = reduce(summer.totals)
         with thread_pool(self._n_threads) as pool:
             no_rows = np.empty((len(totals), 0, 2), np.int64)
-            query = native.Query(pool, no_rows, totals, encoding.penalty, pool_size)
+            query = native.Query(pool, no_rows, totals, encoding.penalty, request.pool_size)
             search = HistogramSearch(self._planner, _RemoteRows(summer, reduce), query, encoding)
             outcome = search.run(request.work_allowed(self.n_rows, len(totals)))
-        data_hash = finish_hash(self.n_rows, self._gates.n_gates, survey.hash_sums)
+        data_hash = finish_hash(self.n_rows, self._gates.n_gates, sums)
         return request.answer(query, encoding, outcome, self.degree, "histogram", data_hash)
 
     def _share_blocks(self) -> Iterator[tuple[str | None, list[int]]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 # Absolute values add up to at most 2^52: every sum is exact as a double, and fits int64 times any degree.
 SUM_BITS = 52
+_TWO = Fraction(2)
 
 
 def find_peaks(gradients: np.ndarray, hessians: np.ndarray | None) -> np.ndarray:
@@ -19,10 +20,6 @@ def find_peaks(gradients: np.ndarray, hessians: np.ndarray | None) -> np.ndarray
 def sum_pairs(pairs: np.ndarray) -> np.ndarray:
     """The totals, (n_outputs, 2), of encoded residuals. A side at a time is several times faster."""
     return np.stack([pairs[..., 0].sum(axis=1), pairs[..., 1].sum(axis=1)], axis=1)
-
-
-def _power_of_two(exponent: int) -> Fraction:
-    return Fraction(1 << exponent) if exponent >= 0 else Fraction(1, 1 << -exponent)
 
 
 @dataclass(frozen=True)
@@ -50,13 +47,10 @@ class Encoding:
         return 0 if self.lam is None else max(math.ceil(math.ldexp(self.lam, self.hessian_shift)), 1)
 
     @property
-    def unit_shift(self) -> int:
-        return -self.gradient_shift if self.lam is None else self.hessian_shift - 2 * self.gradient_shift
-
-    @property
     def unit(self) -> Fraction:
         """What an integer score of 1 is worth in the residuals' units."""
-        return _power_of_two(self.unit_shift)
+        shift = -self.gradient_shift if self.lam is None else self.hessian_shift - 2 * self.gradient_shift
+        return _TWO**shift
 
     def encode(self, gradients: np.ndarray, hessians: np.ndarray | None) -> np.ndarray:
         """Pairs shaped (n_outputs, n_rows, 2). With no hessian, the second is max(gradient, 0)."""
@@ -80,11 +74,11 @@ class Encoding:
 
     def allowance(self, upper_bound: Fraction, totals: np.ndarray, gradient_error: Fraction) -> Fraction:
         """Twice the most that any integer score up to `upper_bound` can differ from the unrounded score."""
-        error = Fraction(self.n_rows, 2) + gradient_error * _power_of_two(self.gradient_shift)
+        error = Fraction(self.n_rows, 2) + gradient_error * _TWO**self.gradient_shift
         if self.lam is None:
             return 2 * error
         # Each hessian is off by at most 1, which moves the mean that is subtracted, and the denominator.
         error += self.n_rows * max(Fraction(abs(gradient), hessian) for gradient, hessian in totals.tolist())
-        stretch = 1 + (self.n_rows + 1) / (Fraction(self.lam) * _power_of_two(self.hessian_shift))
+        stretch = 1 + (self.n_rows + 1) / (Fraction(self.lam) * _TWO**self.hessian_shift)
         steepest = math.isqrt(math.ceil(upper_bound / self.penalty)) + 1
         return 2 * ((upper_bound + 2 * error * steepest + error**2 / self.penalty) * stretch - upper_bound)

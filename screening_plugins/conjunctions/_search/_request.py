@@ -27,18 +27,16 @@ def read_degree(degree: Any, n_gates: int) -> int:
 
 @dataclass(frozen=True)
 class Request:
-    lam: float
-    budget: float | None
-    pool_size: int
-    gradient_error: Any
+    lam: float = 1.0
+    budget: float | None = None
+    pool_size: int = 1  # the most candidates that are returned, from the winner down
+    gradient_error: Any = 0
 
     def __post_init__(self) -> None:
         if not (isinstance(self.lam, Real) and 0 < self.lam < math.inf):
             raise ValueError(f"lam must be positive and finite, not {self.lam!r}.")
         if self.budget is not None and not (isinstance(self.budget, Real) and self.budget >= 0):
             raise ValueError(f"budget must be None or a number, 0 or more, not {self.budget!r}.")
-        if self.pool_size < 1:
-            raise ValueError(f"pool_size must be at least 1, not {self.pool_size!r}.")
         error: Any = self.gradient_error
         if not (isinstance(error, Real) and 0 <= float(error) < math.inf):
             raise ValueError(f"gradient_error must be finite and 0 or more, not {error!r}.")
@@ -59,13 +57,8 @@ class Request:
         conjunction, output, gradient, hessian = ranked[0]
         signed = encoding.signed_score(gradient, hessian, len(conjunction), query.totals[output])
         upper_bound = max(abs(signed), outcome.open_bound or Fraction(0))
-        given = self.gradient_error
-        error = (
-            Fraction(int(given.numerator), int(given.denominator))
-            if isinstance(given, Rational)
-            else Fraction(float(given))
-        )
-        unit = encoding.unit
+        given, unit = self.gradient_error, encoding.unit
+        error = Fraction(str(given) if isinstance(given, Rational) else float(given))
         certificate = Certificate(
             conjunction=conjunction,
             score=abs(signed) * unit,

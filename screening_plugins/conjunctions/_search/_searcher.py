@@ -91,25 +91,16 @@ class Searcher:
         self._fingerprints = fingerprint_rows(self.gates)
 
     def search(
-        self,
-        gradients: np.ndarray,
-        hessians: np.ndarray | None = None,
-        lam: float = 1.0,
-        budget: float | None = None,
-        pool_size: int = 1,
-        gradient_error: Any = 0,
+        self, gradients: np.ndarray, hessians: np.ndarray | None = None, **options: Any
     ) -> tuple[Certificate, list[tuple[int, ...]]]:
-        """The certificate, and up to `pool_size` good candidates from the winner down.
-
-        Gradients and hessians are (n_outputs, n_rows), already multiplied by any weights.
-        """
-        request, n_rows = Request(lam, budget, pool_size, gradient_error), self.gates.n_rows
+        """The residuals are (n_outputs, n_rows), already weighted. The options are those of `Request`."""
+        request, n_rows = Request(**options), self.gates.n_rows
         gradients, hessians = read_residuals(n_rows, gradients, hessians)
         data_hash = finish_hash(n_rows, self.gates.n_gates, sum_rows(self._fingerprints, gradients, hessians))
         encoding = request.encoding(n_rows, find_peaks(gradients, hessians), hessians is not None)
         residuals = encoding.encode(gradients, hessians)
         with thread_pool(self._n_threads) as pool:
-            query = Query(pool, residuals, sum_pairs(residuals), encoding.penalty, pool_size)
+            query = Query(pool, residuals, sum_pairs(residuals), encoding.penalty, request.pool_size)
             outcome = self.engine.run(query, encoding, request.work_allowed(n_rows, len(gradients)))
         return request.answer(query, encoding, outcome, self.degree, self.method, data_hash)
 
@@ -167,10 +158,8 @@ def best_conjunction(
     ((0, 1), Fraction(2, 1), True)
     """
     gates, gradients = read_gates(gates), read_columns(residuals, "residuals")
-    checked = read_residuals(
-        gates.n_rows, gradients, None if hessians is None else read_columns(hessians, "hessians")
-    )
+    hessians = None if hessians is None else read_columns(hessians, "hessians")
     if budget is None:
         budget = _LONE_QUERY_BUDGETS * default_budget(gates.n_rows, len(gradients))
     searcher = Searcher(gates, degree, method, n_jobs, repeated=False)
-    return searcher.search(*checked, lam, budget, gradient_error=gradient_error)[0]
+    return searcher.search(gradients, hessians, lam=lam, budget=budget, gradient_error=gradient_error)[0]

@@ -122,11 +122,8 @@ class PrefixEngine:
             np.concatenate([order[self._matrix[order].tocsc().indices], order], out=rows)
         return lists
 
-    def search(self, query: native.Query, budget: int) -> native.PrefixReport:
-        rows = self._sort_rows(query.residuals) if query.penalty else self._gate_rows
-        return native.search_prefixes(query, self._active, self._gate_starts, rows, self._degree, budget)
-
     def run(self, query: native.Query, encoding: Encoding, budget: int) -> Outcome:
-        report = self.search(query, budget)
+        rows = self._sort_rows(query.residuals) if query.penalty else self._gate_rows
+        report = native.search_prefixes(query, self._active, self._gate_starts, rows, self._degree, budget)
         bound = Fraction(report.bound) if query.penalty else Fraction(report.mass, report.cost)
         return Outcome(None if report.settled else bound, report.work)
