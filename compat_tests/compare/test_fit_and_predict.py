@@ -254,6 +254,12 @@ def test_a_file_chooses_no_code_and_is_checked(edit):
         sp.load("model.json")
 
 
+def test_a_time_limit_that_a_fit_cannot_keep_is_refused(capsys):
+    ROWS.assign(y=SIGNAL).to_csv("train.csv", index=False)
+    assert run("fit", "train.csv", "--target", "y", "--save", "m.json", "--only", "rule", "--minutes", 1) == 2
+    assert "--minutes only for the trainer" in capsys.readouterr().err
+
+
 def test_long_identifiers_in_parquet_keep_their_digits():
     fitted(SIGNAL)
     keys = {"a": pa.array([2**63 + 1, None], pa.uint64()), "b": pa.array([Decimal(10**20 + 1), None])}

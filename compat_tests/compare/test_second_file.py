@@ -1,6 +1,7 @@
 """A second table is read as the first was, or refused by name."""
 
 import re
+import warnings
 from zipfile import ZipFile
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 
 from compat_tests.compare._files import saved
 from screening_plugins import ScreeningRegressor
-from screening_plugins.compare import load_sample, load_table
+from screening_plugins.compare import _second_table, load_sample, load_table
 from screening_plugins.data.files import _grid, _reader
 from screening_plugins.estimators._saved_host import count_days
 
@@ -259,12 +260,47 @@ def test_dates_meet_a_model_that_was_fitted_on_serial_numbers(read, second):
     np.testing.assert_array_equal(second(saved(CLEAN), sample)["day"], SERIALS)
 
 
-def test_the_first_files_encoding_is_the_default_and_never_garbles_the_second(read, second, tmp_path):
+def test_the_first_files_encoding_never_garbles_the_second(read, second, tmp_path):
     content = saved(WRITTEN.assign(y=[0, 1] * 30))
     sample = read(content.encode("cp1252"), encoding="cp1252").sample
-    assert_same(sample.read(tmp_path / "table.csv"))
-    with pytest.raises(ValueError, match="--encoding utf-8"):
-        second(content, sample)
+    assert_same(second(content, sample))
+    with pytest.raises(ValueError, match="--encoding cp1252"):
+        sample.read(tmp_path / "table.csv")
+    assert_same(sample.read(tmp_path / "table.csv", encoding="cp1252"))
+
+
+def test_a_marker_of_gaps_may_have_a_decimal_comma_or_an_equals_sign(read, second):
+    table = pd.DataFrame({"a=b": ["-99,9", "1,5", "<=0", "7"] * 15, "y": [0, 1] * 30})
+    sample = read(table, missing=["-99,9", "<=0", "A=B=7"]).sample
+    assert second("a=b\n-99.9\n<=0\n7\n2.5\n", sample)["a=b"].isna().tolist() == [True, True, True, False]
+    with pytest.raises(ValueError, match="Did you mean 'visits'"):
+        second(saved(WRITTEN), missing="vists=-1")
+
+
+LABELLED = WRITTEN.assign(y=["a", "b", "c"] * 20)
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [
+        ("town", CLEAN["town"].str.upper()),
+        ("share", CLEAN["share"] / 100),
+        ("day", SERIALS),
+        ("y", ["a", "c"] * 30),
+    ],
+)
+def test_load_table_names_what_it_read_otherwise_than_in_an_earlier_file(
+    column, values, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(_second_table, "_FIRST_READINGS", {})
+    tables = {"first": LABELLED, "part": LABELLED[20:], "other": LABELLED.assign(**{column: values})}
+    for name, table in tables.items():
+        table.to_csv(tmp_path / name, index=False)
+    with warnings.catch_warnings(action="error"):
+        load_table(tmp_path / "first", "y")
+        load_table(tmp_path / "part", "y")
+    with pytest.warns(UserWarning, match=f"read otherwise in '{column}'.*like=load_sample"):
+        load_table(tmp_path / "other", "y")
 
 
 def test_load_table_reads_a_second_file_like_the_first(first, tmp_path):

@@ -1,7 +1,6 @@
 """The `screening-plugins` command."""
 
 import sys
-import warnings
 from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -84,12 +83,12 @@ def load_table(
         Floats, or for classification the position of each label among the sorted labels.
     """
     _require_extra()
-    from ._problem import read_again, read_problem
+    from ._problem import read_problem
+    from ._second_table import read_again, warn_of_other_readings
     from ._source import Source
 
     if like is not None:
         return read_again(like._reader, path, target, options)
     problem = read_problem(Source(None if path is None else str(path), target, **options))
-    for note in (note for note in problem.notes if "letter cases" in note):
-        warnings.warn(f"{note} Another file may differ: read it with like=load_sample(...).", stacklevel=2)
+    warn_of_other_readings(problem)
     return problem.sample.X, problem.sample.y

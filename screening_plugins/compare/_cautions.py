@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from screening_plugins.data.files._cells import FEW_VALUES
-from screening_plugins.data.files._errors import listed
+from screening_plugins.data.files._cells import FEW_VALUES, as_feature
+from screening_plugins.data.files._names import listed
 
 from ._features import IDENTIFIER
 from ._problem import TableProblem
@@ -17,7 +17,8 @@ CHECKED_ROWS = 4000
 GIVEAWAY_R2 = 0.97
 GIVEAWAY_LEAVES = 128
 FEWEST_GROUPS = 15
-PLACEHOLDER = re.compile(r"-1|-9|-?9+[789](?:\.9+)?")
+CHECKED_ENDS = 3  # a survey has several codes, such as 97, 98 and 99
+PLACEHOLDER = re.compile(r"-1|-9|-?(?:9+[789](?:\.9+)?|7{3,}|8{3,})")
 THINGS = "customer|client|user|patient|subject|account|member|household|session|device"
 ENTITY = re.compile(rf"(?i)^({THINGS})$|({THINGS})[\W_]?(no|nr|nbr|number|key)$")
 
@@ -88,24 +89,27 @@ def _group_like(frame: pd.DataFrame, y: np.ndarray) -> tuple[str, str] | None:
     return max(found, key=lambda candidate: candidate[0])[1:] if found else None
 
 
-def _placeholder(column: pd.Series) -> str | None:
-    """A row of nines, or -1, that is far from the other values or is the only negative one."""
-    if column.dtype.kind == "O":  # a class among words
-        return next((text for text in column.unique() if len(text) > 2 and PLACEHOLDER.fullmatch(text)), None)
-    values = np.unique(column.dropna().to_numpy(float)) if column.dtype.kind in "iuf" else np.empty(0)
-    values = values[np.isfinite(values)]
-    for value, others in ((values[0], values[1:]), (values[-1], values[:-1])) if len(values) > 2 else ():
-        is_far = np.abs(others - value).min() > np.ptp(others)
-        is_only_negative = value < 0 <= others[0] and (value < -1 or len(others) > FEW_VALUES)
-        if PLACEHOLDER.fullmatch(text := f"{value:.15g}") and (is_far or is_only_negative):
-            return text
-    return None
+def _placeholders_in(column: pd.Series) -> list[str]:
+    """Codes such as -999, 9998 or -1 that lie far from the other values, or are the only negative ones."""
+    if column.dtype.kind == "O":  # classes among words
+        return [text for text in column.unique() if len(text) > 2 and PLACEHOLDER.fullmatch(text)]
+    values = np.unique(as_feature(column).dropna()) if column.dtype.kind in "iuf" else np.empty(0)
+    ends = {f"{value:.15g}": value for value in (*values[:CHECKED_ENDS], *values[-CHECKED_ENDS:])}
+    codes = {text: value for text, value in ends.items() if PLACEHOLDER.fullmatch(text)}
+    if not len(others := np.setdiff1d(values, [*codes.values()])):
+        return []
+
+    def stands_apart(value: float) -> bool:
+        is_far = np.abs(others - value).min() > max(np.ptp(others), 2)  # unlike the -1 of a sign
+        return is_far or (value < 0 <= others[0] and (value < -1 or len(others) > FEW_VALUES))
+
+    return [text for text, value in codes.items() if stands_apart(value)]
 
 
 def _placeholders(problem: TableProblem) -> list[str]:
     found: dict[str, list[str]] = {}
     for name in (problem.target, *problem.sample.X.select_dtypes(float)):
-        if value := _placeholder(problem.columns[name]):
+        for value in _placeholders_in(problem.columns[name]):
             found.setdefault(value, []).append(name)
     return [
         f"{value} looks like a placeholder in {'the target ' * (names[0] == problem.target)}{listed(names)}. "

@@ -17,7 +17,7 @@ from rich.console import Console
 
 from screening_plugins._extras import require
 from screening_plugins._files import replacing
-from screening_plugins.data.files._errors import InputError, listed
+from screening_plugins.data.files._names import listed
 from screening_plugins.native._common import count_threads
 
 from ._cautions import find_cautions
@@ -69,7 +69,7 @@ Decimal = Annotated[str | None, _option("The decimal mark, '.' or ','.", "MARK",
 DateFormat = Annotated[str | None, _option("Such as '%d/%m/%Y'.", "FORMAT", READING)]
 Sheet = Annotated[str | None, _option("By default, the one that has the columns.", "NAME", READING)]
 Missing = Annotated[list[str] | None, _option("Such as -999, or age=-1 for one column.", "VALUE", READING)]
-ENCODING = _option("Of a CSV file, such as cp1252.", "NAME", READING)
+Encoding = Annotated[str, _option("Of a CSV file, such as cp1252.", "NAME", READING)]
 
 
 @app.command("fit", help="Fit the trainer, or the best of the contenders in --only, and save it.")
@@ -118,7 +118,7 @@ def _compare_or_fit(
     missing: Missing = None,
     decimal: Decimal = None,
     date_format: DateFormat = None,
-    encoding: Annotated[str, ENCODING] = "utf-8",
+    encoding: Encoding = "utf-8",
     sheet: Sheet = None,
     max_rows: Annotated[
         int, _option("Sample a longer table.", "N", READING, min=FEWEST_ROWS)
@@ -134,9 +134,9 @@ def _compare_or_fit(
 
     with _mistakes():
         if is_fit and not save:
-            raise InputError("Name the model's file with --save.")
+            raise ValueError("Name the model's file with --save.")
         if features and (only or not is_fit):
-            raise InputError("--features is for fit, in place of --only. Otherwise, pass --only features.")
+            raise ValueError("--features is for fit, in place of --only. Otherwise, pass --only features.")
         usual = [(WITH_FEATURES if features else TRAINER).name] if is_fit else []
         entries = _choose(only or usual, skip or [], tuned)
         _check_outputs([table], [save, report, json_path])
@@ -145,9 +145,11 @@ def _compare_or_fit(
         problem = read_problem(Source(str(table) if table else None, **reading))
         chosen = choose_metric(metric, problem.sample.task)
         if save and entries == [CONSTANT]:
-            raise InputError("A constant is not saved. Choose another contender.")
+            raise ValueError("A constant is not saved. Choose another contender.")
         options, cautions = FitOptions(n_threads, metric=chosen), find_cautions(problem)
         if save and is_fit and not (entries[1:] or folds or report or json_path):
+            if minutes is not None and not (minutes and entries[0] in (TRAINER, WITH_FEATURES)):
+                raise ValueError("A single fit takes --minutes only for the trainer, and only above 0.")
             print_problem(console, problem, None, cautions)
             given = {"random_state": seed} | ({} if minutes is None else {"time_limit": 60 * minutes})
             return _save(console, entries[0], problem, replace(options, for_trainer=given), save)
@@ -181,7 +183,7 @@ def predict(
     missing: Missing = None,
     decimal: Decimal = None,
     date_format: DateFormat = None,
-    encoding: Annotated[str | None, ENCODING] = None,
+    encoding: Encoding = "utf-8",
     sheet: Sheet = None,
 ) -> None:
     """Write a table's rows with a saved model's predictions. It is read as the training table was."""
@@ -234,12 +236,12 @@ def _choose(only: Sequence[str], skip: Sequence[str], tuned: bool) -> list[Entry
     for text in (*only, *skip):
         if not matching([text]):
             names = "; ".join(entry.name for entry in CONTENDERS)
-            raise InputError(
+            raise ValueError(
                 f"No contender has {text!r} in its name. They are: {names}. --tuned adds one more."
             )
     entries = [entry for entry in matching(only or [""]) if entry not in matching(skip)] + [TUNED] * tuned
     if not entries:
-        raise InputError("--skip leaves no contender to run.")
+        raise ValueError("--skip leaves no contender to run.")
     return entries
 
 
@@ -248,7 +250,7 @@ def _check_outputs(inputs: Sequence[Path | None], outputs: Sequence[Path | None]
     taken = [path.resolve() for path in filter(None, inputs)]
     for path in filter(None, outputs):
         if path.resolve() in taken:
-            raise InputError(
+            raise ValueError(
                 f"{path} is given twice, and writing it would overwrite an input or another output."
             )
         taken.append(path.resolve())
@@ -259,7 +261,7 @@ def _check_outputs(inputs: Sequence[Path | None], outputs: Sequence[Path | None]
             if path.exists():
                 path.open("a").close()
         except OSError as error:
-            raise InputError(f"{path} cannot be written: {error.strerror}.") from error
+            raise ValueError(f"{path} cannot be written: {error.strerror}.") from error
 
 
 def _import_libraries(entries: Sequence[Entry], report: bool) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 from screening_plugins.data import read_table
 from screening_plugins.data._units import Units
 from screening_plugins.data.files._cells import FEW_VALUES, as_feature
-from screening_plugins.data.files._errors import InputError, listed
+from screening_plugins.data.files._names import listed
 
 IDENTIFIER = re.compile(r"(?i:(^|[\W_])id|^index|^row_?names|^Unnamed: 0|^__index_level_0__)$|[a-z]I[dD]$")
 ROW_NUMBERS = "they look like row numbers"
@@ -35,11 +35,7 @@ def _originals(frame: pd.DataFrame, y: np.ndarray) -> np.ndarray | None:
     """The first of each set of copies, if there are any."""
     if frame.columns.empty:
         return None
-    repeats = (
-        Units()
-        .with_repeats(read_table(pd.DataFrame({name: as_feature(frame[name]) for name in frame})), y)
-        .repeats
-    )
+    repeats = Units().with_repeats(read_table(frame.apply(as_feature)), y).repeats
     return None if repeats is None else np.unique(repeats, return_index=True)[1]
 
 
@@ -57,7 +53,7 @@ def read_features(frame: pd.DataFrame, y: np.ndarray, kept: Sequence[str], notes
         notes.append(f"Left out these columns, as {reason}: {listed(reasons.index[reasons == reason])}.")
     frame = frame.drop(columns=reasons.index)
     if frame.columns.empty:
-        raise InputError(" ".join(["No column is left to predict from.", *notes]))
+        raise ValueError(" ".join(["No column is left to predict from.", *notes]))
     if dates := [name for name in frame if frame[name].dtype.kind == "M"]:
         notes.append(f"Read as dates: {listed(dates)}.")
     if infinite := [name for name in frame.select_dtypes("floating") if np.isinf(frame[name]).any()]:

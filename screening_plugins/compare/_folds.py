@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from screening_plugins.data._splits import N_PARTS, Sides, sides
-from screening_plugins.data.files._errors import InputError
 
 from ._metrics import METRICS, Metric
 from ._sample import Sample
@@ -43,10 +42,10 @@ def _sides(sample: Sample, n_folds: int, seed: int) -> list[Sides]:
     n_parts = n_folds if n_folds > 1 else min(N_PARTS, max(n_units, 2))
     if n_units < n_parts and (sample.time is None or sample.groups is not None):
         kind = "different rows" if sample.groups is None else "groups"
-        raise InputError(f"{n_parts} folds need as many {kind}, and there are {n_units}. Lower --folds.")
+        raise ValueError(f"{n_parts} folds need as many {kind}, and there are {n_units}. Lower --folds.")
     if sample.time is not None:
         if len(periods := np.unique(sample.time)) < 3:
-            raise InputError(
+            raise ValueError(
                 f"The time column has {len(periods)} values. It takes three: to train, to stop and to test."
             )
         units = units._replace(periods=np.maximum(sample.time, periods[1]))  # so the first two always train
@@ -75,7 +74,7 @@ def make_folds(sample: Sample, n_folds: int, seed: int, metric: Metric, notes: l
         if can_fit and tests.any() and (metric is not METRICS["auc"] or np.ptp(sample.y[tests]) > 0):
             pairs.append((np.flatnonzero(trains), np.flatnonzero(tests)))
     if not pairs:
-        raise InputError(
+        raise ValueError(
             "No fold has varied targets both to train on and to test. Check --group and --time, or add rows."
         )
     if n_unseen:

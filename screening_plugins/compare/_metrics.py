@@ -6,8 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import kl_div
 
-from screening_plugins.data.files._errors import InputError
-
 TINY = np.finfo(float).eps
 LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
 
@@ -117,7 +115,7 @@ def choose_metric(name: str, task: str) -> Metric:
     key = name.lower().replace("-", "_").replace(" ", "_")
     key = suitable[0] if key == "auto" else OTHER_NAMES.get(key, key)
     if key not in suitable:
-        raise InputError(
+        raise ValueError(
             f"The metric {name!r} does not suit this task, which is {task}. Choose {' or '.join(suitable)}"
             + (", or set --task." if key in METRICS else ".")
         )

@@ -11,7 +11,6 @@ from tqdm import tqdm
 
 from screening_plugins import load
 from screening_plugins._files import replacing
-from screening_plugins.data.files._errors import InputError
 from screening_plugins.data.files._file import PARQUET
 from screening_plugins.data.files._reader import NewTable
 from screening_plugins.data.files._writing import write_csv, write_parquet
@@ -22,9 +21,9 @@ UNWRITTEN = {".xlsx", ".xlsm", ".xls", ".ods", ".json", ".gz", ".zip", ".tsv"}
 
 def _open_model(path: Path) -> TableModel:
     if not path.is_file():
-        raise InputError(f"There is no file {str(path)!r}.")
+        raise ValueError(f"There is no file {str(path)!r}.")
     if not isinstance(model := load(path), TableModel):
-        raise InputError(
+        raise ValueError(
             f"{path} holds a {type(model).__name__}, which does not say how a file is read. "
             "Save a model with `screening-plugins fit`, or load this one in Python."
         )
@@ -45,7 +44,7 @@ def write_predictions(saved: Path, table: Path, output: Path | None, **options: 
     """The number of rows, and the reading that holds the notes. A failure leaves an old output as it was."""
     suffix = output.suffix.lower() if output else ""
     if suffix in UNWRITTEN:
-        raise InputError(f"{suffix} files are not written. End the output's name in .csv or .parquet.")
+        raise ValueError(f"{suffix} files are not written. End the output's name in .csv or .parquet.")
     model, n_rows = _open_model(saved), 0
     reading = model._reader.open(table, [model._reader.exposure], **options)
 

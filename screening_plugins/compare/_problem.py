@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,10 +13,10 @@ from screening_plugins.data.files._cells import (
     as_feature,
     present,
     read_cells,
+    read_markers,
     unify_spellings,
     without_missing,
 )
-from screening_plugins.data.files._errors import InputError
 from screening_plugins.data.files._file import FileBatch, TableFile
 from screening_plugins.data.files._formats import ColumnFormat
 from screening_plugins.data.files._grid import TEXT, tidy_cells
@@ -73,7 +72,7 @@ def read_problem(source: Source) -> TableProblem:
     n_unlabelled = len(frame) - len(labelled)
     labelled = without_rows(labelled, remarks(labelled, target), "units or remarks", notes)
     labelled = without_rows(labelled, labelled_totals(labelled), "totals", notes)
-    locale = Locale(source.decimal, file.separator, source.date_format, source.missing)
+    locale = Locale(source.decimal, file.separator, source.date_format, tuple(source.missing))
     typed, notations = _read_columns(labelled, target, source, locale, file.categories, notes)
     typed = without_rows(typed, summed_totals(typed), "totals", notes)
     if len(typed) > source.max_rows or n_rows > len(frame):
@@ -92,26 +91,12 @@ def read_problem(source: Source) -> TableProblem:
 
     outcome = format_of(target) if labels is None else _words_of(labels, y, frame[target])
     exposure = format_of(source.exposure) if source.exposure else None
-    reader = TableReader(tuple(map(format_of, sample.X)), outcome, exposure, locale, source.encoding)
+    reader = TableReader(tuple(map(format_of, sample.X)), outcome, exposure, locale)
     sample = replace(sample, counts=task == "poisson", _reader=reader).with_repeats()
     if sample.repeats is not None:
         n_copies = len(sample) - len(np.unique(sample.repeats))
         notes.append(f"Kept the rows that repeat another row in one fold with it: {n_copies:,}.")
     return TableProblem(source, name, sample, reader, labels, notes, typed.reset_index(drop=True))
-
-
-def read_again(
-    reader: TableReader, table: Any, target: str | None, options: dict[str, Any]
-) -> tuple[pd.DataFrame, np.ndarray | None]:
-    """A second table, without the rows whose target is missing or is no class of the first."""
-    if target is None:
-        return reader.read(table, **options).reset_index(drop=True), None
-    X = reader.read(table, [replace(reader.target, name=tidy_name(target)), reader.exposure], **options)
-    y = X.pop(tidy_name(target))
-    if reader.exposure:
-        y = as_feature(y / X.pop(reader.exposure.name))
-    X, y = X[y.notna()].reset_index(drop=True), y.dropna()
-    return X, (y.cat.codes.astype(np.intp) if reader.target.categories else y).to_numpy()
 
 
 def _words_of(labels: np.ndarray, y: pd.Series, written: pd.Series) -> ColumnFormat:
@@ -129,23 +114,22 @@ def _with_names_of(frame: pd.DataFrame, source: Source) -> Source:
         return found[tidy_name(name)]
 
     names: dict = {role: spelled(name) for role, name in source.roles.items()}
-    for option, check in ("drop", spelled), ("categorical", spelled), ("missing", str):
+    for option in "drop", "categorical":
         given = getattr(source, option)
-        names[option] = tuple(map(check, [given] if isinstance(given, str) else given))
-    for marker in names["missing"]:
-        spelled(marker.rpartition("=")[0] or frame.columns[0])
+        names[option] = tuple(map(spelled, [given] if isinstance(given, str) else given))
+    names["missing"] = read_markers(source.missing, frame.columns)
     return replace(source, target=source.target and spelled(source.target), **names)
 
 
 def _select(frame: pd.DataFrame, target: str, source: Source) -> pd.DataFrame:
     if target in source.drop:
-        raise InputError(f"The target {target!r} cannot be dropped.")
+        raise ValueError(f"The target {target!r} cannot be dropped.")
     for role, name in source.roles.items():
         if name == target or list(source.roles.values()).count(name) > 1:
-            raise InputError(f"Column {name!r} has another part already, so it cannot be the {role} too.")
+            raise ValueError(f"Column {name!r} has another part already, so it cannot be the {role} too.")
     frame = frame.drop(columns=[name for name in source.drop if name not in source.roles.values()])
     if frame.columns.has_duplicates:
-        raise InputError(
+        raise ValueError(
             f"Two columns are named {frame.columns[frame.columns.duplicated()][0]!r}. Rename one."
         )
     return frame
@@ -177,7 +161,7 @@ def _read_columns(
         labels, numeric = labels - {target}, numeric | {target}
     # Each value counts once, or one common word, such as "unknown", would outvote the numbers.
     distinct = {name: present(columns[name].drop_duplicates()) for name in texts if name not in labels}
-    locale, notations = locale._replace(decimal=source.decimal or infer_decimal(distinct.values())), {}
+    locale, notations = replace(locale, decimal=source.decimal or infer_decimal(distinct.values())), {}
     if locale.decimal == "," and not source.decimal:
         notes.append("Read commas as decimal marks.")
     for name in texts:
@@ -200,10 +184,10 @@ def _without_undescribed_rows(frame: pd.DataFrame, source: Source, notes: list[s
         if column.dtype.kind not in ("iufmM" if is_time else "iufb"):
             example = "".join(f", such as {value!r}" for value in column.dropna().astype(str)[:1])
             wanted = "dates or numbers" if is_time else "numbers"
-            raise InputError(f"The {role} column {name!r} must hold {wanted}, not other values{example}.")
+            raise ValueError(f"The {role} column {name!r} must hold {wanted}, not other values{example}.")
         values = as_feature(column)
         if not is_time and values.min() < 0:
-            raise InputError(f"The {role} cannot be negative, as it is in row {values.idxmin()} of {name!r}.")
+            raise ValueError(f"The {role} cannot be negative, as it is in row {values.idxmin()} of {name!r}.")
         if not (usable := values.notna() if is_time else values > 0).all():
             lack = "missing" if is_time else "missing or zero"
             notes.append(f"Left out the rows whose {role} is {lack}: {(~usable).sum():,}.")

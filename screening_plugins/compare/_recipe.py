@@ -142,7 +142,7 @@ class ModelRecipe:
             lines += ["train, valid = train.hold_out()", f"X_valid = {columns.format('valid.X')}"]
         lines += [f"X, y = {columns.format('train.X')}, train.y", f"model = {self.estimator!r}"]
         lines.append(_spell("model.fit", [Name("X"), Name("y")], self._keywords()))
-        new_rows = columns.format("train.read(file_or_frame)")
-        predict = f"def predict(file_or_frame):\n    return model.{method}({new_rows})"
+        new_rows = columns.format("train.read(file_or_frame, **options)")
+        predict = f"def predict(file_or_frame, **options):\n    return model.{method}({new_rows})"
         header = sorted(imports, key=lambda line: (line.startswith("from"), line))
         return "\n\n".join(["\n".join(header), *definitions, "\n".join(lines), predict]) + "\n"

@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 
-from screening_plugins.data.files._errors import InputError
-from screening_plugins.data.files._locale import Locale
-
 from ._recipe import Call
 
 DEFAULT_MAX_ROWS = 1_000_000
@@ -35,14 +32,13 @@ class Source:
 
     def __post_init__(self) -> None:
         if self.task not in TASKS:
-            raise InputError(f"The task is auto, poisson, classification or regression, not {self.task!r}.")
-        Locale(self.decimal).check()
+            raise ValueError(f"The task is auto, poisson, classification or regression, not {self.task!r}.")
         if self.path is not None and self.target is None:
-            raise InputError("Name the column to predict with --target.")
+            raise ValueError("Name the column to predict with --target.")
         if self.path is None and (given := [name for name in FILE_OPTIONS if name in self._given()]):
-            raise InputError(f"--{given[0].replace('_', '-')} needs a file.")
+            raise ValueError(f"--{given[0].replace('_', '-')} needs a file.")
         if self.exposure is not None and self.task == "classification":
-            raise InputError("--exposure is for counts and amounts. To weigh classified rows, use --weight.")
+            raise ValueError("--exposure is for counts and amounts. To weigh classified rows, use --weight.")
 
     def _given(self) -> dict[str, object]:
         return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from screening_plugins.data.files._cells import FEW_VALUES, MISSING, present
-from screening_plugins.data.files._errors import InputError, listed
+from screening_plugins.data.files._names import listed
 
 FEWEST_ROWS = 20
 FEWEST_ROWS_OF_A_CLASS = 5
@@ -31,20 +31,20 @@ def read_target(
     """The values or class codes of the rows that can be used, and the classes' labels."""
     name, is_text = labels.name, labels.dtype.kind == "O"
     if labels.dtype.kind in "mM":
-        raise InputError(f"The target {name!r} holds dates or times; it must hold numbers or classes.")
+        raise ValueError(f"The target {name!r} holds dates or times; it must hold numbers or classes.")
     known = present(labels, MISSING) if is_text else labels[np.isfinite(labels.astype(float))]
     if len(known) < n_rows:
         notes.append(f"Left out the rows whose target is missing or infinite: {n_rows - len(known):,}.")
     if len(known) < FEWEST_ROWS:
-        raise InputError(
+        raise ValueError(
             f"Only {len(known)} rows have a value for {name!r}; at least {FEWEST_ROWS} are needed."
         )
     if known.nunique() == 1:
-        raise InputError(f"The target {name!r} has only one value, so there is nothing to predict.")
+        raise ValueError(f"The target {name!r} has only one value, so there is nothing to predict.")
     if task in ("regression", "poisson") and is_text:
-        raise InputError(f"Regression needs numbers, but the target {name!r} holds text.")
+        raise ValueError(f"Regression needs numbers, but the target {name!r} holds text.")
     if task == "poisson" and known.min() < 0:
-        raise InputError(
+        raise ValueError(
             f"Counts cannot be negative, but row {known.idxmin()} of {name!r} holds {known.min():g}. "
             "Pass --task regression."
         )
@@ -61,12 +61,12 @@ def _encode_classes(labels: pd.Series, notes: list[str]) -> tuple[pd.Series, np.
     common = counts.index[counts >= FEWEST_ROWS_OF_A_CLASS]
     kept = labels[labels.isin(common)]
     if len(common) > MOST_CLASSES or len(kept) < len(labels) / 2:
-        raise InputError(
+        raise ValueError(
             f"The target {labels.name!r} has {len(counts):,} different values, too many to be classes "
             f"(at most {MOST_CLASSES}, of {FEWEST_ROWS_OF_A_CLASS} rows or more each)."
         )
     if len(common) < 2:
-        raise InputError(f"Only one class of {labels.name!r} has {FEWEST_ROWS_OF_A_CLASS} rows or more.")
+        raise ValueError(f"Only one class of {labels.name!r} has {FEWEST_ROWS_OF_A_CLASS} rows or more.")
     if len(kept) < len(labels):
         rare = listed(map(str, counts.index.difference(common)))
         notes.append(f"Left out the classes of fewer than {FEWEST_ROWS_OF_A_CLASS} rows: {rare}.")

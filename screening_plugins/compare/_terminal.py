@@ -4,7 +4,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from screening_plugins.data.files._errors import listed
+from screening_plugins.data.files._names import listed
 
 from ._problem import TableProblem
 from ._results import Contest

@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from screening_plugins._files import PathLike, checked_value, write_document
 from screening_plugins.conjunctions import ConjunctionFeatures, RuleClassifier, RuleRegressor
 from screening_plugins.data import classes_from_json, classes_to_json, read_table
+from screening_plugins.data._records import record_from_json, record_to_json
 from screening_plugins.data.files._cells import missing_numbers
 from screening_plugins.data.files._reader import TableReader
 from screening_plugins.estimators._classifier import ScreeningClassifier
@@ -22,17 +23,9 @@ from screening_plugins.features._explanation import explanation
 if TYPE_CHECKING:
     import pandas as pd
 
+_OURS = ScreeningClassifier, ScreeningRegressor, RuleClassifier, RuleRegressor
 _PARTS: dict[str, Any] = {
-    part.__name__: part
-    for part in (
-        ScreeningClassifier,
-        ScreeningRegressor,
-        RuleClassifier,
-        RuleRegressor,
-        ConjunctionFeatures,
-        DerivedFeatures,
-        SavedHost,
-    )
+    part.__name__: part for part in (*_OURS, SavedHost, ConjunctionFeatures, DerivedFeatures)
 }
 
 
@@ -115,17 +108,16 @@ class TableModel:
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, atomically."""
         parts = {"estimator": self.estimator_, "features": self._features}
-        content = {key: part and [type(part).__name__, part._to_json()] for key, part in parts.items()}
+        content: dict[str, Any] = {
+            key: part and [type(part).__name__, part._to_json()] for key, part in parts.items()
+        }
         labels = None if self._labels is None else classes_to_json(self._labels)
-        write_document(
-            path,
-            "TableModel",
-            {"name": self.name, "reader": self._reader.to_json(), "labels": labels, **content},
-        )
+        content |= {"name": self.name, "reader": record_to_json(self._reader), "labels": labels}
+        write_document(path, "TableModel", content)
 
     @classmethod
     def _from_json(cls, content: dict[str, Any]) -> TableModel:
-        reader = TableReader.from_json(content["reader"])
+        reader = record_from_json(TableReader, content["reader"], "reader")
         estimator, features = (
             part and _PARTS[part[0]]._from_json(part[1])
             for part in (content["estimator"], content["features"])

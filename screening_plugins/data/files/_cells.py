@@ -2,21 +2,21 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from ._dates import read_dates
-from ._errors import InputError, listed
 from ._locale import Locale, Notation
-from ._names import name_key
+from ._names import listed, name_key, unknown_column
 from ._numbers import NUMBER, read_numbers
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?"}
 # These mean "missing" among numbers, but are real categories too.
 MISSING_NUMBER = MISSING | {"none", "nat", "<na>", "-", "--", "\u2013", "\u2014", "."}
 SPREADSHEET_ERROR = r"#(?:DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!|ERROR!|#{3,})|Err:5[0-9]{2}"
+PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:(?:\.|,(?![0-9]{3}$))[0-9]+)?")  # 9,999 may be thousands
 FEW_VALUES = 20
 # A number with a currency, a unit or an accountant's sign around it.
 DECORATED_NUMBER = r"(?:[A-Z]{3} |[^A-Za-z0-9]{0,3})[0-9][0-9.,' ]*[^0-9]{0,8}"
@@ -29,13 +29,28 @@ def present(text: pd.Series, markers: set[str] = MISSING_NUMBER) -> pd.Series:
     return text[~text.str.lower().isin(markers)]
 
 
+def _meanings(marker: str) -> list[tuple[str, str]]:
+    """Each way to read it as COLUMN=VALUE, since either part may hold an equals sign."""
+    return [(name_key(marker[:at]), marker[at + 1 :]) for at, sign in enumerate(marker) if sign == "="]
+
+
+def read_markers(given: str | Sequence[str], names: Iterable[str]) -> tuple[str, ...]:
+    """The user's markers of gaps, such as -999, <=0 or age=-1."""
+    markers, keys = (given,) if isinstance(given, str) else tuple(given), set(map(name_key, names))
+    for marker in markers:
+        if re.match(r"\W*\w.*=", marker) and keys.isdisjoint(dict(_meanings(marker))):
+            raise unknown_column(marker.partition("=")[0], names)
+    return markers
+
+
 def _markers_of(name: str, markers: Sequence[str]) -> list[str]:
-    parts = (marker.rpartition("=") for marker in markers)
-    return [value.casefold() for column, _, value in parts if name_key(column) in ("", name_key(name))]
+    own = (value for marker in markers for key, value in _meanings(marker) if key == name_key(name))
+    return [marker.casefold() for marker in (*markers, *own)]
 
 
 def missing_numbers(name: str, markers: Sequence[str]) -> list[float]:
-    return [float(text) for text in _markers_of(name, markers) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text)]
+    numerals = filter(PLAIN_NUMBER.fullmatch, _markers_of(name, markers))
+    return [float(text.replace(",", ".")) for text in numerals]
 
 
 def without_missing(column: pd.Series, markers: Sequence[str]) -> pd.Series:
@@ -46,7 +61,7 @@ def without_missing(column: pd.Series, markers: Sequence[str]) -> pd.Series:
     if texts := _markers_of(column.name, markers):
         column = column.mask(column.str.casefold().isin(texts))
     if len(failed := column[column.str.fullmatch(SPREADSHEET_ERROR, na=False)]):
-        raise InputError(
+        raise ValueError(
             f"In column {column.name!r}, row {failed.index[0]} holds {failed.iloc[0]!r}, a spreadsheet's "
             f"error. Mend the formula, or pass --missing {failed.iloc[0]!r}."
         )
@@ -69,7 +84,7 @@ def _check_not_numbers(text: pd.Series, values: pd.Series, decimal: str | None, 
     row = values.index[~numeric][0]
     cause = f"Column {values.name!r} looks numeric, but row {row} holds {values[row]!r}"
     if share >= 0.9 and len(values) > FEW_VALUES and not _are_levels(text, values, values[~numeric]):
-        raise InputError(
+        raise ValueError(
             f"{cause}. Write plain numbers there, or name the value in --missing, or the column in "
             "--categorical or --drop."
         )
@@ -78,9 +93,8 @@ def _check_not_numbers(text: pd.Series, values: pd.Series, decimal: str | None, 
 
 def read_flags(values: pd.Series) -> tuple[pd.Series, Notation] | None:
     lowered = values.str.lower()
-    return (
-        ((lowered == "true").astype("boolean"), Notation()) if lowered.isin(["true", "false"]).all() else None
-    )
+    are_flags = lowered.isin(["true", "false"]).all()
+    return ((lowered == "true").astype("boolean"), Notation()) if are_flags else None
 
 
 def spelling_key(text: str) -> str:

@@ -4,7 +4,6 @@ import pandas as pd
 
 from screening_plugins.data._dates import DateStyle, detect
 
-from ._errors import InputError
 from ._locale import Notation
 
 LEAST_SHARE = 0.5  # A column with more dates than this is one of dates, and its other values are slips.
@@ -29,7 +28,7 @@ def read_dates(
     if style.unclear and first:
         style = style._replace(day_first=first == "day")
     elif style.unclear:
-        raise InputError(
+        raise ValueError(
             f"In column {values.name!r}, row {values.index[texts.index(style.unclear)]}, {style.unclear!r} "
             "does not show the order of day, month and year. Pass --date-format '%d/%m/%Y' or '%m/%d/%Y', or "
             "another pattern that fits."
@@ -38,7 +37,7 @@ def read_dates(
     if len(unread := values[microseconds.isna()]):
         if style.kind == "duration":
             return None
-        raise InputError(
+        raise ValueError(
             f"Column {values.name!r} holds dates, but row {unread.index[0]} has {unread.iloc[0]!r}. "
             "Write them all in one way, or name the value in --missing, or the column in --categorical."
         )

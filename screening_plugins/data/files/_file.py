@@ -17,9 +17,8 @@ import pyarrow.parquet as pq
 
 from screening_plugins._extras import require
 
-from ._errors import InputError, listed
 from ._grid import BATCH_ROWS, HEADER_SEARCH_ROWS, find_header, read_grid
-from ._names import tidy_name
+from ._names import listed, tidy_name
 
 PARQUET, WORKBOOK = {".parquet", ".pq", ".parq"}, {".xlsx", ".xlsm"}
 SEPARATORS = ",;\t|"
@@ -49,26 +48,26 @@ class TableFile(NamedTuple):
     def batches(self, notes: list[str]) -> Iterator[FileBatch]:
         path, suffix = self.path, self.path.suffix.lower()
         if not path.is_file():
-            raise InputError(f"There is no file {str(path)!r}.")
+            raise ValueError(f"There is no file {str(path)!r}.")
         if suffix in {".xls", ".xlsb", ".ods", ".json", ".zip"}:
-            raise InputError(f"{suffix} files are not read. Save the table as CSV, .xlsx or Parquet.")
+            raise ValueError(f"{suffix} files are not read. Save the table as CSV, .xlsx or Parquet.")
         read = _read_workbook if suffix in WORKBOOK else _read_parquet if suffix in PARQUET else _read_csv
         if self.sheet is not None and suffix not in WORKBOOK:
-            raise InputError("--sheet needs an .xlsx file.")
+            raise ValueError("--sheet needs an .xlsx file.")
         is_empty = True
         try:
             for batch in filter(lambda batch: len(batch.frame), read(self, notes)):
                 is_empty = False
                 yield batch
         except UnicodeError as error:
-            raise InputError(
+            raise ValueError(
                 f"{path.name} is not in {self.encoding}. Name its encoding: --encoding cp1252 for Excel's "
                 "CSV in western Europe and the Americas, or --encoding utf-16 for its Unicode text."
             ) from error
         except (OSError, EOFError, csv.Error, BadZipFile, pa.ArrowException) as error:
-            raise InputError(f"{path.name} cannot be read: {error}") from error
+            raise ValueError(f"{path.name} cannot be read: {error}") from error
         if is_empty:
-            raise InputError("The table has no rows.")
+            raise ValueError("The table has no rows.")
 
     def gather(self, max_rows: int, notes: list[str]) -> tuple[FileBatch, int]:
         """All the rows, or a random `max_rows` with at most twice as many in memory; and their count."""
@@ -94,7 +93,7 @@ def _read_csv(table: TableFile, notes: list[str]) -> Iterator[FileBatch]:
         opener = gzip.open if path.suffix.lower() == ".gz" else open
         file = opener(path, "rt", encoding="utf-8-sig" if codec == "utf-8" else codec, newline="")
     except LookupError as error:
-        raise InputError(f"There is no encoding {encoding!r}. Try cp1252, latin-1 or utf-16.") from error
+        raise ValueError(f"There is no encoding {encoding!r}. Try cp1252, latin-1 or utf-16.") from error
 
     def split(separator: str) -> Iterator[list[str]]:
         file.seek(0)
@@ -103,7 +102,7 @@ def _read_csv(table: TableFile, notes: list[str]) -> Iterator[FileBatch]:
     def closed(rows: Iterator[list[str]]) -> Iterator[list[str]]:
         for number, row in enumerate(takewhile([END].__ne__, rows), 1):
             if row and row[-1].endswith(END):
-                raise InputError(f"Row {number} opens a quote that it does not close.")
+                raise ValueError(f"Row {number} opens a quote that it does not close.")
             yield row
 
     csv.field_size_limit(LONGEST_CELL)
@@ -126,7 +125,7 @@ def _read_workbook(table: TableFile, notes: list[str]) -> Iterator[FileBatch]:
     try:
         workbook, results = (load(path, read_only=True, data_only=only) for only in (False, True))
     except KeyError as error:  # a zip file of something else
-        raise InputError(f"{path.name} is not an Excel workbook.") from error
+        raise ValueError(f"{path.name} is not an Excel workbook.") from error
 
     def cells(name: str) -> Iterator[list[str]]:
         """A formula gives its result. One that no spreadsheet has computed stays text, and is no gap."""
@@ -142,7 +141,7 @@ def _read_workbook(table: TableFile, notes: list[str]) -> Iterator[FileBatch]:
     with closing(workbook), closing(results):
         names = [worksheet.title for worksheet in workbook.worksheets]
         if sheet not in (None, *names):
-            raise InputError(f"There is no sheet {sheet!r}. The sheets are {listed(names)}.")
+            raise ValueError(f"There is no sheet {sheet!r}. The sheets are {listed(names)}.")
         tops = {name: list(islice(cells(name), HEADER_SEARCH_ROWS)) for name in ([sheet] if sheet else names)}
         name, header = find_header(tops, table.wanted, table.fewest_columns)
         if len(tops) > 1:

@@ -2,18 +2,15 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from screening_plugins._files import checked_value
-
 from ._cells import MISSING, MISSING_NUMBER, as_feature, present, read_flags, spelling_key, spread
 from ._dates import read_dates
-from ._errors import InputError
 from ._grid import TEXT
 from ._locale import Locale, Notation
 from ._numbers import NUMBER, OTHER_MARK, read_numbers, undecorated
@@ -45,6 +42,16 @@ class ColumnFormat:
     categories: tuple[str, ...] = ()
     blank: str | None = None  # the category, such as "N/A", that stood in place of empty cells
 
+    def __post_init__(self) -> None:
+        if (
+            self.kind not in KINDS.values()
+            or self.notation.mark not in ("", *OTHER_MARK)
+            or len(self.span) != 2
+        ):
+            raise ValueError("a column has an unknown kind, decimal mark or span")
+        if len(set(self.categories)) < len(self.categories) or self.blank not in (None, *self.categories):
+            raise ValueError("a column's categories must be distinct, and include its blank")
+
     @classmethod
     def of(cls, column: pd.Series, notation: Notation) -> Self:
         kind, values = KINDS.get(column.dtype.kind, "number"), as_feature(column)
@@ -54,18 +61,6 @@ class ColumnFormat:
             return cls(column.name, kind, categories=categories, blank=next(iter(blanks), None))
         span = (float(values.min()), float(values.max()))
         return cls(column.name, kind, notation, span, bool((values.dropna() % 1 == 0).all()))
-
-    @classmethod
-    def from_json(cls, content: dict[str, Any]) -> Self:
-        notation = Notation(*(checked_value(text, "a notation", str) for text in content["notation"]))
-        categories = tuple(checked_value(text, "a category", str) for text in content["categories"])
-        if content["kind"] not in KINDS.values() or notation.mark not in ("", *OTHER_MARK):
-            raise ValueError("a column has an unknown kind or decimal mark")
-        if len(set(categories)) < len(categories) or content["blank"] not in (None, *categories):
-            raise ValueError("a column's categories must be distinct, and include its blank")
-        name, is_whole = checked_value(content["name"], "a column's name", str), bool(content["is_whole"])
-        low, high = map(float, content["span"])
-        return cls(name, content["kind"], notation, (low, high), is_whole, categories, content["blank"])
 
     @cached_property
     def _codes(self) -> tuple[dict[str, int], dict[str, int]]:
@@ -78,6 +73,12 @@ class ColumnFormat:
     def code_of(self, text: str) -> int:
         exact, loose = self._codes
         return exact[text] if text in exact else loose.get(_key(text), -1)
+
+    def differs_from(self, other: Self) -> bool:
+        """Whether one value could have been read in two ways."""
+        respelled = (text not in self._codes[0] and self.code_of(text) >= 0 for text in other.categories)
+        is_rescaled = (self.notation.sign == "%") != (other.notation.sign == "%")
+        return self.kind != other.kind or is_rescaled or any(respelled)
 
     def spellings(self) -> dict[str, str]:
         """The category of an empty cell, and of each category in the usual letter cases."""
@@ -105,8 +106,8 @@ class ColumnFormat:
         parsed, notation = (self._numbers if self.kind == "number" else self._times)(values, locale, usual)
         return spread(parsed, values, column), notation
 
-    def _refusal(self, values: pd.Series, advice: str = "Correct it, or name it in --missing.") -> InputError:
-        return InputError(
+    def _refusal(self, values: pd.Series, advice: str = "Correct it, or name it in --missing.") -> ValueError:
+        return ValueError(
             f"Column {self.name!r} held {self.kind}s in training, but row {values.index[0]} holds "
             f"{str(values.iloc[0])!r}. {advice}"
         )
@@ -132,7 +133,7 @@ class ColumnFormat:
         return "." if values.str.contains(",").any() else ","
 
     def _numbers(self, values: pd.Series, locale: Locale, usual: Notation) -> tuple[pd.Series, Notation]:
-        locale = locale._replace(decimal=locale.decimal or usual.mark or self._whole_mark(values))
+        locale = replace(locale, decimal=locale.decimal or usual.mark or self._whole_mark(values))
         sign = self.notation.sign
         flags = read_flags(values) if {*self.span} <= {0, 1} else None
         if not (found := flags or read_numbers(values, locale, [], sign)):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ._errors import InputError
 from ._names import name_key, tidy_name, unknown_column
 
 HEADER_SEARCH_ROWS = 20
@@ -36,7 +35,7 @@ def find_header(
 ) -> tuple[str, Header]:
     """The row that names most wanted columns, among the top rows under each separator or of each sheet."""
     if not any(any(row) for rows in tops.values() for row in rows):
-        raise InputError("The file is empty.")
+        raise ValueError("The file is empty.")
     wide = {key: list(_wide_rows(rows, fewest)) for key, rows in tops.items()}
     keys = set(map(name_key, wanted))
 
@@ -50,7 +49,7 @@ def find_header(
         return len(keys & set(map(name_key, names))), is_usual, sum(map(bool, names[1:]))
 
     if not (headers := [(key, header) for key, rows in wide.items() for header in rows]):
-        raise InputError("Only one column was found. Separate columns by commas, semicolons, tabs or bars.")
+        raise ValueError("Only one column was found. Separate columns by commas, semicolons, tabs or bars.")
     if likeness(best := max(headers, key=likeness))[0]:
         return best
     # Below the first row, numbers or repeats mark a row as data.
@@ -82,7 +81,7 @@ def _check_quotes(frame: pd.DataFrame, separator: str, width: int) -> None:
             inner = [line.count(separator) + 1 for line in cell.splitlines()[1:-1] if line]
             # Prose has commas too, but seldom the same number on each line.
             if inner.count(width) > 0.9 * len(inner) and len(inner) * (width - 1) > 2:
-                raise InputError(f"Row {row} opens a quote that it does not close.")
+                raise ValueError(f"Row {row} opens a quote that it does not close.")
 
 
 def read_grid(
@@ -100,7 +99,7 @@ def read_grid(
         if separator:
             _check_quotes(frame, separator, len(names))
         if len(overlong := frame.iloc[:, len(names) :].dropna(how="all")):
-            raise InputError(
+            raise ValueError(
                 f"Row {overlong.index[0]} has more fields than the header has names. "
                 "Name every column, and put quotes around values that contain the separator."
             )

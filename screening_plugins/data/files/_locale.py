@@ -1,23 +1,22 @@
 """What is known of how a file, and each column of it, writes its values."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
-from ._errors import InputError
+from dataclasses import dataclass
 
 
-class Locale(NamedTuple):
+@dataclass(frozen=True)
+class Locale:
     decimal: str | None = None
     separator: str = ","
     date_format: str | None = None
-    missing: Sequence[str] = ()  # VALUE, or COLUMN=VALUE
+    missing: tuple[str, ...] = ()  # VALUE, or COLUMN=VALUE
 
-    def check(self) -> None:
-        if self.decimal not in {None, ".", ","}:
-            raise InputError(f"The decimal mark is '.' or ',', not {self.decimal!r}.")
+    def __post_init__(self) -> None:
+        if self.decimal and self.decimal not in (".", ","):
+            raise ValueError(f"The decimal mark is '.' or ',', not {self.decimal!r}.")
 
 
-class Notation(NamedTuple):
+@dataclass(frozen=True)
+class Notation:
     """Each is empty where no value shows it."""
 
     mark: str = ""  # the decimal mark

@@ -1,10 +1,13 @@
-"""Finds a column by its name, however that was typed."""
+"""Finds a column by its name, however that was typed, and lists names in messages."""
 
 import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from ._errors import InputError, listed
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    quoted = [repr(name) for name in names]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")
 
 
 def tidy_name(name: str) -> str:
@@ -16,10 +19,10 @@ def name_key(name: str) -> str:
     return tidy_name(name.replace("_", " ")).casefold()
 
 
-def unknown_column(name: str, names: Iterable[str]) -> InputError:
+def unknown_column(name: str, names: Iterable[str]) -> ValueError:
     by_key = {name_key(candidate): candidate for candidate in names}
     (nearest,) = get_close_matches(name_key(name), by_key, n=1, cutoff=0)
-    return InputError(f"There is no column {name!r}. Did you mean {by_key[nearest]!r}?")
+    return ValueError(f"There is no column {name!r}. Did you mean {by_key[nearest]!r}?")
 
 
 def find_columns(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]:
@@ -33,7 +36,7 @@ def find_columns(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]:
         alike = by_key.get(name_key(name), [])
         alike = [one for one in alike if one == name] or [one for one in alike if one not in wanted]
         if alike[1:]:
-            raise InputError(f"Two columns are named {name!r}: {listed(alike)}. Rename one.")
+            raise ValueError(f"Two columns are named {name!r}: {listed(alike)}. Rename one.")
         if alike:
             found[name] = alike[0]
     return found

@@ -7,7 +7,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ._errors import InputError
 from ._locale import Locale, Notation
 
 OTHER_MARK = {".": ",", ",": "."}
@@ -66,7 +65,7 @@ def _settle_mark(values: pd.Series, separator: str, notes: list[str]) -> str:
         return OTHER_MARK[mark]
     if not thousands and mark == "." and separator != ";":
         return "."
-    raise InputError(
+    raise ValueError(
         f"In column {values.name!r}, row {marked.index[0]}, the {mark!r} of {marked.iloc[0]!r} may mark "
         "decimals or thousands. Name the decimal mark: --decimal ',' or --decimal '.'."
     )

@@ -4,26 +4,24 @@ import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from itertools import takewhile
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import pandas as pd
 
-from screening_plugins._files import checked_value
 from screening_plugins.data._dates import detect
 
-from ._cells import present, without_missing
+from ._cells import present, read_markers, without_missing
 from ._dates import LEAST_SHARE, first_in
-from ._errors import InputError, listed
 from ._file import PARQUET, FileBatch, TableFile, as_text
 from ._formats import ColumnFormat
 from ._grid import TEXT, tidy_cells
 from ._locale import Locale, Notation
-from ._names import find_columns, tidy_name
+from ._names import find_columns, listed, tidy_name
 from ._numbers import infer_decimal
 from ._totals import labelled_totals, summed_totals, without_rows
 
@@ -39,9 +37,8 @@ class TableReader:
 
     columns: tuple[ColumnFormat, ...]
     target: ColumnFormat  # Its categories are the classes, in the order of their codes.
-    exposure: ColumnFormat | None = None
-    locale: Locale = Locale()  # noqa: RUF009
-    encoding: str = "utf-8"
+    exposure: ColumnFormat | None
+    locale: Locale
 
     def with_dates(self, X: pd.DataFrame) -> pd.DataFrame:
         """Days as datetimes and durations, in which this package's estimators can find weekdays."""
@@ -61,30 +58,6 @@ class TableReader:
         for caution in reading.cautions:
             warnings.warn(caution, stacklevel=3)
         return X
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "columns": [*map(asdict, self.columns)],
-            "target": asdict(self.target),
-            "exposure": self.exposure and asdict(self.exposure),
-            "separator": self.locale.separator,
-            "date_format": self.locale.date_format,
-            "missing": self.locale.missing,
-            "encoding": self.encoding,
-        }
-
-    @classmethod
-    def from_json(cls, content: dict[str, Any]) -> Self:
-        separator, encoding = (checked_value(content[key], key, str) for key in ("separator", "encoding"))
-        date_format = checked_value(content["date_format"], "date_format", str, type(None))
-        missing = tuple(checked_value(marker, "missing", str) for marker in content["missing"])
-        return cls(
-            tuple(map(ColumnFormat.from_json, content["columns"])),
-            ColumnFormat.from_json(content["target"]),
-            ColumnFormat.from_json(content["exposure"]) if content["exposure"] else None,
-            Locale(None, separator, date_format, missing),
-            encoding,
-        )
 
 
 def _as_frame(table: Any) -> pd.DataFrame:
@@ -123,7 +96,7 @@ class NewTable:
     formats: list[ColumnFormat]
     decimal: str | None = None
     date_format: str | None = None
-    encoding: str | None = None
+    encoding: str = "utf-8"  # never the training file's, which could garble this one without an error
     sheet: str | None = None
     missing: Sequence[str] = ()
     notes: list[str] = field(default_factory=list, init=False)
@@ -141,7 +114,6 @@ class NewTable:
 
     def __iter__(self) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
         """For each batch, its rows as they came, and their floats and categories."""
-        self.reader.locale._replace(decimal=self.decimal).check()
         if not isinstance(self.table, str | PathLike):
             frame = _as_frame(self.table)
             yield frame, self._read(self._select(frame), self.reader.locale.separator)
@@ -166,7 +138,7 @@ class NewTable:
     def _batches(self) -> Iterator[tuple[FileBatch, bool]]:
         """Large ones, which show more of the notation; and whether each is the last."""
         names, held = [one.name for one in self.formats], []
-        file = TableFile(Path(self.table), names, self.encoding or self.reader.encoding, self.sheet)
+        file = TableFile(Path(self.table), names, self.encoding, self.sheet)
         for batch in file.batches(self.notes):
             held.append(batch.frame)
             if sum(frame.size for frame in held[:-2]) >= BATCH_CELLS:  # The closing rows stay together.
@@ -175,10 +147,11 @@ class NewTable:
         yield batch._replace(frame=pd.concat(held)), True
 
     def _select(self, frame: pd.DataFrame) -> pd.DataFrame:
+        self.missing = read_markers(self.missing, frame.columns)
         found = find_columns((one.name for one in self.formats), frame.columns)
         if absent := [one.name for one in self.formats if one.name not in found]:
             others = [name for name in frame if name not in found.values()]
-            raise InputError(
+            raise ValueError(
                 f"The model needs columns that the table lacks: {listed(absent)}."
                 + (f" Its other columns are {listed(others)}." if others else "")
             )
@@ -212,7 +185,7 @@ class NewTable:
 
     def _read(self, cells: pd.DataFrame, separator: str) -> pd.DataFrame:
         trained = self.reader.locale
-        missing = [*trained.missing, *([self.missing] if isinstance(self.missing, str) else self.missing)]
+        missing = [*trained.missing, *self.missing]
         columns = {name: without_missing(column, missing) for name, column in cells.items()}
 
         def shown(kind: str, find: Callable[[pd.Series], str | None]) -> list[tuple[str | None, Notation]]:
@@ -231,7 +204,6 @@ class NewTable:
         for one in self.formats:
             if one.kind == "category":
                 columns[one.name] = one.read_categories(columns[one.name], self._unseen[one.name])
-                self._check_encoding(one)
                 continue
             own_mark = one.notation.mark * (separator == trained.separator)
             usual = Notation(own_mark or common_mark, "", first or one.notation.first)
@@ -241,17 +213,9 @@ class NewTable:
         return pd.DataFrame(columns)
 
     def _remember(self, name: str, notation: Notation) -> None:
-        if not (notation.mark or notation.first):
-            return
-        if self._shown.setdefault(name, notation._replace(sign="")) != notation._replace(sign=""):
-            raise InputError(
+        shown = Notation(notation.mark, "", notation.first)
+        if shown != Notation() and self._shown.setdefault(name, shown) != shown:
+            raise ValueError(
                 f"Column {name!r} is written otherwise than its first rows seemed to be. "
                 f"Pass {'--decimal' if notation.mark else '--date-format'}."
             )
-
-    def _check_encoding(self, column: ColumnFormat) -> None:
-        """The training file's encoding is the default, and would garble a file in UTF-8 without an error."""
-        if self.encoding is None and (unseen := self._unseen[column.name]):
-            for text in (one for one in column.categories if not one.isascii()):
-                if text.encode().decode(self.reader.encoding, "replace") in unseen:
-                    raise InputError(f"This file is not in {self.reader.encoding}. Pass --encoding utf-8.")

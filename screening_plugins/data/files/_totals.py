@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ._cells import present
-from ._errors import listed
+from ._names import listed
 
 WORD = r"(?i)(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal|average|mean|count):?"
 LABEL = WORD + r"|(?:.* )?(?:sub-?)?totals?(?: .*)?:?"
