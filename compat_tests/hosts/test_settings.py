@@ -201,7 +201,14 @@ def test_lightgbm_splits_on_no_level_of_fewer_rows_than_cat_smooth(lgb):
     frame, effects = pd.DataFrame({"shop": pd.Categorical(levels)}), X[levels, 0]
     for rule in False, None:
         assert lgb.fit(frame, effects, rule, 3, cat_smooth=4).feature_importance().any()
-        assert not lgb.fit(frame, effects, rule, 3, cat_smooth=10, subsample=1).feature_importance().any()
+        assert not lgb.fit(frame, effects, rule, 3, cat_smooth=9, subsample=1).feature_importance().any()
+
+
+def test_the_callbacks_own_bag_hides_no_level_from_lightgbm(lgb):
+    levels = np.arange(len(y)) // 11
+    frame, effects = pd.DataFrame({"shop": pd.Categorical(levels)}), X[levels, 0]
+    assert lgb.fit(frame, effects, False, 3).feature_importance().any()
+    assert lgb.fit(frame, effects, None, 3, extra_trees=False).feature_importance().any()
 
 
 def test_approx_sketches_anew_in_each_round(xgb):

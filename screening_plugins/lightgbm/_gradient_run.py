@@ -22,6 +22,7 @@ from screening_plugins.lightgbm._settings import LightGBMSettings
 
 # Outside the bag hessians are zero, and the host fails on a side whose sum is only rounding error.
 LEAST_HESSIAN = 1e-10  # for each row
+DEFAULT_LEVEL_LIMITS = 10, 100  # cat_smooth and min_data_per_group
 
 
 class LightGBMGrower:
@@ -37,8 +38,7 @@ class LightGBMGrower:
         recipe: Recipe,
     ) -> None:
         self.rows, self._screener, self._bin_counts = rows, recipe.screener, bin_counts
-        self.recipe = recipe
-        self.held_out_loss, self.held_out_margins = rows.held_out_loss, rows.held_out_margins
+        self.recipe, self.held_out_margins = recipe, rows.held_out_margins
         self._own_subsample = recipe.subsample if settings.subsample == 1 else 1.0
         self._owner_share = 1.0
         if recipe.owners is not None:
@@ -68,13 +68,15 @@ class LightGBMGrower:
         self._describes = self._penalties.any() or settings.directions.any()
         # The host takes the rows of zero hessian to be spread evenly, and counts them towards a leaf.
         share = self._rate * self._owner_share if learns else 1
-        least_rows = int(settings["min_data_in_leaf"])
-        least_hessian = float(settings["min_sum_hessian_in_leaf"])
-        # The same count decides which levels of a category are common enough to split on.
-        categories = {
-            "cat_smooth": float(settings["cat_smooth"]) / share,
-            "min_data_per_group": math.ceil(int(settings["min_data_per_group"]) / share),
-        }
+        least_rows, least_hessian = (
+            int(settings["min_data_in_leaf"]),
+            float(settings["min_sum_hessian_in_leaf"]),
+        )
+        # The same count decides which levels are common enough to split on. The defaults hide many as it is,
+        # so our own bag does not add to them.
+        limits = float(settings["cat_smooth"]), int(settings["min_data_per_group"])
+        counted = share / self._own_subsample if learns and limits == DEFAULT_LEVEL_LIMITS else share
+        categories = {"cat_smooth": limits[0] / counted, "min_data_per_group": math.ceil(limits[1] / counted)}
         # It also rounds its estimate in each bin, so where a hessian is a count, that is the surer limit.
         if learns and self.rows.has_unit_hessians:
             least_hessian, share = max(least_hessian, least_rows - 0.5), self._owner_share
@@ -94,6 +96,9 @@ class LightGBMGrower:
             forest.describe_splits(self._settings.directions, self._penalties)
         leaves, *self.other_leaves = self._read_leaves(forest) or self._label_leaves(forest)
         return Round.of(forest, self._screener.screen_rows(forest, leaves, rows))
+
+    def held_out_loss(self) -> float:
+        return self.rows.held_out_loss()
 
     def _read_leaves(self, forest: RoundTrees) -> list[np.ndarray] | None:
         """The leaves of each dataset's rows, if the changes in their scores tell."""
