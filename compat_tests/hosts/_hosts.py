@@ -219,3 +219,7 @@ class LightGBM(Host):
     def fit_estimator(self, kind, X, y, rule, fit=None, **params):
         estimator = getattr(self.library, f"LGBM{kind}")(**self.defaults | params)
         return estimator.fit(X, y, callbacks=[self.callback(rule)], **fit or {})
+
+
+def rmse_params(host, **overrides):
+    return host.params(**{"eval_metric" if host.name == "xgboost" else "metric": "rmse"} | overrides)
