@@ -1,7 +1,6 @@
 """The trainer on two Dask worker processes: beside the hosts' and one process's, and past their memory."""
 
 import argparse
-import os
 import tempfile
 import time
 from pathlib import Path
@@ -87,7 +86,7 @@ def speed(n_rows, n_rounds):
         loss = float(np.mean((local(model)(X_test) - target(X_test, 101)) ** 2))
         sent = (megabytes_sent(client) - sent) / n_rounds or None
         figures = {"seconds": seconds, "CPU seconds": cpu, "test MSE": loss, "MB a round": sent}
-        rows.append({"fit": name, "rows": f"{len(X):,}", **figures, "load": os.getloadavg()[0]})
+        rows.append({"fit": name, "rows": f"{len(X):,}", **figures})
         print(rows[-1], flush=True)
 
     with two_workers() as client:
